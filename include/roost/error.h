@@ -1,0 +1,13 @@
+#pragma once
+
+#include <stdexcept>
+
+namespace roost {
+
+/// The base of every error that Roost raises. The object that raised it stays usable.
+class Error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+}  // namespace roost

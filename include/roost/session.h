@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "roost/tensor.h"
+
+namespace roost {
+
+/// What a float32 model may do in its matrix products and convolutions.
+enum class Precision : std::uint8_t { exact, tf32, float16 };
+
+struct SessionOptions {
+  std::string device = "auto";
+  Precision precision = Precision::exact;
+  /// CPU threads; 0 takes all that the process may use.
+  int threads = 0;
+};
+
+/// An axis as the model declares it: unknown, a size or a name.
+using DeclaredDim = std::variant<std::monostate, std::int64_t, std::string>;
+
+struct ValueInfo {
+  std::string name;
+  DType dtype = DType::float32;
+  /// Absent if the model does not declare a rank.
+  std::optional<std::vector<DeclaredDim>> shape;
+};
+
+using Feed = std::vector<std::pair<std::string, Tensor>>;
+
+/// A loaded ONNX model. Any number of threads may run it at once.
+class Session {
+ public:
+  explicit Session(const std::filesystem::path& path, const SessionOptions& options = {});
+  /// The bytes are copied.
+  explicit Session(std::span<const std::byte> model, const SessionOptions& options = {});
+
+  const std::vector<ValueInfo>& inputs() const;
+  const std::vector<ValueInfo>& outputs() const;
+  Device device() const;
+
+  /// Returns the named outputs, or all of them, possibly before the device has finished. Host
+  /// memory in the feed may be overwritten as soon as this returns.
+  std::vector<Tensor> run(const Feed& feed, const std::vector<std::string>& outputs = {}) const;
+
+  /// Returns when compiling and tuning for this feed's shapes are over.
+  void warmup(const Feed& feed) const;
+
+  /// Describes the kernels, transfers and memory of a run.
+  std::string explain(const Feed& feed) const;
+  /// The same for assumed sizes of the dynamic axes, which the text states.
+  std::string explain() const;
+
+  class State;
+  /// Internal.
+  explicit Session(std::shared_ptr<State> state) : state_(std::move(state)) {}
+
+ private:
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace roost

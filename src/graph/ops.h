@@ -1,0 +1,188 @@
+// The core ops. Everything else lowers to these, so a back end implements nothing else.
+// Every op has one result, which is row-major. Types narrower than float32 compute in float32.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "graph/layout.h"
+#include "roost/tensor.h"
+
+namespace roost {
+
+/// Operands share a dtype, which is also the result's, except where noted. Integers wrap.
+enum class Function : std::uint8_t {
+  // One operand.
+  copy,     // Never fused into its readers: it asks for a row-major tensor in memory.
+  cast,     // Floats truncate to integers, saturating at 32 or 64 bits and then wrapping; NaN is 0.
+            // Anything but zero is true. Narrow floats round to even, and overflow as IEEE does.
+  bitcast,  // Between types of one size.
+  neg,
+  abs,
+  bit_not,  // Logical on bool, as are bit_and, bit_or and bit_xor.
+  is_nan,   // Gives bool.
+  // One float operand.
+  floor,
+  ceil,
+  round,  // Ties to even.
+  sqrt,
+  exp,
+  expm1,
+  log,
+  log1p,
+  sin,
+  cos,
+  tan,
+  asin,
+  acos,
+  atan,
+  sinh,
+  cosh,
+  tanh,
+  asinh,
+  acosh,
+  atanh,
+  erf,
+  sigmoid,
+  gelu,  // The exact form, with erf.
+  // Two operands.
+  add,
+  sub,
+  mul,
+  div,  // Integers round toward zero, and x / 0 is 0.
+  rem,  // Takes the sign of the dividend; the integer x % 0 is 0.
+  pow,  // An integer to a negative power is 0, unless it is 1 or -1.
+  min,  // NaN wins, as in max.
+  max,
+  bit_and,
+  bit_or,
+  bit_xor,
+  shift_left,  // A count outside the type's width shifts every bit out.
+  shift_right,
+  equal,  // The three comparisons give bool.
+  less,
+  less_equal,
+  // Three operands: bool, then the two choices.
+  select,
+};
+std::string_view name_of(Function function);
+
+struct Input {
+  int index = 0;
+  bool operator==(const Input&) const = default;
+};
+
+struct Constant {
+  Tensor tensor;  // On the host and row-major, but possibly unaligned.
+  bool operator==(const Constant& other) const;
+};
+
+/// A small integer or bool tensor that is known from shapes alone.
+struct DimValues {
+  Dims elements;
+  bool operator==(const DimValues&) const = default;
+};
+
+/// 0, 1, 2, ... along its one axis, as int32 or int64.
+struct Iota {
+  bool operator==(const Iota&) const = default;
+};
+
+struct View {
+  Layout layout;
+  bool operator==(const View&) const = default;
+};
+
+/// Elementwise, over inputs that have the result's shape.
+struct Map {
+  Function function = Function::copy;
+  bool operator==(const Map&) const = default;
+};
+
+/// (data [*S, E1..Ek], k int32 or int64 indices [*S]) -> [*S], where
+/// result[s] = data[s, index1[s], ..., indexk[s]]. Broadcast views turn this into every gather.
+struct Gather {
+  /// Checked: a negative index counts from the end, and one out of range is clamped and raises
+  /// Fault::index_out_of_range. Unchecked: indices are just clamped to [0, E).
+  bool checked = true;
+  bool operator==(const Gather&) const = default;
+};
+
+/// NaN wins in max, min, argmax and argmin. The last two give the first such row-major position
+/// as int64. On bool, max is "any" and min is "all".
+enum class Reduction : std::uint8_t { sum, mean, product, max, min, argmax, argmin };
+std::string_view name_of(Reduction reduction);
+
+/// Removes the last `axis_count` axes.
+struct Reduce {
+  Reduction reduction = Reduction::sum;
+  int axis_count = 1;
+  bool operator==(const Reduce&) const = default;
+};
+
+struct Concat {
+  int axis = 0;
+  bool operator==(const Concat&) const = default;
+};
+
+/// ([*B, M, K], [*B, K, N]) -> [*B, M, N]. Floats, and integers of 32 or 64 bits.
+struct MatMul {
+  bool operator==(const MatMul&) const = default;
+};
+
+/// One axis of a sliding window: tap `t` of output `o` reads input o*stride + t*dilation - pad.
+/// Taps outside the input are skipped.
+struct WindowAxis {
+  std::int64_t size = 1;
+  std::int64_t stride = 1;
+  std::int64_t dilation = 1;
+  Dim pad;
+  Dim output;
+  bool operator==(const WindowAxis&) const = default;
+};
+using Window = std::vector<WindowAxis>;
+
+/// Channels last: (x [N, *spatial, C], weight [M, *taps, C / groups]) -> [N, *output, M].
+struct Conv {
+  Window window;
+  std::int64_t groups = 1;
+  bool operator==(const Conv&) const = default;
+};
+
+/// Channels last: [N, *spatial, C] -> [N, *output, C]. The reduction is sum, max or argmax, whose
+/// position counts the cells of the input's spatial axes.
+struct Pool {
+  Window window;
+  Reduction reduction = Reduction::max;
+  bool operator==(const Pool&) const = default;
+};
+
+// Composite ops. Each has a decomposition, for back ends that have no kernel for it.
+
+/// Over the last axis.
+struct Softmax {
+  bool operator==(const Softmax&) const = default;
+};
+
+/// Over the last axis: (x - mean) / sqrt(variance + epsilon), or x / sqrt(mean(x * x) + epsilon).
+/// Gain and bias are Maps that follow it.
+struct Norm {
+  double epsilon = 0;
+  bool centered = true;
+  bool operator==(const Norm&) const = default;
+};
+
+/// (q [B, H, S, D], k [B, H, T, D], v [B, H, T, E], optional bias [B, H, S, T]) -> [B, S, H, E]:
+/// softmax(scale * q k' + bias) v, with the heads next to each other as the next layer wants them.
+struct Attention {
+  double scale = 1;
+  bool operator==(const Attention&) const = default;
+};
+
+using Op = std::variant<Input, Constant, DimValues, Iota, View, Map, Gather, Reduce, Concat, MatMul,
+                        Conv, Pool, Softmax, Norm, Attention>;
+std::string_view name_of(const Op& op);
+
+}  // namespace roost

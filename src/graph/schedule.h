@@ -1,0 +1,111 @@
+// What the passes hand to a back end: fused steps over numbered tensors in memory.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "graph/ops.h"
+#include "tensor/scalar.h"
+
+namespace roost {
+
+/// A row-major tensor in memory, aligned to 16 bytes.
+struct Slot {
+  enum class Kind : std::uint8_t { input, constant, temporary, output };
+
+  Kind kind = Kind::temporary;
+  DType dtype = DType::float32;
+  Dims shape;
+  /// Of an input: its position in the feed.
+  int input = -1;
+  /// Of a constant: its elements, on the host and possibly unaligned. The back end makes it
+  /// resident, in whatever packing it likes; the run supplies every other slot's address.
+  std::optional<Tensor> constant;
+};
+
+/// Where an instruction reads.
+struct Access {
+  /// For Opcode::index, -1.
+  int slot = -1;
+  /// In the expression's shape. For Opcode::gather, one more axis follows for each index.
+  Layout layout;
+};
+
+enum class Opcode : std::uint8_t {
+  load,     // The element at `access`.
+  index,    // The position that `access` names, with no read.
+  gather,   // The element at `access` and the indices in `operands`, as the op Gather.
+  literal,  // `literal`.
+  dim,      // `dim`.
+  anchor,   // The result of the step's op, not yet rounded if its dtype is a narrow float.
+  apply,    // `function` of `operands`.
+};
+
+/// Narrow floats (float16, bfloat16, float8) are carried as float32. Only a cast to one, and the
+/// final store, round.
+struct Instruction {
+  Opcode opcode = Opcode::apply;
+  DType dtype = DType::float32;
+  Function function = Function::copy;
+  /// Positions of earlier instructions.
+  std::vector<int> operands;
+  Access access;
+  Scalar literal;
+  Dim dim;
+  /// Of a gather: see Gather::checked.
+  bool checked = false;
+};
+
+/// A tensor that is computed element by element; the last instruction gives the element.
+struct Expression {
+  Dims shape;
+  std::vector<Instruction> code;
+
+  DType dtype() const { return code.back().dtype; }
+  /// The access, if the expression is one load and nothing else.
+  const Access* as_load() const;
+};
+
+/// One kernel.
+struct Step {
+  /// Map for a step that is `result` alone. Else one of Reduce, Concat, MatMul, Conv, Pool and
+  /// the composite ops.
+  Op op;
+  /// The op's inputs. Each is a plain load, unless Backend::fuses_input allowed more.
+  std::vector<Expression> inputs;
+  /// The op's own result.
+  DType dtype = DType::float32;
+  Dims shape;
+  /// What is stored, in row-major order. It is the anchor alone unless Backend::fuses_result
+  /// allowed more. Its shape has the same size and the same last axis as `shape`, but the other
+  /// axes may be grouped differently.
+  Expression result;
+  int output = -1;
+  /// The source nodes that it computes.
+  std::vector<std::string> origins;
+
+  /// Each slot that it reads, once.
+  std::vector<int> slots_read() const;
+  /// Whether it may write the status word.
+  bool can_fault() const;
+  Step substitute(std::span<const Dim> symbols) const;
+};
+
+struct Schedule {
+  struct Output {
+    int slot = -1;
+    Dims shape;
+  };
+
+  std::vector<Slot> slots;
+  /// In running order. No step has an empty result, though its inputs may be empty.
+  std::vector<Step> steps;
+  std::vector<Output> outputs;
+};
+
+/// "Conv + add + max -> float16 [s0, 56, 56, 64]"
+std::string to_string(const Step& step);
+
+}  // namespace roost

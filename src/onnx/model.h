@@ -1,0 +1,39 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "graph/graph.h"
+#include "roost/session.h"
+
+namespace roost::onnx {
+
+/// A model that has been read and checked: its structure is sound and every op is known.
+class Model {
+ public:
+  /// Maps the file and its external data.
+  static Model read(const std::filesystem::path& path);
+  /// Copies the bytes.
+  static Model read(std::span<const std::byte> bytes);
+
+  /// What a feed must supply, and the initializers that it may override.
+  const std::vector<ValueInfo>& inputs() const;
+  const std::vector<ValueInfo>& overridable_inputs() const;
+  const std::vector<ValueInfo>& outputs() const;
+
+  /// Builds the outputs at these positions. `inputs` follows inputs() and then
+  /// overridable_inputs(), where an absent value means the initializer. Thread-safe.
+  Values lower(Graph& graph, std::span<const std::optional<Value>> inputs,
+               std::span<const int> outputs) const;
+
+ private:
+  struct State;
+  explicit Model(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<const State> state_;
+};
+
+}  // namespace roost::onnx
