@@ -1,0 +1,55 @@
+// The CUDA driver, loaded on first use.
+#pragma once
+
+#include <cuda.h>
+
+#include <string_view>
+
+namespace roost::cuda {
+
+// Names that cuda.h redirects to a versioned symbol are redirected here too. A function that only
+// newer drivers have goes in the second list, and is null on the others.
+#define ROOST_CUDA_FUNCTIONS(X)                  \
+  X(cuFuncGetAttribute)                          \
+  X(cuFuncSetAttribute)                          \
+  X(cuEventCreate)                               \
+  X(cuEventDestroy)                              \
+  X(cuEventRecord)                               \
+  X(cuEventSynchronize)                          \
+  X(cuGraphAddKernelNode)                        \
+  X(cuGraphCreate)                               \
+  X(cuGraphDestroy)                              \
+  X(cuGraphExecDestroy)                          \
+  X(cuGraphExecKernelNodeSetParams)              \
+  X(cuGraphInstantiateWithFlags)                 \
+  X(cuGraphLaunch)                               \
+  X(cuLaunchKernelEx)                            \
+  X(cuModuleGetFunction)                         \
+  X(cuModuleLoadData)                            \
+  X(cuModuleUnload)                              \
+  X(cuOccupancyMaxActiveBlocksPerMultiprocessor) \
+  X(cuStreamSynchronize)                         \
+  X(cuTensorMapEncodeIm2col)                     \
+  X(cuTensorMapEncodeTiled)
+#define ROOST_OPTIONAL_CUDA_FUNCTIONS(X) X(cuGraphAddDependencies_v2)
+
+struct Driver {
+  /// As cuDriverGetVersion gives it: 13000 is CUDA 13.0.
+  int version = 0;
+// NOLINTNEXTLINE(bugprone-macro-parentheses)
+#define ROOST_DECLARE(name) decltype(&::name) name = nullptr;
+  ROOST_CUDA_FUNCTIONS(ROOST_DECLARE)
+  ROOST_OPTIONAL_CUDA_FUNCTIONS(ROOST_DECLARE)
+#undef ROOST_DECLARE
+};
+
+/// Raises an Error with the cause if there is no usable driver.
+const Driver& driver();
+
+/// Raises an Error that names the call and the driver's complaint.
+void check(CUresult result, std::string_view call);
+
+// NOLINTNEXTLINE(bugprone-macro-parentheses)
+#define ROOST_CUDA(name, ...) ::roost::cuda::check(::roost::cuda::driver().name(__VA_ARGS__), #name)
+
+}  // namespace roost::cuda

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "tensor/device_state.h"
+
+namespace roost::cuda {
+
+/// What kernels are planned for. It can describe a GPU that is not here.
+struct Target {
+  /// 80 for sm_80.
+  int architecture = 0;
+  int multiprocessors = 0;
+  /// The most that one block may ask for.
+  int shared_memory_bytes = 0;
+};
+
+/// One NVIDIA GPU, through its primary context, which other libraries in the process share.
+class Gpu : public DeviceState {
+ public:
+  const Target& target() const;
+};
+
+/// Makes a GPU's context current on this thread, and restores the caller's afterwards.
+class ContextScope {
+ public:
+  explicit ContextScope(const Gpu& gpu);
+  ContextScope(const ContextScope&) = delete;
+  ContextScope& operator=(const ContextScope&) = delete;
+  ~ContextScope();
+};
+
+/// Raise an Error with the cause if the driver or that GPU cannot be had.
+int gpu_count();
+std::shared_ptr<Gpu> open_gpu(int ordinal);
+
+}  // namespace roost::cuda
