@@ -1,0 +1,43 @@
+VENV ?= .venv
+JOBS ?= $(shell nproc)
+PYTHON := $(abspath $(VENV))/bin/python
+TOOLS := $(VENV)/installed
+export PYTHONPATH := $(CURDIR)/python
+
+.PHONY: setup build demo test test-models lint format gpu-bundle clean
+
+## System packages if any are missing, then .venv with Roost and the development tools.
+setup: $(TOOLS)
+	@$(MAKE) --no-print-directory build
+
+# This installs no binaries: `build` puts the module beside the package's sources.
+$(TOOLS): pyproject.toml scripts/install-system-packages
+	scripts/install-system-packages
+	test -x $(PYTHON) || python3 -m venv $(VENV)
+	$(PYTHON) -m pip install --quiet 'pip>=23.1'
+	$(PYTHON) -m pip install --quiet --editable '.[dev]' -Cwheel.cmake=false -Ceditable.mode=inplace
+	touch $@
+
+## Compiles what has changed. TARGETS may name some of roost, _core and roost_tests.
+build: build/configured
+	@ninja -C build -j $(JOBS) $(TARGETS)
+
+build/configured: | $(if $(wildcard $(PYTHON)),,$(TOOLS))
+	cmake -G Ninja -B build -DROOST_PYTHON=ON -DROOST_TESTS=ON -DPython_EXECUTABLE=$(PYTHON)
+	touch $@
+
+## Semantic search with MiniLM, on the best device.
+demo: setup
+	$(PYTHON) examples/semantic_search.py
+
+## The C++ and Python tests.
+test: setup
+	build/roost_tests --gtest_brief=1
+	$(PYTHON) -m pytest --numprocesses $(JOBS)
+
+## Trained models against onnxruntime. It downloads 140 MB.
+test-models: setup
+	$(PYTHON) -m pytest tests/models
+
+clean:
+	rm -rf build python/roost/_core.*.so

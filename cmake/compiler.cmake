@@ -1,0 +1,22 @@
+# How Roost's own code is compiled.
+include_guard()
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+# Only the CPU kernels gain from more than -O1, which builds much sooner.
+set(CMAKE_CXX_FLAGS_RELEASE "-O1 -DNDEBUG")
+set(ROOST_WARNINGS -Wall -Wextra -Wno-missing-field-initializers)
+
+# With paths relative to the checkout, every checkout shares one cache.
+find_program(CCACHE ccache)
+if(CCACHE)
+  cmake_path(GET CMAKE_CURRENT_LIST_DIR PARENT_PATH checkout)
+  set(CMAKE_CXX_COMPILER_LAUNCHER
+      ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${checkout} CCACHE_NOHASHDIR=1 ${CCACHE})
+endif()

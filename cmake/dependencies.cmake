@@ -1,0 +1,80 @@
+# Each dependency comes from the system if it is there, and else from a pinned release.
+include_guard()
+include(FetchContent)
+
+# Builds a CMake project as a static library. Further arguments are options to turn off.
+function(fetch_library name repository tag)
+  set(CMAKE_POLICY_DEFAULT_CMP0077 NEW)
+  foreach(option BUILD_SHARED_LIBS ${ARGN})
+    set(${option} OFF)
+  endforeach()
+  fetch_sources(${name} ${repository} ${tag} folder)
+  # Excluded, so that installing Roost does not install this too.
+  add_subdirectory(${folder} ${CMAKE_BINARY_DIR}/_deps/${name}-build EXCLUDE_FROM_ALL)
+endfunction()
+
+function(fetch_sources name repository tag folder)
+  FetchContent_Declare(${name} GIT_REPOSITORY https://github.com/${repository} GIT_TAG ${tag}
+                       GIT_SHALLOW ON SOURCE_SUBDIR no-project-here)
+  FetchContent_MakeAvailable(${name})
+  set(${folder} ${${name}_SOURCE_DIR} PARENT_SCOPE)
+endfunction()
+
+macro(require_fmt)
+  find_package(fmt 9 QUIET)
+  if(NOT fmt_FOUND)
+    fetch_library(fmt fmtlib/fmt 9.1.0)
+  endif()
+endmacro()
+
+macro(require_highway)
+  find_package(hwy 1.0.3 QUIET)
+  if(NOT hwy_FOUND)
+    fetch_library(highway google/highway 1.0.3 BUILD_TESTING HWY_ENABLE_TESTS HWY_ENABLE_EXAMPLES
+                  HWY_ENABLE_CONTRIB)
+    if(NOT TARGET hwy::hwy)
+      add_library(hwy::hwy ALIAS hwy)
+    endif()
+  endif()
+endmacro()
+
+macro(require_googletest)
+  find_package(GTest QUIET)
+  if(NOT TARGET GTest::gmock)
+    fetch_library(googletest google/googletest release-1.12.1)
+  endif()
+endmacro()
+
+# Sets PROTOZERO_DIR.
+macro(require_protozero)
+  find_path(PROTOZERO_DIR protozero/pbf_reader.hpp)
+  if(NOT PROTOZERO_DIR)
+    fetch_sources(protozero mapbox/protozero v1.7.1 protozero_sources)
+    set(PROTOZERO_DIR ${protozero_sources}/include)
+  endif()
+endmacro()
+
+# Sets XXHASH_DIR. Only the header is used, with XXH_INLINE_ALL.
+macro(require_xxhash)
+  find_path(XXHASH_DIR xxhash.h)
+  if(NOT XXHASH_DIR)
+    fetch_sources(xxhash Cyan4973/xxHash v0.8.1 XXHASH_DIR)
+  endif()
+endmacro()
+
+# Sets CUDA_H_DIR. No toolkit is needed: the nvidia-cuda-runtime wheel has the header.
+function(require_cuda_header)
+  find_package(Python QUIET COMPONENTS Interpreter)
+  if(Python_FOUND)
+    execute_process(COMMAND ${Python_EXECUTABLE} -c "import sys; print(*sys.path, sep=';', end='')"
+                    OUTPUT_VARIABLE python_path)
+  endif()
+  list(FILTER python_path EXCLUDE REGEX "^$")
+  list(TRANSFORM python_path APPEND /nvidia/cu13/include)
+  find_path(CUDA_H_DIR cuda.h HINTS ${python_path} PATHS ENV CUDA_HOME /usr/local/cuda
+            PATH_SUFFIXES include)
+  if(NOT CUDA_H_DIR)
+    message(FATAL_ERROR "cuda.h was not found. Run `pip install 'nvidia-cuda-runtime==13.0.*'`, "
+                        "or name its folder with -DCUDA_H_DIR.")
+  endif()
+endfunction()

@@ -1,0 +1,30 @@
+# The module roost._core. Configured alone, it links to a Roost that is built already.
+cmake_minimum_required(VERSION 3.22)
+project(roost_python LANGUAGES CXX)
+
+if(PROJECT_IS_TOP_LEVEL)
+  include(../cmake/compiler.cmake)
+  include(../cmake/dependencies.cmake)
+  find_package(roost REQUIRED)
+  require_fmt()
+endif()
+
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+if(NOT nanobind_DIR)
+  execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+                  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+endif()
+find_package(nanobind CONFIG REQUIRED)
+
+file(GLOB binding_sources CONFIGURE_DEPENDS binding/*.cpp)
+nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS ${binding_sources})
+target_include_directories(_core PRIVATE ../src)
+target_compile_options(_core PRIVATE ${ROOST_WARNINGS})
+target_link_libraries(_core PRIVATE roost::roost fmt::fmt)
+set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN/lib;$ORIGIN/lib/roost.libs")
+install(TARGETS _core DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)
+
+if(NOT SKBUILD AND NOT PROJECT_IS_TOP_LEVEL)
+  # Beside the package's sources, which then import as they lie.
+  set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/roost)
+endif()

@@ -1,0 +1,119 @@
+#include "roost/session.h"
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "arrays.h"
+#include "runtime/testing.h"
+#include "tensor/fail.h"
+
+namespace roost::python {
+namespace {
+
+Precision to_precision(const std::string& name) {
+  if (name == "exact") return Precision::exact;
+  if (name == "tf32") return Precision::tf32;
+  if (name == "float16") return Precision::float16;
+  fail(R"(precision is "exact", "tf32" or "float16", not "{}")", name);
+}
+
+SessionOptions to_options(nb::handle device, const std::string& precision, int threads) {
+  return {
+      .device = to_device(device).name(), .precision = to_precision(precision), .threads = threads};
+}
+
+Session open_file(const nb::bytes& path, const SessionOptions& options) {
+  const std::filesystem::path file(std::string(path.c_str(), path.size()));
+  return without_gil([&] { return Session(file, options); });
+}
+
+Session open_bytes(const nb::bytes& model, const SessionOptions& options) {
+  const std::span bytes(static_cast<const std::byte*>(model.data()), model.size());
+  return without_gil([&] { return Session(bytes, options); });
+}
+
+nb::object describe(const DeclaredDim& dim) {
+  if (const auto* size = std::get_if<std::int64_t>(&dim)) return nb::int_(*size);
+  if (const auto* name = std::get_if<std::string>(&dim)) return to_str(*name);
+  return nb::none();
+}
+
+nb::list describe(const std::vector<ValueInfo>& values) {
+  nb::list descriptions;
+  for (const ValueInfo& value : values) {
+    nb::object shape = nb::none();
+    if (value.shape) {
+      nb::list dims;
+      for (const DeclaredDim& dim : *value.shape) dims.append(describe(dim));
+      shape = nb::tuple(dims);
+    }
+    descriptions.append(nb::make_tuple(to_str(value.name), to_numpy_dtype(value.dtype), shape));
+  }
+  return descriptions;
+}
+
+Feed to_feed(const nb::dict& given) {
+  Feed feed;
+  feed.reserve(given.size());
+  for (const auto& [key, value] : given) {
+    std::string name;
+    if (!nb::try_cast(key, name)) fail("input names are strings, not {}", nb::repr(key).c_str());
+    try {
+      Tensor tensor = borrow_tensor(value);
+      feed.emplace_back(std::move(name), std::move(tensor));
+    } catch (const Error& error) {
+      fail("input \"{}\": {}", name, error.what());
+    }
+  }
+  return feed;
+}
+
+std::vector<Tensor> run(const Session& self, const nb::dict& given,
+                        const std::vector<std::string>& outputs) {
+  const Feed feed = to_feed(given);
+  return without_gil([&] { return self.run(feed, outputs); });
+}
+
+void warmup(const Session& self, const nb::dict& given) {
+  const Feed feed = to_feed(given);
+  without_gil([&] { self.warmup(feed); });
+}
+
+nb::str explain(const Session& self, const std::optional<nb::dict>& given) {
+  if (!given) return to_str(without_gil([&] { return self.explain(); }));
+  const Feed feed = to_feed(*given);
+  return to_str(without_gil([&] { return self.explain(feed); }));
+}
+
+Session with_diagnostics(const Session& self, bool optimize, std::optional<int> kernel_choice) {
+  return testing::with_diagnostics(self, {.optimize = optimize, .kernel_choice = kernel_choice});
+}
+
+std::vector<std::string> compile_for_cuda(const Session& self, const nb::dict& given,
+                                          const std::string& architecture) {
+  const Feed feed = to_feed(given);
+  return without_gil([&] { return testing::compile_for_cuda(self, feed, architecture); });
+}
+
+}  // namespace
+
+void bind_session(nb::module_& module) {
+  nb::class_<SessionOptions>(module, "SessionOptions")
+      .def(nb::new_(&to_options), "device"_a.none(), "precision"_a, "threads"_a);
+
+  nb::class_<Session>(module, "Session")
+      .def_static("from_file", &open_file)
+      .def_static("from_bytes", &open_bytes)
+      .def_prop_ro("inputs", [](const Session& self) { return describe(self.inputs()); })
+      .def_prop_ro("outputs", [](const Session& self) { return describe(self.outputs()); })
+      .def_prop_ro("device", &Session::device)
+      .def("run", &run)
+      .def("warmup", &warmup)
+      .def("explain", &explain, "feed"_a.none())
+      .def("with_diagnostics", &with_diagnostics, "optimize"_a, "kernel_choice"_a.none(),
+           ReleaseGil())
+      .def("compile_for_cuda", &compile_for_cuda);
+}
+
+}  // namespace roost::python

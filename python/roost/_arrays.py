@@ -1,0 +1,27 @@
+"""The numpy side of the conversions. The binding calls these off its fast path."""
+
+from typing import Any
+
+import ml_dtypes  # noqa: F401  (gives numpy the names of bfloat16 and float8)
+import numpy as np
+from numpy.typing import NDArray
+
+
+def numpy_dtype(dtype: Any) -> np.dtype[Any]:
+    """The dtype in native byte order. Strings of every kind are Python objects."""
+    if isinstance(dtype, str) and dtype == "string":
+        return np.dtype(object)
+    given: np.dtype[Any] = np.dtype(dtype)
+    if given.kind in "SUT":
+        return np.dtype(object)
+    return given if given.isnative else given.newbyteorder("=")
+
+
+def plain_array(value: object) -> NDArray[Any]:
+    """The value as a row-major array in native byte order."""
+    array = np.asarray(value)
+    if array.dtype == object:
+        for element in array.flat:
+            if not isinstance(element, str | bytes):
+                raise TypeError(f"a tensor holds numbers or strings, not {type(element).__name__}")
+    return np.asarray(array, numpy_dtype(array.dtype), order="C")

@@ -1,0 +1,135 @@
+"""A loaded model, and what a run of it returns."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, overload
+
+import numpy as np
+
+from roost import _core
+from roost._core import Device, Tensor
+from roost._errors import Error, OutOfRangeError, UnknownKeyError
+
+Feed = Mapping[str, Any]
+Precision = Literal["exact", "tf32", "float16"]
+
+
+@dataclass(frozen=True)
+class ValueInfo:
+    """An input or output as the model declares it. The shape is None if even the rank is not."""
+
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int | str | None, ...] | None
+
+
+class Outputs(Sequence[Tensor]):
+    """The tensors that a run returns, by position or by name."""
+
+    __slots__ = ("_names", "_tensors")
+
+    def __init__(self, names: tuple[str, ...], tensors: list[Tensor]) -> None:
+        self._names = names
+        self._tensors = tensors
+
+    def keys(self) -> tuple[str, ...]:
+        """The names in order, so that dict(outputs) works."""
+        return self._names
+
+    @overload
+    def __getitem__(self, key: int | str) -> Tensor: ...
+    @overload
+    def __getitem__(self, key: slice) -> Outputs: ...
+    def __getitem__(self, key: int | str | slice) -> Tensor | Outputs:
+        if isinstance(key, slice):
+            return Outputs(self._names[key], self._tensors[key])
+        try:
+            return self._tensors[self._names.index(key) if isinstance(key, str) else key]
+        except ValueError:
+            raise UnknownKeyError(f'no output is named "{key}": there are {self._names}') from None
+        except IndexError:
+            raise OutOfRangeError(f"there is no output {key} among {len(self)}") from None
+
+    def __contains__(self, item: object) -> bool:
+        return item in (self._names if isinstance(item, str) else self._tensors)
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return iter(self._tensors)
+
+    def __len__(self) -> int:
+        return len(self._tensors)
+
+    def __repr__(self) -> str:
+        return f"roost.Outputs({dict(self)})"
+
+
+class Session:
+    """An ONNX model on a device. Any number of threads may run it at once.
+
+    `precision` is what a float32 model may do in its matrix products and convolutions. `threads`
+    is for the CPU, where the default is all that the process may use.
+    """
+
+    def __init__(
+        self,
+        path_or_bytes: str | os.PathLike[str] | bytes | bytearray | memoryview,
+        device: Device | str = "auto",
+        precision: Precision = "exact",
+        threads: int | None = None,
+    ) -> None:
+        if threads is not None and not (isinstance(threads, int) and 0 < threads < 2**31):
+            raise Error(f"threads is a positive number or None, not {threads!r}")
+        options = _core.SessionOptions(device, str(precision), threads or 0)
+        if isinstance(path_or_bytes, bytes | bytearray | memoryview):
+            self._core = _core.Session.from_bytes(bytes(path_or_bytes), options)
+        elif isinstance(path_or_bytes, str | os.PathLike):
+            self._core = _core.Session.from_file(os.fsencode(path_or_bytes), options)
+        else:
+            raise Error(f"a model is a path or bytes, not {type(path_or_bytes).__name__}")
+        self._output_names = tuple(output.name for output in self.outputs)
+
+    @property
+    def inputs(self) -> list[ValueInfo]:
+        return [ValueInfo(*declared) for declared in self._core.inputs]
+
+    @property
+    def outputs(self) -> list[ValueInfo]:
+        return [ValueInfo(*declared) for declared in self._core.outputs]
+
+    @property
+    def device(self) -> Device:
+        return self._core.device
+
+    def run(self, feed: Feed, outputs: Sequence[str] | None = None) -> Outputs:
+        """Returns the named outputs, or all of them, possibly before the device has finished.
+
+        The feed holds arrays, Tensors or DLPack objects. Arrays may be overwritten as soon as this
+        returns.
+        """
+        names = () if outputs is None else _as_names(outputs)
+        return Outputs(names or self._output_names, self._core.run(_as_dict(feed), names))
+
+    def warmup(self, feed: Feed) -> None:
+        """Returns when compiling and tuning for this feed's shapes are over."""
+        self._core.warmup(_as_dict(feed))
+
+    def explain(self, feed: Feed | None = None) -> str:
+        """Describes a run's kernels, transfers and memory. With no feed, it assumes the sizes."""
+        return self._core.explain(None if feed is None else _as_dict(feed))
+
+
+def _as_dict(feed: Feed) -> dict[str, Any]:
+    if isinstance(feed, dict):
+        return feed
+    if not isinstance(feed, Mapping):
+        raise Error(f"a feed maps input names to arrays, but this is a {type(feed).__name__}")
+    return dict(feed)
+
+
+def _as_names(outputs: Sequence[str]) -> tuple[str, ...]:
+    if isinstance(outputs, str) or not all(isinstance(name, str) for name in outputs):
+        raise Error(f"outputs is a list of names, not {outputs!r}")
+    return tuple(outputs)

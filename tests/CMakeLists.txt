@@ -1,0 +1,17 @@
+require_googletest()
+
+file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS cpp/*.cpp)
+if(NOT test_sources)
+  return()
+endif()
+
+add_executable(roost_tests ${test_sources})
+target_include_directories(roost_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(roost_tests SYSTEM PRIVATE ${CUDA_H_DIR})
+# GoogleTest's macros take long to optimise, and nothing here is timed.
+target_compile_options(roost_tests PRIVATE ${ROOST_WARNINGS} -O0)
+target_link_libraries(roost_tests PRIVATE roost fmt::fmt GTest::gmock GTest::gtest_main)
+set_target_properties(roost_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
+                      INSTALL_RPATH "$ORIGIN/lib;$ORIGIN/lib/roost.libs")
+add_test(NAME roost_tests COMMAND roost_tests)
+install(TARGETS roost_tests DESTINATION . COMPONENT tests EXCLUDE_FROM_ALL)

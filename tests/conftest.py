@@ -1,0 +1,57 @@
+"""The options and fixtures that all Python tests share."""
+
+import functools
+
+import pytest
+
+import roost
+from roost import _testing
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require-gpu", action="store_true", help="fail, not skip, with no GPU")
+    parser.addoption(
+        "--kernel-choice",
+        type=int,
+        metavar="N",
+        help="every step of every Session takes its Nth kernel candidate, modulo their count",
+    )
+    parser.addoption("--models", metavar="FOLDER", help="prepared models, in place of downloads")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def kernel_choice(pytestconfig):
+    choice = pytestconfig.getoption("--kernel-choice")
+    load = roost.Session.__init__
+
+    def load_with_choice(self, *args, **kwargs):
+        load(self, *args, **kwargs)
+        vars(self).update(vars(_testing.with_diagnostics(self, kernel_choice=choice)))
+
+    with pytest.MonkeyPatch.context() as patch:
+        if choice is not None:
+            patch.setattr(roost.Session, "__init__", load_with_choice)
+        yield choice
+
+
+@functools.cache
+def why_no_gpu():
+    try:
+        roost.device("cuda")
+    except roost.Error as error:
+        return str(error)
+    return None
+
+
+@pytest.fixture(scope="session")
+def cuda(pytestconfig):
+    """The name "cuda", for a test that needs a GPU."""
+    if reason := why_no_gpu():
+        (pytest.fail if pytestconfig.getoption("--require-gpu") else pytest.skip)(reason)
+    return "cuda"
+
+
+@pytest.fixture(scope="session", params=["cpu", "cuda"])
+def device(request):
+    """The name of each device in turn. Select one with `-k cuda`."""
+    return request.getfixturevalue("cuda") if request.param == "cuda" else "cpu"

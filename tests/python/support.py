@@ -1,0 +1,61 @@
+"""Builds small ONNX models, and measures what Roost does with them."""
+
+import contextlib
+
+import numpy as np
+import onnxruntime
+from onnx import helper, numpy_helper
+
+import roost
+
+
+def node(op, inputs, outputs, **attributes):
+    """Names are given as one string: node("Add", "x bias", "y"). A "_" leaves one out."""
+    inputs, outputs = ([n if n != "_" else "" for n in text.split()] for text in (inputs, outputs))
+    return helper.make_node(op, inputs, outputs, **attributes)
+
+
+def declare(name, value):
+    """From an example array, a dtype, or (dtype, shape) with ints, names and None as axes."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.dtype, value.shape
+    dtype, shape = value if isinstance(value, tuple) else (value, None)
+    element = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    return helper.make_tensor_value_info(name, element, shape)
+
+
+def make_model(nodes, inputs, outputs, weights=None, opset=20):
+    """A serialised model. Inputs and outputs map names to what `declare` takes."""
+    graph = helper.make_graph(
+        nodes,
+        "test",
+        [declare(*item) for item in inputs.items()],
+        [declare(*item) for item in outputs.items()],
+        [numpy_helper.from_array(np.asarray(v), name) for name, v in (weights or {}).items()],
+    )
+    opsets = [helper.make_opsetid("", opset)]
+    return helper.make_model(graph, opset_imports=opsets, ir_version=10).SerializeToString()
+
+
+def reference_session(model):
+    return onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
+
+
+def normal(shape, dtype=np.float32, seed=0):
+    return np.random.default_rng(seed).standard_normal(shape).astype(dtype)
+
+
+def relative_error(result, reference):
+    """|result - reference| / |reference|, for arrays of one shape."""
+    result, reference = (np.asarray(x).astype(np.float64) for x in (result, reference))
+    assert result.shape == reference.shape
+    return np.linalg.norm(result - reference) / np.linalg.norm(reference)
+
+
+@contextlib.contextmanager
+def counting(device):
+    """Yields a dict that afterwards holds the change of each of the device's stats."""
+    device = roost.device(device)
+    before, change = device.stats(), {}
+    yield change
+    change.update({key: value - before[key] for key, value in device.stats().items()})
