@@ -15,6 +15,8 @@ using Axes = std::vector<int>;
 
 /// The axis as an index in [0, rank).
 int checked_axis(std::int64_t axis, int rank);
+/// begin, begin + 1, ..., end - 1.
+Axes axis_range(int begin, int end);
 
 // Sources.
 

@@ -63,6 +63,7 @@ Dim product(std::span<const Dim> dims);
 Dims to_dims(const Shape& shape);
 Shape hints(std::span<const Dim> dims);
 Shape evaluate(std::span<const Dim> dims, std::span<const std::int64_t> symbols);
+Dims substitute(std::span<const Dim> dims, std::span<const Dim> symbols);
 
 /// "2*s0 + 1", and "[s0, 3]".
 std::string to_string(const Dim& dim);

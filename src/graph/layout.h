@@ -26,6 +26,8 @@ struct Layout {
   Layout axes(int begin, int end) const;
   /// The same walk over as few axes as possible; none is of size 1.
   Layout coalesced() const;
+  /// With stride 0 on the axes of size 1, so that equal maps compare equal.
+  Layout normalized() &&;
   Layout substitute(std::span<const Dim> symbols) const;
 
   bool operator==(const Layout&) const = default;

@@ -75,6 +75,9 @@ struct Input {
 };
 
 struct Constant {
+  /// Larger constants are equal only if they are the same memory.
+  static constexpr std::int64_t kComparedByContent = 64;
+
   Tensor tensor;  // On the host and row-major, but possibly unaligned.
   bool operator==(const Constant& other) const;
 };
@@ -184,5 +187,7 @@ struct Attention {
 using Op = std::variant<Input, Constant, DimValues, Iota, View, Map, Gather, Reduce, Concat, MatMul,
                         Conv, Pool, Softmax, Norm, Attention>;
 std::string_view name_of(const Op& op);
+/// Of a Conv or a Pool, else null.
+const Window* window_of(const Op& op);
 
 }  // namespace roost

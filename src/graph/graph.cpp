@@ -1,0 +1,151 @@
+#include "graph/graph.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "graph/shape_arithmetic.h"
+#include "graph/verify.h"
+#include "tensor/fail.h"
+#include "tensor/tensor_state.h"
+
+namespace roost {
+namespace {
+
+// A plan is kept for each value of a fixed input, so it had better be a parameter and not data.
+constexpr std::int64_t kMostFixedElements = 256;
+
+// Covers what commonly tells nodes apart; equality decides the rest.
+std::size_t hash_of(const Node& node) {
+  std::size_t hash = node.op.index();
+  const auto mix = [&](auto value) {
+    hash = (hash ^ static_cast<std::size_t>(value)) * 0x9E3779B97F4A7C15U + (hash >> 29U);
+  };
+  for (const Value input : node.inputs) mix(input.id());
+  for (const Dim& dim : node.shape) mix(dim.hint());
+  if (const auto* input = std::get_if<Input>(&node.op)) mix(input->index);
+  if (const auto* view = std::get_if<View>(&node.op)) mix(view->layout.offset.hint());
+  if (const auto* values = std::get_if<DimValues>(&node.op)) {
+    for (const Dim& dim : values->elements) mix(dim.hint());
+  }
+  if (const auto* constant = std::get_if<Constant>(&node.op)) {
+    const Tensor& tensor = constant->tensor;
+    const auto* data = reinterpret_cast<const char*>(tensor.state().data());
+    mix(tensor.size() > Constant::kComparedByContent
+            ? std::hash<const void*>()(data)
+            : std::hash<std::string_view>()({data, tensor.size() * size_of(node.dtype)}));
+  }
+  return hash;
+}
+
+// The dims that a node's elements depend on, apart from those of its inputs.
+Dims dims_of(const Node& node) {
+  Dims dims = node.shape;
+  if (const auto* values = std::get_if<DimValues>(&node.op)) {
+    dims.insert(dims.end(), values->elements.begin(), values->elements.end());
+  } else if (const auto* view = std::get_if<View>(&node.op)) {
+    dims.insert(dims.end(), view->layout.strides.begin(), view->layout.strides.end());
+    dims.push_back(view->layout.offset);
+  } else if (const Window* window = window_of(node.op)) {
+    for (const WindowAxis& axis : *window) dims.push_back(axis.pad);
+  }
+  return dims;
+}
+
+bool is_constant(const Node& node) {
+  if (std::holds_alternative<Input>(node.op)) return false;
+  if (!std::all_of(node.inputs.begin(), node.inputs.end(),
+                   [](Value input) { return input.node().constant; })) {
+    return false;
+  }
+  const Dims dims = dims_of(node);
+  return std::all_of(dims.begin(), dims.end(), [](const Dim& dim) { return dim.is_constant(); });
+}
+
+void fold_view_of_view(Node& node, Guards& guards) {
+  Layout& layout = std::get<View>(node.op).layout;
+  layout = std::move(layout).normalized();
+  while (const auto* inner = node.inputs[0].as<View>()) {
+    std::optional<Layout> both = compose(layout, inner->layout, guards);
+    if (!both) break;
+    layout = std::move(*both);
+    node.inputs[0] = node.inputs[0].input(0);
+  }
+}
+
+}  // namespace
+
+Graph::Graph(Guards& guards, Evaluator evaluator)
+    : guards_(guards), evaluator_(std::move(evaluator)) {}
+
+Value Graph::add(Op op, Values inputs, DType dtype, Dims shape) {
+  Node node{std::move(op), std::move(inputs), dtype, std::move(shape), this};
+  verify(node);
+  // Whether a tensor is empty changes its plan.
+  for (const Dim& dim : node.shape) {
+    if (!dim.is_constant() && !dim.as_symbol() && !guards_.less(0, dim)) guards_.fix(dim);
+  }
+  if (const auto* view = std::get_if<View>(&node.op)) {
+    fold_view_of_view(node, guards_);
+    if (view->layout.is_dense() && node.shape == node.inputs[0].shape()) return node.inputs[0];
+  }
+  if (std::optional<Dims> elements = fold_shape_arithmetic(node)) {
+    node.op = DimValues{std::move(*elements)};
+    node.inputs.clear();
+  }
+
+  const std::size_t hash = hash_of(node);
+  for (auto [match, end] = by_hash_.equal_range(hash); match != end; ++match) {
+    const Node& other = *match->second;
+    if (other.inputs == node.inputs && other.dtype == dtype && other.shape == node.shape &&
+        other.op == node.op) {
+      return Value(&other);
+    }
+  }
+  node.id = static_cast<int>(nodes_.size());
+  node.origin = origin_;
+  node.constant = is_constant(node);
+  const Node* added = &nodes_.emplace_back(std::move(node));
+  by_hash_.emplace(hash, added);
+  return Value(added);
+}
+
+Tensor Graph::fix(Value value) {
+  if (const auto* constant = value.as<Constant>()) return constant->tensor;
+  for (const Value source : reachable({value})) {
+    for (const Dim& dim : dims_of(source.node())) guards_.fix(dim);
+    const auto* input = source.as<Input>();
+    if (input == nullptr) continue;
+    if (product(source.shape()).hint() > kMostFixedElements) {
+      fail(
+          "a shape or a condition depends on the data of an input of shape {}, but only inputs "
+          "of up to {} elements may decide one",
+          to_string(hints(source.shape())), kMostFixedElements);
+    }
+    if (std::find(fixed_inputs_.begin(), fixed_inputs_.end(), input->index) ==
+        fixed_inputs_.end()) {
+      fixed_inputs_.push_back(input->index);
+    }
+  }
+  return evaluator_({value}).front();
+}
+
+void Graph::begin_origin(std::string name) {
+  origin_ = static_cast<int>(origin_names_.size());
+  origin_names_.push_back(std::move(name));
+}
+
+Values reachable(const Values& outputs) {
+  std::unordered_set<int> seen;
+  Values found;
+  for (Values pending = outputs; !pending.empty();) {
+    const Value value = pending.back();
+    pending.pop_back();
+    if (!seen.insert(value.id()).second) continue;
+    found.push_back(value);
+    pending.insert(pending.end(), value.node().inputs.begin(), value.node().inputs.end());
+  }
+  std::sort(found.begin(), found.end(), [](Value a, Value b) { return a.id() < b.id(); });
+  return found;
+}
+
+}  // namespace roost

@@ -1,0 +1,77 @@
+#include "graph/polynomial.h"
+
+#include <algorithm>
+
+#include "tensor/fail.h"
+
+namespace roost {
+namespace {
+
+template <class T>
+int order(T a, T b) {
+  return static_cast<int>(a > b) - static_cast<int>(a < b);
+}
+
+}  // namespace
+
+int compare(const Atom& a, const Atom& b) {
+  if (a.is_symbol() || b.is_symbol()) return order(a.symbol, b.symbol);
+  const int by_numerator = compare(a.numerator.polynomial(), b.numerator.polynomial());
+  if (by_numerator != 0) return by_numerator;
+  return compare(a.denominator.polynomial(), b.denominator.polynomial());
+}
+
+int compare(const std::vector<Atom>& a, const std::vector<Atom>& b) {
+  if (a.size() != b.size()) return order(b.size(), a.size());
+  for (std::size_t i = 0; i < a.size(); ++i) {
+    if (const int result = compare(a[i], b[i]); result != 0) return result;
+  }
+  return 0;
+}
+
+int compare(const Polynomial& a, const Polynomial& b) {
+  if (a.terms.size() != b.terms.size()) return order(a.terms.size(), b.terms.size());
+  for (std::size_t i = 0; i < a.terms.size(); ++i) {
+    const Term& x = a.terms[i];
+    const Term& y = b.terms[i];
+    if (x.coefficient != y.coefficient) return order(x.coefficient, y.coefficient);
+    if (const int result = compare(x.factors, y.factors); result != 0) return result;
+  }
+  return 0;
+}
+
+Polynomial normalized(std::vector<Term> terms) {
+  std::sort(terms.begin(), terms.end(),
+            [](const Term& a, const Term& b) { return compare(a.factors, b.factors) < 0; });
+  Polynomial result;
+  for (Term& term : terms) {
+    if (!result.terms.empty() && compare(result.terms.back().factors, term.factors) == 0) {
+      std::int64_t& sum = result.terms.back().coefficient;
+      sum = checked_add(sum, term.coefficient);
+    } else {
+      result.terms.push_back(std::move(term));
+    }
+  }
+  std::erase_if(result.terms, [](const Term& term) { return term.coefficient == 0; });
+  return result;
+}
+
+std::int64_t checked_add(std::int64_t a, std::int64_t b) {
+  std::int64_t sum = 0;
+  if (__builtin_add_overflow(a, b, &sum)) fail("the size {} + {} overflows", a, b);
+  return sum;
+}
+
+std::int64_t checked_multiply(std::int64_t a, std::int64_t b) {
+  std::int64_t result = 0;
+  if (__builtin_mul_overflow(a, b, &result)) fail("the size {} * {} overflows", a, b);
+  return result;
+}
+
+std::int64_t checked_floor_div(std::int64_t a, std::int64_t b) {
+  if (b == 0) fail("the size {} is divided by zero", a);
+  if (b == -1) return checked_multiply(a, -1);
+  return a / b - static_cast<std::int64_t>(a % b != 0 && (a < 0) != (b < 0));
+}
+
+}  // namespace roost

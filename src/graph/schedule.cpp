@@ -1,0 +1,91 @@
+#include "graph/schedule.h"
+
+#include <algorithm>
+
+#include "tensor/fail.h"
+
+namespace roost {
+namespace {
+
+template <class AnyStep, class Visit>
+void for_each_expression(AnyStep& step, const Visit& visit) {
+  for (auto& input : step.inputs) visit(input);
+  visit(step.result);
+}
+
+void substitute_window(Window& window, std::span<const Dim> symbols) {
+  for (WindowAxis& axis : window) {
+    axis.pad = axis.pad.substitute(symbols);
+    axis.output = axis.output.substitute(symbols);
+  }
+}
+
+void list_work(const Expression& expression, std::vector<std::string_view>& parts) {
+  for (const Instruction& instruction : expression.code) {
+    if (instruction.opcode == Opcode::apply) parts.push_back(name_of(instruction.function));
+    if (instruction.opcode == Opcode::gather) parts.emplace_back("gather");
+  }
+}
+
+}  // namespace
+
+const Access* Expression::as_load() const {
+  return code.size() == 1 && code[0].opcode == Opcode::load ? &code[0].access : nullptr;
+}
+
+std::vector<int> Step::slots_read() const {
+  std::vector<int> slots;
+  for_each_expression(*this, [&](const Expression& expression) {
+    for (const Instruction& instruction : expression.code) {
+      const int slot = instruction.access.slot;
+      if (slot >= 0 && std::find(slots.begin(), slots.end(), slot) == slots.end()) {
+        slots.push_back(slot);
+      }
+    }
+  });
+  return slots;
+}
+
+bool Step::can_fault() const {
+  bool found = false;
+  for_each_expression(*this, [&](const Expression& expression) {
+    for (const Instruction& instruction : expression.code) found = found || instruction.checked;
+  });
+  return found;
+}
+
+Step Step::substitute(std::span<const Dim> symbols) const {
+  Step step = *this;
+  step.shape = roost::substitute(shape, symbols);
+  if (auto* conv = std::get_if<Conv>(&step.op)) substitute_window(conv->window, symbols);
+  if (auto* pool = std::get_if<Pool>(&step.op)) substitute_window(pool->window, symbols);
+  for_each_expression(step, [&](Expression& expression) {
+    expression.shape = roost::substitute(expression.shape, symbols);
+    for (Instruction& instruction : expression.code) {
+      instruction.access.layout = instruction.access.layout.substitute(symbols);
+      instruction.dim = instruction.dim.substitute(symbols);
+    }
+  });
+  return step;
+}
+
+std::string to_string(const Step& step) {
+  constexpr std::size_t kMostParts = 8;
+  std::vector<std::string_view> parts;
+  for (const Expression& input : step.inputs) list_work(input, parts);
+  if (!std::holds_alternative<Map>(step.op)) parts.push_back(name_of(step.op));
+  list_work(step.result, parts);
+  std::string text(parts.empty() ? "copy" : parts.front());
+  for (std::size_t i = 1; i < parts.size(); ++i) {
+    // An op's name is capitalised, and is never among those left out.
+    if (i < kMostParts || parts[i] == name_of(step.op)) {
+      text += fmt::format(" + {}", parts[i]);
+    } else if (i == kMostParts) {
+      text += " + ...";
+    }
+  }
+  return fmt::format("{} -> {} {}", text, name_of(step.result.dtype()),
+                     to_string(step.result.shape));
+}
+
+}  // namespace roost

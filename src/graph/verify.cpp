@@ -1,0 +1,120 @@
+#include "graph/verify.h"
+
+#include <algorithm>
+
+#include "tensor/fail.h"
+
+namespace roost {
+namespace {
+
+// Sizes are compared by their hints: dims that a guard makes equal may be spelled differently.
+class Verifier {
+ public:
+  explicit Verifier(const Node& node) : node_(node), shape_(hints(node.shape)) {}
+
+  template <class Source>
+  bool operator()(const Source& /*source*/) const {
+    return node_.inputs.empty();
+  }
+
+  bool operator()(const View& view) const {
+    if (node_.inputs.size() != 1 || hints(view.layout.shape) != shape_) return false;
+    if (product(node_.shape).hint() == 0) return true;
+    std::int64_t lowest = view.layout.offset.hint();
+    std::int64_t highest = lowest;
+    for (int axis = 0; axis < view.layout.rank(); ++axis) {
+      const std::int64_t reach = view.layout.strides[axis].hint() * (shape_[axis] - 1);
+      (reach < 0 ? lowest : highest) += reach;
+    }
+    return lowest >= 0 && highest < product(node_.inputs[0].shape()).hint();
+  }
+
+  bool operator()(const Map& /*map*/) const { return inputs_match_from(0); }
+  bool operator()(const Softmax& /*softmax*/) const { return inputs_match_from(0); }
+  bool operator()(const Norm& /*norm*/) const { return inputs_match_from(0); }
+
+  bool operator()(const Gather& /*gather*/) const {
+    return inputs_match_from(1) && starts_with_result(0, node_.inputs.size() - 1);
+  }
+
+  bool operator()(const Reduce& reduce) const { return starts_with_result(0, reduce.axis_count); }
+
+  bool operator()(const Concat& concat) const {
+    std::int64_t total = 0;
+    for (std::size_t part = 0; part < node_.inputs.size(); ++part) {
+      Shape shape = input(part);
+      total += std::exchange(shape.at(concat.axis), shape_.at(concat.axis));
+      if (shape != shape_) return false;
+    }
+    return total == shape_[concat.axis];
+  }
+
+  bool operator()(const MatMul& /*matmul*/) const {
+    Shape a = input(0);
+    Shape b = input(1);
+    if (a.size() < 2 || b.size() != a.size() || a.back() != b[b.size() - 2]) return false;
+    a.back() = b.back();
+    b[b.size() - 2] = a[a.size() - 2];
+    return a == shape_ && b == shape_;
+  }
+
+  bool operator()(const Conv& conv) const {
+    const Shape weight = input(1);
+    return slides(conv.window) && weight.size() == shape_.size() &&
+           weight.front() == shape_.back() && weight.back() * conv.groups == input(0).back();
+  }
+
+  bool operator()(const Pool& pool) const {
+    return slides(pool.window) && input(0).back() == shape_.back();
+  }
+
+  bool operator()(const Attention& /*attention*/) const {
+    const Shape q = input(0);
+    const Shape v = input(2);
+    return q.size() == 4 && v.size() == 4 && shape_ == Shape{q[0], q[2], q[1], v[3]} &&
+           input(1) == Shape{q[0], q[1], v[2], q[3]} && v[0] == q[0] && v[1] == q[1] &&
+           (node_.inputs.size() == 3 || input(3) == Shape{q[0], q[1], q[2], v[2]});
+  }
+
+ private:
+  Shape input(std::size_t index) const { return hints(node_.inputs.at(index).shape()); }
+
+  bool inputs_match_from(std::size_t first) const {
+    for (std::size_t index = first; index < node_.inputs.size(); ++index) {
+      if (input(index) != shape_) return false;
+    }
+    return node_.inputs.size() > first;
+  }
+
+  bool starts_with_result(std::size_t index, std::size_t more_axes) const {
+    const Shape shape = input(index);
+    return shape.size() == shape_.size() + more_axes &&
+           std::equal(shape_.begin(), shape_.end(), shape.begin());
+  }
+
+  bool slides(const Window& window) const {
+    if (shape_.size() != window.size() + 2 || input(0).size() != shape_.size()) return false;
+    for (std::size_t axis = 0; axis < window.size(); ++axis) {
+      if (window[axis].output.hint() != shape_[axis + 1]) return false;
+    }
+    return input(0).front() == shape_.front();
+  }
+
+  const Node& node_;
+  Shape shape_;
+};
+
+}  // namespace
+
+void verify(const Node& node) {
+  const Shape shape = hints(node.shape);
+  if (std::any_of(shape.begin(), shape.end(), [](std::int64_t size) { return size < 0; })) {
+    fail("the shape {} has a negative size", to_string(shape));
+  }
+  if (std::visit(Verifier(node), node.op)) return;
+  std::string inputs;
+  for (const Value input : node.inputs) inputs += " " + to_string(hints(input.shape()));
+  fail("internal error: {} of{} cannot give {}", name_of(node.op), inputs, to_string(shape));
+}
+
+}  // namespace roost
