@@ -1,14 +1,17 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace roost {
 
+class Cache;
 class DeviceState;
 
 /// A handle to a place where tensors live. Copies refer to the same device.
@@ -22,8 +25,19 @@ class Device {
   bool unified() const;
   /// Waits for all the work that Roost has queued here.
   void synchronize() const;
-  /// Running totals, such as bytes_to_device and kernels_compiled, and bytes_in_use.
+  /// Running totals, such as bytes_to_device and kernels_compiled, and the present
+  /// bytes_in_use and bytes_held; the second also counts idle memory.
   std::map<std::string, std::int64_t> stats() const;
+
+  /// Tensors that stay here under a name. Declared in roost/cache.h.
+  Cache& cache() const;
+
+  /// A bound on bytes_held; at first there is none. Idle memory is given up to keep to it, and
+  /// an allocation that still does not fit raises an Error, as does a limit below bytes_in_use.
+  std::optional<std::size_t> memory_limit() const;
+  void set_memory_limit(std::optional<std::size_t> bytes) const;
+  /// Gives back idle memory: pooled blocks, and weights that no Session holds.
+  void trim() const;
 
   bool operator==(const Device&) const = default;
 

@@ -10,4 +10,10 @@ class Error : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// A cache has no entry under that key.
+class KeyError : public Error {
+ public:
+  using Error::Error;
+};
+
 }  // namespace roost

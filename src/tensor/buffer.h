@@ -1,8 +1,14 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
+#include <functional>
 #include <memory>
+#include <mutex>
+#include <span>
+#include <vector>
 
+#include "tensor/memory_pool.h"
 #include "tensor/queue.h"
 #include "tensor/status.h"
 
@@ -13,9 +19,17 @@ class DeviceState;
 /// A range of device memory, and the work that uses it. It is reused only after that work.
 class Buffer {
  public:
-  std::byte* data() const;
-  std::size_t size() const;
-  DeviceState& device() const;
+  /// Over a block of the device's pool.
+  Buffer(DeviceState& device, Block block, std::size_t size);
+  /// Over other memory. `release`, if any, is called once the buffer is gone and its work is done.
+  Buffer(DeviceState& device, std::span<std::byte> memory, std::function<void()> release);
+  Buffer(const Buffer&) = delete;
+  Buffer& operator=(const Buffer&) = delete;
+  ~Buffer();
+
+  std::byte* data() const { return block_.data; }
+  std::size_t size() const { return size_; }
+  DeviceState& device() const { return device_; }
 
   /// Call before queueing work that reads, or that overwrites, this buffer.
   void before_read(Queue& queue) const;
@@ -23,9 +37,40 @@ class Buffer {
   /// Call after queueing it, with an event recorded on that queue.
   void after_read(const Queue& queue, const EventPtr& event);
   void after_write(const Queue& queue, const EventPtr& event, StatusPtr status = nullptr);
+  /// Blocks until all of that work is done.
+  void wait() const;
 
   /// Of the run that wrote it.
   StatusPtr status() const;
+
+  /// Its contents may change, so nothing may be derived from them and kept.
+  bool borrowed() const { return borrowed_; }
+  void mark_borrowed() { borrowed_ = true; }
+  /// No one may write it, so it is lent only as a copy.
+  bool read_only() const { return read_only_; }
+  void mark_read_only() { read_only_ = true; }
+
+  /// A peer is a queue on which another library uses the memory unannounced. Each use by Roost is
+  /// ordered after the peer's earlier work, and before its later work.
+  void add_peer(std::shared_ptr<Queue> peer);
+  void remove_peer(const std::shared_ptr<Queue>& peer);
+
+ private:
+  void follow_peers(Queue& queue) const;
+  void hold_back_peers(const Queue& queue, const EventPtr& event) const;
+
+  DeviceState& device_;
+  /// Its capacity is 0 unless it belongs to the pool.
+  Block block_;
+  std::size_t size_;
+  std::function<void()> release_;
+  std::atomic<bool> borrowed_ = false;
+  std::atomic<bool> read_only_ = false;
+
+  mutable std::mutex mutex_;
+  EventPtr written_;
+  StatusPtr status_;
+  std::vector<std::shared_ptr<Queue>> peers_;
 };
 using BufferPtr = std::shared_ptr<Buffer>;
 

@@ -1,25 +1,45 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 
 namespace roost {
 
-class Queue;
+/// Host memory, and what keeps it alive.
+using HostBytes = std::shared_ptr<std::byte>;
+/// Uninitialised, and aligned to 64 bytes.
+HostBytes allocate_host_bytes(std::size_t bytes);
 
 /// A point in a queue's work. A null EventPtr has already happened.
 class Event {
  public:
+  struct Position {
+    std::uint64_t queue = 0;
+    /// Grows along the queue.
+    std::uint64_t index = 0;
+  };
+
+  explicit Event(Position position) : position_(position) {}
   virtual ~Event() = default;
+
+  Position position() const { return position_; }
   virtual bool done() const = 0;
   virtual void wait() const = 0;
+
+ private:
+  Position position_;
 };
 using EventPtr = std::shared_ptr<const Event>;
 
 /// Device work that runs in order. Thread-safe. The host's queue does its work at once.
 class Queue {
  public:
+  Queue();
   virtual ~Queue() = default;
+
+  /// Never given to another queue, even after this one is gone.
+  std::uint64_t id() const { return id_; }
 
   /// Later work starts after the event. Free if the event is this queue's own.
   virtual void wait_for(const EventPtr& event) = 0;
@@ -30,10 +50,15 @@ class Queue {
   virtual void upload(std::byte* to, const std::byte* host, std::size_t bytes) = 0;
   /// Returns when the bytes have arrived.
   virtual void download(std::byte* host, const std::byte* from, std::size_t bytes) = 0;
+  /// A download into memory of the queue's choosing, which may save a pass through staging.
+  virtual HostBytes fetch(const std::byte* from, std::size_t bytes);
   virtual void copy(std::byte* to, const std::byte* from, std::size_t bytes) = 0;
 
   /// The driver's handle, such as a CUstream.
   virtual void* handle() const = 0;
+
+ private:
+  std::uint64_t id_;
 };
 
 }  // namespace roost

@@ -2,11 +2,25 @@
 
 #include <cstddef>
 #include <memory>
+#include <mutex>
 
 #include "roost/tensor.h"
 #include "tensor/buffer.h"
 
 namespace roost {
+
+/// What reading a tensor brought to the host. A copy starts empty, as it belongs to another view.
+struct ReadCache {
+  ReadCache() = default;
+  ReadCache(const ReadCache& /*other*/) {}
+  ReadCache& operator=(const ReadCache&) = delete;
+
+  std::mutex mutex;
+  /// Filled once, and never changed.
+  HostBytes fetched;
+  /// Of a borrowed tensor: overwritten by each read, so that earlier spans stay valid.
+  HostBytes refreshed;
+};
 
 struct TensorState {
   BufferPtr buffer;
@@ -14,6 +28,7 @@ struct TensorState {
   Shape shape;
   Shape strides;
   std::size_t byte_offset = 0;
+  mutable ReadCache read_cache = {};
 
   /// The first element, on the device.
   std::byte* data() const { return buffer->data() + byte_offset; }
@@ -28,11 +43,15 @@ Tensor dense_tensor(BufferPtr buffer, DType dtype, Shape shape);
 /// address needs no alignment.
 Tensor host_view(const void* data, DType dtype, Shape shape, std::shared_ptr<const void> owner);
 
-/// A host tensor with the same elements as a strided view of a row-major host tensor.
+/// Other sizes and strides over the same memory, starting this far from the first element of
+/// `base`. The caller keeps them in range.
 Tensor strided_view(const Tensor& base, Shape shape, Shape strides, std::int64_t element_offset);
 
 /// Writes the elements of a host tensor in row-major order. Transposes are done in cache blocks.
 void copy_elements(const Tensor& host_tensor, std::byte* to);
+
+/// A row-major copy in new memory on the same device, made on `queue`.
+Tensor duplicate(const Tensor& tensor, Queue& queue);
 
 /// The tensor as kernels take it: on `device`, row-major and aligned to 16 bytes. Any transfer or
 /// copy that this needs goes on `queue`, and host memory is staged before it returns.

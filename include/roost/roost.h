@@ -1,0 +1,12 @@
+// All of Roost's public interface.
+#pragma once
+
+#include "roost/cache.h"
+#include "roost/device.h"
+#include "roost/dtype.h"
+#include "roost/error.h"
+#include "roost/interop.h"
+#include "roost/ops.h"
+#include "roost/quantized.h"
+#include "roost/session.h"
+#include "roost/tensor.h"

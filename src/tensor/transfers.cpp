@@ -1,0 +1,131 @@
+// Moving tensors between the host and a device.
+#include <cstring>
+
+#include "tensor/device_state.h"
+#include "tensor/fail.h"
+#include "tensor/shape.h"
+#include "tensor/tensor_state.h"
+
+namespace roost {
+namespace {
+
+/// A smaller upload is over sooner than two queues can be ordered, so overlap gains nothing.
+constexpr std::size_t overlapped_upload_bytes = 64U << 10U;
+
+void check_status(const Buffer& buffer) {
+  if (const StatusPtr status = buffer.status()) status->check();
+}
+
+HostBytes gather_on_host(const Tensor& tensor) {
+  check_status(*tensor.state().buffer);
+  HostBytes gathered = allocate_host_bytes(byte_count(tensor.dtype(), tensor.shape()));
+  copy_elements(tensor, gathered.get());
+  return gathered;
+}
+
+HostBytes download(const Tensor& tensor) {
+  const std::shared_ptr<Queue> queue = tensor.state().buffer->device().download_queue();
+  // Gathering on the device first means that only the view's own bytes cross the bus.
+  const Tensor dense = tensor.state().is_dense() ? tensor : duplicate(tensor, *queue);
+  const TensorState& source = dense.state();
+  source.buffer->before_read(*queue);
+  HostBytes fetched = queue->fetch(source.data(), byte_count(source.dtype, source.shape));
+  check_status(*source.buffer);
+  return fetched;
+}
+
+/// The row-major elements in host memory of their own, which later calls share unless the tensor
+/// is borrowed.
+HostBytes read(const Tensor& tensor) {
+  DeviceState& device = tensor.state().buffer->device();
+  const auto fetch = device.is_host() ? gather_on_host : download;
+  HostBytes bytes;
+  if (tensor.borrowed()) {
+    bytes = fetch(tensor);
+  } else {
+    ReadCache& cache = tensor.state().read_cache;
+    const std::lock_guard lock(cache.mutex);
+    if (cache.fetched == nullptr) cache.fetched = fetch(tensor);
+    bytes = cache.fetched;
+  }
+  device.release_finished();
+  return bytes;
+}
+
+bool is_readable_in_place(const TensorState& state) {
+  return state.buffer->device().is_host() && state.is_dense();
+}
+
+/// A row-major host tensor with the same elements.
+Tensor on_host(const Tensor& tensor) {
+  if (is_readable_in_place(tensor.state())) return tensor;
+  const HostBytes bytes = read(tensor);
+  return host_view(bytes.get(), tensor.dtype(), tensor.shape(), bytes);
+}
+
+Tensor upload(const Tensor& tensor, DeviceState& device, Queue& queue) {
+  if (tensor.dtype() == DType::string) {
+    fail("strings stay on the CPU, and cannot be sent to {}", device.name());
+  }
+  const Tensor host = on_host(tensor);
+  const std::span<const std::byte> bytes = host.bytes();
+  BufferPtr buffer = device.allocate(bytes.size(), queue);
+  queue.upload(buffer->data(), bytes.data(), bytes.size());
+  buffer->after_write(queue, queue.record());
+  return dense_tensor(std::move(buffer), tensor.dtype(), tensor.shape());
+}
+
+}  // namespace
+
+std::span<const std::byte> Tensor::bytes() const {
+  const std::size_t count = byte_count(dtype(), shape());
+  if (is_readable_in_place(*state_)) {
+    check_status(*state_->buffer);
+    return {state_->data(), count};
+  }
+  HostBytes bytes = read(*this);
+  ReadCache& cache = state_->read_cache;
+  const std::lock_guard lock(cache.mutex);
+  if (bytes == cache.fetched) return {bytes.get(), count};
+  if (cache.refreshed == nullptr) {
+    cache.refreshed = std::move(bytes);
+  } else if (std::memcmp(cache.refreshed.get(), bytes.get(), count) != 0) {
+    // Other threads may be reading the last span, so equal bytes are left alone.
+    std::memcpy(cache.refreshed.get(), bytes.get(), count);
+  }
+  return {cache.refreshed.get(), count};
+}
+
+void Tensor::read_into(void* elements, DType expected) const {
+  if (dtype() != expected) {
+    fail("the tensor holds {}, not {}", name_of(dtype()), name_of(expected));
+  }
+  const Tensor host = on_host(*this);
+  check_status(*host.state().buffer);
+  copy_elements(host, static_cast<std::byte*>(elements));
+}
+
+std::vector<std::string> Tensor::strings() const {
+  std::vector<std::string_view> views(dtype() == DType::string ? size() : 0);
+  read_into(views.data(), DType::string);
+  return {views.begin(), views.end()};
+}
+
+Tensor Tensor::to(const Device& device) const {
+  DeviceState& target = device.state();
+  if (&target == &state_->buffer->device()) return *this;
+  if (target.is_host()) return on_host(*this);
+  const bool large = byte_count(dtype(), shape()) >= overlapped_upload_bytes;
+  return upload(*this, target, large ? target.upload_queue() : target.queue());
+}
+
+Tensor kernel_ready(const Tensor& tensor, DeviceState& device, Queue& queue) {
+  const TensorState& state = tensor.state();
+  if (&state.buffer->device() != &device) {
+    return device.is_host() ? on_host(tensor) : upload(tensor, device, queue);
+  }
+  const bool aligned = reinterpret_cast<std::uintptr_t>(state.data()) % 16 == 0;
+  return aligned && state.is_dense() ? tensor : duplicate(tensor, queue);
+}
+
+}  // namespace roost
