@@ -3,8 +3,9 @@ JOBS ?= $(shell nproc)
 PYTHON := $(abspath $(VENV))/bin/python
 TOOLS := $(VENV)/installed
 export PYTHONPATH := $(CURDIR)/python
+CPP_FILES = $(shell find include src python tests examples -name '*.cpp' -o -name '*.h' -o -name '*.cuh')
 
-.PHONY: setup build demo test test-models lint format gpu-bundle clean
+.PHONY: setup build demo test test-models prepared-models lint format gpu-bundle clean
 
 ## System packages if any are missing, then .venv with Roost and the development tools.
 setup: $(TOOLS)
@@ -23,7 +24,8 @@ build: build/configured
 	@ninja -C build -j $(JOBS) $(TARGETS)
 
 build/configured: | $(if $(wildcard $(PYTHON)),,$(TOOLS))
-	cmake -G Ninja -B build -DROOST_PYTHON=ON -DROOST_TESTS=ON -DPython_EXECUTABLE=$(PYTHON)
+	cmake -G Ninja -B build -DROOST_PYTHON=ON -DROOST_TESTS=ON -DCMAKE_INSTALL_LIBDIR=lib \
+	      -DPython_EXECUTABLE=$(PYTHON)
 	touch $@
 
 ## Semantic search with MiniLM, on the best device.
@@ -38,6 +40,25 @@ test: setup
 ## Trained models against onnxruntime. It downloads 140 MB.
 test-models: setup
 	$(PYTHON) -m pytest tests/models
+
+## The same models with weights rounded to float16, for a machine with no network.
+prepared-models: setup
+	$(PYTHON) tests/models/trained.py build/models
+
+lint: setup
+	@clang-format-14 --dry-run --Werror $(CPP_FILES)
+	$(PYTHON) -m ruff format --check
+	$(PYTHON) -m ruff check
+	$(PYTHON) -m mypy
+	$(PYTHON) scripts/tidy.py $(JOBS)
+
+format: $(TOOLS)
+	@clang-format-14 -i $(CPP_FILES)
+	$(PYTHON) -m ruff format
+
+## A folder that runs the tests and benchmarks on a GPU machine with Python 3.12 and no network.
+gpu-bundle: build
+	@scripts/make-gpu-bundle $(PYTHON) $(JOBS) $(PYTHON312)
 
 clean:
 	rm -rf build python/roost/_core.*.so

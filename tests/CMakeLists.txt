@@ -11,7 +11,10 @@ target_include_directories(roost_tests SYSTEM PRIVATE ${CUDA_H_DIR})
 # GoogleTest's macros take long to optimise, and nothing here is timed.
 target_compile_options(roost_tests PRIVATE ${ROOST_WARNINGS} -O0)
 target_link_libraries(roost_tests PRIVATE roost fmt::fmt GTest::gmock GTest::gtest_main)
-set_target_properties(roost_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
-                      INSTALL_RPATH "$ORIGIN/lib;$ORIGIN/lib/roost.libs")
+set_target_properties(roost_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 add_test(NAME roost_tests COMMAND roost_tests)
+
+# For the GPU bundle, where the tests share the Python package's libraries.
+set_target_properties(roost_tests PROPERTIES
+                      INSTALL_RPATH "$ORIGIN/python/roost/lib;$ORIGIN/python/roost/lib/roost.libs")
 install(TARGETS roost_tests DESTINATION . COMPONENT tests EXCLUDE_FROM_ALL)

@@ -1,6 +1,10 @@
 """Builds small ONNX models, and measures what Roost does with them."""
 
 import contextlib
+import os
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -59,3 +63,10 @@ def counting(device):
     before, change = device.stats(), {}
     yield change
     change.update({key: value - before[key] for key, value in device.stats().items()})
+
+
+def run_python(*arguments):
+    """Runs a fresh interpreter that imports this Roost."""
+    environment = {**os.environ, "PYTHONPATH": str(Path(roost.__file__).parents[1])}
+    command = [sys.executable, *arguments]
+    return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)

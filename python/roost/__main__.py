@@ -1,0 +1,5 @@
+import sys
+
+from roost._cli import main
+
+sys.exit(main())

@@ -1,0 +1,105 @@
+"""Trained models agree with onnxruntime. Its float32 answer is the reference for float16 too."""
+
+import functools
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from tokenizers import Tokenizer
+
+import roost
+import trained
+from support import counting, reference_session, relative_error
+
+TOLERANCE = {"float32": 1e-4, "float16": 1e-2}
+SENTENCES = [
+    "Hello.",
+    "A heron stood in the shallows.",
+    "The train to the coast leaves at a quarter past nine from the second platform.",
+    "Knead the dough until it is smooth, then leave it somewhere warm to double in size.",
+    "Prices rose faster than wages for the third year running.",
+    "Why is the sky blue?",
+    " ".join(["Rooks gather at dusk and fly to their roost in long, noisy lines."] * 9),
+]
+BATCHES = [[0, 1, 2], [3], [4, 5], [0, 1, 2, 3, 4, 5, 6], [0], [2, 1, 0]]
+
+
+@pytest.fixture(scope="session")
+def folder(pytestconfig):
+    return pytestconfig.getoption("--models")
+
+
+@pytest.fixture(scope="session")
+def model_files(folder, tmp_path_factory):
+    """From a model's name to its file in each dtype."""
+
+    @functools.cache
+    def write(name):
+        if folder and not (Path(folder) / name).is_dir():
+            pytest.skip(f"{folder} has no {name}")
+        files = {dtype: tmp_path_factory.mktemp(name) / f"{dtype}.onnx" for dtype in TOLERANCE}
+        model = trained.load(name, folder)
+        onnx.save(model, files["float32"])
+        trained.narrow(model.graph)
+        onnx.save(model, files["float16"])
+        return files
+
+    return write
+
+
+def tokenize(folder, sentences):
+    tokenizer = Tokenizer.from_file(trained.tokenizer_path(folder))
+    rows = [np.trim_zeros(np.array(tokenizer.encode(text).ids), "b") for text in sentences]
+    ids = np.array([np.pad(row, (0, max(map(len, rows)) - len(row))) for row in rows], np.int64)
+    mask = (ids != 0).astype(np.int64)
+    return {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
+
+
+def pictures(batch, height, width):
+    """Coloured blocks with grain, in the range of normalised photographs."""
+    rng = np.random.default_rng(batch)
+    blocks = rng.uniform(-1.5, 1.5, (batch, 3, 8, 8)).repeat(height // 8, 2).repeat(width // 8, 3)
+    return (blocks + rng.normal(0, 0.2, blocks.shape)).astype(np.float16)
+
+
+def check(session, reference, feed, dtype, label):
+    """Both the first run and the tuned, replayed one."""
+
+    def as_dtype(dtype):
+        return {k: v.astype(dtype) if v.dtype.kind == "f" else v for k, v in feed.items()}
+
+    (expected,) = reference.run(None, as_dtype("float32"))
+    results = [session.run(as_dtype(dtype))[0]]
+    session.warmup(as_dtype(dtype))
+    results += [session.run(as_dtype(dtype))[0] for _ in range(3)]
+    errors = [relative_error(result, expected) for result in results]
+    print(f"{label} {dtype} on {session.device}: relative error {np.max(errors):.1e}")
+    assert all(result.dtype == dtype for result in results)
+    assert np.max(errors) < TOLERANCE[dtype], errors
+
+
+@pytest.mark.parametrize("dtype", TOLERANCE)
+def test_minilm_on_ragged_batches_of_several_lengths(device, dtype, model_files, folder):
+    files = model_files("minilm")
+    session, reference = roost.Session(files[dtype], device), reference_session(files["float32"])
+    for batch in BATCHES:
+        feed = tokenize(folder, [SENTENCES[i] for i in batch])
+        check(session, reference, feed, dtype, f"minilm {feed['input_ids'].shape}")
+
+
+def test_minilm_compiles_nothing_for_a_nearby_length(device, model_files, folder):
+    session = roost.Session(model_files("minilm")["float32"], device)
+    feed = tokenize(folder, SENTENCES[:4])
+    session.warmup(feed)
+    with counting(device) as change:
+        session.run({name: value[:, :-1] for name, value in feed.items()})[0].numpy()
+    assert (change["plans_compiled"], change["kernels_compiled"]) == (0, 0)
+
+
+@pytest.mark.parametrize("dtype", TOLERANCE)
+def test_resnet18(device, dtype, model_files):
+    files = model_files("resnet18")
+    session, reference = roost.Session(files[dtype], device), reference_session(files["float32"])
+    for size in [(1, 224, 224), (3, 224, 224), (2, 160, 200)]:
+        check(session, reference, {"pixels": pictures(*size)}, dtype, f"resnet18 {size}")
