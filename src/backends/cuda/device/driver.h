@@ -10,12 +10,23 @@ namespace roost::cuda {
 // Names that cuda.h redirects to a versioned symbol are redirected here too. A function that only
 // newer drivers have goes in the second list, and is null on the others.
 #define ROOST_CUDA_FUNCTIONS(X)                  \
-  X(cuFuncGetAttribute)                          \
-  X(cuFuncSetAttribute)                          \
+  X(cuCtxGetCurrent)                             \
+  X(cuCtxPopCurrent)                             \
+  X(cuCtxPushCurrent)                            \
+  X(cuDeviceGet)                                 \
+  X(cuDeviceGetAttribute)                        \
+  X(cuDeviceGetCount)                            \
+  X(cuDevicePrimaryCtxRetain)                    \
+  X(cuDeviceTotalMem)                            \
   X(cuEventCreate)                               \
   X(cuEventDestroy)                              \
+  X(cuEventQuery)                                \
   X(cuEventRecord)                               \
   X(cuEventSynchronize)                          \
+  X(cuFuncGetAttribute)                          \
+  X(cuFuncSetAttribute)                          \
+  X(cuGetErrorName)                              \
+  X(cuGetErrorString)                            \
   X(cuGraphAddKernelNode)                        \
   X(cuGraphCreate)                               \
   X(cuGraphDestroy)                              \
@@ -23,12 +34,25 @@ namespace roost::cuda {
   X(cuGraphExecKernelNodeSetParams)              \
   X(cuGraphInstantiateWithFlags)                 \
   X(cuGraphLaunch)                               \
+  X(cuInit)                                      \
   X(cuLaunchKernelEx)                            \
+  X(cuMemAlloc)                                  \
+  X(cuMemFree)                                   \
+  X(cuMemFreeHost)                               \
+  X(cuMemHostAlloc)                              \
+  X(cuMemcpyAsync)                               \
+  X(cuMemcpyHtoDAsync)                           \
   X(cuModuleGetFunction)                         \
   X(cuModuleLoadData)                            \
   X(cuModuleUnload)                              \
   X(cuOccupancyMaxActiveBlocksPerMultiprocessor) \
+  X(cuPointerGetAttributes)                      \
+  X(cuStreamCreate)                              \
+  X(cuStreamDestroy)                             \
+  X(cuStreamGetCtx)                              \
+  X(cuStreamGetId)                               \
   X(cuStreamSynchronize)                         \
+  X(cuStreamWaitEvent)                           \
   X(cuTensorMapEncodeIm2col)                     \
   X(cuTensorMapEncodeTiled)
 #define ROOST_OPTIONAL_CUDA_FUNCTIONS(X) X(cuGraphAddDependencies_v2)

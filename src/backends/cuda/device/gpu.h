@@ -5,6 +5,9 @@
 
 #include "tensor/device_state.h"
 
+// What CUcontext points to, so that users of this header need no cuda.h.
+struct CUctx_st;
+
 namespace roost::cuda {
 
 /// What kernels are planned for. It can describe a GPU that is not here.
@@ -19,7 +22,16 @@ struct Target {
 /// One NVIDIA GPU, through its primary context, which other libraries in the process share.
 class Gpu : public DeviceState {
  public:
-  const Target& target() const;
+  const Target& target() const { return target_; }
+  CUctx_st* context() const { return context_; }
+
+ protected:
+  Gpu(Description description, Target target, CUctx_st* context)
+      : DeviceState(std::move(description)), target_(target), context_(context) {}
+
+ private:
+  Target target_;
+  CUctx_st* context_;
 };
 
 /// Makes a GPU's context current on this thread, and restores the caller's afterwards.
@@ -29,10 +41,14 @@ class ContextScope {
   ContextScope(const ContextScope&) = delete;
   ContextScope& operator=(const ContextScope&) = delete;
   ~ContextScope();
+
+ private:
+  bool pushed_ = false;
 };
 
 /// Raise an Error with the cause if the driver or that GPU cannot be had.
 int gpu_count();
+/// Every call with one ordinal gives the same object.
 std::shared_ptr<Gpu> open_gpu(int ordinal);
 
 }  // namespace roost::cuda

@@ -1,0 +1,114 @@
+#include "backends/cuda/device/stream_queue.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <optional>
+
+namespace roost::cuda {
+namespace {
+
+/// The driver puts a pageable upload this small into the stream's own commands, with no wait.
+constexpr std::size_t inline_upload_bytes = 4096;
+constexpr std::size_t piece_bytes = PinnedMemory::slot_bytes;
+
+CUdeviceptr device_address(const std::byte* data) { return reinterpret_cast<CUdeviceptr>(data); }
+
+}  // namespace
+
+StreamQueue::StreamQueue(QueueResources& resources) : resources_(resources), owned_(true) {
+  const ContextScope scope(resources_.gpu);
+  ROOST_CUDA(cuStreamCreate, &stream_, CU_STREAM_NON_BLOCKING);
+}
+
+StreamQueue::StreamQueue(QueueResources& resources, CUstream stream)
+    : resources_(resources), stream_(stream), owned_(false) {}
+
+StreamQueue::~StreamQueue() {
+  // It can fail only on a lost device, and then the stream is gone anyway.
+  if (owned_) driver().cuStreamDestroy(stream_);
+}
+
+void StreamQueue::wait_for(const EventPtr& event) {
+  if (event == nullptr || event->position().queue == id()) return;
+  const ContextScope scope(resources_.gpu);
+  EventPool::make_wait(stream_, *event);
+}
+
+EventPtr StreamQueue::record() {
+  const ContextScope scope(resources_.gpu);
+  const std::lock_guard lock(mutex_);
+  last_recorded_ = resources_.events.record(stream_, {.queue = id(), .index = ++recorded_count_});
+  return last_recorded_;
+}
+
+EventPtr StreamQueue::last_recorded() const {
+  const std::lock_guard lock(mutex_);
+  return last_recorded_;
+}
+
+void StreamQueue::upload(std::byte* to, const std::byte* host, std::size_t bytes) {
+  if (bytes == 0) return;
+  const ContextScope scope(resources_.gpu);
+  if (bytes <= inline_upload_bytes) {
+    // The caller's memory may be page-locked, and the driver would read that after we return.
+    std::array<std::byte, inline_upload_bytes> pageable;
+    std::memcpy(pageable.data(), host, bytes);
+    ROOST_CUDA(cuMemcpyHtoDAsync, device_address(to), pageable.data(), bytes, stream_);
+  } else {
+    for (std::size_t done = 0; done < bytes; done += piece_bytes) {
+      const std::size_t piece = std::min(piece_bytes, bytes - done);
+      PinnedMemory::Slot slot(resources_.pinned);
+      std::memcpy(slot.data(), host + done, piece);
+      queue_copy(to + done, slot.data(), piece);
+      slot.busy_until(record());
+    }
+  }
+  resources_.gpu.counters().bytes_to_device += static_cast<std::int64_t>(bytes);
+}
+
+void StreamQueue::download(std::byte* host, const std::byte* from, std::size_t bytes) {
+  const ContextScope scope(resources_.gpu);
+  // One piece crosses the bus while the host copies the one before it out of staging.
+  std::array<std::optional<PinnedMemory::Slot>, 2> slots;
+  const auto slot_for = [&](std::size_t start) -> auto& { return slots[start / piece_bytes % 2]; };
+  const auto request = [&](std::size_t start) {
+    if (start >= bytes) return;
+    auto& slot = slot_for(start);
+    if (!slot) slot.emplace(resources_.pinned);
+    queue_copy(slot->data(), from + start, std::min(piece_bytes, bytes - start));
+    slot->busy_until(record());
+  };
+
+  request(0);
+  for (std::size_t start = 0; start < bytes; start += piece_bytes) {
+    request(start + piece_bytes);
+    const auto& slot = slot_for(start);
+    slot->wait();
+    std::memcpy(host + start, slot->data(), std::min(piece_bytes, bytes - start));
+  }
+  resources_.gpu.counters().bytes_to_host += static_cast<std::int64_t>(bytes);
+}
+
+HostBytes StreamQueue::fetch(const std::byte* from, std::size_t bytes) {
+  HostBytes result = resources_.pinned.for_result(bytes, *this);
+  if (result == nullptr) return Queue::fetch(from, bytes);
+  const ContextScope scope(resources_.gpu);
+  queue_copy(result.get(), from, bytes);
+  ROOST_CUDA(cuStreamSynchronize, stream_);
+  resources_.gpu.counters().bytes_to_host += static_cast<std::int64_t>(bytes);
+  return result;
+}
+
+void StreamQueue::copy(std::byte* to, const std::byte* from, std::size_t bytes) {
+  if (bytes == 0) return;
+  const ContextScope scope(resources_.gpu);
+  queue_copy(to, from, bytes);
+  resources_.gpu.counters().bytes_copied += static_cast<std::int64_t>(bytes);
+}
+
+void StreamQueue::queue_copy(std::byte* to, const std::byte* from, std::size_t bytes) {
+  ROOST_CUDA(cuMemcpyAsync, device_address(to), device_address(from), bytes, stream_);
+}
+
+}  // namespace roost::cuda

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <mutex>
+
+#include "backends/cuda/device/events.h"
+#include "backends/cuda/device/pinned_memory.h"
+
+namespace roost::cuda {
+
+/// What the queues of one GPU share.
+struct QueueResources {
+  explicit QueueResources(Gpu& owner) : gpu(owner), events(owner), pinned(owner) {}
+
+  Gpu& gpu;
+  EventPool events;
+  PinnedMemory pinned;
+};
+
+/// A CUDA stream.
+class StreamQueue final : public Queue {
+ public:
+  /// A new stream, which does not synchronise with CUDA's default one.
+  explicit StreamQueue(QueueResources& resources);
+  /// The caller's stream, which stays the caller's.
+  StreamQueue(QueueResources& resources, CUstream stream);
+  StreamQueue(const StreamQueue&) = delete;
+  StreamQueue& operator=(const StreamQueue&) = delete;
+  ~StreamQueue() override;
+
+  void wait_for(const EventPtr& event) override;
+  EventPtr record() override;
+  /// It covers Roost's work here, and can be waited for even after a caller's stream is gone.
+  EventPtr last_recorded() const;
+
+  void upload(std::byte* to, const std::byte* host, std::size_t bytes) override;
+  void download(std::byte* host, const std::byte* from, std::size_t bytes) override;
+  HostBytes fetch(const std::byte* from, std::size_t bytes) override;
+  void copy(std::byte* to, const std::byte* from, std::size_t bytes) override;
+
+  void* handle() const override { return stream_; }
+
+ private:
+  /// Between any two addresses that the GPU can reach.
+  void queue_copy(std::byte* to, const std::byte* from, std::size_t bytes);
+
+  QueueResources& resources_;
+  CUstream stream_ = nullptr;
+  bool owned_;
+
+  mutable std::mutex mutex_;
+  std::uint64_t recorded_count_ = 0;
+  EventPtr last_recorded_;
+};
+
+}  // namespace roost::cuda
