@@ -63,6 +63,7 @@ class Session {
   class State;
   /// Internal.
   explicit Session(std::shared_ptr<State> state) : state_(std::move(state)) {}
+  const State& state() const { return *state_; }
 
  private:
   std::shared_ptr<State> state_;

@@ -91,6 +91,7 @@ Layout Layout::substitute(std::span<const Dim> symbols) const {
 }
 
 std::optional<Layout> compose(const Layout& outer, const Layout& inner, Guards& guards) {
+  if (outer.shape == inner.shape && outer.is_dense()) return inner;
   const Layout source = inner.coalesced();
   Layout result{outer.shape, Dims(outer.rank()), source.offset};
   if (source.rank() == 0 || product(outer.shape).hint() == 0) return result;

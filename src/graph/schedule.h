@@ -23,6 +23,8 @@ struct Slot {
   /// Of a constant: its elements, on the host and possibly unaligned. The back end makes it
   /// resident, in whatever packing it likes; the run supplies every other slot's address.
   std::optional<Tensor> constant;
+
+  Dim bytes() const { return product(shape) * static_cast<std::int64_t>(size_of(dtype)); }
 };
 
 /// Where an instruction reads.

@@ -32,6 +32,8 @@ struct Diagnostics {
 struct ProgramOptions {
   Precision precision = Precision::exact;
   int threads = 0;
+  /// Holds on to the memory of intermediates between runs, so that its addresses stay fixed.
+  bool keep_arena = false;
   Diagnostics diagnostics;
 };
 

@@ -1,0 +1,30 @@
+// NVIDIA's run-time compiler, loaded on first use.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+namespace roost::cuda {
+
+/// Also looks for NVRTC where NVIDIA's wheels put it, under `folder`/nvidia.
+void add_library_folder(std::filesystem::path folder);
+
+class Nvrtc {
+ public:
+  explicit Nvrtc(void* library);
+
+  /// 13000 is 13.0, as the driver counts.
+  int version() const { return version_; }
+  /// The cubin. The source may include the kernel headers. Thread-safe.
+  std::string compile(const std::string& source, const std::vector<std::string>& options) const;
+
+ private:
+  void* library_;
+  int version_ = 0;
+};
+
+/// The newest that the driver can use. Raises an Error that says how to get one if there is none.
+const Nvrtc& nvrtc();
+
+}  // namespace roost::cuda

@@ -1,0 +1,219 @@
+#include "passes/fusion.h"
+
+#include <algorithm>
+
+#include "passes/patterns.h"
+
+namespace roost {
+namespace {
+
+// Bound the compile time of one kernel, and the work that is repeated.
+constexpr int kMostNodesInKernel = 96;
+constexpr int kMostIndexCost = 32;
+
+bool is_elementwise(Value node) {
+  return node.as<Map>() != nullptr || node.as<Gather>() != nullptr;
+}
+
+bool is_generated(Value node) {
+  return node.as<Iota>() != nullptr || node.as<DimValues>() != nullptr;
+}
+
+bool is_anchor(Value node) {
+  return !node.node().inputs.empty() && !is_elementwise(node) && node.as<View>() == nullptr;
+}
+
+bool is_empty(Value node) { return product(node.shape()).hint() == 0; }
+
+std::optional<Layout> layout_at_input(Value node, const Layout& layout, int input) {
+  if (const auto* view = node.as<View>()) return compose(layout, view->layout, node.guards());
+  if (node.as<Gather>() == nullptr || input > 0) return layout;
+  const Layout data = layout_of(node.input(0));
+  std::optional<Layout> result = compose(layout, data.axes(0, node.rank()), node.guards());
+  for (int axis = node.rank(); result && axis < data.rank(); ++axis) {
+    result->shape.push_back(data.shape[axis]);
+    result->strides.push_back(data.strides[axis]);
+  }
+  return result;
+}
+
+// Otherwise an input would have to be copied just so that this node need not be stored.
+bool inputs_follow(Value node, const Layout& layout) {
+  for (int i = 0; i < std::ssize(node.node().inputs); ++i) {
+    const std::optional<Layout> reached = layout_at_input(node, layout, i);
+    if (!reached) return false;
+    const bool is_gathered = node.as<Gather>() != nullptr && i == 0;
+    if (!is_gathered && node.as<View>() == nullptr && node.input(i).as<View>() != nullptr &&
+        !layout_at_input(node.input(i), *reached, 0)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+// The root's shape with the anchor's last axis, if only axes of size 1 stand in the way.
+std::optional<Dims> shape_ending_like(Dims shape, Value anchor) {
+  if (anchor.rank() == 0) return Dims{};
+  while (!shape.empty() && shape.back() == 1) shape.pop_back();
+  if (anchor.dim(-1) == 1) shape.emplace_back(1);
+  if (shape.empty() || shape.back() != anchor.dim(-1)) return std::nullopt;
+  return shape;
+}
+
+}  // namespace
+
+Fusion::Fusion(const Values& roots, const Backend& backend, bool fuse)
+    : backend_(backend), fuse_(fuse) {
+  const Values nodes = reachable(roots);
+  study(nodes);
+  std::unordered_set<int> root_ids;
+  for (const Value root : roots) root_ids.insert(root.id());
+  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+    decide(*node, root_ids.contains(node->id()) || gathered_.contains(node->id()));
+  }
+  std::reverse(stored_.begin(), stored_.end());
+}
+
+void Fusion::study(const Values& nodes) {
+  std::unordered_map<int, int> edges;
+  for (const Value node : nodes) {
+    for (const Value input : node.node().inputs) ++edges[input.id()];
+  }
+  for (const Value node : nodes) {
+    bool indexes = node.as<View>() != nullptr || is_generated(node) ||
+                   (node.as<Map>() != nullptr && !is_map(node, Function::copy));
+    int cost = node.as<View>() != nullptr ? 0 : 1;
+    for (const Value input : node.node().inputs) {
+      const auto known = index_costs_.find(input.id());
+      indexes = indexes && known != index_costs_.end();
+      if (indexes) cost += known->second;
+
+      const Value source = without_reshape(input);
+      const bool leads = is_anchor(source) && edges[source.id()] == 1 && edges[input.id()] == 1 &&
+                         backend_.fuses_result(source);
+      if (node.as<Map>() != nullptr && (leads || epilogues_.contains(source.id()))) {
+        // A map that is read by several nodes is most likely stored, which ends the epilogue.
+        if (leads || edges[source.id()] == 1) epilogues_.insert(node.id());
+      }
+    }
+    const bool literal = node.as<Constant>() != nullptr && product(node.shape()) == 1;
+    if (literal || (indexes && cost <= kMostIndexCost)) index_costs_.emplace(node.id(), cost);
+  }
+}
+
+// Cheap enough to repeat in every expression that reads it.
+bool Fusion::is_shareable(Value node) const {
+  if (node.as<View>() != nullptr || is_generated(node)) return true;
+  if (!fuse_ || node.as<Map>() == nullptr) return false;
+  const bool widens = is_map(node, Function::cast) && !is_map(node.input(0), Function::cast) &&
+                      size_of(node.input(0).dtype()) < size_of(node.dtype());
+  return index_costs_.contains(node.id()) || (widens && !epilogues_.contains(node.id()));
+}
+
+bool Fusion::computes(Value value, const Read& read) const {
+  if (!is_shareable(value)) return joined_.contains(value.id());
+  return (read.may_compute || value.as<View>() != nullptr) && inputs_follow(value, read.layout);
+}
+
+Read Fusion::read_of_input(Value value, const Read& read, int input) {
+  return {layout_at_input(value, read.layout, input).value(), read.may_compute};
+}
+
+Value Fusion::gathered_source(Value gather) {
+  const Value data = gather.input(0);
+  return data.as<View>() != nullptr ? data.input(0) : data;
+}
+
+Read Fusion::read_by_anchor(Value anchor, int input) const {
+  return {Layout::dense(anchor.input(input).shape()), fuse_ && backend_.fuses_input(anchor, input)};
+}
+
+std::optional<Value> Fusion::anchor_of(Value root) const {
+  const auto found = anchors_.find(root.id());
+  return found == anchors_.end() ? std::nullopt : std::optional(found->second);
+}
+
+Dims Fusion::result_shape(Value root) const {
+  const std::optional<Value> anchor = anchor_of(root);
+  return anchor && *anchor != root ? shape_ending_like(root.shape(), *anchor).value()
+                                   : root.shape();
+}
+
+bool Fusion::can_join(Value node, const std::vector<Reader>& readers) const {
+  const Reader& reader = readers.front();
+  const auto size = kernel_sizes_.find(reader.root.id());
+  if (size != kernel_sizes_.end() && size->second >= kMostNodesInKernel) return false;
+  if (is_map(node, Function::copy)) return false;
+  if (reader.expression >= 0 && epilogues_.contains(node.id())) return false;
+  const bool repeats = product(reader.read.layout.shape).hint() > product(node.shape()).hint();
+  return !repeats && inputs_follow(node, reader.read.layout);
+}
+
+bool Fusion::can_anchor(Value node, const std::vector<Reader>& readers) const {
+  const Reader& reader = readers.front();
+  return reader.expression < 0 && !anchors_.contains(reader.root.id()) &&
+         reader.read.layout.is_dense() && product(reader.root.shape()) == product(node.shape()) &&
+         shape_ending_like(reader.root.shape(), node) && backend_.fuses_result(node);
+}
+
+void Fusion::decide(Value node, bool is_root) {
+  const std::vector<Reader> readers = std::move(readers_[node.id()]);
+  readers_.erase(node.id());
+  if (node.as<Input>() != nullptr || node.as<Constant>() != nullptr) return;
+
+  bool store = is_root;
+  if (readers.empty() && !is_root) return;
+  if (is_shareable(node)) {
+    for (const Reader& reader : readers) {
+      if (computes(node, reader.read)) {
+        read_inputs(node, reader);
+      } else {
+        store = true;
+      }
+    }
+  } else if (!readers.empty()) {
+    const Reader& first = readers.front();
+    const bool serves_one =
+        fuse_ && !is_root && std::all_of(readers.begin(), readers.end(), [&](const Reader& other) {
+          return other.read.may_compute && other.root == first.root &&
+                 other.expression == first.expression && other.read.layout == first.read.layout;
+        });
+    if (serves_one && is_elementwise(node) && can_join(node, readers)) {
+      joined_.insert(node.id());
+      ++kernel_sizes_[first.root.id()];
+      read_inputs(node, first);
+    } else if (serves_one && is_anchor(node) && can_anchor(node, readers)) {
+      become_anchor(node, first.root);
+    } else {
+      store = true;
+    }
+  }
+  if (!store) return;
+  stored_.push_back(node);
+  if (is_empty(node)) return;
+  if (is_anchor(node)) {
+    become_anchor(node, node);
+  } else {
+    read_inputs(node, {node, -1, {Layout::dense(node.shape())}});
+  }
+}
+
+void Fusion::read_inputs(Value node, const Reader& reader) {
+  for (int i = 0; i < std::ssize(node.node().inputs); ++i) {
+    if (node.as<Gather>() != nullptr && i == 0) {
+      gathered_.insert(gathered_source(node).id());
+    } else {
+      readers_[node.input(i).id()].push_back(
+          {reader.root, reader.expression, read_of_input(node, reader.read, i)});
+    }
+  }
+}
+
+void Fusion::become_anchor(Value node, Value root) {
+  anchors_.emplace(root.id(), node);
+  for (int i = 0; i < std::ssize(node.node().inputs); ++i) {
+    readers_[node.input(i).id()].push_back({root, i, read_by_anchor(node, i)});
+  }
+}
+
+}  // namespace roost

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <optional>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "graph/backend.h"
+
+namespace roost {
+
+/// How an expression reaches a value.
+struct Read {
+  /// From the expression's elements to the value's.
+  Layout layout;
+  /// False if the reader needs the value in memory.
+  bool may_compute = true;
+};
+
+/// Decides which values are stored, and which are computed where they are read.
+///
+/// Each stored value is the root of a kernel. Maps and gathers that serve one expression alone
+/// join it, and so does at most one other op, the kernel's anchor.
+class Fusion {
+ public:
+  /// With `fuse` off, only views are folded into their readers.
+  Fusion(const Values& roots, const Backend& backend, bool fuse);
+
+  /// Each after those that it reads.
+  const Values& stored() const { return stored_; }
+  std::optional<Value> anchor_of(Value root) const;
+  /// The shape over which the root's result expression runs.
+  Dims result_shape(Value root) const;
+
+  /// Whether an expression computes the value in place of loading it.
+  bool computes(Value value, const Read& read) const;
+  /// How an expression that computes `value` reaches each of its inputs.
+  static Read read_of_input(Value value, const Read& read, int input);
+  Read read_by_anchor(Value anchor, int input) const;
+  /// The stored value that the layout of a gather's first input refers to.
+  static Value gathered_source(Value gather);
+
+ private:
+  struct Reader {
+    /// The stored value whose kernel reads, and the anchor's input or -1 for the result.
+    Value root;
+    int expression = -1;
+    Read read;
+  };
+
+  void study(const Values& nodes);
+  void decide(Value node, bool is_root);
+  bool is_shareable(Value node) const;
+  bool can_join(Value node, const std::vector<Reader>& readers) const;
+  bool can_anchor(Value node, const std::vector<Reader>& readers) const;
+  void read_inputs(Value node, const Reader& reader);
+  void become_anchor(Value node, Value root);
+
+  const Backend& backend_;
+  bool fuse_;
+  Values stored_;
+  std::unordered_map<int, std::vector<Reader>> readers_;
+  std::unordered_map<int, Value> anchors_;
+  std::unordered_map<int, int> kernel_sizes_;
+  std::unordered_set<int> joined_;
+  std::unordered_set<int> gathered_;
+  /// Instruction counts of the values that need no memory at all.
+  std::unordered_map<int, int> index_costs_;
+  /// Maps that could run in the epilogue of the op that they follow.
+  std::unordered_set<int> epilogues_;
+};
+
+}  // namespace roost

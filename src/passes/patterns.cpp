@@ -1,0 +1,65 @@
+#include "passes/patterns.h"
+
+#include <cmath>
+
+namespace roost {
+namespace {
+
+std::optional<Scaled> peel_factor(Value value) {
+  if (const auto product = match_with_number(value, Function::mul)) {
+    return Scaled{product->other, product->number};
+  }
+  if (!is_map(value, Function::div)) return std::nullopt;
+  const std::optional<Scalar> divisor = known_scalar(value.input(1));
+  return divisor ? std::optional(Scaled{value.input(0), 1 / divisor->real}) : std::nullopt;
+}
+
+}  // namespace
+
+bool is_map(Value value, Function function) {
+  const auto* map = value.as<Map>();
+  return map != nullptr && map->function == function;
+}
+
+Value without_reshape(Value value) {
+  const auto* view = value.as<View>();
+  const bool regroups = view != nullptr && view->layout.is_dense() &&
+                        product(value.shape()) == product(value.input(0).shape());
+  return regroups ? value.input(0) : value;
+}
+
+Layout layout_of(Value value) {
+  const auto* view = value.as<View>();
+  return view != nullptr ? view->layout : Layout::dense(value.shape());
+}
+
+Scaled split_scale(Value value) {
+  if (const auto* outer = value.as<View>()) {
+    const Scaled inner = split_scale(value.input(0));
+    return {view(inner.core, outer->layout), inner.factor};
+  }
+  Scaled result{value};
+  while (is_float(value.dtype())) {
+    const std::optional<Scaled> peeled = peel_factor(result.core);
+    if (!peeled || !std::isnormal(static_cast<float>(peeled->factor * result.factor))) break;
+    result = {peeled->core, peeled->factor * result.factor};
+  }
+  return result;
+}
+
+std::optional<WithNumber> match_with_number(Value value, Function function) {
+  if (!is_map(value, function)) return std::nullopt;
+  for (const int side : {1, 0}) {
+    if (const std::optional<Scalar> number = known_scalar(value.input(side))) {
+      return WithNumber{value.input(1 - side), number->real};
+    }
+  }
+  return std::nullopt;
+}
+
+bool is_close(double a, double b, DType dtype) {
+  const double tolerance = dtype == DType::float64 ? 1e-15 : dtype == DType::float32 ? 2e-7 : 5e-4;
+  return std::abs(a - b) <= tolerance * std::abs(b);
+}
+
+}  // namespace roost

@@ -1,0 +1,36 @@
+// Small matchers that let one rule see through the ways exporters spell things.
+#pragma once
+
+#include <optional>
+
+#include "graph/build.h"
+
+namespace roost {
+
+bool is_map(Value value, Function function);
+
+/// What a view that only regroups the axes looks at; any other value itself.
+Value without_reshape(Value value);
+
+/// The map from a value's elements to those of what it views; dense if it is no view.
+Layout layout_of(Value value);
+
+/// value = core * factor.
+struct Scaled {
+  Value core;
+  double factor = 1;
+};
+/// Peels multiplications and divisions by finite constants off a float value, through views.
+Scaled split_scale(Value value);
+
+/// The other operand of a commutative map, if one operand is a constant number.
+struct WithNumber {
+  Value other;
+  double number = 0;
+};
+std::optional<WithNumber> match_with_number(Value value, Function function);
+
+/// Whether two constants agree to the precision that a model of this dtype stores.
+bool is_close(double a, double b, DType dtype);
+
+}  // namespace roost

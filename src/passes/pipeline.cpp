@@ -1,0 +1,27 @@
+#include "passes/pipeline.h"
+
+#include "passes/placement.h"
+#include "passes/rules/rules.h"
+#include "passes/scheduler.h"
+
+namespace roost {
+
+Schedule run_passes(Values outputs, const Backend& backend, const PipelineOptions& options) {
+  if (options.optimize) outputs = rewrite(outputs, hoist_broadcast);
+  const bool folds = options.optimize && options.fold_constants;
+  if (folds) {
+    // Numbers such as a cast epsilon or a computed scale must be plain for the rules to see them.
+    outputs = fold_constants(outputs, 1);
+    for (const auto rule : {recognize_gelu, recognize_norm, recognize_attention}) {
+      outputs = rewrite(outputs, rule);
+    }
+    outputs = merge_projections(outputs);
+  }
+  if (options.narrow_to_float16) outputs = rewrite(outputs, narrow_to_float16);
+  if (folds) outputs = rewrite(outputs, follow_layout);
+  outputs = place(outputs, backend);
+  if (folds) outputs = fold_constants(outputs);
+  return make_schedule(outputs, backend, options.optimize);
+}
+
+}  // namespace roost

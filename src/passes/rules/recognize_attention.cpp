@@ -1,0 +1,66 @@
+#include "passes/patterns.h"
+#include "passes/rules/rules.h"
+
+namespace roost {
+namespace {
+
+// scale * product + bias.
+struct Scores {
+  Value product;
+  double scale = 1;
+  std::optional<Value> bias;
+};
+
+// Models take the softmax in float32 and cast back, which the fused op does anyway.
+Value without_cast(Value value, DType from, DType to) {
+  const bool matches =
+      is_map(value, Function::cast) && value.input(0).dtype() == from && value.dtype() == to;
+  return matches ? value.input(0) : value;
+}
+
+std::optional<Scores> match_scores(Value value, const Uses& uses, int sums_left = 2) {
+  if (!uses.is_sole(value)) return std::nullopt;
+  if (value.as<MatMul>() != nullptr) return Scores{value};
+  if (const Scaled scaled = split_scale(value); scaled.core != value) {
+    std::optional<Scores> scores = match_scores(scaled.core, uses, sums_left);
+    if (!scores || scores->bias) return std::nullopt;
+    scores->scale *= scaled.factor;
+    return scores;
+  }
+  if (!is_map(value, Function::add) || sums_left == 0) return std::nullopt;
+  for (const int side : {0, 1}) {
+    if (std::optional<Scores> scores = match_scores(value.input(side), uses, sums_left - 1)) {
+      const Value term = value.input(1 - side);
+      scores->bias = scores->bias ? *scores->bias + term : term;
+      return scores;
+    }
+  }
+  return std::nullopt;
+}
+
+Value with_four_axes(Value value) {
+  while (value.rank() < 4) value = unsqueeze(value, 0);
+  return value;
+}
+
+}  // namespace
+
+std::optional<Value> recognize_attention(Value node, const Uses& uses) {
+  if (node.as<MatMul>() == nullptr || node.rank() > 4) return std::nullopt;
+  const Value weights = without_cast(node.input(0), DType::float32, node.dtype());
+  if (weights.as<Softmax>() == nullptr || !uses.is_sole(weights) || !uses.is_sole(node.input(0))) {
+    return std::nullopt;
+  }
+  const std::optional<Scores> scores =
+      match_scores(without_cast(weights.input(0), node.dtype(), DType::float32), uses);
+  if (!scores || scores->product.dtype() != node.dtype()) return std::nullopt;
+
+  const Scaled q = split_scale(scores->product.input(0));
+  const Scaled k = split_scale(scores->product.input(1));
+  return reshape(
+      attention(with_four_axes(q.core), with_four_axes(move_axis(k.core, -1, -2)),
+                with_four_axes(node.input(1)), scores->bias, scores->scale * q.factor * k.factor),
+      node.shape());
+}
+
+}  // namespace roost

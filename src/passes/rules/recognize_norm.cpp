@@ -1,0 +1,75 @@
+#include "passes/patterns.h"
+#include "passes/rules/rules.h"
+
+namespace roost {
+namespace {
+
+// Whether `spread` repeats one value for each row, over the row's `axis_count` axes.
+bool spreads_over_rows(Value spread, int axis_count) {
+  if (spread.as<View>() == nullptr || axis_count > spread.rank()) return false;
+  const Layout layout = layout_of(spread);
+  const int first = spread.rank() - axis_count;
+  const Layout rows = layout.axes(0, first);
+  return rows.is_dense() && product(rows.shape) == product(spread.input(0).shape()) &&
+         layout.axes(first, spread.rank()).strides == Dims(axis_count);
+}
+
+const Reduce* as_mean(Value value) {
+  const auto* reduce = value.as<Reduce>();
+  return reduce != nullptr && reduce->reduction == Reduction::mean ? reduce : nullptr;
+}
+
+// The `root` in a statistic that is 1 / root.
+std::optional<Value> reciprocal_of(Value value) {
+  if (!is_map(value, Function::div)) return std::nullopt;
+  const std::optional<Scalar> one = known_scalar(value.input(0));
+  return one && one->real == 1 ? std::optional(without_reshape(value.input(1))) : std::nullopt;
+}
+
+// The x in x - mean(x).
+std::optional<Value> before_centering(Value centered, int axis_count) {
+  if (!is_map(centered, Function::sub) || !spreads_over_rows(centered.input(1), axis_count)) {
+    return std::nullopt;
+  }
+  const Value mean = centered.input(1).input(0);
+  const bool matches = as_mean(mean) != nullptr && as_mean(mean)->axis_count == axis_count &&
+                       mean.input(0) == centered.input(0);
+  return matches ? std::optional(centered.input(0)) : std::nullopt;
+}
+
+// x scaled by `spread`, which repeats `root` or its reciprocal.
+std::optional<Value> match(Value x, Value spread, Value root, const Uses& uses) {
+  if (!is_map(root, Function::sqrt) || !uses.is_sole(spread)) return std::nullopt;
+  const std::optional<WithNumber> sum =
+      match_with_number(without_reshape(root.input(0)), Function::add);
+  if (!sum || !(sum->number >= 0)) return std::nullopt;
+  const Value variance = without_reshape(sum->other);
+  const Reduce* mean = as_mean(variance);
+  if (mean == nullptr || !spreads_over_rows(spread, mean->axis_count)) return std::nullopt;
+  const Value square = variance.input(0);
+  if (!is_map(square, Function::mul) || square.input(0) != x || square.input(1) != x) {
+    return std::nullopt;
+  }
+  const std::optional<Value> raw = before_centering(x, mean->axis_count);
+  return norm(raw.value_or(x), -mean->axis_count,
+              {.epsilon = sum->number, .centered = raw.has_value()});
+}
+
+}  // namespace
+
+std::optional<Value> recognize_norm(Value node, const Uses& uses) {
+  if (is_map(node, Function::div) && node.input(1).as<View>() != nullptr) {
+    return match(node.input(0), node.input(1), node.input(1).input(0), uses);
+  }
+  if (!is_map(node, Function::mul)) return std::nullopt;
+  for (const int side : {0, 1}) {
+    const Value spread = node.input(side);
+    if (spread.as<View>() == nullptr) continue;
+    if (const std::optional<Value> root = reciprocal_of(spread.input(0))) {
+      return match(node.input(1 - side), spread, *root, uses);
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace roost

@@ -1,0 +1,32 @@
+// The rewrites, a file each. pipeline.cpp gives their order.
+#pragma once
+
+#include <limits>
+
+#include "passes/rewrite.h"
+
+namespace roost {
+
+/// Computes a map of broadcast operands once, and broadcasts the result.
+std::optional<Value> hoist_broadcast(Value node, const Uses& uses);
+
+/// Spelled-out forms become composite ops.
+std::optional<Value> recognize_gelu(Value node, const Uses& uses);
+std::optional<Value> recognize_norm(Value node, const Uses& uses);
+std::optional<Value> recognize_attention(Value node, const Uses& uses);
+
+/// Runs the float32 products of a model in float16.
+std::optional<Value> narrow_to_float16(Value node, const Uses& uses);
+
+/// Computes a node in the order in which its input lies in memory. This is the whole layout
+/// pass: the transposes round a convolution travel on until they meet and cancel.
+std::optional<Value> follow_layout(Value node, const Uses& uses);
+
+/// Products of one input with several constant matrices become one wide product.
+Values merge_projections(const Values& outputs);
+
+/// Computes what depends on constants alone, if it has no more than `most_elements`.
+Values fold_constants(const Values& outputs,
+                      std::int64_t most_elements = std::numeric_limits<std::int64_t>::max());
+
+}  // namespace roost

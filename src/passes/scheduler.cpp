@@ -1,0 +1,189 @@
+#include "passes/scheduler.h"
+
+#include <algorithm>
+#include <map>
+
+#include "passes/fusion.h"
+#include "passes/patterns.h"
+
+namespace roost {
+namespace {
+
+class SlotTable {
+ public:
+  explicit SlotTable(std::vector<Slot>& slots) : slots_(slots) {}
+
+  int of(Value value) {
+    const auto [entry, added] = indices_.emplace(value.id(), static_cast<int>(slots_.size()));
+    if (!added) return entry->second;
+    Slot& slot = slots_.emplace_back(Slot{.dtype = value.dtype(), .shape = value.shape()});
+    if (const auto* input = value.as<Input>()) {
+      slot.kind = Slot::Kind::input;
+      slot.input = input->index;
+    } else if (const auto* constant = value.as<Constant>()) {
+      slot.kind = Slot::Kind::constant;
+      slot.constant = constant->tensor;
+    }
+    return entry->second;
+  }
+
+ private:
+  std::vector<Slot>& slots_;
+  std::unordered_map<int, int> indices_;
+};
+
+// Writes one expression of a step, following the decisions of Fusion.
+class ExpressionWriter {
+ public:
+  ExpressionWriter(const Fusion& fusion, SlotTable& slots, std::map<int, Value>& computed)
+      : fusion_(fusion), slots_(slots), computed_(computed) {}
+
+  Expression input(Value value, const Read& read) && {
+    reach(value, read);
+    return {read.layout.shape, std::move(code_)};
+  }
+
+  Expression result(Value root) && {
+    anchor_ = fusion_.anchor_of(root);
+    const Read read{Layout::dense(fusion_.result_shape(root))};
+    if (anchor_ == root) {
+      reach(root, read);
+    } else {
+      compute(root, read);
+    }
+    return {read.layout.shape, std::move(code_)};
+  }
+
+ private:
+  int add(Instruction instruction) {
+    code_.push_back(std::move(instruction));
+    return static_cast<int>(code_.size()) - 1;
+  }
+
+  int reach(Value value, const Read& read) {
+    std::vector<std::pair<Layout, int>>& known = written_[value.id()];
+    for (const auto& [layout, position] : known) {
+      if (layout == read.layout) return position;
+    }
+    int position = 0;
+    if (value == anchor_) {
+      position = add({.opcode = Opcode::anchor, .dtype = value.dtype()});
+    } else if (fusion_.computes(value, read)) {
+      position = compute(value, read);
+    } else if (const std::optional<Scalar> number = known_scalar(value);
+               number && read.may_compute) {
+      position = add({.opcode = Opcode::literal, .dtype = value.dtype(), .literal = *number});
+    } else {
+      position = add({.opcode = Opcode::load,
+                      .dtype = value.dtype(),
+                      .access = {slots_.of(value), read.layout}});
+    }
+    written_[value.id()].emplace_back(read.layout, position);
+    return position;
+  }
+
+  int compute(Value value, const Read& read) {
+    const DType dtype = value.dtype();
+    if (value.as<Iota>() != nullptr) return add_index(dtype, read);
+    if (const auto* values = value.as<DimValues>()) return add_dims(dtype, values->elements, read);
+    const auto input = [&](int i) {
+      return reach(value.input(i), Fusion::read_of_input(value, read, i));
+    };
+    if (value.as<View>() != nullptr || is_map(value, Function::copy)) return input(0);
+
+    computed_.emplace(value.node().origin, value);
+    Instruction instruction{.dtype = dtype};
+    int first = 0;
+    if (const auto* gather = value.as<Gather>()) {
+      instruction.opcode = Opcode::gather;
+      instruction.checked = gather->checked;
+      instruction.access = {slots_.of(Fusion::gathered_source(value)),
+                            Fusion::read_of_input(value, read, first++).layout};
+    } else {
+      instruction.function = value.as<Map>()->function;
+    }
+    for (int i = first; i < std::ssize(value.node().inputs); ++i) {
+      instruction.operands.push_back(input(i));
+    }
+    return add(std::move(instruction));
+  }
+
+  int add_index(DType dtype, const Read& read) {
+    return add({.opcode = Opcode::index, .dtype = dtype, .access = {-1, read.layout}});
+  }
+
+  int add_dim(DType dtype, const Dim& dim) {
+    if (!dim.is_constant()) return add({.opcode = Opcode::dim, .dtype = dtype, .dim = dim});
+    return add(
+        {.opcode = Opcode::literal, .dtype = dtype, .literal = Scalar::of_integer(dim.hint())});
+  }
+
+  int add_dims(DType dtype, const Dims& elements, const Read& read) {
+    if (elements.size() <= 1) return add_dim(dtype, elements.empty() ? 0 : elements.front());
+    const int position = add_index(DType::int64, read);
+    int result = add_dim(dtype, elements.front());
+    for (std::int64_t i = 1; i < std::ssize(elements); ++i) {
+      const int is_here = add({.dtype = DType::boolean,
+                               .function = Function::equal,
+                               .operands = {position, add_dim(DType::int64, i)}});
+      result = add({.dtype = dtype,
+                    .function = Function::select,
+                    .operands = {is_here, add_dim(dtype, elements[i]), result}});
+    }
+    return result;
+  }
+
+  const Fusion& fusion_;
+  SlotTable& slots_;
+  std::map<int, Value>& computed_;
+  std::optional<Value> anchor_;
+  std::vector<Instruction> code_;
+  std::unordered_map<int, std::vector<std::pair<Layout, int>>> written_;
+};
+
+Step make_step(Value root, const Fusion& fusion, SlotTable& slots) {
+  const std::optional<Value> anchor = fusion.anchor_of(root);
+  const Value main = anchor.value_or(root);
+  std::map<int, Value> computed = {{main.node().origin, main}};
+  Step step{.op = anchor ? anchor->node().op : Map{}, .dtype = main.dtype(), .shape = main.shape()};
+  for (int i = 0; anchor && i < std::ssize(anchor->node().inputs); ++i) {
+    step.inputs.push_back(ExpressionWriter(fusion, slots, computed)
+                              .input(anchor->input(i), fusion.read_by_anchor(*anchor, i)));
+  }
+  step.result = ExpressionWriter(fusion, slots, computed).result(root);
+  step.output = slots.of(root);
+  for (const auto& [origin, value] : computed) {
+    const std::string& name = value.graph().origin_name(origin);
+    if (!name.empty()) step.origins.push_back(name);
+  }
+  return step;
+}
+
+// An output owns its memory, so that nothing can change it later.
+Value output_root(Value output) {
+  const Value source = without_reshape(output);
+  const bool foreign = source.as<Input>() != nullptr || source.as<Constant>() != nullptr;
+  return foreign ? map(Function::copy, source) : source;
+}
+
+}  // namespace
+
+Schedule make_schedule(const Values& outputs, const Backend& backend, bool fuse) {
+  Values roots;
+  std::transform(outputs.begin(), outputs.end(), std::back_inserter(roots), output_root);
+  const Fusion fusion(roots, backend, fuse);
+
+  Schedule schedule;
+  SlotTable slots(schedule.slots);
+  for (const Value root : fusion.stored()) {
+    if (product(root.shape()).hint() != 0) schedule.steps.push_back(make_step(root, fusion, slots));
+  }
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    const int slot = slots.of(roots[i]);
+    schedule.slots[slot].kind = Slot::Kind::output;
+    schedule.outputs.push_back({slot, outputs[i].shape()});
+  }
+  return schedule;
+}
+
+}  // namespace roost

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "graph/backend.h"
+
+namespace roost {
+
+/// Fuses the graph, and writes it out as steps over slots.
+Schedule make_schedule(const Values& outputs, const Backend& backend, bool fuse);
+
+}  // namespace roost

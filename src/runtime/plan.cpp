@@ -1,0 +1,101 @@
+#include "runtime/plan.h"
+
+#include <algorithm>
+
+#include "backends/cpu/backend.h"
+#include "runtime/binding.h"
+#include "tensor/device_state.h"
+#include "tensor/fail.h"
+
+namespace roost {
+namespace {
+
+std::vector<Tensor> evaluate_on_host(const Values& values, Guards& guards,
+                                     std::span<const Tensor> feed) {
+  const std::shared_ptr<Backend> backend = cpu::make_backend(0);
+  const Schedule schedule = run_passes(values, *backend, {.fold_constants = false});
+  const std::unique_ptr<Executable> executable = backend->compile(schedule, guards);
+  DeviceState& host = host_device().state();
+  BufferPtr arena;
+  std::vector<Tensor> results = Binding(schedule, *executable, guards.symbol_hints())
+                                    .run(feed, {host, host.queue(), arena}, &Instance::launch);
+  for (const Tensor& result : results) result.bytes();  // Raises if an index was out of range.
+  return results;
+}
+
+}  // namespace
+
+Plan::Plan(const Source& source, const Backend& backend, std::span<const Tensor> feed) {
+  for (std::size_t i = 0; i < feed.size(); ++i) expect(feed[i], source.inputs[i]);
+  const auto evaluator = [&](const Values& values) {
+    return evaluate_on_host(values, guards_, feed);
+  };
+
+  // Tracing finds which symbols are equal. Tracing again from merged symbols gives equal dims one
+  // spelling, which is what lets views fold and patterns match.
+  std::optional<Graph> graph;
+  Values outputs;
+  for (int merges = -1; merges != guards_.merge_count();) {
+    merges = guards_.merge_count();
+    outputs = trace(graph.emplace(guards_, evaluator), source.tracer);
+  }
+  for (const int input : graph->fixed_inputs()) {
+    const std::span<const std::byte> bytes = feed[input].bytes();
+    inputs_[input].elements.emplace(bytes.begin(), bytes.end());
+  }
+  schedule_ = run_passes(std::move(outputs), backend, source.pipeline);
+  graph.reset();
+  executable_ = backend.compile(schedule_, guards_);
+  for (Slot& slot : schedule_.slots) slot.constant.reset();
+}
+
+void Plan::expect(const Tensor& tensor, const ProgramInput& input) {
+  if (tensor.dtype() == DType::string) fail("input \"{}\": no op computes on strings", input.name);
+  Dims shape = to_dims(tensor.shape());
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (axis < input.dynamic.size() && !input.dynamic[axis]) continue;
+    shape[axis] = Dim::symbol(static_cast<int>(guards_.symbol_hints().size()), shape[axis].hint());
+    guards_.add_symbol(shape[axis].hint());
+  }
+  inputs_.push_back({tensor.dtype(), std::move(shape)});
+}
+
+Values Plan::trace(Graph& graph, const Tracer& tracer) const {
+  Values inputs;
+  for (int index = 0; index < std::ssize(inputs_); ++index) {
+    Dims shape;
+    for (const Dim& dim : inputs_[index].shape) shape.push_back(guards_.resolve(dim));
+    inputs.push_back(graph.add(Input{index}, {}, inputs_[index].dtype, std::move(shape)));
+  }
+  return tracer(graph, inputs);
+}
+
+std::optional<Shape> Plan::match(std::span<const Tensor> feed) const {
+  Shape symbols;
+  for (std::size_t i = 0; i < inputs_.size(); ++i) {
+    const Dims& expected = inputs_[i].shape;
+    const Shape& shape = feed[i].shape();
+    if (feed[i].dtype() != inputs_[i].dtype || shape.size() != expected.size()) return std::nullopt;
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+      if (!expected[axis].is_constant()) {
+        symbols.push_back(shape[axis]);
+      } else if (expected[axis].hint() != shape[axis]) {
+        return std::nullopt;
+      }
+    }
+  }
+  if (!guards_.hold(symbols) || !fixed_inputs_match(feed)) return std::nullopt;
+  return symbols;
+}
+
+bool Plan::fixed_inputs_match(std::span<const Tensor> feed) const {
+  for (std::size_t i = 0; i < inputs_.size(); ++i) {
+    const auto& expected = inputs_[i].elements;
+    if (!expected) continue;
+    const std::span<const std::byte> bytes = feed[i].bytes();
+    if (!std::equal(bytes.begin(), bytes.end(), expected->begin(), expected->end())) return false;
+  }
+  return true;
+}
+
+}  // namespace roost

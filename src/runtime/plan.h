@@ -1,0 +1,55 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "graph/backend.h"
+#include "passes/pipeline.h"
+#include "runtime/program.h"
+
+namespace roost {
+
+/// A compiled computation, and the feeds that it serves.
+class Plan {
+ public:
+  struct Source {
+    const std::vector<ProgramInput>& inputs;
+    const Tracer& tracer;
+    PipelineOptions pipeline;
+  };
+
+  /// Compiles for this feed, and for as many others as the guards allow.
+  Plan(const Source& source, const Backend& backend, std::span<const Tensor> feed);
+
+  /// The values of the symbols, if the plan serves this feed.
+  std::optional<Shape> match(std::span<const Tensor> feed) const;
+  /// Whether the inputs whose elements shaped the plan still hold the same ones.
+  bool fixed_inputs_match(std::span<const Tensor> feed) const;
+
+  /// Its constants are dropped: the executable holds them as it needs them.
+  const Schedule& schedule() const { return schedule_; }
+  Executable& executable() const { return *executable_; }
+  const Guards& guards() const { return guards_; }
+  /// Each axis is a size, or a symbol of its own.
+  const Dims& input_shape(int input) const { return inputs_[input].shape; }
+  bool is_fixed(int input) const { return inputs_[input].elements.has_value(); }
+
+ private:
+  struct ExpectedInput {
+    DType dtype;
+    Dims shape;
+    std::optional<std::vector<std::byte>> elements;
+  };
+
+  void expect(const Tensor& tensor, const ProgramInput& input);
+  Values trace(Graph& graph, const Tracer& tracer) const;
+
+  Guards guards_;
+  std::vector<ExpectedInput> inputs_;
+  Schedule schedule_;
+  std::unique_ptr<Executable> executable_;
+};
+
+}  // namespace roost

@@ -1,0 +1,165 @@
+#include "runtime/program.h"
+
+#include <algorithm>
+#include <list>
+#include <mutex>
+
+#include "runtime/binding.h"
+#include "runtime/devices.h"
+#include "runtime/explain.h"
+#include "runtime/plan.h"
+#include "tensor/device_state.h"
+#include "tensor/fail.h"
+
+namespace roost {
+namespace {
+
+constexpr std::size_t kMostPlans = 32;
+constexpr std::size_t kMostBindings = 64;
+
+struct BoundPlan {
+  Shape signature;
+  std::shared_ptr<const Plan> plan;
+  Binding binding;
+};
+
+// What one run in progress needs for itself.
+struct Context {
+  /// Null for the device's own queue.
+  std::shared_ptr<Queue> queue;
+  BufferPtr arena;
+  /// The most recently used first.
+  std::list<BoundPlan> bound;
+  Shape signature;
+  bool busy = false;
+};
+
+void write_signature(std::span<const Tensor> feed, Shape& signature) {
+  signature.clear();
+  for (const Tensor& tensor : feed) {
+    signature.push_back(-1 - static_cast<std::int64_t>(tensor.dtype()));
+    signature.insert(signature.end(), tensor.shape().begin(), tensor.shape().end());
+  }
+}
+
+}  // namespace
+
+class Program::State {
+ public:
+  State(Device device, ProgramOptions options, std::vector<ProgramInput> inputs, Tracer tracer)
+      : device_(std::move(device)),
+        options_(options),
+        inputs_(std::move(inputs)),
+        tracer_(std::move(tracer)),
+        backend_(backend_for(device_, options_)) {}
+
+  std::vector<Tensor> run(std::span<const Tensor> feed, std::optional<Stream> stream,
+                          Binding::Action action) {
+    const Lease context = lease();
+    DeviceState& device = device_.state();
+    const std::shared_ptr<Queue> queue = stream ? device.queue_for(*stream) : context->queue;
+    BufferPtr arena;
+    return binding_for(feed, *context)
+        .run(
+            feed,
+            {device, queue ? *queue : device.queue(), options_.keep_arena ? context->arena : arena},
+            action);
+  }
+
+  std::string explain(std::span<const Tensor> feed) {
+    return roost::explain(*plan_for(feed).first, device_, inputs_, feed);
+  }
+
+ private:
+  struct Release {
+    std::mutex* mutex;
+    void operator()(Context* context) const {
+      const std::lock_guard lock(*mutex);
+      context->busy = false;
+    }
+  };
+  using Lease = std::unique_ptr<Context, Release>;
+
+  // The first free one, so that a single thread always gets the device's own queue.
+  Lease lease() {
+    const std::lock_guard lock(contexts_mutex_);
+    auto context = std::find_if(contexts_.begin(), contexts_.end(),
+                                [](const Context& other) { return !other.busy; });
+    if (context == contexts_.end()) {
+      context = contexts_.insert(
+          context, Context{.queue = contexts_.empty() ? nullptr : device_.state().make_queue()});
+    }
+    context->busy = true;
+    return {&*context, Release{&contexts_mutex_}};
+  }
+
+  Binding& binding_for(std::span<const Tensor> feed, Context& context) {
+    write_signature(feed, context.signature);
+    std::list<BoundPlan>& bound = context.bound;
+    const auto known = std::find_if(bound.begin(), bound.end(), [&](const BoundPlan& entry) {
+      return entry.signature == context.signature && entry.plan->fixed_inputs_match(feed);
+    });
+    if (known != bound.end()) {
+      bound.splice(bound.begin(), bound, known);
+    } else {
+      const auto [plan, symbols] = plan_for(feed);
+      bound.push_front(
+          {context.signature, plan, Binding(plan->schedule(), plan->executable(), symbols)});
+      if (bound.size() > kMostBindings) bound.pop_back();
+    }
+    return bound.front().binding;
+  }
+
+  std::pair<std::shared_ptr<const Plan>, Shape> plan_for(std::span<const Tensor> feed) {
+    if (feed.size() != inputs_.size()) {
+      fail("internal error: {} inputs were given for {}", feed.size(), inputs_.size());
+    }
+    // Held while compiling, so that threads which arrive together compile once.
+    const std::lock_guard lock(plans_mutex_);
+    for (auto plan = plans_.begin(); plan != plans_.end(); ++plan) {
+      if (std::optional<Shape> symbols = (*plan)->match(feed)) {
+        plans_.splice(plans_.begin(), plans_, plan);
+        return {plans_.front(), std::move(*symbols)};
+      }
+    }
+    const PipelineOptions pipeline{.optimize = options_.diagnostics.optimize,
+                                   .narrow_to_float16 = options_.precision == Precision::float16 &&
+                                                        !device_.state().is_host()};
+    plans_.push_front(
+        std::make_shared<const Plan>(Plan::Source{inputs_, tracer_, pipeline}, *backend_, feed));
+    ++device_.state().counters().plans_compiled;
+    if (plans_.size() > kMostPlans) plans_.pop_back();
+    return {plans_.front(), plans_.front()->guards().symbol_hints()};
+  }
+
+  Device device_;
+  ProgramOptions options_;
+  std::vector<ProgramInput> inputs_;
+  Tracer tracer_;
+  std::shared_ptr<Backend> backend_;
+
+  std::mutex plans_mutex_;
+  /// The most recently used first.
+  std::list<std::shared_ptr<const Plan>> plans_;
+  std::mutex contexts_mutex_;
+  std::list<Context> contexts_;
+};
+
+Program::Program(Device device, ProgramOptions options, std::vector<ProgramInput> inputs,
+                 Tracer tracer)
+    : state_(std::make_unique<State>(std::move(device), options, std::move(inputs),
+                                     std::move(tracer))) {}
+
+Program::~Program() = default;
+
+std::vector<Tensor> Program::run(std::span<const Tensor> inputs, std::optional<Stream> stream) {
+  return state_->run(inputs, stream, &Instance::launch);
+}
+
+void Program::warm_up(std::span<const Tensor> inputs) {
+  state_->run(inputs, std::nullopt, &Instance::warm_up);
+}
+
+std::string Program::explain(std::span<const Tensor> inputs) { return state_->explain(inputs); }
+
+}  // namespace roost

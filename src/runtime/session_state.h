@@ -1,0 +1,37 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "runtime/feed.h"
+
+namespace roost {
+
+/// A model, and a Program for each choice of outputs and of overridden initializers.
+class Session::State {
+ public:
+  State(onnx::Model model, Device device, const ProgramOptions& options);
+
+  const onnx::Model& model() const { return model_; }
+  const Device& device() const { return device_; }
+  const ProgramOptions& options() const { return options_; }
+  const FeedChecker& feeds() const { return feeds_; }
+
+  /// No names means all outputs.
+  std::vector<int> output_positions(const std::vector<std::string>& names) const;
+  Tracer tracer(const std::vector<int>& overrides, std::vector<int> outputs) const;
+  std::shared_ptr<Program> program(const std::vector<int>& overrides,
+                                   const std::vector<std::string>& outputs);
+
+ private:
+  onnx::Model model_;
+  Device device_;
+  ProgramOptions options_;
+  FeedChecker feeds_;
+  std::mutex mutex_;
+  std::map<std::pair<std::vector<int>, std::vector<std::string>>, std::shared_ptr<Program>>
+      programs_;
+};
+
+}  // namespace roost
