@@ -1,0 +1,16 @@
+// Far above what real models need, and low enough that a bad file is refused quickly.
+#pragma once
+
+#include <cstdint>
+
+namespace roost::onnx {
+
+/// Subgraphs and function calls inside one another.
+constexpr int max_nesting = 64;
+constexpr int max_rank = 32;
+/// With every function call expanded.
+constexpr std::int64_t max_nodes = 2'000'000;
+/// Of a sparse tensor's dense form.
+constexpr std::int64_t max_densified_bytes = std::int64_t{1} << 30;
+
+}  // namespace roost::onnx

@@ -1,0 +1,105 @@
+#include "onnx/model.h"
+
+#include "onnx/reader/parse.h"
+#include "onnx/reader/structure.h"
+#include "onnx/resolve.h"
+#include "onnx/scope.h"
+#include "tensor/fail.h"
+
+namespace roost::onnx {
+namespace {
+
+ValueInfo describe(const PortDef& port, std::string_view role) {
+  try {
+    switch (port.kind) {
+      case PortDef::Kind::tensor: break;
+      case PortDef::Kind::undeclared: fail("its type is not declared");
+      case PortDef::Kind::sequence: fail("it is a sequence, but only tensors are supported");
+      case PortDef::Kind::optional: fail("it is an optional, but only tensors are supported");
+      case PortDef::Kind::other: fail("it is not a dense tensor");
+    }
+    return {port.name, element_type(port.element_code).dtype, port.shape};
+  } catch (const Error& error) {
+    fail("{} \"{}\": {}", role, port.name, error.what());
+  }
+}
+
+// Exporters leave the types of outputs out, and lowering does not need them.
+ValueInfo describe_output(const PortDef& port) {
+  const bool untyped = port.kind == PortDef::Kind::undeclared ||
+                       (port.kind == PortDef::Kind::tensor && port.element_code == 0);
+  return untyped ? ValueInfo{.name = port.name, .shape = port.shape} : describe(port, "output");
+}
+
+}  // namespace
+
+struct Model::State {
+  explicit State(Source from) : source(std::move(from)), definition(parse_model(source)) {
+    check_structure(definition);
+    resolve_ops(definition);
+    const GraphDef& graph = definition.graph;
+    std::vector<int> overridable_positions;
+    for (int position = 0; position < std::ssize(graph.inputs); ++position) {
+      const PortDef& port = graph.inputs[position];
+      const bool has_default = graph.initializers.contains(port.name);
+      (has_default ? overridable_inputs : inputs).push_back(describe(port, "input"));
+      (has_default ? overridable_positions : input_positions).push_back(position);
+    }
+    input_positions.insert(input_positions.end(), overridable_positions.begin(),
+                           overridable_positions.end());
+    for (const PortDef& port : graph.outputs) outputs.push_back(describe_output(port));
+  }
+
+  Source source;
+  ModelDef definition;
+  std::vector<ValueInfo> inputs;
+  std::vector<ValueInfo> overridable_inputs;
+  std::vector<ValueInfo> outputs;
+  /// Where each of `inputs`, and then of `overridable_inputs`, stands among the graph's inputs.
+  std::vector<int> input_positions;
+};
+
+Model Model::read(const std::filesystem::path& path) {
+  try {
+    return Model(std::make_shared<const State>(Source::of_file(path)));
+  } catch (const Error& error) {
+    fail("cannot load \"{}\": {}", path.string(), error.what());
+  }
+}
+
+Model Model::read(std::span<const std::byte> bytes) {
+  try {
+    const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+    return Model(std::make_shared<const State>(Source::of_copy(text)));
+  } catch (const Error& error) {
+    fail("cannot load the model from bytes: {}", error.what());
+  }
+}
+
+const std::vector<ValueInfo>& Model::inputs() const { return state_->inputs; }
+const std::vector<ValueInfo>& Model::overridable_inputs() const {
+  return state_->overridable_inputs;
+}
+const std::vector<ValueInfo>& Model::outputs() const { return state_->outputs; }
+
+Values Model::lower(Graph& graph, std::span<const std::optional<Value>> inputs,
+                    std::span<const int> outputs) const {
+  state_->source.check_unchanged();
+  const GraphDef& definition = state_->definition.graph;
+  Scope scope(graph, definition, nullptr, nullptr);
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (!inputs[i]) continue;
+    const int position = state_->input_positions.at(i);
+    const ElementType& type = element_type(definition.inputs[position].element_code);
+    scope.bind_input(position, {*inputs[i], type});
+  }
+  const Items items = scope.lower(outputs);
+  Values values;
+  for (std::size_t i = 0; i < items.size(); ++i) {
+    if (!items[i].tensor) fail("output \"{}\" is not a tensor", state_->outputs[outputs[i]].name);
+    values.push_back(*items[i].tensor);
+  }
+  return values;
+}
+
+}  // namespace roost::onnx

@@ -1,0 +1,154 @@
+#include "onnx/ops/activations.h"
+
+#include <cmath>
+#include <numbers>
+
+#include "onnx/ops/common.h"
+#include "onnx/ops/families.h"
+
+namespace roost::onnx {
+
+Value leaky_relu(Value x, double slope) { return select(less(x, 0), x * slope, x); }
+
+Value hard_sigmoid(Value x, double alpha, double beta) { return clamp(x * alpha + beta, 0, 1); }
+
+Value swish(Value x, double alpha) { return x * sigmoid(scaled(x, alpha)); }
+
+// (1 + tanh(u)) / 2 is sigmoid(2u), which keeps its digits far below zero.
+Value fast_gelu(Value x) {
+  const Value wide = widen(x);
+  const double factor = 2 * std::sqrt(2 / std::numbers::pi);
+  return cast(wide * sigmoid(wide * (wide * wide * (0.044715 * factor) + factor)), x.dtype());
+}
+
+Value log_softmax(Value x, int axis) {
+  const Value shifted = widen(x) - reduce(widen(x), Reduction::max, {axis}, true);
+  return cast(shifted - log(sum(exp(shifted), {axis}, true)), x.dtype());
+}
+
+namespace {
+
+// For formulas whose intermediate values a half type would ruin.
+auto in_full_precision(Value (*formula)(Value x, const OpContext& op)) {
+  return [formula](OpContext& op) {
+    return cast(formula(widen(op.input(0)), op), op.input(0).dtype());
+  };
+}
+
+Value exponential_below_zero(Value x, double alpha, double rate) {
+  return select(less(0, x), x, scaled(map(Function::expm1, scaled(x, rate)), alpha));
+}
+
+Value elu(Value x, const OpContext& op) {
+  return exponential_below_zero(x, op.attribute("alpha", 1.0F), 1);
+}
+
+Value celu(Value x, const OpContext& op) {
+  const double alpha = op.attribute("alpha", 1.0F);
+  return exponential_below_zero(x, alpha, 1 / alpha);
+}
+
+Value selu(Value x, const OpContext& op) {
+  return exponential_below_zero(x, op.attribute("alpha", 1.67326319F), 1) *
+         op.attribute("gamma", 1.05070102F);
+}
+
+Value softplus(Value x, const OpContext& /*op*/) {
+  return maximum(x, 0) + map(Function::log1p, exp(-abs(x)));
+}
+
+Value mish(Value x, const OpContext& op) { return x * tanh(softplus(x, op)); }
+
+Value softsign(Value x, const OpContext& /*op*/) { return x / (abs(x) + 1); }
+
+Value shrink(Value x, const OpContext& op) {
+  const double bias = op.attribute("bias", 0.0F);
+  const double limit = op.attribute("lambd", 0.5F);
+  return select(less(x, -limit), x + bias, select(less(limit, x), x - bias, 0));
+}
+
+Value gelu(OpContext& op) {
+  const bool approximate = op.choice<bool>("approximate", {{"none", false}, {"tanh", true}});
+  return approximate ? fast_gelu(op.input(0)) : map(Function::gelu, op.input(0));
+}
+
+Value geglu(OpContext& op) { return gelu(op) * op.input(1); }
+
+Value swish_op(OpContext& op) { return swish(op.input(0), op.attribute("alpha", 1.0F)); }
+
+Value swiglu(OpContext& op) { return swish_op(op) * op.input(1); }
+
+Value relu(OpContext& op) { return maximum(op.input(0), 0); }
+
+Value leaky_relu_op(OpContext& op) { return leaky_relu(op.input(0), op.attribute("alpha", 0.01F)); }
+
+Value prelu(OpContext& op) {
+  const Value x = op.input(0);
+  return select(less(x, 0), x * broadcast_to(op.input(1), x.shape()), x);
+}
+
+Value thresholded_relu(OpContext& op) {
+  const Value x = op.input(0);
+  return select(less(op.attribute("alpha", 1.0F), x), x, 0);
+}
+
+Value hard_sigmoid_op(OpContext& op) {
+  return hard_sigmoid(op.input(0), op.attribute("alpha", 0.2F), op.attribute("beta", 0.5F));
+}
+
+Value hard_swish(OpContext& op) { return op.input(0) * hard_sigmoid(op.input(0), 1.0 / 6, 0.5); }
+
+Value hardmax(Value x, int axis) {
+  const Value largest = reduce(x, Reduction::argmax, {axis}, true);
+  return cast(equal(coordinate(x.graph(), x.shape(), axis), largest), x.dtype());
+}
+
+// Before opset 13, a row is all the axes from `axis` to the last.
+auto over_rows(Value (*formula)(Value x, int axis)) {
+  return [formula](OpContext& op) {
+    const Value x = op.input(0);
+    if (op.opset() >= 13) return formula(x, op.axis(-1, x.rank()));
+    if (op.attribute("axis", 1) == x.rank()) return squeeze(formula(unsqueeze(x, -1), -1), -1);
+    return reshape(formula(merge_axes(x, op.axis(1, x.rank()), x.rank()), -1), x.shape());
+  };
+}
+
+Values dropout(OpContext& op) {
+  const Value x = op.input(0);
+  const bool training = op.has_input(2) && fixed_integer(op.input(2)) != 0;
+  if (training && (!op.has_input(1) || fixed_real(op.input(1)) != 0)) {
+    fail("training mode, which draws random numbers, is not supported");
+  }
+  return {x, filled(op.graph(), x.shape(), op.opset() >= 10 ? DType::boolean : x.dtype(), 1)};
+}
+
+}  // namespace
+
+OpFamily activation_ops() {
+  return {"Activations",
+          {
+              {"Celu", 12, in_full_precision(celu)},
+              {"Dropout", 7, dropout, "Training mode only with a ratio of 0."},
+              {"Elu", 1, in_full_precision(elu)},
+              {"GeGLU", 29, geglu},
+              {"Gelu", 20, gelu},
+              {"HardSigmoid", 1, hard_sigmoid_op},
+              {"HardSwish", 14, hard_swish},
+              {"Hardmax", 1, over_rows(hardmax)},
+              {"LeakyRelu", 1, leaky_relu_op},
+              {"LogSoftmax", 1, over_rows(log_softmax)},
+              {"Mish", 18, in_full_precision(mish)},
+              {"PRelu", 7, prelu},
+              {"Relu", 1, relu},
+              {"Selu", 6, in_full_precision(selu)},
+              {"Shrink", 9, in_full_precision(shrink)},
+              {"Softmax", 1, over_rows(softmax)},
+              {"Softplus", 1, in_full_precision(softplus)},
+              {"Softsign", 1, in_full_precision(softsign)},
+              {"SwiGLU", 28, swiglu},
+              {"Swish", 24, swish_op},
+              {"ThresholdedRelu", 10, thresholded_relu},
+          }};
+}
+
+}  // namespace roost::onnx

@@ -1,0 +1,15 @@
+// The activations that other ops name in an attribute, or have built in.
+#pragma once
+
+#include "graph/graph.h"
+
+namespace roost::onnx {
+
+Value leaky_relu(Value x, double slope);
+Value hard_sigmoid(Value x, double alpha, double beta);
+Value swish(Value x, double alpha);
+/// The approximation with tanh.
+Value fast_gelu(Value x);
+Value log_softmax(Value x, int axis);
+
+}  // namespace roost::onnx

@@ -1,0 +1,85 @@
+// What lowerings of several families share.
+#pragma once
+
+#include <limits>
+#include <vector>
+
+#include "onnx/op_context.h"
+
+namespace roost::onnx {
+
+constexpr double infinity = std::numeric_limits<double>::infinity();
+constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
+
+inline Value abs(Value x) { return map(Function::abs, x); }
+inline Value floor(Value x) { return map(Function::floor, x); }
+inline Value ceil(Value x) { return map(Function::ceil, x); }
+inline Value round(Value x) { return map(Function::round, x); }
+inline Value sqrt(Value x) { return map(Function::sqrt, x); }
+inline Value exp(Value x) { return map(Function::exp, x); }
+inline Value log(Value x) { return map(Function::log, x); }
+inline Value sin(Value x) { return map(Function::sin, x); }
+inline Value cos(Value x) { return map(Function::cos, x); }
+inline Value tanh(Value x) { return map(Function::tanh, x); }
+inline Value sigmoid(Value x) { return map(Function::sigmoid, x); }
+inline Value is_nan(Value x) { return map(Function::is_nan, x); }
+inline Value pow(const Operand& a, const Operand& b) { return map(Function::pow, a, b); }
+inline Value rem(const Operand& a, const Operand& b) { return map(Function::rem, a, b); }
+
+/// As float32, unless that would lose digits: float64 and wide integers become float64.
+Value widen(Value x);
+/// x * factor, and just x for a factor of 1.
+Value scaled(Value x, double factor);
+/// x plus the optional input, which must not make it larger.
+Value plus_input(Value x, const OpContext& op, int index);
+Value sum(Value x, Axes axes, bool keep_dims = false);
+Value mean(Value x, Axes axes, bool keep_dims = false);
+
+// Parameters that are inputs. What is not known from constants and shapes is fixed by guards.
+
+Dim fixed_dim(Value one_element);
+std::int64_t fixed_integer(Value one_element);
+double fixed_real(Value one_element);
+std::vector<double> fixed_reals(Value x);
+/// A list of sizes, none of them negative.
+Dims fixed_shape(Value list);
+/// As indices in [0, rank), none of them twice.
+Axes checked_axes(Guards& guards, const Dims& axes, int rank);
+
+// Sources.
+
+/// A constant of shape [elements.size()].
+Value constant_list(Graph& graph, const std::vector<double>& elements, DType dtype);
+/// A dim as a scalar in the graph and of the dtype of `like`.
+Value dim_like(Value like, const Dim& dim);
+Value filled(Graph& graph, const Dims& shape, DType dtype, double value);
+
+// Shapes.
+
+/// The shape that an error shows: "[2, 3]".
+std::string shape_text(Value x);
+/// Raises an Error that calls `x` by this name unless it has the shape.
+void require_shape(Value x, const Dims& shape, std::string_view name);
+/// The sizes of axes [begin, end).
+Dims dims_between(Value x, int begin, int end);
+Dims joined(Dims first, const Dims& second);
+/// `total / parts`, which must leave nothing over.
+Dim divide_evenly(Guards& guards, const Dim& total, const Dim& parts);
+/// Replaces axes [begin, end) by axes of these sizes.
+Value reshape_axes(Value x, int begin, int end, const Dims& sizes);
+Value merge_axes(Value x, int begin, int end);
+/// The elements of `list`, shaped to broadcast along one axis of a tensor of this rank.
+Value along(Value list, int axis, int rank);
+/// The same, after checking that there is one element, or one for each position along the axis.
+Value along_axis_of(Value list, int axis, Value x);
+/// One position along an axis, without that axis.
+Value pick(Value x, int axis, const Dim& position);
+Value flip(Value x, int axis);
+/// Each position along the axis, `count` times in a row.
+Value repeat_each(Value x, int axis, const Dim& count);
+/// Adds zeros at the two ends of one axis; a negative count removes cells.
+Value pad_axis(Value x, int axis, const Dim& before, const Dim& after);
+/// Joins equal shapes along a new axis.
+Value stack(Values parts, int axis);
+
+}  // namespace roost::onnx

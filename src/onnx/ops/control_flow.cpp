@@ -1,0 +1,36 @@
+#include "onnx/ops/common.h"
+#include "onnx/ops/families.h"
+
+namespace roost::onnx {
+namespace {
+
+// The condition becomes a guard, so a plan holds only the branch that it takes.
+Items if_op(OpContext& op) {
+  return op.lower_subgraph(fixed_integer(op.input(0)) != 0 ? "then_branch" : "else_branch", {});
+}
+
+Item make_optional(OpContext& op) { return op.item(0); }
+
+Value has_element(OpContext& op) {
+  return scalar(op.graph(), DType::boolean, Scalar::of_integer(op.has_input(0) ? 1 : 0));
+}
+
+Item get_element(OpContext& op) {
+  if (!op.has_input(0)) fail("the optional is empty");
+  return op.item(0);
+}
+
+}  // namespace
+
+OpFamily control_flow_ops() {
+  return {
+      "Control flow and optionals",
+      {
+          {"If", 1, if_op, "The condition must follow from constants, shapes and small inputs."},
+          {"Optional", 15, make_optional},
+          {"OptionalGetElement", 15, get_element},
+          {"OptionalHasElement", 15, has_element},
+      }};
+}
+
+}  // namespace roost::onnx

@@ -1,0 +1,115 @@
+#include "onnx/ops/slicing.h"
+
+#include <algorithm>
+
+#include "onnx/ops/common.h"
+#include "onnx/ops/families.h"
+
+namespace roost::onnx {
+
+Values split(Value x, int axis, const Dims& sizes) {
+  Guards& guards = x.guards();
+  Dim total;
+  bool negative = false;
+  for (const Dim& size : sizes) {
+    total = total + size;
+    negative = negative || guards.less(size, 0);
+  }
+  if (negative || !guards.equal(total, x.dim(axis))) {
+    fail("sizes {} do not make up axis {} of {}", to_string(hints(sizes)), axis, shape_text(x));
+  }
+  Values parts;
+  Dim start;
+  for (const Dim& size : sizes) {
+    parts.push_back(slice(x, axis, start, size));
+    start = start + size;
+  }
+  return parts;
+}
+
+namespace {
+
+// Beyond any size, yet far enough from the limits of int64 for sums and negation.
+constexpr std::int64_t beyond = std::int64_t{1} << 60;
+
+// Counts a negative position from the end, and clamps it to [low, high].
+Dim slice_bound(Guards& guards, Dim position, const Dim& size, const Dim& low, const Dim& high) {
+  if (position.is_constant() && position.hint() >= beyond) return high;
+  if (position.is_constant() && position.hint() <= -beyond) return low;
+  if (guards.less(position, 0)) position = position + size;
+  return guards.min(guards.max(position, low), high);
+}
+
+Value slice_axis(Value x, int axis, const Dim& start, const Dim& end, std::int64_t step) {
+  if (step == 0) fail("a step is 0");
+  Guards& guards = x.guards();
+  const Dim& size = x.dim(axis);
+  if (guards.equal(size, 0)) return x;
+  step = std::clamp(step, -beyond, beyond);
+  const Dim high = step > 0 ? size : size - 1;
+  const Dim first = slice_bound(guards, start, size, 0, high);
+  const Dim stop = slice_bound(guards, end, size, step > 0 ? 0 : -1, high);
+  const Dim distance = guards.max(step > 0 ? stop - first : first - stop, 0);
+  // No tensor is as long as such a step, and a stride times it would overflow.
+  const bool one_step = std::abs(step) == beyond;
+  return slice(
+      x, axis, first,
+      one_step ? Dim(guards.less(0, distance) ? 1 : 0) : ceil_div(distance, std::abs(step)), step);
+}
+
+Value slice_op(OpContext& op) {
+  Value x = op.input(0);
+  const Dims starts = op.moved_list("starts", 1, 10);
+  const Dims ends = op.moved_list("ends", 2, 10);
+  Axes axes = checked_axes(op.guards(), op.moved_list("axes", 3, 10), x.rank());
+  Dims steps = op.moved_list("steps", 4, 10);
+  if (axes.empty()) axes = axis_range(0, std::min(static_cast<int>(starts.size()), x.rank()));
+  if (steps.empty()) steps.assign(starts.size(), 1);
+  if (ends.size() != starts.size() || axes.size() != starts.size() ||
+      steps.size() != starts.size()) {
+    fail("{} starts, {} ends, {} axes and {} steps do not pair up", starts.size(), ends.size(),
+         axes.size(), steps.size());
+  }
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    x = slice_axis(x, axes[i], starts[i], ends[i], op.guards().fix(steps[i]));
+  }
+  return x;
+}
+
+Values split_op(OpContext& op) {
+  const Value x = op.input(0);
+  const int axis = op.axis(0, x.rank());
+  const int count = op.output_count();
+  Dims sizes = op.moved_list("split", 1, 13);
+  if (op.attribute("num_outputs", count) != count ||
+      (!sizes.empty() && std::ssize(sizes) != count)) {
+    fail("the number of parts is not that of its {} outputs", count);
+  }
+  if (sizes.empty() && op.opset() < 18) {
+    sizes.assign(count, divide_evenly(op.guards(), x.dim(axis), count));
+  } else if (sizes.empty()) {
+    const Dim part = ceil_div(x.dim(axis), count);
+    for (Dim left = x.dim(axis); std::ssize(sizes) < count; left = left - sizes.back()) {
+      sizes.push_back(op.guards().min(left, part));
+    }
+  }
+  return split(x, axis, sizes);
+}
+
+Value concat_op(OpContext& op) {
+  const Values parts = op.inputs();
+  return concat(parts, checked_axis(op.attribute<std::int64_t>("axis"), parts.front().rank()));
+}
+
+}  // namespace
+
+OpFamily slicing_ops() {
+  return {"Slicing and joining",
+          {
+              {"Concat", 4, concat_op},
+              {"Slice", 1, slice_op},
+              {"Split", 2, split_op},
+          }};
+}
+
+}  // namespace roost::onnx

@@ -1,0 +1,50 @@
+#include "onnx/registry.h"
+
+#include <fmt/core.h>
+
+#include <map>
+
+#include "onnx/ops/families.h"
+
+namespace roost::onnx {
+
+const std::vector<OpFamily>& op_families() {
+  static const std::vector<OpFamily> families = {
+      elementwise_ops(), activation_ops(), cast_ops(),          generator_ops(),    shape_ops(),
+      slicing_ops(),     padding_ops(),    indexing_ops(),      reduction_ops(),    matrix_ops(),
+      convolution_ops(), pooling_ops(),    normalization_ops(), control_flow_ops(),
+  };
+  return families;
+}
+
+const OpSchema* find_op(std::string_view domain, std::string_view name) {
+  static const auto by_name = [] {
+    std::map<std::pair<std::string_view, std::string_view>, const OpSchema*> all;
+    for (const OpFamily& family : op_families()) {
+      for (const OpSchema& op : family.ops) all.emplace(std::pair(family.domain, op.name), &op);
+    }
+    return all;
+  }();
+  const auto found = by_name.find({domain, name});
+  return found == by_name.end() ? nullptr : found->second;
+}
+
+int newest_opset(std::string_view domain) { return domain.empty() ? 29 : 1; }
+
+std::string operator_tables() {
+  std::string text;
+  for (const OpFamily& family : op_families()) {
+    text += fmt::format("\n### {}", family.title);
+    if (!family.domain.empty()) text += fmt::format(" (`{}`)", family.domain);
+    text += "\n\n| Op | Opsets | Notes |\n| --- | --- | --- |\n";
+    const int newest = newest_opset(family.domain);
+    for (const OpSchema& op : family.ops) {
+      const std::string opsets =
+          op.since == newest ? std::to_string(newest) : fmt::format("{}-{}", op.since, newest);
+      text += fmt::format("| {} | {} | {} |\n", op.name, opsets, op.note);
+    }
+  }
+  return text;
+}
+
+}  // namespace roost::onnx

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "onnx/item.h"
+
+namespace roost::onnx {
+
+class OpContext;
+
+constexpr std::string_view microsoft_domain = "com.microsoft";
+
+struct OpSchema {
+  std::string_view name;
+  /// The oldest opset whose meaning `lower` gives. It gives that of every later one too.
+  int since = 1;
+  std::function<Results(OpContext&)> lower;
+  /// What a user should know, for the page of operators.
+  std::string_view note;
+};
+
+/// The ops of one file in ops/.
+struct OpFamily {
+  std::string_view title;
+  std::vector<OpSchema> ops;
+  std::string_view domain;
+};
+
+const std::vector<OpFamily>& op_families();
+/// Null if there is no such op.
+const OpSchema* find_op(std::string_view domain, std::string_view name);
+/// A later opset may change the meaning of an op, so it is refused.
+int newest_opset(std::string_view domain);
+
+/// Every op, as the Markdown tables of docs/operators.md.
+std::string operator_tables();
+
+}  // namespace roost::onnx

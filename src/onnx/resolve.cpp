@@ -1,0 +1,115 @@
+#include "onnx/resolve.h"
+
+#include <algorithm>
+#include <set>
+#include <tuple>
+
+#include "onnx/limits.h"
+#include "onnx/registry.h"
+#include "tensor/fail.h"
+
+namespace roost::onnx {
+namespace {
+
+// The size of a graph once its subgraphs and the functions that it calls are put in place.
+struct Extent {
+  std::int64_t nodes = 0;
+  int depth = 0;
+};
+
+class Resolver {
+ public:
+  explicit Resolver(ModelDef& model) : model_(model) {
+    for (FunctionDef& function : model.functions) {
+      const Key key = {function.domain, function.name, function.overload};
+      if (!callees_.emplace(key, Callee{&function}).second) {
+        fail("two functions are named \"{}\"", function.name);
+      }
+    }
+  }
+
+  void resolve() {
+    resolve_graph(model_.graph, model_.opsets, 0);
+    if (unsupported_.empty()) return;
+    std::string list;
+    for (const std::string& op : unsupported_) list += (list.empty() ? "" : ", ") + op;
+    fail("it uses ops that are not supported: {}", list);
+  }
+
+ private:
+  using Key = std::tuple<std::string_view, std::string_view, std::string_view>;
+  struct Callee {
+    FunctionDef* function = nullptr;
+    bool entered = false;
+    std::optional<Extent> extent;
+  };
+
+  static void check_depth(int depth) {
+    if (depth > max_nesting) fail("subgraphs and calls are nested more than {} deep", max_nesting);
+  }
+
+  Extent resolve_graph(GraphDef& graph, const Opsets& opsets, int depth) {
+    check_depth(depth);
+    Extent extent = {.nodes = std::ssize(graph.nodes)};
+    const auto include = [&](const Extent& inner) {
+      extent = {extent.nodes + inner.nodes, std::max(extent.depth, inner.depth + 1)};
+      check_depth(depth + extent.depth);
+      if (extent.nodes > max_nodes) fail("its functions expand to more than {} nodes", max_nodes);
+    };
+    for (NodeDef& node : graph.nodes) {
+      const auto callee = callees_.find({node.domain, node.op_type, node.overload});
+      if (callee != callees_.end()) {
+        node.function = callee->second.function;
+        include(resolve_function(callee->second, depth + 1));
+      } else {
+        find_schema(node, opsets);
+      }
+      for (GraphDef* subgraph : subgraphs(node)) {
+        include(resolve_graph(*subgraph, opsets, depth + 1));
+      }
+    }
+    return extent;
+  }
+
+  Extent resolve_function(Callee& callee, int depth) {
+    if (callee.extent) return *callee.extent;
+    FunctionDef& function = *callee.function;
+    if (callee.entered) fail("function \"{}\" calls itself", function.name);
+    callee.entered = true;
+    function.opsets.insert(model_.opsets.begin(), model_.opsets.end());
+    return *(callee.extent = resolve_graph(function.body, function.opsets, depth));
+  }
+
+  void find_schema(NodeDef& node, const Opsets& opsets) {
+    const std::string name = node.domain.empty() ? node.op_type : node.domain + "." + node.op_type;
+    node.schema = find_op(node.domain, node.op_type);
+    if (node.schema == nullptr) {
+      unsupported_.insert(name);
+      return;
+    }
+    const auto imported = opsets.find(node.domain);
+    if (imported == opsets.end()) {
+      fail("{}: the model imports no opset for domain \"{}\"", node.label(), node.domain);
+    }
+    const std::int64_t version = imported->second;
+    if (version > newest_opset(node.domain)) {
+      fail("it imports opset {} of {}, but the newest that is supported is {}", version,
+           node.domain.empty() ? "ONNX" : node.domain, newest_opset(node.domain));
+    }
+    if (version < node.schema->since) {
+      unsupported_.insert(fmt::format("{} in opset {} (supported from opset {})", name, version,
+                                      node.schema->since));
+    }
+    node.opset = static_cast<int>(version);
+  }
+
+  ModelDef& model_;
+  std::map<Key, Callee> callees_;
+  std::set<std::string> unsupported_;
+};
+
+}  // namespace
+
+void resolve_ops(ModelDef& model) { Resolver(model).resolve(); }
+
+}  // namespace roost::onnx
