@@ -11,7 +11,7 @@ namespace roost {
 namespace {
 
 /// From this size on, a kernel copies from an unaligned address faster than the driver does.
-constexpr std::size_t large_copy_bytes = 16U << 20U;
+constexpr std::size_t kLargeCopyBytes = 16U << 20U;
 
 std::uintptr_t address_of(const Tensor& tensor) {
   return reinterpret_cast<std::uintptr_t>(tensor.state().data());
@@ -79,8 +79,7 @@ Tensor duplicate(const Tensor& tensor, Queue& queue) {
   const std::size_t bytes = byte_count(source.dtype, source.shape);
   const bool dense = source.is_dense();
 
-  if (!device.is_host() &&
-      (!dense || (bytes >= large_copy_bytes && address_of(tensor) % 16 != 0))) {
+  if (!device.is_host() && (!dense || (bytes >= kLargeCopyBytes && address_of(tensor) % 16 != 0))) {
     Tensor copy = device.view_copier()(tensor, queue);
     device.counters().bytes_copied += static_cast<std::int64_t>(bytes);
     return copy;

@@ -33,13 +33,13 @@ void copy_rows(std::byte* to, const std::byte* from, Plane plane) {
 /// when a power-of-two stride maps them to a few sets.
 template <std::int64_t ElementSize>
 void copy_tiles(std::byte* to, const std::byte* from, Plane plane) {
-  constexpr std::int64_t tile_rows = 64;
-  constexpr std::int64_t tile_columns = 16;
+  constexpr std::int64_t kTileRows = 64;
+  constexpr std::int64_t kTileColumns = 16;
   const auto [rows, columns] = plane;
-  for (std::int64_t top = 0; top < rows.size; top += tile_rows) {
-    const std::int64_t bottom = std::min(top + tile_rows, rows.size);
-    for (std::int64_t left = 0; left < columns.size; left += tile_columns) {
-      const std::int64_t width = std::min(tile_columns, columns.size - left);
+  for (std::int64_t top = 0; top < rows.size; top += kTileRows) {
+    const std::int64_t bottom = std::min(top + kTileRows, rows.size);
+    for (std::int64_t left = 0; left < columns.size; left += kTileColumns) {
+      const std::int64_t width = std::min(kTileColumns, columns.size - left);
       for (std::int64_t row = top; row < bottom; ++row) {
         std::byte* out = to + row * rows.to_step + left * ElementSize;
         const std::byte* in = from + row * rows.from_step + left * columns.from_step;

@@ -15,7 +15,7 @@ struct Traits {
 
 const Traits& traits_of(DType dtype) {
   // In the order of the enumerators.
-  static constexpr std::array<Traits, 16> table = {{
+  static constexpr std::array<Traits, 16> kTable = {{
       {"float32", 4, Kind::real},
       {"float64", 8, Kind::real},
       {"float16", 2, Kind::real},
@@ -33,7 +33,7 @@ const Traits& traits_of(DType dtype) {
       {"bool", 1, Kind::other},
       {"string", sizeof(std::string_view), Kind::other},
   }};
-  return table.at(static_cast<std::size_t>(dtype));
+  return kTable.at(static_cast<std::size_t>(dtype));
 }
 
 }  // namespace

@@ -53,10 +53,10 @@ class Host final : public DeviceState {
 
  private:
   std::byte* acquire(std::size_t bytes) override {
-    constexpr std::size_t huge_page = 2U << 20U;
-    const bool large = bytes >= 2 * huge_page;
+    constexpr std::size_t kHugePage = 2U << 20U;
+    const bool large = bytes >= 2 * kHugePage;
     void* memory = nullptr;
-    if (posix_memalign(&memory, large ? huge_page : 256, bytes) != 0) return nullptr;
+    if (posix_memalign(&memory, large ? kHugePage : 256, bytes) != 0) return nullptr;
     // Advice only: fewer page faults and TLB misses where the kernel takes it.
     if (large) madvise(memory, bytes, MADV_HUGEPAGE);
     return static_cast<std::byte*>(memory);

@@ -7,28 +7,28 @@
 namespace roost {
 namespace {
 
-constexpr std::size_t alignment = 256;
-constexpr std::size_t classes_per_doubling = 8;
-constexpr std::size_t largest_block = std::numeric_limits<std::size_t>::max() / 4;
+constexpr std::size_t kAlignment = 256;
+constexpr std::size_t kClassesPerDoubling = 8;
+constexpr std::size_t kLargestBlock = std::numeric_limits<std::size_t>::max() / 4;
 /// Idle memory may reach this, or the most that was ever in use.
-constexpr std::size_t least_idle_allowance = std::size_t{256} << 20;
+constexpr std::size_t kLeastIdleAllowance = std::size_t{256} << 20;
 /// A queue waits for another only when this many blocks of the size are idle but busy. Waiting
 /// sooner would serialise streams; never waiting would let a host that runs ahead take all memory.
-constexpr std::size_t most_busy_blocks = 4;
+constexpr std::size_t kMostBusyBlocks = 4;
 
 std::size_t round_up(std::size_t bytes, std::size_t step) {
   return (bytes + step - 1) / step * step;
 }
 
 std::size_t size_class(std::size_t bytes) {
-  return round_up(bytes, std::max(alignment, std::bit_floor(bytes) / classes_per_doubling));
+  return round_up(bytes, std::max(kAlignment, std::bit_floor(bytes) / kClassesPerDoubling));
 }
 
 }  // namespace
 
 std::optional<Block> MemoryPool::take(std::size_t bytes, Queue& queue, Fit fit) {
-  if (bytes > largest_block) return std::nullopt;
-  const std::size_t capacity = fit == Fit::tight ? round_up(bytes, alignment) : size_class(bytes);
+  if (bytes > kLargestBlock) return std::nullopt;
+  const std::size_t capacity = fit == Fit::tight ? round_up(bytes, kAlignment) : size_class(bytes);
   if (auto block = reuse(capacity, queue, Patience::avoid_waiting)) return block;
   if (auto block = grow(capacity)) return block;
   if (auto block = reuse(capacity, queue, Patience::wait)) return block;
@@ -43,14 +43,14 @@ std::optional<Block> MemoryPool::reuse(std::size_t capacity, Queue& queue, Patie
   if (found == idle_.end() || found->second.empty()) return std::nullopt;
   std::vector<IdleBlock>& blocks = found->second;
 
-  const auto last = blocks.rbegin() + std::ptrdiff_t(std::min(blocks.size(), most_busy_blocks));
+  const auto last = blocks.rbegin() + std::ptrdiff_t(std::min(blocks.size(), kMostBusyBlocks));
   const auto ready = std::find_if(blocks.rbegin(), last, [&](const IdleBlock& idle) {
     return idle.block.work.precedes(queue);
   });
   auto chosen = blocks.begin();
   if (ready != last) {
     chosen = std::prev(ready.base());
-  } else if (patience == Patience::wait || blocks.size() >= most_busy_blocks) {
+  } else if (patience == Patience::wait || blocks.size() >= kMostBusyBlocks) {
     chosen->block.work.hold_back(queue);
   } else {
     return std::nullopt;
@@ -65,7 +65,7 @@ std::optional<Block> MemoryPool::reuse(std::size_t capacity, Queue& queue, Patie
 
 std::optional<Block> MemoryPool::grow(std::size_t capacity) {
   std::unique_lock lock(mutex_);
-  const std::size_t allowance = std::max(least_idle_allowance, peak_in_use_);
+  const std::size_t allowance = std::max(kLeastIdleAllowance, peak_in_use_);
   lock.unlock();
   shrink_to(allowance);
 

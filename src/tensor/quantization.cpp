@@ -18,7 +18,7 @@ struct Traits {
 
 const Traits& traits_of(QuantizedType type) {
   // In the order of the enumerators.
-  static constexpr std::array<Traits, 8> table = {{
+  static constexpr std::array<Traits, 8> kTable = {{
       {"int8", 8, DType::int8, -128, 127},
       {"uint8", 8, DType::uint8, 0, 255},
       {"int4", 4, DType::int8, -8, 7},
@@ -28,7 +28,7 @@ const Traits& traits_of(QuantizedType type) {
       {"float8_e4m3fn", 8, DType::float8_e4m3fn, -448, 448},
       {"float8_e5m2", 8, DType::float8_e5m2, -57344, 57344},
   }};
-  return table.at(static_cast<std::size_t>(type));
+  return kTable.at(static_cast<std::size_t>(type));
 }
 
 std::int64_t count_groups(std::int64_t size, std::int64_t group) {

@@ -8,11 +8,11 @@
 namespace roost {
 
 HostBytes allocate_host_bytes(std::size_t bytes) {
-  static constexpr std::align_val_t alignment{64};
-  void* memory = ::operator new(bytes, alignment, std::nothrow);
+  static constexpr std::align_val_t kAlignment{64};
+  void* memory = ::operator new(bytes, kAlignment, std::nothrow);
   if (memory == nullptr) fail("out of host memory: {} bytes are needed", bytes);
   return {static_cast<std::byte*>(memory),
-          [](std::byte* data) { ::operator delete(data, alignment); }};
+          [](std::byte* data) { ::operator delete(data, kAlignment); }};
 }
 
 Queue::Queue() {

@@ -30,10 +30,10 @@ void store_narrow(double value, std::byte* to) {
 }  // namespace
 
 Scalar Scalar::of_real(double value) {
-  constexpr double limit = 0x1p63;
+  constexpr double kLimit = 0x1p63;
   if (std::isnan(value)) return {value, 0};
-  if (value >= limit) return {value, std::numeric_limits<std::int64_t>::max()};
-  return {value, static_cast<std::int64_t>(std::max(value, -limit))};
+  if (value >= kLimit) return {value, std::numeric_limits<std::int64_t>::max()};
+  return {value, static_cast<std::int64_t>(std::max(value, -kLimit))};
 }
 
 Scalar Scalar::of_integer(std::int64_t value) { return {static_cast<double>(value), value}; }

@@ -10,7 +10,7 @@ namespace roost {
 namespace {
 
 /// Far beyond any memory, yet small enough that sums and byte counts of it cannot overflow.
-constexpr std::int64_t most_elements = std::int64_t{1} << 57;
+constexpr std::int64_t kMostElements = std::int64_t{1} << 57;
 
 }  // namespace
 
@@ -23,12 +23,12 @@ std::int64_t element_count(const Shape& shape) {
     if (size < 0) fail("shape {} has a negative size", to_string(shape));
     if (size == 0) {
       empty = true;
-    } else if (__builtin_mul_overflow(count, size, &count) || count > most_elements) {
-      count = most_elements + 1;
+    } else if (__builtin_mul_overflow(count, size, &count) || count > kMostElements) {
+      count = kMostElements + 1;
     }
   }
   if (empty) return 0;
-  if (count > most_elements) fail("shape {} has too many elements", to_string(shape));
+  if (count > kMostElements) fail("shape {} has too many elements", to_string(shape));
   return count;
 }
 
@@ -73,8 +73,8 @@ Reach reach_of(const Shape& shape, const Shape& strides) {
     std::int64_t& end = strides[axis] < 0 ? reach.lowest : reach.highest;
     std::int64_t distance = 0;
     if (__builtin_mul_overflow(shape[axis] - 1, strides[axis], &distance) ||
-        __builtin_add_overflow(end, distance, &end) || end > most_elements ||
-        end < -most_elements) {
+        __builtin_add_overflow(end, distance, &end) || end > kMostElements ||
+        end < -kMostElements) {
       fail("strides {} of shape {} reach too far", to_string(strides), to_string(shape));
     }
   }

@@ -92,7 +92,7 @@ void Status::check() const {
 }
 
 std::uint32_t* StatusWords::take() {
-  constexpr std::size_t words_per_page = 1024;
+  constexpr std::size_t kWordsPerPage = 1024;
   const auto is_free = [](const Retired& retired) {
     return retired.last_write == nullptr || retired.last_write->done();
   };
@@ -107,7 +107,7 @@ std::uint32_t* StatusWords::take() {
     word = retired_.front().word;
     retired_.pop_front();
   } else {
-    if (unused_.empty()) unused_ = {source_(words_per_page), words_per_page};
+    if (unused_.empty()) unused_ = {source_(kWordsPerPage), kWordsPerPage};
     word = unused_.data();
     unused_ = unused_.subspan(1);
   }

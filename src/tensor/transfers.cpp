@@ -10,7 +10,7 @@ namespace roost {
 namespace {
 
 /// A smaller upload is over sooner than two queues can be ordered, so overlap gains nothing.
-constexpr std::size_t overlapped_upload_bytes = 64U << 10U;
+constexpr std::size_t kOverlappedUploadBytes = 64U << 10U;
 
 void check_status(const Buffer& buffer) {
   if (const StatusPtr status = buffer.status()) status->check();
@@ -115,7 +115,7 @@ Tensor Tensor::to(const Device& device) const {
   DeviceState& target = device.state();
   if (&target == &state_->buffer->device()) return *this;
   if (target.is_host()) return on_host(*this);
-  const bool large = byte_count(dtype(), shape()) >= overlapped_upload_bytes;
+  const bool large = byte_count(dtype(), shape()) >= kOverlappedUploadBytes;
   return upload(*this, target, large ? target.upload_queue() : target.queue());
 }
 

@@ -14,7 +14,7 @@
 namespace roost::cuda {
 namespace {
 
-constexpr int oldest_version = 12000;
+constexpr int kOldestVersion = 12000;
 
 template <class Function>
 bool find(void* library, const char* symbol, Function*& function) {
@@ -51,7 +51,7 @@ Driver load() {
   if (library == nullptr) fail("there is no NVIDIA driver: {}", dlerror());
 
   Driver driver{.version = version_of(library)};
-  if (driver.version < oldest_version) {
+  if (driver.version < kOldestVersion) {
     fail("the NVIDIA driver is for CUDA {}.{}, but 12.0 or later is needed", driver.version / 1000,
          driver.version % 1000 / 10);
   }

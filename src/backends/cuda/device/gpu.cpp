@@ -13,7 +13,7 @@ namespace roost::cuda {
 namespace {
 
 /// Beyond this many, queues that no one holds and whose work is done are dropped.
-constexpr std::size_t most_idle_queues = 32;
+constexpr std::size_t kMostIdleQueues = 32;
 
 int attribute(CUdevice device, CUdevice_attribute which) {
   int value = 0;
@@ -131,7 +131,7 @@ class OpenGpu final : public Gpu {
   }
 
   void remember(std::uint64_t id, std::shared_ptr<StreamQueue> queue) {
-    if (queues_.size() >= most_idle_queues) {
+    if (queues_.size() >= kMostIdleQueues) {
       std::erase_if(queues_, [](const auto& entry) {
         if (entry.second.use_count() != 1) return false;
         const EventPtr last = entry.second->last_recorded();

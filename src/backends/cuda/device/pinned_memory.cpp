@@ -9,18 +9,18 @@ namespace roost::cuda {
 namespace {
 
 /// With this many in flight, the host waits for the GPU rather than pin more.
-constexpr std::size_t most_slots = 64;
+constexpr std::size_t kMostSlots = 64;
 /// Below this the copy out of staging is too cheap to avoid; above it, pinning is too slow.
-constexpr std::size_t smallest_result = 64U << 10U;
-constexpr std::size_t largest_result = 64U << 20U;
-constexpr std::size_t result_allowance = 256U << 20U;
+constexpr std::size_t kSmallestResult = 64U << 10U;
+constexpr std::size_t kLargestResult = 64U << 20U;
+constexpr std::size_t kResultAllowance = 256U << 20U;
 
 }  // namespace
 
 PinnedMemory::Slot::Slot(PinnedMemory& ring) : ring_(ring) {
   const IdleSlot slot = ring.next_slot();
   if (slot.busy_until != nullptr) slot.busy_until->wait();
-  data_ = slot.data != nullptr ? slot.data : ring.permanent(slot_bytes);
+  data_ = slot.data != nullptr ? slot.data : ring.permanent(kSlotBytes);
 }
 
 PinnedMemory::Slot::~Slot() {
@@ -31,21 +31,21 @@ PinnedMemory::Slot::~Slot() {
 void PinnedMemory::Slot::wait() const { busy_until_->wait(); }
 
 PinnedMemory::PinnedMemory(const Gpu& gpu) : gpu_(gpu), results_(*this) {
-  results_.set_limit(result_allowance);
+  results_.set_limit(kResultAllowance);
 }
 
 PinnedMemory::IdleSlot PinnedMemory::next_slot() {
   const std::lock_guard lock(mutex_);
   if (slots_.empty()) return {};
   const EventPtr& oldest = slots_.front().busy_until;
-  if (slots_.size() < most_slots && oldest != nullptr && !oldest->done()) return {};
+  if (slots_.size() < kMostSlots && oldest != nullptr && !oldest->done()) return {};
   IdleSlot slot = std::move(slots_.front());
   slots_.pop_front();
   return slot;
 }
 
 HostBytes PinnedMemory::for_result(std::size_t bytes, Queue& queue) {
-  if (bytes < smallest_result || bytes > largest_result) return nullptr;
+  if (bytes < kSmallestResult || bytes > kLargestResult) return nullptr;
   const std::optional<Block> block = results_.take(std::bit_ceil(bytes), queue);
   if (!block) return nullptr;
   return {block->data, [this, capacity = block->capacity](std::byte* data) {

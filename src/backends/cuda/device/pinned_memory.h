@@ -14,7 +14,7 @@ namespace roost::cuda {
 class PinnedMemory final : private MemorySource {
  public:
   /// Small enough that the host's copy of one piece overlaps the transfer of the last.
-  static constexpr std::size_t slot_bytes = 1U << 20U;
+  static constexpr std::size_t kSlotBytes = 1U << 20U;
 
   /// One slot of the staging ring, which it rejoins when this is destroyed.
   class Slot {

@@ -9,8 +9,8 @@ namespace roost::cuda {
 namespace {
 
 /// The driver puts a pageable upload this small into the stream's own commands, with no wait.
-constexpr std::size_t inline_upload_bytes = 4096;
-constexpr std::size_t piece_bytes = PinnedMemory::slot_bytes;
+constexpr std::size_t kInlineUploadBytes = 4096;
+constexpr std::size_t kPieceBytes = PinnedMemory::kSlotBytes;
 
 CUdeviceptr device_address(const std::byte* data) { return reinterpret_cast<CUdeviceptr>(data); }
 
@@ -50,14 +50,14 @@ EventPtr StreamQueue::last_recorded() const {
 void StreamQueue::upload(std::byte* to, const std::byte* host, std::size_t bytes) {
   if (bytes == 0) return;
   const ContextScope scope(resources_.gpu);
-  if (bytes <= inline_upload_bytes) {
+  if (bytes <= kInlineUploadBytes) {
     // The caller's memory may be page-locked, and the driver would read that after we return.
-    std::array<std::byte, inline_upload_bytes> pageable;
+    std::array<std::byte, kInlineUploadBytes> pageable;
     std::memcpy(pageable.data(), host, bytes);
     ROOST_CUDA(cuMemcpyHtoDAsync, device_address(to), pageable.data(), bytes, stream_);
   } else {
-    for (std::size_t done = 0; done < bytes; done += piece_bytes) {
-      const std::size_t piece = std::min(piece_bytes, bytes - done);
+    for (std::size_t done = 0; done < bytes; done += kPieceBytes) {
+      const std::size_t piece = std::min(kPieceBytes, bytes - done);
       PinnedMemory::Slot slot(resources_.pinned);
       std::memcpy(slot.data(), host + done, piece);
       queue_copy(to + done, slot.data(), piece);
@@ -71,21 +71,21 @@ void StreamQueue::download(std::byte* host, const std::byte* from, std::size_t b
   const ContextScope scope(resources_.gpu);
   // One piece crosses the bus while the host copies the one before it out of staging.
   std::array<std::optional<PinnedMemory::Slot>, 2> slots;
-  const auto slot_for = [&](std::size_t start) -> auto& { return slots[start / piece_bytes % 2]; };
+  const auto slot_for = [&](std::size_t start) -> auto& { return slots[start / kPieceBytes % 2]; };
   const auto request = [&](std::size_t start) {
     if (start >= bytes) return;
     auto& slot = slot_for(start);
     if (!slot) slot.emplace(resources_.pinned);
-    queue_copy(slot->data(), from + start, std::min(piece_bytes, bytes - start));
+    queue_copy(slot->data(), from + start, std::min(kPieceBytes, bytes - start));
     slot->busy_until(record());
   };
 
   request(0);
-  for (std::size_t start = 0; start < bytes; start += piece_bytes) {
-    request(start + piece_bytes);
+  for (std::size_t start = 0; start < bytes; start += kPieceBytes) {
+    request(start + kPieceBytes);
     const auto& slot = slot_for(start);
     slot->wait();
-    std::memcpy(host + start, slot->data(), std::min(piece_bytes, bytes - start));
+    std::memcpy(host + start, slot->data(), std::min(kPieceBytes, bytes - start));
   }
   resources_.gpu.counters().bytes_to_host += static_cast<std::int64_t>(bytes);
 }
