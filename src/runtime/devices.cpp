@@ -7,6 +7,7 @@
 #include "backends/cpu/backend.h"
 #include "backends/cuda/backend.h"
 #include "backends/cuda/compiler/nvrtc.h"
+#include "runtime/ops/copy_view.h"
 #include "tensor/fail.h"
 
 namespace roost {
@@ -16,6 +17,7 @@ namespace {
 Device cuda_device(int ordinal) {
   Device device(cuda::open_gpu(ordinal));
   cuda::nvrtc();
+  device.state().install(ops::copy_view);
   return device;
 }
 
