@@ -1,0 +1,111 @@
+#include "backends/cpu/backend.h"
+
+#include <vector>
+
+#include "backends/cpu/constants.h"
+#include "backends/cpu/kernels/kernel.h"
+#include "backends/cpu/kernels/panels.h"
+#include "backends/cpu/threads/cpu_count.h"
+#include "tensor/device_state.h"
+
+namespace roost::cpu {
+namespace {
+
+KernelPtr bind_kernel(const Binding& binding) {
+  const Op& op = binding.step.op;
+  if (const auto* reduce = std::get_if<Reduce>(&op)) {
+    const bool seeks_position =
+        reduce->reduction == Reduction::argmax || reduce->reduction == Reduction::argmin;
+    return seeks_position ? bind_arg_reduce(binding) : bind_reduce(binding);
+  }
+  if (std::holds_alternative<Conv>(op)) {
+    return is_depthwise(binding.step) ? bind_depthwise(binding) : bind_conv(binding);
+  }
+  if (std::holds_alternative<MatMul>(op)) return bind_matmul(binding);
+  if (std::holds_alternative<Concat>(op)) return bind_concat(binding);
+  if (std::holds_alternative<Pool>(op)) return bind_pool(binding);
+  if (std::holds_alternative<Attention>(op)) return bind_attention(binding);
+  if (std::holds_alternative<Map>(op)) return bind_map(binding);
+  return bind_rowwise(binding);
+}
+
+class CpuInstance final : public Instance {
+ public:
+  CpuInstance(std::vector<KernelPtr> kernels, const Constants& constants, int threads)
+      : kernels_(std::move(kernels)), slots_(constants.addresses()), threads_(threads) {}
+
+  void launch(const Launch& launch) override {
+    for (std::size_t slot = 0; slot < slots_.size(); ++slot) {
+      if (launch.slots[slot] != nullptr) slots_[slot] = launch.slots[slot];
+    }
+    const Context context{{slots_, launch.status}, launch.queue, threads_};
+    for (const KernelPtr& kernel : kernels_) kernel->run(context);
+    host_device().state().counters().kernels_launched += std::ssize(kernels_);
+  }
+
+ private:
+  std::vector<KernelPtr> kernels_;
+  std::vector<std::byte*> slots_;
+  int threads_;
+};
+
+class CpuExecutable final : public Executable {
+ public:
+  CpuExecutable(const Schedule& schedule, int threads)
+      : steps_(schedule.steps), constants_(schedule, threads), threads_(threads) {}
+
+  std::unique_ptr<Instance> bind(Symbols symbols) override {
+    std::vector<KernelPtr> kernels;
+    kernels.reserve(steps_.size());
+    for (std::size_t step = 0; step < steps_.size(); ++step) {
+      kernels.push_back(kernel(step, symbols));
+    }
+    return std::make_unique<CpuInstance>(std::move(kernels), constants_, threads_);
+  }
+
+  std::string describe(int step, Symbols symbols) override {
+    return kernel(step, symbols)->describe();
+  }
+
+ private:
+  KernelPtr kernel(std::size_t step, Symbols symbols) const {
+    return bind_kernel({steps_[step], symbols, threads_, constants_.packed_weight(step)});
+  }
+
+  std::vector<Step> steps_;
+  Constants constants_;
+  int threads_;
+};
+
+class CpuBackend final : public Backend {
+ public:
+  explicit CpuBackend(int threads) : threads_(threads > 0 ? threads : usable_cpu_count()) {}
+
+  bool supports(Value node) const override {
+    const bool is_composite = node.as<Softmax>() != nullptr || node.as<Norm>() != nullptr ||
+                              node.as<Attention>() != nullptr;
+    return !is_composite || node.dtype() != DType::float64;
+  }
+
+  // An input that a kernel reads many times is better computed once, by a step of its own.
+  bool fuses_input(Value node, int input) const override {
+    if (node.as<MatMul>() != nullptr) return input == 1;
+    if (node.as<Attention>() != nullptr) return input == 0;
+    return node.as<Conv>() == nullptr && node.as<Pool>() == nullptr;
+  }
+
+  bool fuses_result(Value /*node*/) const override { return true; }
+
+  std::unique_ptr<Executable> compile(const Schedule& schedule, Guards& /*guards*/) const override {
+    return std::make_unique<CpuExecutable>(schedule, threads_);
+  }
+
+ private:
+  int threads_;
+};
+
+}  // namespace
+
+std::shared_ptr<Backend> make_backend(int threads) { return std::make_shared<CpuBackend>(threads); }
+
+}  // namespace roost::cpu

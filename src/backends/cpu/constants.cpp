@@ -1,0 +1,70 @@
+#include "backends/cpu/constants.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <optional>
+
+#include "backends/cpu/kernels/panels.h"
+#include "tensor/buffer.h"
+
+namespace roost::cpu {
+namespace {
+
+bool all_constant(const Dims& dims) {
+  return std::all_of(dims.begin(), dims.end(), [](const Dim& dim) { return dim.is_constant(); });
+}
+
+/// The packed second input of a product, if it is the same for every feed.
+BufferPtr pack_weight(const Schedule& schedule, Step step, int threads) {
+  const bool is_matmul = std::holds_alternative<MatMul>(step.op);
+  if (!is_matmul && !std::holds_alternative<Conv>(step.op)) return nullptr;
+  Expression& weight = step.inputs[1];
+  const Access* access = weight.as_load();
+  if (access == nullptr) return nullptr;
+  for (int axis = 0; is_matmul && axis + 2 < std::ssize(weight.shape); ++axis) {
+    if (!varies_along(weight, axis)) weight.shape[axis] = 1;
+  }
+  const std::optional<Tensor>& constant = schedule.slots[access->slot].constant;
+  const Layout& layout = access->layout;
+  if (!constant || !all_constant(weight.shape) || !all_constant(layout.strides) ||
+      !layout.offset.is_constant() || product(weight.shape) == 0) {
+    return nullptr;
+  }
+  const Binding binding{.step = step};
+  const Panels panels = is_matmul ? matmul_panels(binding) : conv_panels(binding);
+  return panels.pack(
+      *constant,
+      fmt::format("{} of {} {} by {} at {}", name_of(step.op), name_of(weight.dtype()),
+                  to_string(weight.shape), to_string(layout.strides), to_string(layout.offset)),
+      threads);
+}
+
+}  // namespace
+
+Constants::Constants(const Schedule& schedule, int threads) : addresses_(schedule.slots.size()) {
+  for (const Step& step : schedule.steps) {
+    packed_.push_back(pack_weight(schedule, step, threads));
+    for (std::size_t input = 0; input < step.inputs.size(); ++input) {
+      if (input != 1 || packed_.back() == nullptr) keep(schedule, step.inputs[input]);
+    }
+    keep(schedule, step.result);
+  }
+}
+
+const std::byte* Constants::packed_weight(std::size_t step) const {
+  return packed_[step] == nullptr ? nullptr : packed_[step]->data();
+}
+
+void Constants::keep(const Schedule& schedule, const Expression& expression) {
+  for (const Instruction& instruction : expression.code) {
+    const int slot = instruction.access.slot;
+    if (slot < 0 || addresses_[slot] != nullptr) continue;
+    if (const std::optional<Tensor>& constant = schedule.slots[slot].constant) {
+      // No step writes a constant's slot.
+      addresses_[slot] = const_cast<std::byte*>(kept_.emplace_back(*constant).bytes().data());
+    }
+  }
+}
+
+}  // namespace roost::cpu

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+#include "graph/schedule.h"
+
+namespace roost {
+class Buffer;
+}
+
+namespace roost::cpu {
+
+/// The constants of a schedule, in the form that its kernels read. The weights of products are
+/// packed; the rest stay where they are, with no copy.
+class Constants {
+ public:
+  Constants(const Schedule& schedule, int threads);
+
+  /// Null if the step has none.
+  const std::byte* packed_weight(std::size_t step) const;
+  /// For each slot, its address if it is a constant that some step reads unpacked, and else null.
+  const std::vector<std::byte*>& addresses() const { return addresses_; }
+
+ private:
+  void keep(const Schedule& schedule, const Expression& expression);
+
+  std::vector<std::shared_ptr<Buffer>> packed_;
+  std::vector<Tensor> kept_;
+  std::vector<std::byte*> addresses_;
+};
+
+}  // namespace roost::cpu

@@ -1,0 +1,63 @@
+// An Expression as a list of loops over tiles, with its conversions spelled out.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "backends/cpu/block.h"
+#include "graph/schedule.h"
+
+namespace roost::cpu {
+
+using Symbols = std::span<const std::int64_t>;
+
+/// Elements as memory holds them, or widened to their lane type.
+enum class Form : std::uint8_t { stored, lanes };
+
+/// One axis of a gather's data.
+struct GatherAxis {
+  std::int64_t size = 0;
+  std::int64_t stride_bytes = 0;
+  bool checked = false;
+};
+
+struct Operation {
+  enum class Kind : std::uint8_t {
+    load,
+    index,  // Gives int64.
+    literal,
+    anchor,
+    loop,
+    displace,  // Adds to int64 byte offsets the step that int64 indices take along `axis`.
+    gather,    // A load, displaced by its operand.
+  };
+
+  Kind kind = Kind::loop;
+  std::int64_t element_bytes = 0;
+  /// Positions of earlier operations.
+  std::array<int, 3> operands{};
+  int operand_count = 0;
+  /// Which tile of scratch memory it may write.
+  int scratch = 0;
+  Elementwise loop = nullptr;
+  /// Of a load, an index or a gather: its position in Code::accesses.
+  int access = 0;
+  std::array<std::byte, 8> literal{};
+  GatherAxis axis;
+};
+
+struct Code {
+  /// The last one gives the result.
+  std::vector<Operation> operations;
+  /// These point into the expression.
+  std::vector<const Instruction*> accesses;
+  int scratch_count = 0;
+};
+
+/// Values convert only when something needs their other form, so what is merely moved keeps its
+/// bits.
+Code translate(const Expression& expression, Symbols symbols, Form form);
+
+}  // namespace roost::cpu

@@ -1,0 +1,43 @@
+#include "backends/cpu/expression/strided_copy.h"
+
+#include "backends/cpu/expression/lanes.h"
+#include "backends/cpu/simd/conversions.h"
+
+namespace roost::cpu {
+namespace {
+
+template <class Bits>
+void copy_one_by_one(Strided from, Target to, Extent extent) {
+  for (std::int64_t row = 0; row < extent.rows; ++row) {
+    const std::byte* source = from.data + row * from.row_stride;
+    std::byte* out = to.row(row);
+#pragma GCC unroll 4
+    for (std::int64_t column = 0; column < extent.columns; ++column) {
+      set_element(out, column, element<Bits>(source + column * from.column_stride));
+    }
+  }
+}
+
+void copy_rows(Block from, Target to, std::int64_t rows, std::int64_t row_bytes) {
+  if (from.data == to.data) return;
+  if (from.pitch == row_bytes && to.pitch == row_bytes) {
+    std::memcpy(to.data, from.data, rows * row_bytes);
+    return;
+  }
+  for (std::int64_t row = 0; row < rows; ++row) std::memcpy(to.row(row), from.row(row), row_bytes);
+}
+
+}  // namespace
+
+void copy_strided(const Strided& from, Target to, Extent extent, std::int64_t element_bytes) {
+  if (from.column_stride == element_bytes) {
+    copy_rows({from.data, from.row_stride}, to, extent.rows, extent.columns * element_bytes);
+  } else if (element_bytes == 4 && from.row_stride == 4 && extent.columns >= 4) {
+    simd::transpose_words({from.data, from.column_stride}, to, extent);
+  } else {
+    visit_bits(element_bytes,
+               [&](auto bits) { copy_one_by_one<decltype(bits)>(from, to, extent); });
+  }
+}
+
+}  // namespace roost::cpu

@@ -1,0 +1,219 @@
+#include "backends/cpu/expression/tile_evaluator.h"
+
+#include <algorithm>
+#include <atomic>
+
+#include "backends/cpu/expression/lanes.h"
+#include "backends/cpu/expression/strided_copy.h"
+#include "tensor/status.h"
+
+namespace roost::cpu {
+namespace {
+
+using Kind = Operation::Kind;
+using Run = IndexMap::Run;
+
+/// The extra cache lines keep the tiles from falling on the same sets of the cache.
+constexpr std::int64_t kScratchBytes = Formula::kTileSize * kBytes<double> + 320;
+
+Run row_run(const IndexMap& rows, const Tile& tile, std::int64_t done) {
+  const std::int64_t limit = tile.row_step == 1 || rows.is_linear() ? tile.extent.rows - done : 1;
+  return rows.run(tile.row + done * tile.row_step, limit);
+}
+
+/// A part of a tile over which an access has constant strides.
+struct Patch {
+  std::int64_t row = 0;
+  std::int64_t column = 0;
+  Extent extent;
+  std::int64_t offset = 0;
+};
+
+template <class Visit>
+void for_each_patch(const MatrixAccess& access, const Tile& tile, const Visit& visit) {
+  for (std::int64_t row = 0; row < tile.extent.rows;) {
+    const Run down = row_run(access.rows, tile, row);
+    access.columns.for_each_run(tile.column, tile.extent.columns,
+                                [&](std::int64_t column, Run across) {
+                                  visit(Patch{row,
+                                              column,
+                                              {down.length, across.length},
+                                              access.offset + down.offset + across.offset});
+                                });
+    row += down.length;
+  }
+}
+
+void load(const MatrixAccess& access, const std::byte* slot, const Tile& tile, Target to,
+          std::int64_t bytes) {
+  for_each_patch(access, tile, [&](const Patch& patch) {
+    copy_strided(
+        {slot + patch.offset, access.rows.stride() * tile.row_step, access.columns.stride()},
+        to.from(patch.row, patch.column * bytes), patch.extent, bytes);
+  });
+}
+
+void write_positions(const MatrixAccess& access, const Tile& tile, Target to) {
+  const std::int64_t stride = access.columns.stride();
+  for_each_patch(access, tile, [&](const Patch patch) {
+    for (std::int64_t row = 0; row < patch.extent.rows; ++row) {
+      const std::int64_t first = patch.offset + row * tile.row_step * access.rows.stride();
+      std::byte* out = to.row(patch.row + row);
+      for (std::int64_t column = 0; column < patch.extent.columns; ++column) {
+        set_element(out, patch.column + column, first + column * stride);
+      }
+    }
+  });
+}
+
+/// Returns whether every index was in range.
+bool displace(const Block& offsets, const Block& indices, GatherAxis axis, Target to,
+              Extent extent) {
+  bool in_range = true;
+  for (std::int64_t row = 0; row < extent.rows; ++row) {
+    const RowReader<std::int64_t> offset(offsets, row);
+    const RowReader<std::int64_t> index(indices, row);
+    for (std::int64_t column = 0; column < extent.columns; ++column) {
+      std::int64_t position = index[column];
+      if (axis.checked && position < 0) position += axis.size;
+      in_range &= position >= 0 && position < axis.size;
+      position = std::max<std::int64_t>(0, std::min(position, axis.size - 1));
+      set_element(to.row(row), column, offset[column] + position * axis.stride_bytes);
+    }
+  }
+  return in_range;
+}
+
+void gather(const MatrixAccess& access, const std::byte* slot, const Block& offsets,
+            const Tile& tile, Target to, std::int64_t bytes) {
+  const std::int64_t stride = access.columns.stride();
+  for_each_patch(access, tile, [&](const Patch patch) {
+    for (std::int64_t row = 0; row < patch.extent.rows; ++row) {
+      const std::byte* from = slot + patch.offset + row * tile.row_step * access.rows.stride();
+      const RowReader<std::int64_t> offset(offsets, patch.row + row);
+      const Target out = to.from(patch.row + row, patch.column * bytes);
+      if (offsets.uniform) {
+        copy_strided({from + offset[0], 0, stride}, out, {1, patch.extent.columns}, bytes);
+        continue;
+      }
+      visit_bits(bytes, [&](auto bits) {
+        for (std::int64_t column = 0; column < patch.extent.columns; ++column) {
+          const std::byte* source = from + column * stride + offset[patch.column + column];
+          set_element(out.data, column, element<decltype(bits)>(source));
+        }
+      });
+    }
+  });
+}
+
+}  // namespace
+
+std::optional<Block> view_tile(const MatrixAccess& access, const Frame& frame, const Tile& tile,
+                               std::int64_t element_bytes) {
+  const bool uniform = access.columns.stride() == 0 || tile.extent.columns == 1;
+  if (!uniform && access.columns.stride() != element_bytes) return std::nullopt;
+  const Run down = row_run(access.rows, tile, 0);
+  const Run across = access.columns.run(tile.column, tile.extent.columns);
+  if (down.length < tile.extent.rows || across.length < tile.extent.columns) return std::nullopt;
+  return Block{frame.slots[access.slot] + access.offset + down.offset + across.offset,
+               access.rows.stride() * tile.row_step, uniform};
+}
+
+TileEvaluator::TileEvaluator(const Code& code, std::span<const MatrixAccess> accesses,
+                             const Frame& frame)
+    : operations_(code.operations), accesses_(accesses), frame_(frame) {
+  thread_local Scratch scratch;
+  const std::int64_t tile_bytes = code.scratch_count * kScratchBytes;
+  scratch_ = scratch.reserve(tile_bytes + std::ssize(operations_) * kBytes<Block>);
+  results_ = reinterpret_cast<Block*>(scratch_ + tile_bytes);
+}
+
+void TileEvaluator::run(const Tile& tile, Target to, const Block& anchor) {
+  for (std::size_t index = 0; index + 1 < operations_.size(); ++index) {
+    const Operation& operation = operations_[index];
+    if (const std::optional<Block> found = find(operation, tile, anchor)) {
+      results_[index] = *found;
+      continue;
+    }
+    Tile part = tile;
+    part.extent = varying_extent(operation, tile);
+    const Target out{scratch_ + operation.scratch * kScratchBytes,
+                     part.extent.rows == 1 ? 0 : part.extent.columns * operation.element_bytes};
+    compute(operation, part, out);
+    results_[index] = {out.data, out.pitch, part.extent.columns == 1};
+  }
+  const Operation& last = operations_.back();
+  if (const std::optional<Block> found = find(last, tile, anchor)) {
+    copy_block(*found, to, tile.extent, last.element_bytes);
+  } else {
+    compute(last, tile, to);
+  }
+}
+
+std::optional<Block> TileEvaluator::find(const Operation& operation, const Tile& tile,
+                                         const Block& anchor) const {
+  switch (operation.kind) {
+    case Kind::literal: return Block{.data = operation.literal.data(), .uniform = true};
+    case Kind::anchor: return anchor;
+    case Kind::load:
+      return view_tile(accesses_[operation.access], frame_, tile, operation.element_bytes);
+    default: return std::nullopt;
+  }
+}
+
+Extent TileEvaluator::varying_extent(const Operation& operation, const Tile& tile) const {
+  bool same_rows = true;
+  bool same_columns = true;
+  if (operation.kind != Kind::loop && operation.kind != Kind::displace) {
+    const MatrixAccess& access = accesses_[operation.access];
+    same_rows =
+        access.rows.stride() == 0 && row_run(access.rows, tile, 0).length == tile.extent.rows;
+    same_columns =
+        access.columns.stride() == 0 &&
+        access.columns.run(tile.column, tile.extent.columns).length == tile.extent.columns;
+  }
+  for (int index = 0; index < operation.operand_count; ++index) {
+    const Block& operand = results_[operation.operands[index]];
+    same_rows &= operand.pitch == 0;
+    same_columns &= operand.uniform;
+  }
+  return {same_rows ? 1 : tile.extent.rows, same_columns ? 1 : tile.extent.columns};
+}
+
+void TileEvaluator::compute(const Operation& operation, const Tile& tile, Target to) const {
+  if (operation.kind == Kind::loop) return run_loop(operation, tile.extent, to);
+  const Block& first = results_[operation.operands[0]];
+  if (operation.kind == Kind::displace) {
+    const Block& indices = results_[operation.operands[1]];
+    if (!displace(first, indices, operation.axis, to, tile.extent) && operation.axis.checked &&
+        frame_.status != nullptr) {
+      std::atomic_ref(*frame_.status) = static_cast<std::uint32_t>(Fault::index_out_of_range);
+    }
+    return;
+  }
+  const MatrixAccess& access = accesses_[operation.access];
+  if (operation.kind == Kind::index) return write_positions(access, tile, to);
+  const std::byte* slot = frame_.slots[access.slot];
+  if (operation.kind == Kind::load) return load(access, slot, tile, to, operation.element_bytes);
+  gather(access, slot, first, tile, to, operation.element_bytes);
+}
+
+// Rows that follow each other with no gap run as one, which fills the vectors when rows are short.
+void TileEvaluator::run_loop(const Operation& operation, Extent extent, Target to) const {
+  std::array<Block, 3> operands;
+  bool gapless = extent.rows > 1 && to.pitch == extent.columns * operation.element_bytes;
+  for (int index = 0; index < operation.operand_count; ++index) {
+    const int source = operation.operands[index];
+    const Block& operand = operands[index] = results_[source];
+    const bool is_scalar = operand.uniform && operand.pitch == 0;
+    gapless &= is_scalar || ((!operand.uniform || extent.columns == 1) &&
+                             operand.pitch == extent.columns * operations_[source].element_bytes);
+  }
+  if (gapless) {
+    for (Block& operand : operands) operand.uniform &= operand.pitch == 0;
+    extent = {1, extent.rows * extent.columns};
+  }
+  operation.loop(operands.data(), to, extent);
+}
+
+}  // namespace roost::cpu

@@ -1,0 +1,157 @@
+// Each task takes some queries of one head through the keys a block at a time, with a running
+// softmax, so only one block of scores ever exists.
+#include <algorithm>
+#include <array>
+
+#include "backends/cpu/expression/functions.h"
+#include "backends/cpu/kernels/panels.h"
+#include "backends/cpu/kernels/result.h"
+#include "backends/cpu/simd/panel_product.h"
+#include "backends/cpu/simd/rows.h"
+
+namespace roost::cpu {
+namespace {
+
+using simd::RunningSoftmax;
+
+constexpr std::int64_t kMostQueries = 132;
+constexpr std::int64_t kMostKeys = 256;
+constexpr std::int64_t kFloat = kBytes<float>;
+
+/// The inputs are [batch, head, position, feature].
+const MatrixAxes kByPosition{{0, 1, 2}, {3}};
+const MatrixAxes kByFeature{{0, 1, 3}, {2}};
+
+/// to = left * the slice of `right`, plus what `to` holds if it accumulates.
+struct Product {
+  Block left;
+  std::int64_t rows = 0;
+  const Panels& right;
+  PanelSlice slice;
+  Target to;
+  bool accumulates = false;
+};
+
+void multiply(const Frame& frame, const Product& job) {
+  thread_local Scratch scratch;
+  std::array<const std::byte*, kMostQueries> rows;  // NOLINT(*-member-init)
+  for (std::int64_t row = 0; row < job.rows; ++row) rows[row] = job.left.row(row);
+  const IndexMap::Run piece{0, job.slice.depth};
+  PanelProduct product{.rows = std::span(rows).first(job.rows),
+                       .pieces = {&piece, 1},
+                       .panel = job.right.read(frame, job.slice, scratch),
+                       .columns = job.right.columns(job.slice.panel),
+                       .to = job.to};
+  if (job.accumulates) product.finish.add(job.to);
+  simd::multiply_panel(product);
+}
+
+class AttentionKernel final : public Kernel {
+ public:
+  AttentionKernel(const Binding& binding, const Shape& query, const Shape& value)
+      : scale_(static_cast<float>(std::get<Attention>(binding.step.op).scale)),
+        heads_(query[1]),
+        all_heads_(query[0] * query[1]),
+        queries_(binding.step.inputs[0], binding.symbols, kByPosition, Form::lanes),
+        keys_({binding.step.inputs[1], binding.symbols, kByFeature, Form::lanes},
+              {{query[3], value[2]}, simd::panel_width()}),
+        values_({binding.step.inputs[2], binding.symbols, kByPosition, Form::lanes},
+                {{value[2], value[3]}, simd::panel_width()}),
+        result_(Result::by_rows(binding)),
+        length_(query[2]) {
+    if (binding.step.inputs.size() > 3) {
+      bias_.emplace(binding.step.inputs[3], binding.symbols, kByPosition, Form::lanes);
+    }
+    // Each task transposes the keys again, so tasks shrink only to give every thread a few.
+    const std::int64_t cuts = binding.threads == 1 ? 1 : divide_up(3 * binding.threads, all_heads_);
+    const std::int64_t tallest =
+        std::clamp(divide_up(length_, cuts), 4 * simd::kPanelRows, kMostQueries);
+    height_ = even_piece(length_, tallest, simd::kPanelRows);
+  }
+
+  void run(const Context& context) const override {
+    const Tiling tiling({all_heads_, length_}, {1, height_});
+    parallel_for(context.threads, tiling.count(), [&](std::int64_t task) {
+      const Tile tile = tiling[task];
+      attend(context, {.head = tile.row, .first = tile.column, .count = tile.extent.columns});
+    });
+  }
+
+  std::string describe() const override { return "attention with a running softmax"; }
+
+ private:
+  struct Queries {
+    /// Counted over the whole batch.
+    std::int64_t head = 0;
+    std::int64_t first = 0;
+    std::int64_t count = 0;
+  };
+
+  void attend(const Frame& frame, const Queries& queries) const {
+    thread_local Scratch query_scratch;
+    thread_local Scratch score_scratch;
+    thread_local Scratch bias_scratch;
+    thread_local Scratch sum_scratch;
+    const auto [features, key_count] = keys_.extent();
+    const std::int64_t rows = queries.count;
+    const std::int64_t input_row = queries.head * length_ + queries.first;
+    const Block query = queries_.read(frame, {input_row, 0, {rows, features}}, query_scratch);
+    const Tile tile{
+        .row = (queries.head / heads_ * length_ + queries.first) * heads_ + queries.head % heads_,
+        .extent = {rows, values_.extent().columns},
+        .row_step = heads_};
+    const Target sums = sum_scratch.matrix(tile.extent, kFloat);
+    std::array<RunningSoftmax, kMostQueries> running;
+    const auto rescale = [&](Elementwise loop, const float& first_factor) {
+      const std::array<Block, 2> operands = {
+          sums, {reinterpret_cast<const std::byte*>(&first_factor), kBytes<RunningSoftmax>, true}};
+      loop(operands.data(), sums, tile.extent);
+    };
+
+    const std::int64_t width = keys_.width();
+    for (std::int64_t first = 0; first == 0 || first < key_count; first += kMostKeys) {
+      const Extent block{rows, std::min(kMostKeys, key_count - first)};
+      const Target scores =
+          score_scratch.matrix({rows, round_up(block.columns, kPanelPadding)}, kFloat);
+      for (std::int64_t key = 0; key < block.columns; key += width) {
+        const PanelSlice slice{queries.head, (first + key) / width, 0, features};
+        multiply(frame, {query, rows, keys_, slice, scores.from(0, key * kFloat)});
+      }
+      const Block bias =
+          bias_ ? bias_->read(frame, {input_row, first, block}, bias_scratch) : Block{};
+      simd::weigh_scores(scores, block, scale_, bias, running.data());
+      if (first > 0) rescale(multiply_, running[0].correction);
+      for (std::int64_t panel = 0; panel < values_.count(); ++panel) {
+        const PanelSlice slice{queries.head, panel, first, block.columns};
+        multiply(frame,
+                 {scores, rows, values_, slice, sums.from(0, panel * width * kFloat), first > 0});
+      }
+    }
+    if (key_count > 0) rescale(divide_, running[0].total);
+    result_.store(frame, tile, sums);
+  }
+
+  float scale_;
+  std::int64_t heads_;
+  std::int64_t all_heads_;
+  Formula queries_;
+  Panels keys_;
+  Panels values_;
+  std::optional<Formula> bias_;
+  Result result_;
+  /// The queries of a head, and of a task.
+  std::int64_t length_;
+  std::int64_t height_ = 0;
+  Elementwise multiply_ = function_loop(Function::mul, DType::float32);
+  Elementwise divide_ = function_loop(Function::div, DType::float32);
+};
+
+}  // namespace
+
+KernelPtr bind_attention(const Binding& binding) {
+  const std::vector<Expression>& inputs = binding.step.inputs;
+  return std::make_unique<AttentionKernel>(binding, evaluate(inputs[0].shape, binding.symbols),
+                                           evaluate(inputs[2].shape, binding.symbols));
+}
+
+}  // namespace roost::cpu

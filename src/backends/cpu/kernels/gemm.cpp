@@ -1,0 +1,193 @@
+#include "backends/cpu/kernels/gemm.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "backends/cpu/expression/lanes.h"
+
+namespace roost::cpu {
+namespace {
+
+constexpr std::int64_t kDepthBlock = 512;
+constexpr std::int64_t kTallestTask = 258;
+/// A right matrix up to this size stays in the cache while the left one streams past.
+constexpr std::int64_t kCachedRightBytes = 384 << 10;
+/// A few microseconds of multiplications: less is not worth another thread.
+constexpr std::int64_t kProductsPerThread = 100'000;
+
+/// For float64 and for integers, which wrap alike whether signed or not.
+template <class T>
+void multiply_plainly(const PanelProduct& product) {
+  std::vector<T> sums(product.columns);
+  for (std::int64_t row = 0; row < std::ssize(product.rows); ++row) {
+    std::fill(sums.begin(), sums.end(), T{});
+    const auto add = [&](T factor, const std::byte* terms) {
+      for (std::int64_t column = 0; column < product.columns; ++column) {
+        sums[column] += factor * element<T>(terms, column);
+      }
+    };
+    std::int64_t depth = 0;
+    for (const IndexMap::Run& piece : product.pieces) {
+      for (std::int64_t index = 0; index < piece.length; ++index) {
+        add(element<T>(product.rows[row] + piece.offset, index), product.panel.row(depth++));
+      }
+    }
+    for (int index = 0; index < product.finish.addend_count; ++index) {
+      add(1, product.finish.addends.at(index).row(row));
+    }
+    std::memcpy(product.to.row(row), sums.data(), sums.size() * sizeof(T));
+  }
+}
+
+auto multiplier_for(DType dtype) {
+  switch (lane_type(dtype)) {
+    case DType::float32: return simd::multiply_panel;
+    case DType::float64: return multiply_plainly<double>;
+    case DType::int32:
+    case DType::uint32: return multiply_plainly<std::uint32_t>;
+    default: return multiply_plainly<std::uint64_t>;
+  }
+}
+
+}  // namespace
+
+GemmKernel::GemmKernel(const Binding& binding, Staged left, Panels right, GemmGeometry geometry)
+    : left_(std::move(left)),
+      right_(std::move(right)),
+      geometry_(std::move(geometry)),
+      result_(Result::after_finish(binding)),
+      dtype_(binding.step.dtype),
+      element_bytes_(lane_bytes(dtype_)),
+      multiply_(multiplier_for(dtype_)) {
+  cut_depth();
+  cut_tasks(binding.threads);
+}
+
+void GemmKernel::cut_depth() {
+  const std::int64_t depth = right_.extent().rows;
+  const std::int64_t block_depth = even_piece(depth, kDepthBlock, 16);
+  const IndexMap& map = geometry_.left_depth;
+  for (std::int64_t first = 0; first == 0 || first < depth; first += block_depth) {
+    DepthBlock block{first, std::min(block_depth, depth - first)};
+    for (std::int64_t done = 0; done < block.depth; done += block.pieces.back().length) {
+      const std::int64_t limit = map.stride() == element_bytes_ ? block.depth - done : 1;
+      block.pieces.push_back(map.run(first + done, limit));
+    }
+    blocks_.push_back(std::move(block));
+  }
+}
+
+void GemmKernel::cut_tasks(int threads) {
+  const std::int64_t products = geometry_.left_matrices.size();
+  const std::int64_t rows = geometry_.left_rows.size();
+  const std::int64_t right_size = right_.extent().rows * right_.extent().columns;
+  // With few rows, the time goes into reading the right matrix.
+  const double work = static_cast<double>(products * (rows + 8)) * static_cast<double>(right_size);
+  threads_ = static_cast<int>(std::clamp<double>(work / kProductsPerThread, 1, threads));
+
+  const bool right_stays = right_.is_packed() && right_size * element_bytes_ <= kCachedRightBytes;
+  std::int64_t height = right_stays ? 8 * simd::kPanelRows : kTallestTask;
+  std::int64_t panels = (right_stays ? 1024 : 256) / right_.width();
+  const auto cut = [&] {
+    tiling_ = {{rows, right_.count()},
+               {even_piece(rows, height, simd::kPanelRows), even_piece(right_.count(), panels)}};
+    tasks_ = products * tiling_.count();
+  };
+  cut();
+  // Each thread gets several tasks, so that none waits long for the last one.
+  const std::int64_t wanted = threads_ == 1 ? 1 : 6 * threads_;
+  const std::int64_t lowest = (right_.is_packed() ? 2 : 8) * simd::kPanelRows;
+  while (tasks_ < wanted) {
+    if (panels > 1 && (!right_stays || height <= lowest)) {
+      panels /= 2;
+    } else if (height > lowest) {
+      height = std::max(lowest, height * 2 / 3);
+    } else {
+      break;
+    }
+    cut();
+  }
+  panels_vary_fastest_ = right_stays;
+}
+
+GemmKernel::Share GemmKernel::share(std::int64_t task) const {
+  const std::int64_t index = task % tiling_.count();
+  const std::int64_t down = tiling_.counts().rows;
+  return {task / tiling_.count(),
+          panels_vary_fastest_ ? tiling_[index] : tiling_.at(index % down, index / down)};
+}
+
+PanelSlice GemmKernel::slice(const Share& share, std::size_t block, std::int64_t panel) const {
+  return {.matrix = geometry_.right_matrices.offset(share.product),
+          .panel = share.tile.column + panel,
+          .first = blocks_[block].first,
+          .depth = blocks_[block].depth};
+}
+
+// The weights of a model do not fit the cache, so each slice is fetched during the one before.
+std::span<const std::byte> GemmKernel::after(std::int64_t task, const Share& current,
+                                             std::size_t block, std::int64_t panel) const {
+  if (panel + 1 < current.tile.extent.columns) {
+    return right_.packed(slice(current, block, panel + 1));
+  }
+  if (block + 1 < blocks_.size()) return right_.packed(slice(current, block + 1, 0));
+  if (task + 1 < tasks_) return right_.packed(slice(share(task + 1), 0, 0));
+  return {};
+}
+
+void GemmKernel::run_task(const Frame& frame, const std::byte* left, std::int64_t task) const {
+  thread_local Scratch panel_scratch;
+  thread_local Scratch result_scratch;
+  const Share current = share(task);
+  const auto [height, panels] = current.tile.extent;
+
+  std::array<const std::byte*, kTallestTask> rows;  // NOLINT(*-member-init)
+  left += geometry_.left_matrices.offset(current.product);
+  geometry_.left_rows.for_each_run(
+      current.tile.row, height, [&](std::int64_t done, IndexMap::Run run) {
+        for (std::int64_t index = 0; index < run.length; ++index) {
+          rows[done + index] = left + run.offset + index * geometry_.left_rows.stride();
+        }
+      });
+
+  const std::int64_t width = right_.width();
+  const Tile tile{
+      .row = current.product * geometry_.result_step.rows + current.tile.row,
+      .column = current.product * geometry_.result_step.columns + current.tile.column * width,
+      .extent = {height, (panels - 1) * width + right_.columns(current.tile.column + panels - 1)}};
+  const Target sums = result_.staging(frame, tile, result_scratch);
+  for (std::size_t block = 0; block < blocks_.size(); ++block) {
+    for (std::int64_t panel = 0; panel < panels; ++panel) {
+      const PanelSlice part = slice(current, block, panel);
+      PanelProduct product{.rows = std::span(rows).first(height),
+                           .pieces = blocks_[block].pieces,
+                           .panel = right_.read(frame, part, panel_scratch),
+                           .columns = right_.columns(part.panel),
+                           .to = sums.from(0, panel * width * element_bytes_),
+                           .upcoming = after(task, current, block, panel)};
+      if (block > 0) product.finish.add(product.to);
+      if (block + 1 == blocks_.size()) {
+        result_.extend(product.finish, frame, {tile.row, tile.column + panel * width});
+      }
+      multiply_(product);
+    }
+  }
+  result_.store(frame, tile, sums);
+}
+
+void GemmKernel::run(const Context& context) const {
+  const Staged::Matrix left = left_.fetch(context);
+  parallel_for(threads_, tasks_,
+               [&](std::int64_t task) { run_task(context, left.block.data, task); });
+}
+
+std::string GemmKernel::describe() const {
+  return fmt::format("{} gemm {}x{}x{}, {} panels, {} tasks{}", name_of(lane_type(dtype_)),
+                     geometry_.left_rows.size(), right_.extent().columns, right_.extent().rows,
+                     right_.is_packed() ? "packed" : "computed", tasks_,
+                     left_.is_copied() ? ", staged input" : "");
+}
+
+}  // namespace roost::cpu

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "backends/cpu/kernels/kernel.h"
+#include "backends/cpu/simd/finish.h"
+
+namespace roost::cpu {
+
+/// Takes tiles of an op's result through the step's result expression, into the output slot.
+class Result {
+ public:
+  /// The last axis counts columns.
+  static Result by_rows(const Binding& binding);
+  /// All the elements are one row.
+  static Result flat(const Binding& binding);
+  /// As by_rows, for a kernel that applies `finish` itself before it calls `store`.
+  static Result after_finish(const Binding& binding);
+
+  /// Whether the op's result is stored as it is.
+  bool is_plain() const { return is_plain_; }
+  Target output(const Frame& frame, const Tile& tile) const;
+  /// Where to compute the tile's lanes: in the output if they fit there, and else in `scratch`.
+  Target staging(const Frame& frame, const Tile& tile, Scratch& scratch) const;
+  /// Adds the first few operations of the expression, for this tile.
+  void extend(Finish& finish, const Frame& frame, const Tile& tile) const;
+  void store(const Frame& frame, const Tile& tile, const Block& lanes) const;
+
+ private:
+  Result(const Binding& binding, const Expression& expression, const MatrixAxes& axes);
+
+  Formula formula_;
+  int slot_;
+  std::int64_t lane_bytes_;
+  bool is_plain_;
+  std::vector<MatrixAccess> addends_;
+  std::optional<float> low_;
+  std::optional<float> high_;
+};
+
+}  // namespace roost::cpu

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "backends/cpu/kernels/kernel.h"
+#include "backends/cpu/kernels/sliding.h"
+
+namespace roost::cpu {
+
+/// An input that a kernel reads many times, as lanes in evenly spaced, contiguous rows. It is read
+/// where it lies if it is like that already, and else computed once before the kernel starts.
+class Staged {
+ public:
+  struct Matrix {
+    Block block;
+    std::shared_ptr<Buffer> owner;
+  };
+
+  Staged(const Expression& input, Symbols symbols, const MatrixAxes& axes);
+  /// A channels-last image, with a row for each pixel.
+  static Staged image(const Binding& binding);
+  /// The same, with zeros wherever a window overhangs it, so that no tap needs a test.
+  static Staged padded_image(const Binding& binding);
+
+  /// The axes of the padded image: `pad` is 0, and `input` counts the padding.
+  const std::vector<SlidingAxis>& padded_axes() const { return padded_; }
+  bool is_copied() const { return is_copied_; }
+  std::int64_t pitch() const { return pitch_; }
+  Matrix fetch(const Context& context) const;
+
+ private:
+  void write_padded_line(const Frame& frame, std::int64_t line, Target to) const;
+
+  Formula formula_;
+  bool is_copied_ = true;
+  std::int64_t pitch_ = 0;
+  /// Empty unless there is padding to add.
+  std::vector<SlidingAxis> axes_;
+  std::vector<SlidingAxis> padded_;
+  std::int64_t padded_lines_ = 0;
+};
+
+}  // namespace roost::cpu

@@ -1,0 +1,108 @@
+#include "backends/cpu/simd/elementwise.h"
+
+#include "graph/ops.h"
+
+// clang-format off
+#include "backends/cpu/simd/targets.h"
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/simd/elementwise.cpp"
+#include <hwy/foreach_target.h>
+#include "backends/cpu/simd/math-inl.h"
+// clang-format on
+
+HWY_BEFORE_NAMESPACE();
+namespace roost::cpu::simd::HWY_NAMESPACE {
+namespace {
+
+using Int = std::int32_t;
+
+template <class Mask>
+HWY_INLINE Ints truth(Mask mask) {
+  return hn::IfThenElseZero(hn::RebindMask(kInts, mask), splat_int(1));
+}
+
+/// The functions that are spelled alike for floats and integers.
+template <class T>
+Elementwise common_loop(Function function) {
+  const auto unary = [](auto vector) HWY_ATTR { return vector_loop<T>(vector); };
+  const auto binary = [](auto vector) HWY_ATTR { return vector_loop<T, T>(vector); };
+  switch (function) {
+    case Function::neg: return unary([](auto x) HWY_ATTR { return hn::Neg(x); });
+    case Function::add: return binary([](auto a, auto b) HWY_ATTR { return hn::Add(a, b); });
+    case Function::sub: return binary([](auto a, auto b) HWY_ATTR { return hn::Sub(a, b); });
+    case Function::mul: return binary([](auto a, auto b) HWY_ATTR { return hn::Mul(a, b); });
+    case Function::equal:
+      return binary([](auto a, auto b) HWY_ATTR { return truth(hn::Eq(a, b)); });
+    case Function::less: return binary([](auto a, auto b) HWY_ATTR { return truth(hn::Lt(a, b)); });
+    case Function::select:
+      return vector_loop<Int, Int, Int>([](auto pick, auto a, auto b) HWY_ATTR {
+        return hn::IfThenElse(hn::Eq(pick, splat_int(0)), b, a);
+      });
+    default: return nullptr;
+  }
+}
+
+Elementwise float_loop(Function function) {
+  const auto unary = [](auto vector) HWY_ATTR { return vector_loop<float>(vector); };
+  const auto binary = [](auto vector) HWY_ATTR { return vector_loop<float, float>(vector); };
+  switch (function) {
+    case Function::abs: return unary([](auto x) HWY_ATTR { return hn::Abs(x); });
+    case Function::is_nan: return unary([](auto x) HWY_ATTR { return truth(hn::IsNaN(x)); });
+    case Function::floor: return unary([](auto x) HWY_ATTR { return hn::Floor(x); });
+    case Function::ceil: return unary([](auto x) HWY_ATTR { return hn::Ceil(x); });
+    case Function::round: return unary([](auto x) HWY_ATTR { return hn::Round(x); });
+    case Function::sqrt: return unary([](auto x) HWY_ATTR { return hn::Sqrt(x); });
+    case Function::exp: return unary([](auto x) HWY_ATTR { return exp(x); });
+    case Function::tanh: return unary([](auto x) HWY_ATTR { return tanh(x); });
+    case Function::erf: return unary([](auto x) HWY_ATTR { return erf(x); });
+    case Function::sigmoid: return unary([](auto x) HWY_ATTR { return sigmoid(x); });
+    case Function::gelu: return unary([](auto x) HWY_ATTR { return gelu(x); });
+    case Function::div: return binary([](auto a, auto b) HWY_ATTR { return hn::Div(a, b); });
+    case Function::min: return binary([](auto a, auto b) HWY_ATTR { return minimum(a, b); });
+    case Function::max: return binary([](auto a, auto b) HWY_ATTR { return maximum(a, b); });
+    case Function::less_equal:
+      return binary([](auto a, auto b) HWY_ATTR { return truth(hn::Le(a, b)); });
+    default: return common_loop<float>(function);
+  }
+}
+
+Elementwise int_loop(Function function) {
+  const auto binary = [](auto vector) HWY_ATTR { return vector_loop<Int, Int>(vector); };
+  switch (function) {
+    case Function::min: return binary([](auto a, auto b) HWY_ATTR { return hn::Min(a, b); });
+    case Function::max: return binary([](auto a, auto b) HWY_ATTR { return hn::Max(a, b); });
+    case Function::bit_and: return binary([](auto a, auto b) HWY_ATTR { return hn::And(a, b); });
+    case Function::bit_or: return binary([](auto a, auto b) HWY_ATTR { return hn::Or(a, b); });
+    case Function::bit_xor: return binary([](auto a, auto b) HWY_ATTR { return hn::Xor(a, b); });
+    case Function::shift_right:
+      return binary([](auto a, auto b) HWY_ATTR {
+        const Tag<std::uint32_t> counts;
+        return hn::Shr(a, hn::BitCast(kInts, hn::Min(hn::BitCast(counts, b), hn::Set(counts, 31))));
+      });
+    default: return common_loop<Int>(function);
+  }
+}
+
+}  // namespace
+
+Elementwise find_function_loop(Function function, DType lane) {
+  // With one lane to a vector, the C library does better.
+  if (kLanes == 1) return nullptr;
+  if (lane == DType::float32) return float_loop(function);
+  return lane == DType::int32 ? int_loop(function) : nullptr;
+}
+
+}  // namespace roost::cpu::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace roost::cpu::simd {
+
+HWY_EXPORT(find_function_loop);
+
+Elementwise function_loop(Function function, DType lane) {
+  return HWY_DYNAMIC_DISPATCH(find_function_loop)(function, lane);
+}
+
+}  // namespace roost::cpu::simd
+#endif

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "backends/cpu/block.h"
+#include "roost/dtype.h"
+
+namespace roost {
+enum class Function : std::uint8_t;
+}
+
+namespace roost::cpu::simd {
+
+/// The vectorised loop for a function on this lane type, or null if there is none.
+Elementwise function_loop(Function function, DType lane);
+
+}  // namespace roost::cpu::simd

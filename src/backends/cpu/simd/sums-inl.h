@@ -1,0 +1,118 @@
+// A tile of sums that lives in registers. Included once for each target.
+#if defined(ROOST_CPU_SUMS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef ROOST_CPU_SUMS_INL_H
+#undef ROOST_CPU_SUMS_INL_H
+#else
+#define ROOST_CPU_SUMS_INL_H
+#endif
+
+#include <algorithm>
+#include <array>
+
+#include "backends/cpu/simd/finish.h"
+#include "backends/cpu/simd/vectors-inl.h"
+
+// An array stays in registers only if every loop over it is unrolled.
+#define ROOST_UNROLLED _Pragma("GCC unroll 16")
+
+HWY_BEFORE_NAMESPACE();
+namespace roost::cpu::simd::HWY_NAMESPACE {
+
+/// Six rows of this many vectors leave registers for one row of weights, and a broadcast.
+constexpr int kMaxRows = 6;
+constexpr int kMaxVectors = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
+constexpr std::int64_t kMaxColumns = kMaxVectors * kLanes;
+
+/// A part of a result.
+struct Place {
+  std::int64_t row = 0;
+  std::int64_t column = 0;
+  std::int64_t columns = 0;
+};
+
+template <int kRows, int kVectors>
+class Sums {
+ public:
+  HWY_INLINE explicit Sums(const Place& place)
+      : place_(place), last_(place.columns - (kVectors - 1) * kLanes) {
+    update([](Floats /*sum*/, int /*row*/, int /*vector*/) HWY_ATTR { return splat(0); });
+  }
+
+  /// Replaces each sum with `change(sum, row, vector)`.
+  template <class Change>
+  HWY_INLINE void update(const Change& change) {
+    ROOST_UNROLLED
+    for (int row = 0; row < kRows; ++row) {
+      ROOST_UNROLLED
+      for (int vector = 0; vector < kVectors; ++vector) {
+        sums_[row][vector] = change(sums_[row][vector], row, vector);
+      }
+    }
+  }
+
+  /// One vector of a row that is as wide as this tile.
+  HWY_INLINE Floats load(const std::byte* row, int vector) const {
+    const std::byte* from = row + vector * kVectorBytes;
+    return vector + 1 < kVectors ? Whole().load(from) : last_.load(from);
+  }
+
+  /// `finish` and `to` are those of the whole result.
+  HWY_INLINE void store(const Finish& finish, Target to) {
+    const std::int64_t across = place_.column * kBytes<float>;
+    for (int index = 0; index < finish.addend_count; ++index) {
+      const Block addend = finish.addends[index].from(place_.row, across);
+      update([&](Floats sum, int row, int vector)
+                 HWY_ATTR { return hn::Add(sum, load(addend.row(row), vector)); });
+    }
+    if (finish.low) {
+      const Floats low = splat(*finish.low);
+      update([&](Floats sum, int /*row*/, int /*vector*/) HWY_ATTR { return at_least(sum, low); });
+    }
+    if (finish.high) {
+      const Floats high = splat(*finish.high);
+      update([&](Floats sum, int /*row*/, int /*vector*/) HWY_ATTR { return at_most(sum, high); });
+    }
+    to = to.from(place_.row, across);
+    update([&](Floats sum, int row, int vector) HWY_ATTR {
+      std::byte* out = to.row(row) + vector * kVectorBytes;
+      vector + 1 < kVectors ? Whole().store(sum, out) : last_.store(sum, out);
+      return sum;
+    });
+  }
+
+ private:
+  Floats sums_[kRows][kVectors];
+  Place place_;
+  Partial last_;
+};
+
+/// Covers a result with calls of Kernel<rows, vectors>::run(work, place). The tiles are of nearly
+/// equal height, because a low one has too few sums to keep the multipliers busy.
+template <template <int, int> class Kernel, class Work, int... kIndex>
+HWY_INLINE void cover(const Work& work, Extent extent,
+                      std::integer_sequence<int, kIndex...> /*indices*/) {
+  using Run = void (*)(const Work&, const Place&);
+  static constexpr Run kRuns[] = {
+      Kernel<kIndex / kMaxVectors + 1, kIndex % kMaxVectors + 1>::run...};
+  const std::int64_t tiles = divide_up(extent.rows, kMaxRows);
+  const std::int64_t height = tiles == 1 ? extent.rows : extent.rows / tiles;
+  const std::int64_t taller = extent.rows - height * tiles;
+  for (std::int64_t tile = 0, row = 0; tile < tiles; ++tile) {
+    const std::int64_t rows = height + (tile < taller ? 1 : 0);
+    for (std::int64_t column = 0; column < extent.columns; column += kMaxColumns) {
+      const std::int64_t columns = std::min(kMaxColumns, extent.columns - column);
+      kRuns[(rows - 1) * kMaxVectors + (columns - 1) / kLanes](work, {row, column, columns});
+    }
+    row += rows;
+  }
+}
+
+template <template <int, int> class Kernel, class Work>
+HWY_INLINE void cover(const Work& work, Extent extent) {
+  cover<Kernel>(work, extent, std::make_integer_sequence<int, kMaxRows * kMaxVectors>());
+}
+
+}  // namespace roost::cpu::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
