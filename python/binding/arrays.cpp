@@ -6,18 +6,20 @@
 #include <memory>
 #include <optional>
 
+#include "arguments.h"
+#include "tensor/device_state.h"
 #include "tensor/fail.h"
 #include "tensor/tensor_state.h"
 
 namespace roost::python {
 namespace {
 
-constexpr std::size_t kDTypeCount = static_cast<std::size_t>(DType::string) + 1;
+constexpr std::size_t dtype_count = static_cast<std::size_t>(DType::string) + 1;
 
 /// What is needed of numpy on every call. The references are never given back.
 struct Numpy {
   nb::handle ndarray;
-  std::array<nb::handle, kDTypeCount> dtypes;
+  std::array<nb::handle, dtype_count> dtypes;
 };
 
 /// Calls a function of roost._arrays. What numpy refuses becomes an Error.
@@ -34,7 +36,7 @@ nb::object call_helper(const char* name, nb::handle argument) {
 const Numpy& numpy() {
   static Numpy cached;
   if (cached.ndarray.is_valid()) return cached;
-  for (std::size_t i = 0; i < kDTypeCount; ++i) {
+  for (std::size_t i = 0; i < dtype_count; ++i) {
     cached.dtypes[i] = call_helper("numpy_dtype", to_str(name_of(static_cast<DType>(i)))).release();
   }
   cached.ndarray = nb::object(nb::module_::import_("numpy").attr("ndarray")).release();
@@ -52,6 +54,7 @@ std::optional<DType> find_dtype(const Matches& matches) {
 
 void release_view(Py_buffer* view) {
   const std::unique_ptr<Py_buffer> owned(view);
+  if (!nb::is_alive()) return;
   const nb::gil_scoped_acquire gil;
   PyBuffer_Release(view);
 }
@@ -74,6 +77,20 @@ std::optional<Tensor> view_plain_array(nb::handle value) {
   return view_array(value, *dtype);
 }
 
+Tensor read_strings(nb::handle array) {
+  std::vector<std::string> elements;
+  for (const nb::handle element : call_helper("encoded_strings", array)) {
+    const auto bytes = nb::borrow<nb::bytes>(element);
+    elements.emplace_back(bytes.c_str(), bytes.size());
+  }
+  return string_tensor(std::move(elements), to_shape(array.attr("shape"), "shape"));
+}
+
+/// Bytes that are not UTF-8 become surrogates, which encode to the same bytes again.
+nb::object decode(const std::string& text) {
+  return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "surrogateescape"));
+}
+
 }  // namespace
 
 nb::handle to_numpy_dtype(DType dtype) { return numpy().dtypes[static_cast<std::size_t>(dtype)]; }
@@ -87,29 +104,47 @@ DType to_dtype(nb::handle dtype) {
   fail("Roost has no dtype {}", nb::str(given).c_str());
 }
 
-nb::tuple to_tuple(const Shape& shape) {
-  nb::list sizes;
-  for (const std::int64_t size : shape) sizes.append(size);
-  return nb::tuple(sizes);
-}
-
-Tensor borrow_tensor(nb::handle value) {
+Tensor view_tensor(nb::handle value) {
   if (nb::isinstance<Tensor>(value)) return nb::cast<Tensor>(value);
   if (auto tensor = view_plain_array(value)) return *std::move(tensor);
+  if (!nb::isinstance(value, numpy().ndarray) && nb::hasattr(value, "__dlpack__")) {
+    return from_dlpack(value, nb::none());
+  }
   const nb::object array = call_helper("plain_array", value);
   const DType dtype = to_dtype(array.attr("dtype"));
-  if (dtype == DType::string) fail("tensors of strings are not supported");
-  return view_array(array, dtype).value();
+  return dtype == DType::string ? read_strings(array) : view_array(array, dtype).value();
+}
+
+std::optional<Tensor> view_optional_tensor(nb::handle value) {
+  return value.is_none() ? std::nullopt : std::optional(view_tensor(value));
+}
+
+Tensor keep_tensor(nb::handle value, const Device& device) {
+  const Tensor source = view_tensor(value);
+  if (!nb::isinstance<Tensor>(value)) return copy_to(source, device);
+  return without_gil([&] { return source.to(device); });
+}
+
+Tensor copy_to(const Tensor& source, const Device& device) {
+  return without_gil([&] { return source.device() == device ? source.copy() : source.to(device); });
 }
 
 nb::object to_numpy(const Tensor& tensor) {
-  const auto bytes = without_gil([&] { return tensor.bytes(); });
+  const nb::tuple shape = to_tuple(tensor.shape());
+  if (tensor.dtype() == DType::string) {
+    nb::list strings;
+    for (const std::string& text : tensor.strings()) strings.append(decode(text));
+    return call_helper("string_array", strings).attr("reshape")(shape);
+  }
+  // The array holds the host's copy alone, and so keeps no device memory alive.
+  const Tensor host = without_gil([&] { return tensor.to(host_device()); });
+  const auto bytes = without_gil([&] { return host.bytes(); });
   const nb::object memory =
       bytes.empty() ? nb::object(nb::bytes(""))
                     : nb::ndarray<nb::memview, const std::uint8_t>(
-                          bytes.data(), {bytes.size()}, nb::cast(tensor, nb::rv_policy::copy))
+                          bytes.data(), {bytes.size()}, nb::cast(host, nb::rv_policy::copy))
                           .cast();
-  return numpy().ndarray(to_tuple(tensor.shape()), to_numpy_dtype(tensor.dtype()), memory);
+  return numpy().ndarray(shape, to_numpy_dtype(tensor.dtype()), memory);
 }
 
 }  // namespace roost::python

@@ -1,8 +1,9 @@
-// Conversions between numpy's arrays and tensors.
+// Conversions between other libraries' arrays and tensors.
 #pragma once
 
+#include <optional>
+
 #include "binding.h"
-#include "roost/tensor.h"
 
 namespace roost::python {
 
@@ -10,11 +11,17 @@ nb::handle to_numpy_dtype(DType dtype);
 /// From whatever numpy.dtype accepts.
 DType to_dtype(nb::handle dtype);
 
-nb::tuple to_tuple(const Shape& shape);
+/// A Tensor, a DLPack object, or anything that numpy can read. An array is not copied, so the
+/// result must not outlive the call that it was passed to.
+Tensor view_tensor(nb::handle value);
+std::optional<Tensor> view_optional_tensor(nb::handle value);
+/// The same for a result that is kept: what is not a Tensor already is copied.
+Tensor keep_tensor(nb::handle value, const Device& device);
+/// A new tensor with the same elements.
+Tensor copy_to(const Tensor& source, const Device& device);
 
-/// A Tensor as it is, and anything else that numpy can read as a host tensor. A row-major array is
-/// not copied, so the result must not outlive the call that it was passed to.
-Tensor borrow_tensor(nb::handle value);
+/// Over the memory of a DLPack object, on whose `stream` its owner works, if that is known.
+Tensor from_dlpack(nb::handle source, nb::handle stream);
 
 /// A read-only array over the tensor's host bytes, which are fetched if need be.
 nb::object to_numpy(const Tensor& tensor);

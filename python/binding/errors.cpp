@@ -4,19 +4,33 @@
 #include "roost/error.h"
 
 namespace roost::python {
+namespace {
+
+void set_error(const char* type, std::string_view message) {
+  const nb::object exception = nb::module_::import_("roost._errors").attr(type);
+  PyErr_SetObject(exception.ptr(), to_str(message).ptr());
+}
+
+}  // namespace
 
 nb::str to_str(std::string_view text) {
   return nb::steal<nb::str>(
       PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace"));
 }
 
-void bind_errors(nb::module_& /*module*/) {
+void raise_error(const char* type, std::string_view message) {
+  set_error(type, message);
+  throw nb::python_error();
+}
+
+void bind_errors() {
   nb::register_exception_translator([](const std::exception_ptr& exception, void* /*payload*/) {
     try {
       std::rethrow_exception(exception);
+    } catch (const KeyError& error) {
+      set_error("UnknownKeyError", error.what());
     } catch (const Error& error) {
-      const nb::object type = nb::module_::import_("roost._errors").attr("Error");
-      PyErr_SetObject(type.ptr(), to_str(error.what()).ptr());
+      set_error("Error", error.what());
     }
   });
 }

@@ -4,19 +4,13 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "arguments.h"
 #include "arrays.h"
 #include "runtime/testing.h"
 #include "tensor/fail.h"
 
 namespace roost::python {
 namespace {
-
-Precision to_precision(const std::string& name) {
-  if (name == "exact") return Precision::exact;
-  if (name == "tf32") return Precision::tf32;
-  if (name == "float16") return Precision::float16;
-  fail(R"(precision is "exact", "tf32" or "float16", not "{}")", name);
-}
 
 SessionOptions to_options(nb::handle device, const std::string& precision, int threads) {
   return {
@@ -60,7 +54,7 @@ Feed to_feed(const nb::dict& given) {
     std::string name;
     if (!nb::try_cast(key, name)) fail("input names are strings, not {}", nb::repr(key).c_str());
     try {
-      Tensor tensor = borrow_tensor(value);
+      Tensor tensor = view_tensor(value);
       feed.emplace_back(std::move(name), std::move(tensor));
     } catch (const Error& error) {
       fail("input \"{}\": {}", name, error.what());

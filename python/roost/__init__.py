@@ -1,19 +1,25 @@
 """Roost runs ONNX models, and its tensors stay on the device."""
 
-from roost._core import Device, Tensor, device, devices, tensor
+from roost import ops
+from roost._cache import Cache
+from roost._core import Device, QuantizedTensor, Tensor, device, devices, from_dlpack, tensor
 from roost._errors import Error
 from roost._session import Outputs, Session, ValueInfo
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Cache",
     "Device",
     "Error",
     "Outputs",
+    "QuantizedTensor",
     "Session",
     "Tensor",
     "ValueInfo",
     "device",
     "devices",
+    "from_dlpack",
+    "ops",
     "tensor",
 ]

@@ -25,3 +25,13 @@ def plain_array(value: object) -> NDArray[Any]:
             if not isinstance(element, str | bytes):
                 raise TypeError(f"a tensor holds numbers or strings, not {type(element).__name__}")
     return np.asarray(array, numpy_dtype(array.dtype), order="C")
+
+
+def encoded_strings(array: NDArray[Any]) -> list[bytes]:
+    return [s if isinstance(s, bytes) else s.encode(errors="surrogateescape") for s in array.flat]
+
+
+def string_array(strings: list[str]) -> NDArray[Any]:
+    array = np.array(strings, object)
+    array.flags.writeable = False
+    return array

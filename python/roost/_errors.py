@@ -14,3 +14,11 @@ class UnknownKeyError(Error, KeyError):
 
 class OutOfRangeError(Error, IndexError):
     pass
+
+
+class UnsupportedError(Error, TypeError):
+    pass
+
+
+class ExportError(Error, BufferError):
+    pass
