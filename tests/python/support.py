@@ -6,11 +6,17 @@ import subprocess
 import sys
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import onnxruntime
 from onnx import helper, numpy_helper
 
 import roost
+
+FLOATS = [np.dtype(t) for t in (np.float64, np.float32, np.float16, ml_dtypes.bfloat16)]
+FLOAT8S = [np.dtype(ml_dtypes.float8_e4m3fn), np.dtype(ml_dtypes.float8_e5m2)]
+INTEGERS = [np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)]
+DTYPES = [*FLOATS, *FLOAT8S, *INTEGERS, np.dtype(bool)]
 
 
 def node(op, inputs, outputs, **attributes):
@@ -49,11 +55,30 @@ def normal(shape, dtype=np.float32, seed=0):
     return np.random.default_rng(seed).standard_normal(shape).astype(dtype)
 
 
+def random_bits(shape, dtype):
+    """Any pattern may occur, NaNs among them."""
+    count = int(np.prod(shape)) * dtype.itemsize
+    bits = np.random.default_rng(0).integers(0, 2 if dtype.kind == "b" else 256, count, np.uint8)
+    return bits.view(dtype).reshape(shape)
+
+
+def assert_same(result, expected):
+    result = np.asarray(result)
+    assert (result.dtype, result.shape) == (expected.dtype, expected.shape)
+    same_bits = result.tobytes() == expected.tobytes()
+    assert same_bits, f"{result}\nis not\n{expected}"
+
+
 def relative_error(result, reference):
     """|result - reference| / |reference|, for arrays of one shape."""
     result, reference = (np.asarray(x).astype(np.float64) for x in (result, reference))
     assert result.shape == reference.shape
     return np.linalg.norm(result - reference) / np.linalg.norm(reference)
+
+
+def crossing(device, count):
+    """How many of these bytes cross a bus on their way to or from the device."""
+    return 0 if roost.device(device).unified else count
 
 
 @contextlib.contextmanager

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import roost
-from support import counting, make_model, node, normal, reference_session, relative_error
+from support import counting, crossing, make_model, node, normal, reference_session, relative_error
 
 WIDTH = 64
 # One attention block, so that each new length reaches products, a softmax and a norm.
@@ -126,7 +126,7 @@ def test_a_second_run_uploads_only_its_inputs(session, device):
     with counting(device) as change:
         session.run(feed)
     input_bytes = sum(x.nbytes for x in feed.values())
-    assert change["bytes_to_device"] == (0 if session.device.unified else input_bytes)
+    assert change["bytes_to_device"] == crossing(device, input_bytes)
 
 
 def test_only_the_output_that_is_read_is_downloaded(session, device):
@@ -136,7 +136,7 @@ def test_only_the_output_that_is_read_is_downloaded(session, device):
     with counting(device) as read:
         array = pooled.numpy()
     assert unread["bytes_to_host"] == 0
-    assert read["bytes_to_host"] == (0 if session.device.unified else array.nbytes)
+    assert read["bytes_to_host"] == crossing(device, array.nbytes)
 
 
 def test_an_output_feeds_another_run_with_no_transfer(session, device):

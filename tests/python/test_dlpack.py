@@ -1,0 +1,103 @@
+"""Sharing memory with numpy on the CPU."""
+
+import gc
+import weakref
+
+import numpy as np
+import pytest
+
+import roost
+from support import DTYPES, assert_same, make_model, node, random_bits
+
+
+class Foreign:
+    """Hides what it holds behind the protocol, as it was before DLPack 1.0."""
+
+    def __init__(self, array):
+        self.array = array
+        self.__dlpack_device__ = array.__dlpack_device__
+
+    def __dlpack__(self, stream=None):
+        return self.array.__dlpack__(stream=stream)
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_every_dtype_goes_out_and_in(device, dtype):
+    for shape in [(), (0, 2), (3, 5)]:
+        array = random_bits(shape, dtype)
+        assert_same(roost.from_dlpack(Foreign(roost.tensor(array, device))), array)
+
+
+def test_an_import_shares_memory_and_sees_later_writes():
+    array = np.arange(24.0).reshape(4, 6)
+    tensor = roost.from_dlpack(array[::-1, 1::2])
+    assert tensor.borrowed
+    assert_same(tensor, array[::-1, 1::2])
+    array += 100
+    assert_same(tensor, array[::-1, 1::2])
+    assert_same(tensor + tensor, 2 * array[::-1, 1::2])
+
+
+def test_an_import_keeps_its_owner_alive_and_no_longer():
+    array = np.arange(5)
+    owner, view = weakref.ref(array), roost.from_dlpack(array)[1:]
+    del array
+    assert owner() is not None
+    del view
+    gc.collect()
+    assert owner() is None
+
+
+def test_an_export_shares_memory_and_outlives_its_tensor():
+    tensor = roost.tensor(np.zeros((2, 3)), "cpu")
+    column = np.from_dlpack(tensor[:, 1])
+    assert np.shares_memory(column, tensor.numpy())
+    assert tensor.borrowed
+    del tensor
+    other = roost.tensor(np.ones((2, 3)), "cpu")
+    assert (column.tolist(), float(other[0, 0])) == ([0, 0], 1)
+
+
+def test_read_only_memory_is_exported_as_a_copy():
+    array = np.arange(4)
+    array.flags.writeable = False
+    tensor = roost.from_dlpack(array)
+    assert np.shares_memory(tensor.numpy(), array)
+    assert not np.shares_memory(np.from_dlpack(tensor), array)
+    with pytest.raises(BufferError, match="copy") as raised:
+        np.from_dlpack(tensor, copy=False)
+    assert isinstance(raised.value, roost.Error)
+
+
+def test_a_copy_on_request_leaves_the_tensor_alone(device):
+    tensor = roost.tensor([1, 2, 3], device)
+    array = np.from_dlpack(tensor, device="cpu", copy=True)
+    assert array.tolist() == [1, 2, 3]
+    assert not np.shares_memory(array, tensor.numpy())
+    assert not tensor.borrowed
+
+
+def test_a_session_takes_dlpack_and_cannot_be_changed_through_its_outputs(device):
+    x = np.ones(300, np.float32)
+    nodes = [node("Add", "x w", "y"), node("Identity", "w", "weight")]
+    session = roost.Session(
+        make_model(nodes, {"x": x}, {"y": x, "weight": x}, {"w": 2 * x}), device
+    )
+    np.from_dlpack(session.run({"x": Foreign(x)})["weight"], device="cpu")[:] = 0
+    y, weight = session.run({"x": Foreign(x)})
+    assert_same(y, 3 * x)
+    assert_same(weight, 2 * x)
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [([1, 2], "list"), (np.zeros(2, np.complex64), "dtype"), (np.zeros(2, ">f4"), "byte order")],
+)
+def test_what_cannot_be_imported_is_refused(source, cause):
+    with pytest.raises(roost.Error, match=cause):
+        roost.from_dlpack(source)
+
+
+def test_strings_cannot_be_exported():
+    with pytest.raises(BufferError, match="strings"):
+        np.from_dlpack(roost.tensor(["wren"]))

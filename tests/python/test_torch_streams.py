@@ -1,0 +1,130 @@
+"""Sharing GPU memory and streams with torch.
+
+A long kernel holds a stream up, so that work which failed to wait for it would see stale memory.
+"""
+
+import numpy as np
+import pytest
+
+import roost
+from roost import ops
+from support import counting, make_model, node
+
+COUNT = 1 << 16
+
+
+@pytest.fixture(scope="module")
+def torch(cuda):
+    torch = pytest.importorskip("torch", reason="torch is not installed")
+    if not torch.cuda.is_available():
+        pytest.skip("this torch was built without CUDA")
+    # Compiling, or the first load of a kernel, would outlast the hold-up and hide a fault.
+    x = torch.zeros(COUNT, device="cuda").fill_(1).clone()
+    (roost.from_dlpack(x) + roost.from_dlpack(x)).numpy()
+    hold_up(torch)
+    torch.cuda.synchronize()
+    return torch
+
+
+@pytest.fixture(params=["default-stream", "side-stream"])
+def stream(request, torch):
+    """torch's current stream."""
+    side = request.param == "side-stream"
+    with torch.cuda.stream(torch.cuda.Stream() if side else torch.cuda.default_stream()):
+        yield torch.cuda.current_stream()
+    torch.cuda.synchronize()
+
+
+def hold_up(torch):
+    torch.cuda._sleep(200_000_000)  # Cycles: about 0.1 s.
+
+
+def filled_late(torch, value):
+    x = torch.zeros(COUNT, device="cuda")
+    torch.cuda.synchronize()
+    hold_up(torch)
+    return x.fill_(value)
+
+
+def only_value(array):
+    (value,) = np.unique(np.asarray(array))
+    return value
+
+
+@pytest.mark.parametrize(
+    "dtype", ["float64", "float32", "float16", "bfloat16", "int8", "int64", "bool"]
+)
+def test_nothing_is_copied_in_either_direction(torch, dtype):
+    x = (torch.arange(24, device="cuda") % 5).to(getattr(torch, dtype)).reshape(4, 6)[1:, ::2].T
+    with counting("cuda") as change:
+        tensor = roost.from_dlpack(x)
+        back = torch.from_dlpack(tensor)
+    assert change["bytes_to_device"] == change["bytes_to_host"] == change["bytes_copied"] == 0
+    assert (back.data_ptr(), back.stride(), back.dtype) == (x.data_ptr(), x.stride(), x.dtype)
+    assert (tensor.dtype.name, tensor.device) == (dtype, roost.device("cuda"))
+    assert tensor.numpy().astype(np.float64).tolist() == x.double().tolist()
+
+
+def test_roost_waits_for_the_producer(torch, stream):
+    tensor = roost.from_dlpack(filled_late(torch, 3))
+    assert only_value(tensor + tensor) == 6
+
+
+def test_roost_sees_writes_made_after_the_import(torch, stream):
+    x = torch.zeros(COUNT, device="cuda")
+    tensor = roost.from_dlpack(x)
+    before = tensor.numpy()
+    hold_up(torch)
+    x.fill_(5)
+    assert (only_value(tensor), only_value(before)) == (5, 0)
+
+
+def test_the_consumer_waits_for_roost(torch, stream):
+    with torch.cuda.stream(torch.cuda.Stream()):
+        late = roost.from_dlpack(filled_late(torch, 7))
+    assert only_value(torch.from_dlpack(late + late).clone().cpu()) == 14
+
+
+def test_the_owner_may_overwrite_what_roost_has_yet_to_read(torch, stream):
+    x = torch.full((COUNT,), 2.0, device="cuda")
+    with torch.cuda.stream(torch.cuda.Stream()):
+        late = roost.from_dlpack(filled_late(torch, 1))
+    result = late + x
+    x.fill_(100)
+    assert only_value(result) == 3
+
+
+def test_roost_sees_what_the_consumer_writes(torch, stream):
+    tensor = roost.tensor(np.zeros(COUNT, np.float32), "cuda")
+    assert only_value(tensor) == 0
+    lent = torch.from_dlpack(tensor)
+    hold_up(torch)
+    lent.fill_(9)
+    del lent
+    assert only_value(tensor) == 9
+
+
+def test_ops_run_on_the_callers_stream_and_return_at_once(torch, stream):
+    ones = roost.tensor(np.ones(COUNT, np.float32), "cuda")
+    ops.add(ones, ones, stream=stream).numpy()
+    hold_up(torch)
+    held = stream.record_event()
+    result = ops.add(ones, ones, stream=stream).copy(stream=stream.cuda_stream)
+    assert not held.query()
+    assert only_value(result) == 2
+    assert held.query()
+
+
+def test_a_session_takes_and_gives_torch_tensors(torch, stream):
+    x = np.ones(COUNT, np.float32)
+    session = roost.Session(make_model([node("Mul", "x x", "y")], {"x": x}, {"y": x}), "cuda")
+    session.warmup({"x": x})
+    with counting("cuda") as change:
+        y = torch.from_dlpack(session.run({"x": filled_late(torch, 4)})[0])
+    assert (change["bytes_to_device"], change["bytes_to_host"]) == (0, 0)
+    assert only_value(y.cpu()) == 16
+
+
+def test_a_tensor_that_needs_gradients_is_refused(torch):
+    with pytest.raises(roost.Error, match="detach"):
+        roost.from_dlpack(torch.ones(3, device="cuda", requires_grad=True))
