@@ -3,6 +3,7 @@ JOBS ?= $(shell nproc)
 PYTHON := $(abspath $(VENV))/bin/python
 TOOLS := $(VENV)/installed
 export PYTHONPATH := $(CURDIR)/python
+NVRTC_FOLDER = $(shell echo $(abspath $(VENV))/lib/python3*/site-packages/nvidia/cu13/lib)
 CPP_FILES = $(shell find include src python tests examples -name '*.cpp' -o -name '*.h' -o -name '*.cuh')
 
 .PHONY: setup build demo test test-models prepared-models lint format gpu-bundle clean
@@ -34,7 +35,7 @@ demo: setup
 
 ## The C++ and Python tests.
 test: setup
-	build/roost_tests --gtest_brief=1
+	LD_LIBRARY_PATH=$(NVRTC_FOLDER)$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH} build/roost_tests --gtest_brief=1
 	$(PYTHON) -m pytest --numprocesses $(JOBS)
 
 ## Trained models against onnxruntime. It downloads 140 MB.

@@ -1,5 +1,6 @@
 """The options and fixtures that all Python tests share."""
 
+import collections
 import functools
 
 import pytest
@@ -17,6 +18,20 @@ def pytest_addoption(parser):
         help="every step of every Session takes its Nth kernel candidate, modulo their count",
     )
     parser.addoption("--models", metavar="FOLDER", help="prepared models, in place of downloads")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """So that `-k cuda` selects every test that uses the GPU."""
+    for item in items:
+        if "cuda" in item.fixturenames:
+            item.add_marker("cuda")
+
+
+def pytest_terminal_summary(terminalreporter):
+    reasons = (report.longrepr[-1] for report in terminalreporter.stats.get("skipped", []))
+    for reason, count in collections.Counter(reasons).most_common():
+        terminalreporter.line(f"{count} x {reason}")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -14,12 +14,12 @@
 namespace roost::python {
 namespace {
 
-constexpr std::size_t dtype_count = static_cast<std::size_t>(DType::string) + 1;
+constexpr std::size_t kDTypeCount = static_cast<std::size_t>(DType::string) + 1;
 
 /// What is needed of numpy on every call. The references are never given back.
 struct Numpy {
   nb::handle ndarray;
-  std::array<nb::handle, dtype_count> dtypes;
+  std::array<nb::handle, kDTypeCount> dtypes;
 };
 
 /// Calls a function of roost._arrays. What numpy refuses becomes an Error.
@@ -36,7 +36,7 @@ nb::object call_helper(const char* name, nb::handle argument) {
 const Numpy& numpy() {
   static Numpy cached;
   if (cached.ndarray.is_valid()) return cached;
-  for (std::size_t i = 0; i < dtype_count; ++i) {
+  for (std::size_t i = 0; i < kDTypeCount; ++i) {
     cached.dtypes[i] = call_helper("numpy_dtype", to_str(name_of(static_cast<DType>(i)))).release();
   }
   cached.ndarray = nb::object(nb::module_::import_("numpy").attr("ndarray")).release();

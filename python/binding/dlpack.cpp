@@ -18,14 +18,14 @@ namespace {
 using Place = std::pair<int, int>;
 using Code = nb::dlpack::dtype_code;
 
-constexpr std::string_view cuda_prefix = "cuda:";
+constexpr std::string_view kCudaPrefix = "cuda:";
 /// Two values of `stream` that name no stream which other threads could use.
-constexpr std::int64_t no_stream = -1;
-constexpr std::int64_t per_thread_stream = 2;
+constexpr std::int64_t kNoStream = -1;
+constexpr std::int64_t kPerThreadStream = 2;
 
 Place place_of(const Device& device) {
   if (device == host_device()) return {nb::device::cpu::value, 0};
-  return {nb::device::cuda::value, std::stoi(device.name().substr(cuda_prefix.size()))};
+  return {nb::device::cuda::value, std::stoi(device.name().substr(kCudaPrefix.size()))};
 }
 
 Device device_at(const Place& place) {
@@ -34,7 +34,7 @@ Device device_at(const Place& place) {
     case nb::device::cuda_host::value: return host_device();
     case nb::device::cuda::value:
     case nb::device::cuda_managed::value:
-      return without_gil([&] { return device(fmt::format("{}{}", cuda_prefix, place.second)); });
+      return without_gil([&] { return device(fmt::format("{}{}", kCudaPrefix, place.second)); });
     default: fail("DLPack device type {} is neither the CPU nor CUDA", place.first);
   }
 }
@@ -67,7 +67,7 @@ DType from_dlpack_dtype(nb::dlpack::dtype given) {
 /// With none, lending waits for Roost's work instead.
 std::optional<Stream> consumer_stream(nb::handle stream) {
   if (stream.is_none()) return Stream{};
-  if (stream.equal(nb::int_(no_stream)) || stream.equal(nb::int_(per_thread_stream))) {
+  if (stream.equal(nb::int_(kNoStream)) || stream.equal(nb::int_(kPerThreadStream))) {
     return std::nullopt;
   }
   return to_stream(stream);

@@ -84,7 +84,10 @@ Tensor cast(nb::handle input, nb::handle dtype, nb::handle stream) {
   const Tensor source = view_tensor(input);
   const DType target = to_dtype(dtype);
   const auto on = to_stream(stream);
-  return without_gil([&] { return ops::cast(source, target, on); });
+  // Casting to the same dtype returns its argument, which must not be a view of an array.
+  const bool copies = target == source.dtype() && !nb::isinstance<Tensor>(input);
+  return without_gil(
+      [&] { return copies ? source.copy(0, {}, on) : ops::cast(source, target, on); });
 }
 
 }  // namespace
