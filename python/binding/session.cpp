@@ -6,6 +6,7 @@
 
 #include "arguments.h"
 #include "arrays.h"
+#include "onnx/registry.h"
 #include "runtime/testing.h"
 #include "tensor/fail.h"
 
@@ -93,6 +94,8 @@ std::vector<std::string> compile_for_cuda(const Session& self, const nb::dict& g
 }  // namespace
 
 void bind_session(nb::module_& module) {
+  module.def("operator_tables", &onnx::operator_tables);
+
   nb::class_<SessionOptions>(module, "SessionOptions")
       .def(nb::new_(&to_options), "device"_a.none(), "precision"_a, "threads"_a);
 

@@ -33,8 +33,8 @@ using Items = std::vector<Item>;
 /// The outputs of a node, in order. A lowering returns whichever form suits it.
 struct Results {
   // NOLINTBEGIN(google-explicit-constructor)
-  Results(Value value) : items{value} {}
-  Results(Item item) : items{std::move(item)} {}
+  Results(Value value) { items.emplace_back(value); }
+  Results(Item item) { items.push_back(std::move(item)); }
   Results(const Values& values) : items(values.begin(), values.end()) {}
   Results(Items all) : items(std::move(all)) {}
   // NOLINTEND(google-explicit-constructor)

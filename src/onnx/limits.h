@@ -10,6 +10,8 @@ constexpr int max_nesting = 64;
 constexpr int max_rank = 32;
 /// With every function call expanded.
 constexpr std::int64_t max_nodes = 2'000'000;
+/// Of a recurrent layer, and the parts of a split into a sequence.
+constexpr std::int64_t max_unrolled_steps = 4096;
 /// Of a sparse tensor's dense form.
 constexpr std::int64_t max_densified_bytes = std::int64_t{1} << 30;
 

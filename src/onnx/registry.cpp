@@ -10,9 +10,34 @@ namespace roost::onnx {
 
 const std::vector<OpFamily>& op_families() {
   static const std::vector<OpFamily> families = {
-      elementwise_ops(), activation_ops(), cast_ops(),          generator_ops(),    shape_ops(),
-      slicing_ops(),     padding_ops(),    indexing_ops(),      reduction_ops(),    matrix_ops(),
-      convolution_ops(), pooling_ops(),    normalization_ops(), control_flow_ops(),
+      elementwise_ops(),
+      activation_ops(),
+      cast_ops(),
+      generator_ops(),
+      shape_ops(),
+      slicing_ops(),
+      padding_ops(),
+      indexing_ops(),
+      reduction_ops(),
+      matrix_ops(),
+      convolution_ops(),
+      pooling_ops(),
+      normalization_ops(),
+      resize_ops(),
+      sampling_ops(),
+      attention_ops(),
+      recurrent_ops(),
+      state_space_ops(),
+      quantization_ops(),
+      packing_ops(),
+      signal_ops(),
+      loss_ops(),
+      control_flow_ops(),
+      sequence_ops(),
+      microsoft_layer_ops(),
+      microsoft_attention_ops(),
+      microsoft_quantization_ops(),
+      preview_ops(),
   };
   return families;
 }

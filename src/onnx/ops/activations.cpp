@@ -10,6 +10,16 @@ namespace roost::onnx {
 
 Value leaky_relu(Value x, double slope) { return select(less(x, 0), x * slope, x); }
 
+Value thresholded_relu(Value x, double threshold) { return select(less(threshold, x), x, 0); }
+
+Value elu(Value x, double alpha) {
+  return select(less(0, x), x, scaled(map(Function::expm1, x), alpha));
+}
+
+Value softplus(Value x) { return maximum(x, 0) + map(Function::log1p, exp(-abs(x))); }
+
+Value softsign(Value x) { return x / (abs(x) + 1); }
+
 Value hard_sigmoid(Value x, double alpha, double beta) { return clamp(x * alpha + beta, 0, 1); }
 
 Value swish(Value x, double alpha) { return x * sigmoid(scaled(x, alpha)); }
@@ -35,31 +45,22 @@ auto in_full_precision(Value (*formula)(Value x, const OpContext& op)) {
   };
 }
 
-Value exponential_below_zero(Value x, double alpha, double rate) {
-  return select(less(0, x), x, scaled(map(Function::expm1, scaled(x, rate)), alpha));
-}
-
-Value elu(Value x, const OpContext& op) {
-  return exponential_below_zero(x, op.attribute("alpha", 1.0F), 1);
-}
+Value elu_op(Value x, const OpContext& op) { return elu(x, op.attribute("alpha", 1.0F)); }
 
 Value celu(Value x, const OpContext& op) {
   const double alpha = op.attribute("alpha", 1.0F);
-  return exponential_below_zero(x, alpha, 1 / alpha);
+  return select(less(0, x), x, map(Function::expm1, x / alpha) * alpha);
 }
 
 Value selu(Value x, const OpContext& op) {
-  return exponential_below_zero(x, op.attribute("alpha", 1.67326319F), 1) *
-         op.attribute("gamma", 1.05070102F);
+  return elu(x, op.attribute("alpha", 1.67326319F)) * op.attribute("gamma", 1.05070102F);
 }
 
-Value softplus(Value x, const OpContext& /*op*/) {
-  return maximum(x, 0) + map(Function::log1p, exp(-abs(x)));
-}
+Value softplus_op(Value x, const OpContext& /*op*/) { return softplus(x); }
 
-Value mish(Value x, const OpContext& op) { return x * tanh(softplus(x, op)); }
+Value mish(Value x, const OpContext& /*op*/) { return x * tanh(softplus(x)); }
 
-Value softsign(Value x, const OpContext& /*op*/) { return x / (abs(x) + 1); }
+Value softsign_op(Value x, const OpContext& /*op*/) { return softsign(x); }
 
 Value shrink(Value x, const OpContext& op) {
   const double bias = op.attribute("bias", 0.0F);
@@ -87,9 +88,8 @@ Value prelu(OpContext& op) {
   return select(less(x, 0), x * broadcast_to(op.input(1), x.shape()), x);
 }
 
-Value thresholded_relu(OpContext& op) {
-  const Value x = op.input(0);
-  return select(less(op.attribute("alpha", 1.0F), x), x, 0);
+Value thresholded_relu_op(OpContext& op) {
+  return thresholded_relu(op.input(0), op.attribute("alpha", 1.0F));
 }
 
 Value hard_sigmoid_op(OpContext& op) {
@@ -129,7 +129,7 @@ OpFamily activation_ops() {
           {
               {"Celu", 12, in_full_precision(celu)},
               {"Dropout", 7, dropout, "Training mode only with a ratio of 0."},
-              {"Elu", 1, in_full_precision(elu)},
+              {"Elu", 1, in_full_precision(elu_op)},
               {"GeGLU", 29, geglu},
               {"Gelu", 20, gelu},
               {"HardSigmoid", 1, hard_sigmoid_op},
@@ -143,11 +143,11 @@ OpFamily activation_ops() {
               {"Selu", 6, in_full_precision(selu)},
               {"Shrink", 9, in_full_precision(shrink)},
               {"Softmax", 1, over_rows(softmax)},
-              {"Softplus", 1, in_full_precision(softplus)},
-              {"Softsign", 1, in_full_precision(softsign)},
+              {"Softplus", 1, in_full_precision(softplus_op)},
+              {"Softsign", 1, in_full_precision(softsign_op)},
               {"SwiGLU", 28, swiglu},
               {"Swish", 24, swish_op},
-              {"ThresholdedRelu", 10, thresholded_relu},
+              {"ThresholdedRelu", 10, thresholded_relu_op},
           }};
 }
 

@@ -6,6 +6,10 @@
 namespace roost::onnx {
 
 Value leaky_relu(Value x, double slope);
+Value thresholded_relu(Value x, double threshold);
+Value elu(Value x, double alpha);
+Value softplus(Value x);
+Value softsign(Value x);
 Value hard_sigmoid(Value x, double alpha, double beta);
 Value swish(Value x, double alpha);
 /// The approximation with tanh.

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "onnx/limits.h"
-#include "tensor/tensor_state.h"
 
 namespace roost::onnx {
 namespace {
@@ -25,6 +24,12 @@ Value scaled(Value x, double factor) { return factor == 1 ? x : x * factor; }
 
 Value plus_input(Value x, const OpContext& op, int index) {
   return op.has_input(index) ? x + broadcast_to(op.input(index), x.shape()) : x;
+}
+
+Value combine(Function function, const Values& operands) {
+  Value result = operands.front();
+  for (std::size_t i = 1; i < operands.size(); ++i) result = map(function, result, operands[i]);
+  return result;
 }
 
 Value sum(Value x, Axes axes, bool keep_dims) {
@@ -80,12 +85,16 @@ Axes checked_axes(Guards& guards, const Dims& axes, int rank) {
   return checked;
 }
 
-Value constant_list(Graph& graph, const std::vector<double>& elements, DType dtype) {
-  const auto bytes = std::make_shared<std::vector<std::byte>>(elements.size() * size_of(dtype));
-  for (std::size_t i = 0; i < elements.size(); ++i) {
-    store_scalar(dtype, Scalar::of_real(elements[i]), &(*bytes)[i * size_of(dtype)]);
+Axes axes_or_all(const OpContext& op, int rank) {
+  if (!op.has_attribute("axes")) return axis_range(0, rank);
+  return checked_axes(op.guards(), to_dims(op.attribute<Ints>("axes")), rank);
+}
+
+std::int64_t unrolled_count(Guards& guards, const Dim& count) {
+  if (count.hint() > max_unrolled_steps) {
+    fail("it takes {} steps; the limit is {}", count.hint(), max_unrolled_steps);
   }
-  return constant(graph, host_view(bytes->data(), dtype, {std::ssize(elements)}, bytes));
+  return guards.fix(count);
 }
 
 Value dim_like(Value like, const Dim& dim) {

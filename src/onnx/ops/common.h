@@ -32,6 +32,8 @@ Value widen(Value x);
 Value scaled(Value x, double factor);
 /// x plus the optional input, which must not make it larger.
 Value plus_input(Value x, const OpContext& op, int index);
+/// function(function(operands[0], operands[1]), operands[2]) and so on.
+Value combine(Function function, const Values& operands);
 Value sum(Value x, Axes axes, bool keep_dims = false);
 Value mean(Value x, Axes axes, bool keep_dims = false);
 
@@ -46,10 +48,15 @@ Dims fixed_shape(Value list);
 /// As indices in [0, rank), none of them twice.
 Axes checked_axes(Guards& guards, const Dims& axes, int rank);
 
+/// The "axes" attribute, or else every axis.
+Axes axes_or_all(const OpContext& op, int rank);
+
+/// How many copies of a step to put in the plan. Raises an Error if that is too many.
+std::int64_t unrolled_count(Guards& guards, const Dim& count);
+constexpr std::string_view unrolled_note = "Unrolled: a plan for each length, of up to 4096 steps.";
+
 // Sources.
 
-/// A constant of shape [elements.size()].
-Value constant_list(Graph& graph, const std::vector<double>& elements, DType dtype);
 /// A dim as a scalar in the graph and of the dtype of `like`.
 Value dim_like(Value like, const Dim& dim);
 Value filled(Graph& graph, const Dims& shape, DType dtype, double value);

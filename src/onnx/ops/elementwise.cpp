@@ -18,12 +18,6 @@ auto swapped(Function function) {
   return [function](OpContext& op) { return map(function, op.input(1), op.input(0)); };
 }
 
-Value combine(Function function, const Values& operands) {
-  Value result = operands.front();
-  for (std::size_t i = 1; i < operands.size(); ++i) result = map(function, result, operands[i]);
-  return result;
-}
-
 auto variadic(Function function) {
   return [function](OpContext& op) { return combine(function, op.inputs()); };
 }

@@ -1,4 +1,4 @@
-// One function for each file of this folder, which lists that file's ops.
+// Each function lists the ops that one file of this folder lowers.
 #pragma once
 
 #include "onnx/registry.h"
@@ -6,18 +6,32 @@
 namespace roost::onnx {
 
 OpFamily activation_ops();
+OpFamily attention_ops();
 OpFamily cast_ops();
 OpFamily control_flow_ops();
 OpFamily convolution_ops();
 OpFamily elementwise_ops();
 OpFamily generator_ops();
 OpFamily indexing_ops();
+OpFamily loss_ops();
 OpFamily matrix_ops();
+OpFamily microsoft_attention_ops();
+OpFamily microsoft_layer_ops();
+OpFamily microsoft_quantization_ops();
 OpFamily normalization_ops();
+OpFamily packing_ops();
 OpFamily padding_ops();
 OpFamily pooling_ops();
+OpFamily preview_ops();
+OpFamily quantization_ops();
+OpFamily recurrent_ops();
 OpFamily reduction_ops();
+OpFamily resize_ops();
+OpFamily sampling_ops();
+OpFamily sequence_ops();
 OpFamily shape_ops();
+OpFamily signal_ops();
 OpFamily slicing_ops();
+OpFamily state_space_ops();
 
 }  // namespace roost::onnx

@@ -2,6 +2,7 @@
 
 #include "onnx/ops/common.h"
 #include "onnx/ops/families.h"
+#include "onnx/ops/interpolation.h"
 
 namespace roost::onnx {
 
@@ -76,10 +77,9 @@ Value tensor_scatter(OpContext& op) {
   Value row = coordinate(op.graph(), cache.shape(), axis);
   if (op.has_input(2)) row = row - along_axis_of(op.input(2), 0, cache);
   if (op.choice<bool>("mode", {{"linear", false}, {"circular", true}})) {
-    const Value capacity = dim_like(row, cache.dim(axis));
-    row = rem(rem(row, capacity) + capacity, capacity);
+    row = border_cell(row, cache.dim(axis), Border::wrap);
   }
-  const Value written = less_equal(0, row) & less(row, dim_like(row, update.dim(axis)));
+  const Value written = is_within(row, update.dim(axis));
   return select(written, take_along_axis(update, axis, row, {.checked = false}), cache);
 }
 

@@ -1,21 +1,9 @@
 #include "onnx/ops/common.h"
 #include "onnx/ops/families.h"
+#include "onnx/ops/interpolation.h"
 
 namespace roost::onnx {
 namespace {
-
-enum class Border : std::uint8_t { constant, edge, reflect, wrap };
-
-// The cell in [0, size) whose value a cell outside it takes.
-Value border_cell(Value cell, const Dim& size, Border border) {
-  if (border == Border::edge) return cell;  // An unchecked gather clamps.
-  if (border == Border::wrap) {
-    const Value period = dim_like(cell, size);
-    return rem(rem(cell, period) + period, period);
-  }
-  const Value last = dim_like(cell, size - 1);
-  return last - abs(rem(abs(cell), last * 2) - last);
-}
 
 // Cells are removed first, and the border repeats what is left.
 Value extend_axis(Value x, int axis, const Dim& before, const Dim& after, Border border) {
@@ -56,9 +44,7 @@ Value pad_op(OpContext& op) {
 
 Value center_crop_pad(OpContext& op) {
   Value x = op.input(0);
-  const Axes axes = op.has_attribute("axes")
-                        ? checked_axes(op.guards(), to_dims(op.attribute<Ints>("axes")), x.rank())
-                        : axis_range(0, x.rank());
+  const Axes axes = axes_or_all(op, x.rank());
   require_shape(op.input(1), {std::ssize(axes)}, "shape");
   const Dims sizes = fixed_shape(op.input(1));
   for (std::size_t i = 0; i < axes.size(); ++i) {

@@ -1,0 +1,91 @@
+// The layers that onnxruntime's optimizer fuses. They lower to the forms that it started from.
+#include "onnx/ops/activations.h"
+#include "onnx/ops/common.h"
+#include "onnx/ops/families.h"
+#include "onnx/ops/normalization.h"
+#include "onnx/ops/windows.h"
+
+namespace roost::onnx {
+namespace {
+
+Value gelu(OpContext& op) { return map(Function::gelu, plus_input(op.input(0), op, 1)); }
+
+Value fast_gelu_op(OpContext& op) { return fast_gelu(plus_input(op.input(0), op, 1)); }
+
+Value quick_gelu(OpContext& op) { return swish(op.input(0), op.attribute("alpha", 1.702F)); }
+
+Norm norm_options(const OpContext& op, bool centered) {
+  return {op.attribute("epsilon", 1e-12F), centered};
+}
+
+// The simplified form is not centred, and has no beta before its bias.
+auto skip_layer_normalization(bool centered) {
+  return [centered](OpContext& op) -> Values {
+    const Value x = plus_input(plus_input(op.input(0), op, centered ? 4 : 3), op, 1);
+    const Norm options = norm_options(op, centered);
+    const NormStatistics statistics = norm_statistics(x, -1, options);
+    return {
+        affine_norm(x, -1, options, op.input(2), centered ? op.optional_input(3) : std::nullopt),
+        centered ? statistics.mean : filled(op.graph(), statistics.mean.shape(), DType::float32, 0),
+        statistics.inverse_deviation, x};
+  };
+}
+
+Values embed_layer_normalization(OpContext& op) {
+  const Value ids = op.input(0, 2);
+  const Value positions = op.has_input(8) ? op.input(8) : iota(op.graph(), ids.dim(1));
+  Value x = take(op.input(2, 2), 0, ids) + take(op.input(3, 2), 0, positions);
+  if (op.has_input(1)) x = x + take(op.input(4, 2), 0, op.input(1));
+  const Value lengths = op.has_input(7) ? sum(cast(equal(op.input(7, 2), 1), DType::int32), {1})
+                                        : filled(op.graph(), {ids.dim(0)}, DType::int32, 0);
+  return {affine_norm(x, -1, norm_options(op, true), op.input(5), op.input(6)), lengths, x};
+}
+
+Value fused_matmul(OpContext& op) {
+  const auto operand = [&](int index, std::string_view batch_flag, std::string_view matrix_flag) {
+    Value x = op.input(index);
+    if (op.flag(batch_flag)) x = move_axis(x, 0, -2);
+    return op.flag(matrix_flag) && x.rank() > 1 ? move_axis(x, -1, -2) : x;
+  };
+  return scaled(matmul(operand(0, "transBatchA", "transA"), operand(1, "transBatchB", "transB")),
+                op.attribute("alpha", 1.0F));
+}
+
+Value fused_conv(OpContext& op) {
+  const Value y =
+      plus_input(plus_channel_bias(convolve(op, op.input(0), op.input(1)), op, 2), op, 3);
+  const auto parameter = [&](std::size_t index) -> double {
+    const auto& parameters = op.attribute<std::vector<float>>("activation_params");
+    if (index >= parameters.size()) fail("activation_params has too few numbers");
+    return parameters[index];
+  };
+  const std::string_view activation = op.attribute("activation", "");
+  if (activation.empty()) return y;
+  if (activation == "Relu") return maximum(y, 0);
+  if (activation == "Tanh") return tanh(y);
+  if (activation == "Sigmoid") return sigmoid(y);
+  if (activation == "LeakyRelu") return leaky_relu(y, parameter(0));
+  if (activation == "Clip") return clamp(y, parameter(0), parameter(1));
+  if (activation == "HardSigmoid") return hard_sigmoid(y, parameter(0), parameter(1));
+  fail("activation \"{}\" is not supported", activation);
+}
+
+}  // namespace
+
+OpFamily microsoft_layer_ops() {
+  return {"Fused layers",
+          {
+              {"BiasGelu", 1, gelu},
+              {"EmbedLayerNormalization", 1, embed_layer_normalization},
+              {"FastGelu", 1, fast_gelu_op},
+              {"FusedConv", 1, fused_conv},
+              {"FusedMatMul", 1, fused_matmul},
+              {"Gelu", 1, gelu},
+              {"QuickGelu", 1, quick_gelu},
+              {"SkipLayerNormalization", 1, skip_layer_normalization(true)},
+              {"SkipSimplifiedLayerNormalization", 1, skip_layer_normalization(false)},
+          },
+          microsoft_domain};
+}
+
+}  // namespace roost::onnx

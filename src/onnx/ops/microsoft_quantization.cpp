@@ -1,0 +1,115 @@
+#include "onnx/ops/common.h"
+#include "onnx/ops/families.h"
+#include "onnx/ops/packing.h"
+#include "onnx/ops/quantization.h"
+
+namespace roost::onnx {
+namespace {
+
+int bits_of(const OpContext& op) {
+  const std::int64_t bits = op.attribute("bits", 4);
+  if (bits != 2 && bits != 4 && bits != 8) fail("bits must be 2, 4 or 8, but is {}", bits);
+  return static_cast<int>(bits);
+}
+
+Value middle_code(Graph& graph, int bits) {
+  return scalar(graph, DType::uint8, Scalar::of_integer(1 << (bits - 1)));
+}
+
+Value matmul_nbits(OpContext& op) {
+  if (op.has_input(4)) fail("g_idx is not supported");
+  if (op.flag("weight_prepacked")) fail("weight_prepacked is not supported");
+  const Value a = op.input(0);
+  const int bits = bits_of(op);
+  const Dim depth = op.count("K");
+  const Dim columns = op.count("N");
+  const Dim block = op.count("block_size");
+  const Dim blocks = ceil_div(depth, block);
+  const auto per_block = [&](Value x) { return cast(reshape(x, {columns, blocks, 1}), a.dtype()); };
+
+  Value zero_point = cast(middle_code(op.graph(), bits), a.dtype());
+  if (op.has_input(3)) {
+    const Value given = op.input(3);
+    zero_point = per_block(
+        given.dtype() == DType::uint8
+            ? unpack_fields(reshape(given, {columns, ceil_div(blocks * bits, 8)}), bits, blocks)
+            : given);
+  }
+  const Value packed = reshape(op.input(1), {columns, blocks, ceil_div(block * bits, 8)});
+  const Value weight =
+      (cast(unpack_fields(packed, bits, block), a.dtype()) - zero_point) * per_block(op.input(2));
+  return plus_input(matmul(a, move_axis(slice(merge_axes(weight, 1, 3), 1, 0, depth), 0, 1)), op,
+                    5);
+}
+
+// Only the rows that are asked for are unpacked and scaled.
+Value gather_block_quantized(OpContext& op) {
+  const Value data = op.input(0);
+  const Value indices = op.input(1);
+  const int gather_axis = checked_axis(op.attribute("gather_axis", 0), data.rank());
+  const int quantize_axis = checked_axis(op.attribute("quantize_axis", 1), data.rank());
+  const std::int64_t block = op.attribute("block_size", 128);
+  if (block < 1) fail("block_size must be at least 1, but is {}", block);
+  // 4-bit types are unpacked on reading. Plain uint8 packs its codes along the last axis.
+  const bool packed = data.dtype() == DType::uint8 && !op.input_type(0).widened;
+  if (packed && (quantize_axis != data.rank() - 1 || gather_axis == quantize_axis)) {
+    fail("packed data must be quantized along its last axis, and gathered along another");
+  }
+  const bool same_axis = gather_axis == quantize_axis;
+  const auto rows = [&](Value x) { return same_axis ? x : take(x, gather_axis, indices); };
+  Value codes = rows(data);
+  const Value scales = rows(op.input(2, data.rank()));
+  std::optional<Value> zero_points;
+  if (op.has_input(3)) zero_points = rows(op.input(3, data.rank()));
+  if (packed) {
+    const int bits = bits_of(op);
+    codes = unpack_fields(codes, bits, codes.dim(-1) * (8 / bits));
+    zero_points = zero_points ? unpack_fields(*zero_points, bits, scales.dim(-1))
+                              : middle_code(op.graph(), bits);
+  }
+  const int axis = quantize_axis > gather_axis ? quantize_axis + indices.rank() - 1 : quantize_axis;
+  const Value y = cast(dequantize(codes, scales, zero_points, {axis, block}), scales.dtype());
+  return same_axis ? take(y, gather_axis, indices) : y;
+}
+
+Value dynamic_quantize_matmul(OpContext& op) {
+  const Values a = quantize_dynamically(op.input(0));
+  const Value sums = integer_matmul(a[0], a[2], op.input(1), op.optional_input(3));
+  return plus_input(cast(sums, DType::float32) * (a[1] * op.input(2)), op, 4);
+}
+
+Value matmul_integer_to_float(OpContext& op) {
+  const Value sums =
+      integer_matmul(op.input(0), op.optional_input(4), op.input(1), op.optional_input(5));
+  const Value scale = widen(op.input(2)) * widen(op.input(3));
+  return plus_input(cast(cast(sums, scale.dtype()) * scale, op.input(2).dtype()), op, 6);
+}
+
+// The inputs are codes, scale and zero point for each operand, then the result's scale and zero.
+auto qlinear(Function function) {
+  return [function](OpContext& op) {
+    const auto operand = [&](int first) {
+      return dequantize(op.input(first), op.input(first + 1), op.optional_input(first + 2), {});
+    };
+    return to_codes(map(function, operand(0), operand(3)) / reshape(op.input(6), {}),
+                    op.optional_input(7), op.input_type(0));
+  };
+}
+
+}  // namespace
+
+OpFamily microsoft_quantization_ops() {
+  return {"Quantization",
+          {
+              {"DynamicQuantizeMatMul", 1, dynamic_quantize_matmul},
+              {"GatherBlockQuantized", 1, gather_block_quantized},
+              {"MatMulIntegerToFloat", 1, matmul_integer_to_float},
+              {"MatMulNBits", 1, matmul_nbits,
+               "2, 4 or 8 bits; no g_idx. The weight is expanded to the input's type."},
+              {"QLinearAdd", 1, qlinear(Function::add)},
+              {"QLinearMul", 1, qlinear(Function::mul)},
+          },
+          microsoft_domain};
+}
+
+}  // namespace roost::onnx

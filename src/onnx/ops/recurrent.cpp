@@ -1,0 +1,214 @@
+// RNN, GRU and LSTM. The steps are unrolled, so each sequence length has a plan of its own.
+#include <algorithm>
+#include <cctype>
+
+#include "onnx/ops/activations.h"
+#include "onnx/ops/common.h"
+#include "onnx/ops/families.h"
+#include "onnx/ops/slicing.h"
+
+namespace roost::onnx {
+namespace {
+
+using Activation = std::function<Value(Value)>;
+
+// Hands out the numbers of an attribute in turn, to the activations that take one.
+class Parameters {
+ public:
+  Parameters(const OpContext& op, std::string_view name) {
+    if (op.has_attribute(name)) numbers_ = op.attribute<std::vector<float>>(name);
+  }
+  double next(double fallback) { return used_ < numbers_.size() ? numbers_[used_++] : fallback; }
+
+ private:
+  std::vector<float> numbers_;
+  std::size_t used_ = 0;
+};
+
+Activation activation_named(std::string name, Parameters& alphas, Parameters& betas) {
+  for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  if (name == "sigmoid") return [](Value x) { return sigmoid(x); };
+  if (name == "tanh") return [](Value x) { return tanh(x); };
+  if (name == "relu") return [](Value x) { return maximum(x, 0); };
+  if (name == "softsign") return softsign;
+  if (name == "softplus") return softplus;
+  if (name == "leakyrelu") return [a = alphas.next(0.01)](Value x) { return leaky_relu(x, a); };
+  if (name == "elu") return [a = alphas.next(1)](Value x) { return elu(x, a); };
+  if (name == "thresholdedrelu") {
+    return [a = alphas.next(1)](Value x) { return thresholded_relu(x, a); };
+  }
+  if (name == "hardsigmoid") {
+    return [a = alphas.next(0.2), b = betas.next(0.5)](Value x) { return hard_sigmoid(x, a, b); };
+  }
+  if (name == "affine")
+    return [a = alphas.next(1), b = betas.next(0)](Value x) { return x * a + b; };
+  if (name == "scaledtanh") {
+    return [a = alphas.next(1), b = betas.next(1)](Value x) { return tanh(x * b) * a; };
+  }
+  fail("\"{}\" is not an activation", name);
+}
+
+// One direction of a layer.
+struct Cell {
+  const OpContext& op;
+  int direction = 0;
+  std::span<const Activation> activations;
+  /// [hidden, gates * hidden], and [gates * hidden].
+  Value recurrence;
+  Value recurrence_bias;
+
+  Value activate(int index, Value x) const {
+    const double limit = op.attribute("clip", 0.0F);
+    return activations[index](limit > 0 ? clamp(x, -limit, limit) : x);
+  }
+  Value recur(Value hidden) const { return matmul(hidden, recurrence) + recurrence_bias; }
+  Value gate(Value all, int index, int count = 1) const {
+    return slice(all, -1, recurrence.dim(0) * index, recurrence.dim(0) * count);
+  }
+};
+
+// Each takes the step's projected input and the states, and gives the next states, hidden first.
+
+Values rnn_step(const Cell& cell, Value x, const Values& states) {
+  return {cell.activate(0, x + cell.recur(states[0]))};
+}
+
+Values gru_step(const Cell& cell, Value x, const Values& states) {
+  const Value hidden = states[0];
+  const auto recur = [&](Value from, int first, int count) {
+    return matmul(from, cell.gate(cell.recurrence, first, count)) +
+           cell.gate(cell.recurrence_bias, first, count);
+  };
+  const bool linear_first = cell.op.flag("linear_before_reset");
+  const Value recurred = recur(hidden, 0, linear_first ? 3 : 2);
+  const Value update = cell.activate(0, cell.gate(x, 0) + cell.gate(recurred, 0));
+  const Value reset = cell.activate(0, cell.gate(x, 1) + cell.gate(recurred, 1));
+  const Value past = linear_first ? reset * cell.gate(recurred, 2) : recur(reset * hidden, 2, 1);
+  return {(1 - update) * cell.activate(1, cell.gate(x, 2) + past) + update * hidden};
+}
+
+Values lstm_step(const Cell& cell, Value x, const Values& states) {
+  const Value gates = x + cell.recur(states[0]);
+  const auto gate = [&](int index, Value memory) {
+    const Value logit = cell.gate(gates, index);
+    if (!cell.op.has_input(7)) return cell.activate(0, logit);
+    const Value peepholes = pick(cell.op.input(7), 0, cell.direction);
+    require_shape(peepholes, {memory.dim(1) * 3}, "each direction's peepholes");
+    return cell.activate(0, logit + cell.gate(peepholes, index) * memory);
+  };
+  const Value input = gate(0, states[1]);
+  const Value forget = cell.op.flag("input_forget") ? 1 - input : gate(2, states[1]);
+  const Value memory = forget * states[1] + input * cell.activate(1, cell.gate(gates, 3));
+  return {gate(1, memory) * cell.activations[2](memory), memory};
+}
+
+struct Layer {
+  int gates = 1;
+  int states = 1;
+  Names default_activations;
+  Values (*step)(const Cell& cell, Value x, const Values& states) = nullptr;
+};
+
+std::vector<Activation> activations_of(const OpContext& op, const Layer& layer, int directions) {
+  Names names;
+  for (int i = 0; i < directions; ++i) {
+    names.insert(names.end(), layer.default_activations.begin(), layer.default_activations.end());
+  }
+  if (op.has_attribute("activations")) {
+    const auto& given = op.attribute<Names>("activations");
+    if (given.size() < names.size()) fail("it needs {} activations", names.size());
+    names = given;
+  }
+  Parameters alphas(op, "activation_alpha");
+  Parameters betas(op, "activation_beta");
+  std::vector<Activation> activations;
+  for (const std::string& name : names)
+    activations.push_back(activation_named(name, alphas, betas));
+  return activations;
+}
+
+// Returns the hidden state of every step, [step, batch, hidden], and then the last states.
+Values run_steps(const Layer& layer, const Cell& cell, Value projected, Values states,
+                 bool reverse) {
+  const OpContext& op = cell.op;
+  const std::int64_t steps = unrolled_count(op.guards(), projected.dim(0));
+  Values history;
+  for (std::int64_t i = 0; i < steps; ++i) {
+    const std::int64_t step = reverse ? steps - 1 - i : i;
+    Values next = layer.step(cell, pick(projected, 0, step), states);
+    history.push_back(next[0]);
+    if (op.has_input(4)) {
+      const Value live = less(static_cast<double>(step), along_axis_of(op.input(4), 0, next[0]));
+      history.back() = select(live, next[0], 0);
+      for (std::size_t s = 0; s < next.size(); ++s) next[s] = select(live, next[s], states[s]);
+    }
+    states = std::move(next);
+  }
+  if (reverse) std::reverse(history.begin(), history.end());
+  states.insert(states.begin(),
+                steps == 0 ? slice(unsqueeze(states[0], 0), 0, 0, 0) : stack(history, 0));
+  return states;
+}
+
+Values run_layer(const OpContext& op, const Layer& layer) {
+  enum class Direction : std::uint8_t { forward, reverse, both };
+  const auto way = op.choice<Direction>("direction", {{"forward", Direction::forward},
+                                                      {"reverse", Direction::reverse},
+                                                      {"bidirectional", Direction::both}});
+  const int directions = way == Direction::both ? 2 : 1;
+  const int batch_axis = op.flag("layout") ? 0 : 1;
+  const Value x = move_axis(op.input(0, 3), batch_axis, 1);
+  const Dim hidden = op.input(2, 3).dim(2);
+  const Dim width = hidden * layer.gates;
+  require_shape(op.input(1), {directions, width, x.dim(2)}, "W");
+  require_shape(op.input(2), {directions, width, hidden}, "R");
+  const auto given_or_zeros = [&](int index, const Dims& shape, std::string_view name) {
+    if (!op.has_input(index)) return filled(op.graph(), shape, x.dtype(), 0);
+    const Value given =
+        shape.size() == 3 ? move_axis(op.input(index, 3), batch_axis, 1) : op.input(index);
+    require_shape(given, shape, name);
+    return given;
+  };
+  const Values biases = split(given_or_zeros(3, {directions, width * 2}, "B"), 1, {width, width});
+  const std::vector<Activation> activations = activations_of(op, layer, directions);
+
+  std::vector<Values> outputs(layer.states + 1);
+  for (int d = 0; d < directions; ++d) {
+    const auto matrix = [&](int index) { return move_axis(pick(op.input(index), 0, d), 0, 1); };
+    const Cell cell = {op, d, std::span(activations).subspan(d * layer.default_activations.size()),
+                       matrix(2), pick(biases[1], 0, d)};
+    Values states;
+    for (int s = 0; s < layer.states; ++s) {
+      states.push_back(
+          pick(given_or_zeros(5 + s, {directions, x.dim(1), hidden}, "a state"), 0, d));
+    }
+    const Values results = run_steps(layer, cell, matmul(x, matrix(1)) + pick(biases[0], 0, d),
+                                     states, d == 1 || way == Direction::reverse);
+    for (std::size_t i = 0; i < results.size(); ++i) outputs[i].push_back(results[i]);
+  }
+  Values results;
+  for (const Values& output : outputs) {
+    const Value joint = stack(output, -3);
+    results.push_back(batch_axis == 0 ? move_axis(joint, -2, 0) : joint);
+  }
+  return results;
+}
+
+Values rnn(OpContext& op) { return run_layer(op, {1, 1, {"Tanh"}, rnn_step}); }
+
+Values gru(OpContext& op) { return run_layer(op, {3, 1, {"Sigmoid", "Tanh"}, gru_step}); }
+
+Values lstm(OpContext& op) { return run_layer(op, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, lstm_step}); }
+
+}  // namespace
+
+OpFamily recurrent_ops() {
+  return {"Recurrent layers",
+          {
+              {"GRU", 7, gru, unrolled_note},
+              {"LSTM", 7, lstm, unrolled_note},
+              {"RNN", 7, rnn, unrolled_note},
+          }};
+}
+
+}  // namespace roost::onnx

@@ -1,0 +1,273 @@
+// Resizing is separable, so it is done one axis at a time.
+#include <algorithm>
+#include <cmath>
+
+#include "onnx/ops/common.h"
+#include "onnx/ops/families.h"
+#include "onnx/ops/interpolation.h"
+
+namespace roost::onnx {
+namespace {
+
+enum class Coordinates : std::uint8_t {
+  half_pixel,
+  half_pixel_symmetric,
+  pytorch_half_pixel,
+  align_corners,
+  asymmetric,
+  tf_half_pixel_for_nn,
+  tf_crop_and_resize,
+};
+
+enum class Rounding : std::uint8_t { prefer_floor, prefer_ceil, floor, ceil };
+
+struct Method {
+  Interpolation interpolation = Interpolation::nearest;
+  Coordinates coordinates = Coordinates::asymmetric;
+  Rounding rounding = Rounding::floor;
+  double cubic_a = -0.75;
+  bool antialias = false;
+  bool exclude_outside = false;
+  double extrapolation = 0;
+};
+
+struct Target {
+  int axis = 0;
+  Dim size;
+  /// Absent means the ratio of the sizes.
+  std::optional<double> scale;
+  /// The start and the end of the region, for tf_crop_and_resize.
+  std::optional<std::pair<Value, Value>> region;
+};
+
+// In float32, and in an order that keeps exact ties exact, since rounding depends on them.
+Value source_positions(Graph& graph, const Dim& from, const Target& to, Coordinates coordinates) {
+  const Value cell = iota(graph, to.size, DType::float32);
+  const Value old_size = dim_like(cell, from);
+  const Value new_size = dim_like(cell, to.size);
+  const auto unscaled = [&](Value x) { return to.scale ? x / *to.scale : x * old_size / new_size; };
+  const Value half_pixel = unscaled(cell + 0.5) - 0.5;
+  const Value corner_to_corner = cell * (old_size - 1) / maximum(new_size - 1, 1);
+  switch (coordinates) {
+    case Coordinates::half_pixel: return half_pixel;
+    case Coordinates::half_pixel_symmetric: return half_pixel + (old_size - unscaled(new_size)) / 2;
+    case Coordinates::pytorch_half_pixel: return select(less(1, new_size), half_pixel, 0);
+    case Coordinates::align_corners: return corner_to_corner;
+    case Coordinates::asymmetric: return unscaled(cell);
+    case Coordinates::tf_half_pixel_for_nn: return unscaled(cell + 0.5);
+    default: break;
+  }
+  if (!to.region) fail("tf_crop_and_resize needs a roi");
+  const auto& [start, end] = *to.region;
+  return start * (old_size - 1) +
+         (end - start) * select(less(1, new_size), corner_to_corner, (old_size - 1) / 2);
+}
+
+Value nearest_cell(Value position, Rounding rounding) {
+  switch (rounding) {
+    case Rounding::prefer_floor: return ceil(position - 0.5);
+    case Rounding::prefer_ceil: return floor(position + 0.5);
+    case Rounding::floor: return floor(position);
+    default: return ceil(position);
+  }
+}
+
+// The usual upsampling repeats each cell, which a view can do.
+std::optional<Dim> repeat_count(const Dim& from, const Target& to, const Method& method) {
+  const bool repeats = method.coordinates == Coordinates::asymmetric
+                           ? method.rounding == Rounding::floor
+                           : method.coordinates == Coordinates::half_pixel &&
+                                 method.rounding <= Rounding::prefer_ceil;
+  if (method.interpolation != Interpolation::nearest || !repeats || from == 0) return std::nullopt;
+  const std::optional<Dim> count = exact_div(to.size, from);
+  if (!count || !count->is_constant()) return std::nullopt;
+  return !to.scale || *to.scale == static_cast<double>(count->hint()) ? count : std::nullopt;
+}
+
+Value interpolate(Value x, int axis, Value position, const Method& method) {
+  Taps taps = taps_around(position, method.interpolation, method.cubic_a);
+  Values weights;
+  for (const Tap& tap : taps) {
+    const Value weight = tap.weight.value();
+    weights.push_back(method.exclude_outside ? select(is_within(tap.cell, x.dim(axis)), weight, 0)
+                                             : weight);
+  }
+  Values terms;
+  for (std::size_t i = 0; i < taps.size(); ++i) {
+    const Value weight =
+        method.exclude_outside ? weights[i] / combine(Function::add, weights) : weights[i];
+    terms.push_back(widen(take(x, axis, taps[i].cell, {.checked = false})) *
+                    along(cast(weight, widen(x).dtype()), axis, x.rank()));
+  }
+  return combine(Function::add, terms);
+}
+
+// Stretches the kernel by 1 / scale, so that every cell of the input counts.
+Value antialias(Value x, int axis, Value position, double scale, const Method& method) {
+  const double radius = std::ceil((method.interpolation == Interpolation::cubic ? 2 : 1) / scale);
+  const Value offsets = iota(x.graph(), 2 * static_cast<std::int64_t>(radius), DType::float32);
+  const Value cells = floor(unsqueeze(position, 1)) + (offsets - (radius - 1));
+  Value weights = interpolation_weight(abs(cells - unsqueeze(position, 1)) * scale,
+                                       method.interpolation, method.cubic_a);
+  if (method.exclude_outside) weights = select(is_within(cells, x.dim(axis)), weights, 0);
+  weights = reshape_axes(weights / sum(weights, {1}, true), 2, 2, Dims(x.rank() - axis - 1, 1));
+  const Value values = widen(take(x, axis, cast(cells, DType::int32), {.checked = false}));
+  return sum(values * cast(weights, values.dtype()), {axis + 1});
+}
+
+Value resize_axis(Value x, const Target& to, const Method& method) {
+  Guards& guards = x.guards();
+  const Dim from = x.dim(to.axis);
+  if (to.scale.value_or(1) == 1 && !to.region && guards.equal(from, to.size)) return x;
+  if (guards.equal(to.size, 0)) return slice(x, to.axis, 0, 0);
+  if (const auto count = repeat_count(from, to, method)) return repeat_each(x, to.axis, *count);
+
+  const Value position = source_positions(x.graph(), from, to, method.coordinates);
+  if (method.interpolation == Interpolation::nearest) {
+    const Value cell = cast(nearest_cell(position, method.rounding), DType::int32);
+    x = take(x, to.axis, cell, {.checked = false});
+  } else if (method.antialias && guards.less(to.size, from)) {
+    const double scale =
+        to.scale ? *to.scale
+                 : static_cast<double>(guards.fix(to.size)) / static_cast<double>(guards.fix(from));
+    x = antialias(x, to.axis, position, scale, method);
+  } else {
+    x = interpolate(x, to.axis, position, method);
+  }
+  if (!to.region) return x;
+  const Value inside = less_equal(0, position) & less_equal(position, dim_like(position, from - 1));
+  return select(along(inside, to.axis, x.rank()), x, method.extrapolation);
+}
+
+Value resize(Value x, const std::vector<Target>& targets, const Method& method) {
+  const DType dtype = x.dtype();
+  for (const Target& target : targets) x = resize_axis(x, target, method);
+  if (is_integer(dtype) && x.dtype() != dtype && size_of(dtype) <= 4) {
+    const ElementType& type = element_type(dtype);
+    x = clamp(round(x), static_cast<double>(type.lowest()), static_cast<double>(type.highest()));
+  }
+  return cast(x, dtype);
+}
+
+// A scale such as 2 or 0.5 keeps the size symbolic. Any other is rounded as float32 would.
+Dim scaled_size(Guards& guards, const Dim& size, double scale) {
+  if (!(scale > 0 && scale * static_cast<double>(size.hint() + 1) < 0x1p48)) {
+    fail("{} is not a usable scale", scale);
+  }
+  constexpr int denominator = 64;
+  if (const double numerator = scale * denominator; numerator == std::floor(numerator)) {
+    return floor_div(size * static_cast<std::int64_t>(numerator), denominator);
+  }
+  return static_cast<std::int64_t>(static_cast<float>(guards.fix(size)) *
+                                   static_cast<float>(scale));
+}
+
+std::vector<Target> targets_by_scale(Value x, const Axes& axes, const std::vector<double>& scales) {
+  if (scales.size() != axes.size()) fail("{} axes have {} scales", axes.size(), scales.size());
+  std::vector<Target> targets;
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    targets.push_back({axes[i], scaled_size(x.guards(), x.dim(axes[i]), scales[i]), scales[i]});
+  }
+  return targets;
+}
+
+std::vector<Target> targets_by_size(const OpContext& op, const Axes& axes) {
+  const Value x = op.input(0);
+  require_shape(op.input(3), {std::ssize(axes)}, "sizes");
+  const Dims sizes = fixed_shape(op.input(3));
+  std::vector<Target> targets;
+  for (std::size_t i = 0; i < axes.size(); ++i) targets.push_back({axes[i], sizes[i]});
+  enum class Fit : std::uint8_t { stretch, inside, around };
+  const auto fit = op.choice<Fit>(
+      "keep_aspect_ratio_policy",
+      {{"stretch", Fit::stretch}, {"not_larger", Fit::inside}, {"not_smaller", Fit::around}});
+  if (fit == Fit::stretch) return targets;
+
+  const auto real = [&](const Dim& dim) { return static_cast<double>(op.guards().fix(dim)); };
+  double scale = fit == Fit::inside ? infinity : 0;
+  for (const Target& target : targets) {
+    if (x.dim(target.axis) == 0) fail("input {} has no aspect ratio", shape_text(x));
+    const double ratio = real(target.size) / real(x.dim(target.axis));
+    scale = fit == Fit::inside ? std::min(scale, ratio) : std::max(scale, ratio);
+  }
+  for (Target& target : targets) {
+    target = {target.axis, std::llround(scale * real(x.dim(target.axis))), scale};
+  }
+  return targets;
+}
+
+Interpolation interpolation_of(const OpContext& op) {
+  return op.choice<Interpolation>("mode", {{"nearest", Interpolation::nearest},
+                                           {"linear", Interpolation::linear},
+                                           {"bilinear", Interpolation::linear},
+                                           {"cubic", Interpolation::cubic}});
+}
+
+Method method_of(const OpContext& op) {
+  return {
+      .interpolation = interpolation_of(op),
+      .coordinates =
+          op.choice<Coordinates>("coordinate_transformation_mode",
+                                 {{"half_pixel", Coordinates::half_pixel},
+                                  {"half_pixel_symmetric", Coordinates::half_pixel_symmetric},
+                                  {"pytorch_half_pixel", Coordinates::pytorch_half_pixel},
+                                  {"align_corners", Coordinates::align_corners},
+                                  {"asymmetric", Coordinates::asymmetric},
+                                  {"tf_half_pixel_for_nn", Coordinates::tf_half_pixel_for_nn},
+                                  {"tf_crop_and_resize", Coordinates::tf_crop_and_resize}}),
+      .rounding =
+          op.choice<Rounding>("nearest_mode", {{"round_prefer_floor", Rounding::prefer_floor},
+                                               {"round_prefer_ceil", Rounding::prefer_ceil},
+                                               {"floor", Rounding::floor},
+                                               {"ceil", Rounding::ceil}}),
+      .cubic_a = op.attribute("cubic_coeff_a", -0.75F),
+      .antialias = op.flag("antialias"),
+      .exclude_outside = op.flag("exclude_outside"),
+      .extrapolation = op.attribute("extrapolation_value", 0.0F),
+  };
+}
+
+// Also the first Resize.
+Value upsample(OpContext& op) {
+  const Value x = op.input(0);
+  std::vector<double> scales;
+  if (op.opset() >= 9) {
+    scales = fixed_reals(op.input(1));
+  } else {
+    for (const float scale : op.attribute<std::vector<float>>("scales")) scales.push_back(scale);
+  }
+  return resize(x, targets_by_scale(x, axis_range(0, x.rank()), scales),
+                {.interpolation = interpolation_of(op)});
+}
+
+Value resize_op(OpContext& op) {
+  if (op.opset() == 10) return upsample(op);
+  const Value x = op.input(0);
+  const auto given = [&](int index) {
+    return op.has_input(index) && product(op.input(index).shape()) != 0;
+  };
+  if (given(2) == given(3)) fail("it needs either scales or sizes");
+  const Axes axes = axes_or_all(op, x.rank());
+  std::vector<Target> targets =
+      given(2) ? targets_by_scale(x, axes, fixed_reals(op.input(2))) : targets_by_size(op, axes);
+  const Method method = method_of(op);
+  if (method.coordinates == Coordinates::tf_crop_and_resize) {
+    const std::int64_t count = std::ssize(axes);
+    const Value roi = cast(op.input(1), DType::float32);
+    require_shape(roi, {2 * count}, "roi");
+    for (int i = 0; i < count; ++i) targets[i].region = {pick(roi, 0, i), pick(roi, 0, count + i)};
+  }
+  return resize(x, targets, method);
+}
+
+}  // namespace
+
+OpFamily resize_ops() {
+  return {"Resizing",
+          {
+              {"Resize", 10, resize_op},
+              {"Upsample", 7, upsample},
+          }};
+}
+
+}  // namespace roost::onnx

@@ -1,0 +1,113 @@
+// A sequence is a list of values while lowering, so its length is part of the plan.
+#include "onnx/ops/common.h"
+#include "onnx/ops/families.h"
+#include "onnx/ops/slicing.h"
+
+namespace roost::onnx {
+namespace {
+
+const Values& sequence_of(const OpContext& op) {
+  const std::optional<Values>& sequence = op.item(0).sequence;
+  if (!sequence) fail("input 0 must be a sequence");
+  return *sequence;
+}
+
+// The position that an optional input gives, or else the last one that is allowed.
+std::int64_t position_in(const OpContext& op, int index, std::int64_t last) {
+  const std::int64_t length = std::ssize(sequence_of(op));
+  const std::int64_t given = op.has_input(index) ? fixed_integer(op.input(index)) : last;
+  const std::int64_t position = given < 0 ? given + length : given;
+  if (position < 0 || position > last) fail("a sequence of {} has no position {}", length, given);
+  return position;
+}
+
+Item empty(OpContext& /*op*/) { return Item::of_sequence({}); }
+
+Item construct(OpContext& op) { return Item::of_sequence(op.inputs()); }
+
+Value length(OpContext& op) { return dim_value(op.graph(), std::ssize(sequence_of(op))); }
+
+Value element_at(OpContext& op) {
+  const Values& sequence = sequence_of(op);
+  return sequence[position_in(op, 1, std::ssize(sequence) - 1)];
+}
+
+Item insert(OpContext& op) {
+  Values sequence = sequence_of(op);
+  sequence.insert(sequence.begin() + position_in(op, 2, std::ssize(sequence)), op.input(1));
+  return Item::of_sequence(std::move(sequence));
+}
+
+Item erase(OpContext& op) {
+  Values sequence = sequence_of(op);
+  sequence.erase(sequence.begin() + position_in(op, 1, std::ssize(sequence) - 1));
+  return Item::of_sequence(std::move(sequence));
+}
+
+Value concat_from_sequence(OpContext& op) {
+  const Values& sequence = sequence_of(op);
+  if (sequence.empty()) fail("the sequence is empty");
+  const bool new_axis = op.flag("new_axis");
+  const int axis = checked_axis(op.attribute<std::int64_t>("axis"),
+                                sequence.front().rank() + (new_axis ? 1 : 0));
+  return new_axis ? stack(sequence, axis) : concat(sequence, axis);
+}
+
+Item split_to_sequence(OpContext& op) {
+  Guards& guards = op.guards();
+  const Value x = op.input(0);
+  const int axis = op.axis(0, x.rank());
+  if (op.has_input(1) && op.input(1).rank() > 0) {
+    return Item::of_sequence(split(x, axis, fixed_dims(op.input(1))));
+  }
+  const Dim size = op.has_input(1) ? fixed_dim(op.input(1)) : 1;
+  if (guards.less(size, 1)) fail("parts cannot have a size of {}", size.hint());
+  const std::int64_t count = unrolled_count(guards, ceil_div(x.dim(axis), size));
+  Dims sizes(count, size);
+  if (count > 0) sizes.back() = x.dim(axis) - size * (count - 1);
+  Values parts = split(x, axis, sizes);
+  if (!op.has_input(1) && !op.flag("keepdims", true)) {
+    for (Value& part : parts) part = squeeze(part, axis);
+  }
+  return Item::of_sequence(std::move(parts));
+}
+
+Items sequence_map(OpContext& op) {
+  const std::size_t count = sequence_of(op).size();
+  std::vector<Values> outputs(op.output_count());
+  for (std::size_t position = 0; position < count; ++position) {
+    Items arguments;
+    for (int i = 0; i < op.input_count(); ++i) {
+      const std::optional<Values>& sequence = op.item(i).sequence;
+      if (sequence && sequence->size() != count) fail("the sequences differ in length");
+      arguments.push_back(sequence ? (*sequence)[position] : op.item(i));
+    }
+    const Items results = op.lower_subgraph("body", arguments);
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      if (i >= results.size() || !results[i].tensor) fail("the body gives no tensor {}", i);
+      outputs[i].push_back(results[i].tensor.value());
+    }
+  }
+  Items sequences;
+  for (Values& output : outputs) sequences.push_back(Item::of_sequence(std::move(output)));
+  return sequences;
+}
+
+}  // namespace
+
+OpFamily sequence_ops() {
+  return {"Sequences",
+          {
+              {"ConcatFromSequence", 11, concat_from_sequence},
+              {"SequenceAt", 11, element_at},
+              {"SequenceConstruct", 11, construct},
+              {"SequenceEmpty", 11, empty},
+              {"SequenceErase", 11, erase},
+              {"SequenceInsert", 11, insert},
+              {"SequenceLength", 11, length},
+              {"SequenceMap", 17, sequence_map},
+              {"SplitToSequence", 11, split_to_sequence, "A plan for each number of parts."},
+          }};
+}
+
+}  // namespace roost::onnx

@@ -1,0 +1,87 @@
+// Layers that carry a state of fixed size from one chunk of tokens to the next.
+#include "onnx/ops/activations.h"
+#include "onnx/ops/attention_parts.h"
+#include "onnx/ops/common.h"
+#include "onnx/ops/families.h"
+#include "onnx/ops/windows.h"
+
+namespace roost::onnx {
+namespace {
+
+Values causal_conv_with_state(OpContext& op) {
+  const Value x = op.input(0, 3);
+  const Value weight = op.input(1, 3);
+  const std::int64_t dilation = op.attribute("dilation", 1);
+  if (dilation < 1 || weight.dim(2) == 0) fail("the kernel's size and dilation must be positive");
+  const Dims state_shape = {x.dim(0), x.dim(1), (weight.dim(2) - 1) * dilation};
+  const Value past = op.has_input(3) ? op.input(3) : filled(op.graph(), state_shape, x.dtype(), 0);
+  require_shape(past, state_shape, "past_state");
+  if (x.dim(2) == 0) return {x, past};
+  const Value samples = concat({past, x}, 2);
+  const Value y = plus_channel_bias(
+      conv(samples, weight, {.dilations = {dilation}}, op.guards().fix(x.dim(1))), op, 2);
+  const bool gated =
+      op.choice<bool>("activation", {{"none", false}, {"silu", true}, {"swish", true}});
+  return {gated ? swish(y, 1) : y, slice(samples, 2, x.dim(2), state_shape[2])};
+}
+
+struct UpdateRule {
+  bool decays = false;
+  bool corrects = false;
+};
+
+// The state is a matrix for each head, [batch, head, key feature, value feature].
+Values linear_attention(OpContext& op) {
+  const auto rule = op.choice<UpdateRule>("update_rule", {{"gated_delta", {true, true}},
+                                                          {"gated", {true, false}},
+                                                          {"delta", {false, true}},
+                                                          {"linear", {false, false}}});
+  if (rule.decays != op.has_input(4) || rule.corrects != op.has_input(5)) {
+    fail("decay and beta must be given exactly where the update rule uses them");
+  }
+  const std::int64_t value_heads = op.attribute("v_num_heads", 0);
+  const Dim heads = value_heads > 0 ? value_heads : op.count("kv_num_heads");
+  const auto heads_of = [&](int index, const Dim& count) {
+    return split_heads(widen(op.input(index)), count);
+  };
+  Value q = heads_of(0, op.count("q_num_heads"));
+  if (value_heads > 0) q = repeat_heads(q, heads);
+  const Value k = repeat_heads(heads_of(1, op.count("kv_num_heads")), heads);
+  const Value v = heads_of(2, heads);
+  const Dims state_shape = {v.dim(0), heads, k.dim(3), v.dim(3)};
+  Value state =
+      op.has_input(3) ? widen(op.input(3)) : filled(op.graph(), state_shape, v.dtype(), 0);
+  require_shape(state, state_shape, "past_state");
+
+  // Both lists start with an empty part, which gives them their shape if there is no token.
+  Values outputs = {filled(op.graph(), {q.dim(0), q.dim(1), 0, v.dim(3)}, v.dtype(), 0)};
+  Values states = {slice(unsqueeze(state, 1), 1, 0, 0)};
+  const std::int64_t tokens = unrolled_count(op.guards(), q.dim(2));
+  for (std::int64_t t = 0; t < tokens; ++t) {
+    const auto row = [&](Value x) { return unsqueeze(pick(x, 2, t), 2); };
+    const auto column = [&](Value x) { return unsqueeze(pick(x, 2, t), 3); };
+    if (rule.decays) state = state * exp(column(heads_of(4, heads)));
+    Value update = row(v);
+    if (rule.corrects) {
+      update = (update - matmul(row(k), state)) * row(heads_of(5, op.input(5, 3).dim(2)));
+    }
+    state = state + column(k) * update;
+    states.push_back(unsqueeze(state, 1));
+    outputs.push_back(matmul(row(q), repeat_heads(state, q.dim(1))));
+  }
+  const DType state_dtype = op.input(op.has_input(3) ? 3 : 0).dtype();
+  return {cast(merge_heads(concat(outputs, 2) * attention_scale(op, q)), op.input(0).dtype()),
+          cast(state, state_dtype), cast(concat(states, 1), state_dtype)};
+}
+
+}  // namespace
+
+OpFamily state_space_ops() {
+  return {"Layers with a state",
+          {
+              {"CausalConvWithState", 27, causal_conv_with_state},
+              {"LinearAttention", 27, linear_attention, unrolled_note},
+          }};
+}
+
+}  // namespace roost::onnx
