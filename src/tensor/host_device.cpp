@@ -1,5 +1,3 @@
-#include <sys/mman.h>
-
 #include <cstdlib>
 #include <cstring>
 #include <list>
@@ -52,16 +50,7 @@ class Host final : public DeviceState {
   void check_reachable(std::span<const std::byte> /*memory*/) override {}
 
  private:
-  std::byte* acquire(std::size_t bytes) override {
-    constexpr std::size_t kHugePage = 2U << 20U;
-    const bool large = bytes >= 2 * kHugePage;
-    void* memory = nullptr;
-    if (posix_memalign(&memory, large ? kHugePage : 256, bytes) != 0) return nullptr;
-    // Advice only: fewer page faults and TLB misses where the kernel takes it.
-    if (large) madvise(memory, bytes, MADV_HUGEPAGE);
-    return static_cast<std::byte*>(memory);
-  }
-
+  std::byte* acquire(std::size_t bytes) override { return try_allocate_host(bytes); }
   void release(std::byte* data) override { std::free(data); }
 
   std::uint32_t* allocate_shared_words(std::size_t count) override {

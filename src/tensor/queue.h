@@ -4,12 +4,9 @@
 #include <cstdint>
 #include <memory>
 
-namespace roost {
+#include "tensor/host_memory.h"
 
-/// Host memory, and what keeps it alive.
-using HostBytes = std::shared_ptr<std::byte>;
-/// Uninitialised, and aligned to 64 bytes.
-HostBytes allocate_host_bytes(std::size_t bytes);
+namespace roost {
 
 /// A point in a queue's work. A null EventPtr has already happened.
 class Event {

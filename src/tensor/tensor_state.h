@@ -53,8 +53,8 @@ void copy_elements(const Tensor& host_tensor, std::byte* to);
 /// A row-major copy in new memory on the same device, made on `queue`.
 Tensor duplicate(const Tensor& tensor, Queue& queue);
 
-/// The tensor as kernels take it: on `device`, row-major and aligned to 16 bytes. Any transfer or
-/// copy that this needs goes on `queue`, and host memory is staged before it returns.
+/// The tensor as kernels take it: on `device`, row-major and aligned to 16 bytes. Work on `queue`
+/// follows any transfer or copy that this needs, and host memory is staged before it returns.
 Tensor kernel_ready(const Tensor& tensor, DeviceState& device, Queue& queue);
 
 }  // namespace roost

@@ -63,12 +63,14 @@ Tensor on_host(const Tensor& tensor) {
   return host_view(bytes.get(), tensor.dtype(), tensor.shape(), bytes);
 }
 
-Tensor upload(const Tensor& tensor, DeviceState& device, Queue& queue) {
+/// `reader` is the queue that is expected to use it first.
+Tensor upload(const Tensor& tensor, DeviceState& device, Queue& reader) {
   if (tensor.dtype() == DType::string) {
     fail("strings stay on the CPU, and cannot be sent to {}", device.name());
   }
   const Tensor host = on_host(tensor);
   const std::span<const std::byte> bytes = host.bytes();
+  Queue& queue = bytes.size() >= kOverlappedUploadBytes ? device.upload_queue() : reader;
   BufferPtr buffer = device.allocate(bytes.size(), queue);
   queue.upload(buffer->data(), bytes.data(), bytes.size());
   buffer->after_write(queue, queue.record());
@@ -114,15 +116,15 @@ std::vector<std::string> Tensor::strings() const {
 Tensor Tensor::to(const Device& device) const {
   DeviceState& target = device.state();
   if (&target == &state_->buffer->device()) return *this;
-  if (target.is_host()) return on_host(*this);
-  const bool large = byte_count(dtype(), shape()) >= kOverlappedUploadBytes;
-  return upload(*this, target, large ? target.upload_queue() : target.queue());
+  return target.is_host() ? on_host(*this) : upload(*this, target, target.queue());
 }
 
 Tensor kernel_ready(const Tensor& tensor, DeviceState& device, Queue& queue) {
   const TensorState& state = tensor.state();
   if (&state.buffer->device() != &device) {
-    return device.is_host() ? on_host(tensor) : upload(tensor, device, queue);
+    Tensor moved = device.is_host() ? on_host(tensor) : upload(tensor, device, queue);
+    moved.state().buffer->before_read(queue);
+    return moved;
   }
   const bool aligned = reinterpret_cast<std::uintptr_t>(state.data()) % 16 == 0;
   return aligned && state.is_dense() ? tensor : duplicate(tensor, queue);

@@ -5,6 +5,9 @@
 #include <cstring>
 #include <optional>
 
+#include "backends/cpu/threads/cpu_count.h"
+#include "backends/cpu/threads/thread_pool.h"
+
 namespace roost::cuda {
 namespace {
 
@@ -13,6 +16,20 @@ constexpr std::size_t kInlineUploadBytes = 4096;
 constexpr std::size_t kPieceBytes = PinnedMemory::kSlotBytes;
 
 CUdeviceptr device_address(const std::byte* data) { return reinterpret_cast<CUdeviceptr>(data); }
+
+/// One core copies at a fraction of the speed of the bus, so a full piece is shared among a few.
+void copy_piece(std::byte* to, const std::byte* from, std::size_t bytes) {
+  constexpr int kParts = 4;
+  constexpr std::size_t kPartBytes = kPieceBytes / kParts;
+  if (bytes < kPieceBytes) {
+    std::memcpy(to, from, bytes);
+    return;
+  }
+  static const int threads = std::min(kParts, cpu::usable_cpu_count());
+  cpu::parallel_for(threads, kParts, [&](std::int64_t part) {
+    std::memcpy(to + part * kPartBytes, from + part * kPartBytes, kPartBytes);
+  });
+}
 
 }  // namespace
 
@@ -59,7 +76,7 @@ void StreamQueue::upload(std::byte* to, const std::byte* host, std::size_t bytes
     for (std::size_t done = 0; done < bytes; done += kPieceBytes) {
       const std::size_t piece = std::min(kPieceBytes, bytes - done);
       PinnedMemory::Slot slot(resources_.pinned);
-      std::memcpy(slot.data(), host + done, piece);
+      copy_piece(slot.data(), host + done, piece);
       queue_copy(to + done, slot.data(), piece);
       slot.busy_until(record());
     }
@@ -85,7 +102,7 @@ void StreamQueue::download(std::byte* host, const std::byte* from, std::size_t b
     request(start + kPieceBytes);
     const auto& slot = slot_for(start);
     slot->wait();
-    std::memcpy(host + start, slot->data(), std::min(kPieceBytes, bytes - start));
+    copy_piece(host + start, slot->data(), std::min(kPieceBytes, bytes - start));
   }
   resources_.gpu.counters().bytes_to_host += static_cast<std::int64_t>(bytes);
 }
