@@ -244,7 +244,7 @@ TEST_P(Ops, ErrorsNameTheOpAndTheCause) {
   const Tensor image = put(normal(18, 1), {1, 2, 3, 3});
   const Tensor pair = put<float>({1, 2});
   EXPECT_EQ(error_of([&] { ops::add(image, pair); }),
-            "add: shapes [1, 2, 3, 3] and [1, 1, 1, 2] do not broadcast");
+            "add: shapes [1, 2, 3, 3] and [2] do not broadcast");
   EXPECT_THAT(error_of([&] { ops::add(pair, put<double>({1})); }), HasSubstr("float64"));
   EXPECT_THAT(error_of([&] { ops::softmax(pair, 1); }), HasSubstr("axis 1"));
   EXPECT_THAT(error_of([&] { ops::conv2d(image, image, pair); }), HasSubstr("bias [2]"));
