@@ -4,6 +4,7 @@
 
 #include "tensor/shape.h"
 #include "tensor/tensor_state.h"
+#include "tensor/transpose_square.h"
 
 namespace roost {
 namespace {
@@ -52,13 +53,46 @@ void copy_tiles(std::byte* to, const std::byte* from, Plane plane) {
   }
 }
 
+/// Where rows are contiguous in the source, whole squares move through registers.
+template <class Element>
+void copy_squares(std::byte* to, const std::byte* from, Plane plane) {
+  constexpr std::int64_t kSize = sizeof(Element);
+  constexpr std::int64_t kSide = Square<Element>::kSide;
+  constexpr std::int64_t kTileSide = 128;
+  const auto [rows, columns] = plane;
+  const bool contiguous = rows.from_step == kSize;
+  const std::int64_t height = contiguous ? rows.size / kSide * kSide : 0;
+  const std::int64_t width = columns.size / kSide * kSide;
+  for (std::int64_t top = 0; top < height; top += kTileSide) {
+    const std::int64_t bottom = std::min(top + kTileSide, height);
+    for (std::int64_t left = 0; left < width; left += kTileSide) {
+      const std::int64_t right = std::min(left + kTileSide, width);
+      for (std::int64_t row = top; row < bottom; row += kSide) {
+        for (std::int64_t column = left; column < right; column += kSide) {
+          Square<Element>::transpose(to + row * rows.to_step + column * kSize, rows.to_step,
+                                     from + row * kSize + column * columns.from_step,
+                                     columns.from_step);
+        }
+      }
+    }
+  }
+
+  Plane beside = plane;
+  beside.rows.size = height;
+  beside.columns.size -= width;
+  copy_tiles<kSize>(to + width * kSize, from + width * columns.from_step, beside);
+  Plane below = plane;
+  below.rows.size -= height;
+  copy_tiles<kSize>(to + height * rows.to_step, from + height * rows.from_step, below);
+}
+
 PlaneCopier copier_for(const Walk& columns) {
   if (columns.from_step == columns.to_step) return copy_rows;
   switch (columns.to_step) {
-    case 1: return copy_tiles<1>;
-    case 2: return copy_tiles<2>;
-    case 4: return copy_tiles<4>;
-    case 8: return copy_tiles<8>;
+    case 1: return copy_squares<std::uint8_t>;
+    case 2: return copy_squares<std::uint16_t>;
+    case 4: return copy_squares<std::uint32_t>;
+    case 8: return copy_squares<std::uint64_t>;
     default: return copy_tiles<sizeof(std::string_view)>;
   }
 }
