@@ -61,14 +61,14 @@ Value count_per_channel(Value input, DType dtype) {
   return roost::cast(dim_value(input.graph(), input.dim(0) * input.dim(2)), dtype);
 }
 
-/// The mean of a few hundred elements of each channel.
+/// The mean over the first and last axes, of a few hundred elements.
 Value rough_mean(Value input) {
   constexpr std::int64_t kImages = 8;
   constexpr std::int64_t kCells = 32;
   Guards& guards = input.guards();
   const Value images = slice(input, 0, 0, guards.min(input.dim(0), kImages));
-  const Value sample = slice(images, 2, 0, guards.min(input.dim(2), kCells));
-  return reduce(widened(sample), Reduction::mean, {0, 2});
+  const Value sample = slice(images, -1, 0, guards.min(input.dim(-1), kCells));
+  return reduce(widened(sample), Reduction::mean, {0, -1});
 }
 
 /// One pass gives the mean and the variance, from the sums of d and of d * d. Raw powers would
@@ -76,24 +76,24 @@ Value rough_mean(Value input) {
 Statistics batch_statistics(Value input) {
   constexpr std::int64_t kLongRow = 256;
   Graph& graph = input.graph();
-  const Value origin = rough_mean(input);
 
   // A reduction has one result, so the two powers are an axis. Their rows lie next to each other
-  // and read the same cells, and the second finds them in cache.
+  // and read the same cells, and the second finds them in cache. Each has its own copy of the
+  // origin, or the distances would be stored once as a common part of both.
   const Dims shape = {input.dim(0), input.dim(1), 2, input.dim(2)};
-  const Value distance =
-      widened(broadcast_to(unsqueeze(input, 2), shape)) - reshape(origin, {input.dim(1), 1, 1});
+  const Value twice = broadcast_to(unsqueeze(input, 2), shape);
+  const Value origins = rough_mean(twice);
+  const Value distance = widened(twice) - unsqueeze(origins, 2);
   const Value is_first = equal(coordinate(graph, shape, 2, DType::int32), 0.0);
   const Value powers = select(is_first, distance, distance * distance);
   const Value sums = input.dim(2).hint() >= kLongRow
                          ? reduce(reduce(powers, Reduction::sum, {3}), Reduction::sum, {0})
                          : reduce(powers, Reduction::sum, {0, 3});
 
-  const auto mean_of_power = [&](int index) {
-    return squeeze(slice(sums, 1, index, 1), 1) / count_per_channel(input, sums.dtype());
-  };
-  const Value offset = mean_of_power(0);
-  return {origin, offset, roost::maximum(mean_of_power(1) - offset * offset, 0.0)};
+  const Value means = sums / count_per_channel(input, sums.dtype());
+  const auto column = [](Value pairs, int index) { return squeeze(slice(pairs, 1, index, 1), 1); };
+  const Value offset = column(means, 0);
+  return {column(origins, 0), offset, roost::maximum(column(means, 1) - offset * offset, 0.0)};
 }
 
 Value normalize(const Operands& operands, const Statistics& statistics, double eps,

@@ -1,5 +1,6 @@
 #include "runtime/ops/quantized_codes.h"
 
+#include <bit>
 #include <limits>
 
 #include "graph/build.h"
@@ -20,8 +21,12 @@ Value positions(Graph& graph, const Dim& count) {
 
 /// Repeats each element along an axis, until the axis has `count`.
 Value repeat(Value x, int axis, std::int64_t times, const Dim& count) {
-  return take(x, axis, positions(x.graph(), count) / static_cast<double>(times),
-              {.checked = false});
+  const Value position = positions(x.graph(), count);
+  const auto divisor = static_cast<std::uint64_t>(times);
+  const Value source = std::has_single_bit(divisor)
+                           ? map(Function::shift_right, position, std::countr_zero(divisor))
+                           : position / static_cast<double>(times);
+  return take(x, axis, source, {.checked = false});
 }
 
 /// Splits an axis into [groups, size], filling the last group with zeros.

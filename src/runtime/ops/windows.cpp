@@ -28,11 +28,10 @@ Value add_bias(Value output, Value bias) {
     fail("bias {} must be [{}], one for each filter", to_string(hints(bias.shape())),
          output.dim(1).hint());
   }
-  // Added while the channels are last, it joins the convolution's kernel.
-  return move_axis(move_axis(output, 1, -1) + bias, -1, 1);
+  return output + reshape(bias, {output.dim(1), 1, 1});
 }
 
-Value pool_images(Value input, Reduction reduction, const MaxPool2dOptions& options) {
+Value pool_images(Value input, Reduction reduction, const MaxPool2dOptions& options, bool on_host) {
   require_images(input);
   const Size2d& kernel = options.kernel_size;
   WindowSpec spec = window_spec(options.stride.value_or(kernel), options.padding, options.dilation);
@@ -42,7 +41,9 @@ Value pool_images(Value input, Reduction reduction, const MaxPool2dOptions& opti
     fail("padding {} is more than half of kernel_size {}", to_string(to_shape(options.padding)),
          to_string(spec.sizes));
   }
-  // As images of one channel, planes are channels-last already, and nothing is transposed.
+  // A CPU fills its vectors with channels, which is worth two transposes. A GPU is bound by memory,
+  // and as images of one channel the planes are channels-last already.
+  if (on_host) return pool(input, reduction, spec);
   const Value planes = reshape(input, {input.dim(0) * input.dim(1), 1, input.dim(2), input.dim(3)});
   const Value pooled = pool(planes, reduction, spec);
   return reshape(pooled, {input.dim(0), input.dim(1), pooled.dim(2), pooled.dim(3)});
@@ -77,17 +78,19 @@ Tensor conv2d(const Tensor& input, const Tensor& weight, const std::optional<Ten
 }
 
 Tensor max_pool2d(const Tensor& input, const MaxPool2dOptions& options, OnStream stream) {
-  const auto trace = [options](Graph& /*graph*/, const Values& operands) {
-    return Values{pool_images(operands[0], Reduction::max, options)};
+  const bool on_host = input.device().unified();
+  const auto trace = [options, on_host](Graph& /*graph*/, const Values& operands) {
+    return Values{pool_images(operands[0], Reduction::max, options, on_host)};
   };
   return run_op(pool_signature("max_pool2d", options), {&input, 1}, stream, trace).front();
 }
 
 MaxPool2dResult max_pool2d_with_indices(const Tensor& input, const MaxPool2dOptions& options,
                                         OnStream stream) {
-  const auto trace = [options](Graph& /*graph*/, const Values& operands) {
-    return Values{pool_images(operands[0], Reduction::max, options),
-                  pool_images(operands[0], Reduction::argmax, options)};
+  const bool on_host = input.device().unified();
+  const auto trace = [options, on_host](Graph& /*graph*/, const Values& operands) {
+    return Values{pool_images(operands[0], Reduction::max, options, on_host),
+                  pool_images(operands[0], Reduction::argmax, options, on_host)};
   };
   const std::vector<Tensor> results =
       run_op(pool_signature("max_pool2d_with_indices", options), {&input, 1}, stream, trace);
