@@ -517,6 +517,7 @@ def test_gemm_with_transposes(device, dtype, trans_a, trans_b, constant):
     "dtype, activation, function",
     {
         "relu": (f32, "Relu", lambda x: np.maximum(x, 0)),
+        "hard sigmoid": (f32, "HardSigmoid", lambda x: np.clip(0.2 * x + 0.5, 0, 1)),
         "gelu, float16": (f16, "Gelu", ref.gelu),
         "tanh, bfloat16": (bf16, "Tanh", np.tanh),
     },
@@ -564,6 +565,7 @@ HALVED = {"strides": [2, 2]}
         "first layer, float16": (f16, (2, 3, 37, 41), (16, 3, 3, 3), SAME | HALVED),
         "3x3": (f32, (1, 70, 13, 15), (75, 70, 3, 3), SAME),
         "3x3, aligned": (f16, (2, 64, 14, 14), (128, 64, 3, 3), SAME),
+        "3x3, uneven pads": (f32, (3, 33, 12, 21), (150, 33, 3, 3), {"pads": [0, 2, 3, 0]}),
         "3x3, odd channels": (bf16, (3, 13, 9, 11), (21, 13, 3, 3), SAME),
         "1x1": (f16, (2, 72, 9, 7), (40, 72, 1, 1), {}),
         "1x1, strided": (f32, (2, 24, 9, 8), (40, 24, 1, 1), HALVED),

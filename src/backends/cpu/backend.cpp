@@ -5,6 +5,7 @@
 #include "backends/cpu/constants.h"
 #include "backends/cpu/kernels/kernel.h"
 #include "backends/cpu/kernels/panels.h"
+#include "backends/cpu/kernels/winograd.h"
 #include "backends/cpu/threads/cpu_count.h"
 #include "tensor/device_state.h"
 
@@ -19,6 +20,8 @@ KernelPtr bind_kernel(const Binding& binding) {
     return seeks_position ? bind_arg_reduce(binding) : bind_reduce(binding);
   }
   if (std::holds_alternative<Conv>(op)) {
+    if (binding.packed_weight != nullptr && suits_winograd(binding.step))
+      return bind_winograd(binding);
     return is_depthwise(binding.step) ? bind_depthwise(binding) : bind_conv(binding);
   }
   if (std::holds_alternative<MatMul>(op)) return bind_matmul(binding);

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "backends/cpu/kernels/panels.h"
+#include "backends/cpu/kernels/winograd.h"
 #include "tensor/buffer.h"
 
 namespace roost::cpu {
@@ -33,11 +34,14 @@ BufferPtr pack_weight(const Schedule& schedule, Step step, int threads) {
   }
   const Binding binding{.step = step};
   const Panels panels = is_matmul ? matmul_panels(binding) : conv_panels(binding);
-  return panels.pack(
-      *constant,
-      fmt::format("{} of {} {} by {} at {}", name_of(step.op), name_of(weight.dtype()),
-                  to_string(weight.shape), to_string(layout.strides), to_string(layout.offset)),
-      threads);
+  const WeightSource source{
+      .constant = *constant,
+      .slot = access->slot,
+      .access =
+          fmt::format("{} of {} {} by {} at {}", name_of(step.op), name_of(weight.dtype()),
+                      to_string(weight.shape), to_string(layout.strides), to_string(layout.offset)),
+      .threads = threads};
+  return suits_winograd(step) ? pack_for_winograd(panels, source) : panels.pack(source);
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "backends/cpu/expression/strided_copy.h"
 
+#include <utility>
+
 #include "backends/cpu/expression/lanes.h"
 #include "backends/cpu/simd/conversions.h"
 
@@ -8,12 +10,19 @@ namespace {
 
 template <class Bits>
 void copy_one_by_one(Strided from, Target to, Extent extent) {
+  // The inner loop runs down the columns if the rows are too short to pay for starting it.
+  std::int64_t to_stride = kBytes<Bits>;
+  if (extent.columns < 8 && extent.rows > extent.columns) {
+    std::swap(extent.rows, extent.columns);
+    std::swap(from.row_stride, from.column_stride);
+    std::swap(to.pitch, to_stride);
+  }
   for (std::int64_t row = 0; row < extent.rows; ++row) {
     const std::byte* source = from.data + row * from.row_stride;
     std::byte* out = to.row(row);
 #pragma GCC unroll 4
     for (std::int64_t column = 0; column < extent.columns; ++column) {
-      set_element(out, column, element<Bits>(source + column * from.column_stride));
+      set_element(out + column * to_stride, 0, element<Bits>(source + column * from.column_stride));
     }
   }
 }

@@ -40,7 +40,7 @@ void multiply(const Frame& frame, const Product& job) {
   PanelProduct product{.rows = std::span(rows).first(job.rows),
                        .pieces = {&piece, 1},
                        .panel = job.right.read(frame, job.slice, scratch),
-                       .columns = job.right.columns(job.slice.panel),
+                       .columns = job.right.layout().columns(job.slice.panel),
                        .to = job.to};
   if (job.accumulates) product.finish.add(job.to);
   simd::multiply_panel(product);
@@ -92,13 +92,13 @@ class AttentionKernel final : public Kernel {
     thread_local Scratch score_scratch;
     thread_local Scratch bias_scratch;
     thread_local Scratch sum_scratch;
-    const auto [features, key_count] = keys_.extent();
+    const auto [features, key_count] = keys_.layout().extent;
     const std::int64_t rows = queries.count;
     const std::int64_t input_row = queries.head * length_ + queries.first;
     const Block query = queries_.read(frame, {input_row, 0, {rows, features}}, query_scratch);
     const Tile tile{
         .row = (queries.head / heads_ * length_ + queries.first) * heads_ + queries.head % heads_,
-        .extent = {rows, values_.extent().columns},
+        .extent = {rows, values_.layout().extent.columns},
         .row_step = heads_};
     const Target sums = sum_scratch.matrix(tile.extent, kFloat);
     std::array<RunningSoftmax, kMostQueries> running;
@@ -108,7 +108,7 @@ class AttentionKernel final : public Kernel {
       loop(operands.data(), sums, tile.extent);
     };
 
-    const std::int64_t width = keys_.width();
+    const std::int64_t width = keys_.layout().width;
     for (std::int64_t first = 0; first == 0 || first < key_count; first += kMostKeys) {
       const Extent block{rows, std::min(kMostKeys, key_count - first)};
       const Target scores =
@@ -121,7 +121,7 @@ class AttentionKernel final : public Kernel {
           bias_ ? bias_->read(frame, {input_row, first, block}, bias_scratch) : Block{};
       simd::weigh_scores(scores, block, scale_, bias, running.data());
       if (first > 0) rescale(multiply_, running[0].correction);
-      for (std::int64_t panel = 0; panel < values_.count(); ++panel) {
+      for (std::int64_t panel = 0; panel < values_.layout().count(); ++panel) {
         const PanelSlice slice{queries.head, panel, first, block.columns};
         multiply(frame,
                  {scores, rows, values_, slice, sums.from(0, panel * width * kFloat), first > 0});

@@ -16,14 +16,13 @@ Panels conv_panels(const Binding& binding) {
   MatrixAxes axes = MatrixAxes::split(weight.shape.size(), 1);
   std::swap(axes.rows, axes.columns);
   Formula formula(weight, binding.symbols, axes, Form::lanes);
-  Panels::Layout layout{.extent = formula.extent(), .side_by_side = true};
+  Panels::Cut cut{formula.extent(), simd::panel_width(), Panels::Order::side_by_side};
   if (is_depthwise(binding.step)) {
-    layout.width = round_up(layout.extent.columns, kPanelPadding);
+    cut.width = round_up(cut.extent.columns, kPanelPadding);
   } else {
-    layout.width = simd::panel_width();
-    layout.extent.columns /= std::get<Conv>(binding.step.op).groups;
+    cut.extent.columns /= std::get<Conv>(binding.step.op).groups;
   }
-  return {std::move(formula), layout, binding.packed_weight};
+  return {std::move(formula), cut, binding.packed_weight};
 }
 
 // Each group is one product. Its left matrix is never built: it is a view of the padded image.
@@ -42,7 +41,7 @@ KernelPtr bind_conv(const Binding& binding) {
     strides[axis - 1] = strides[axis] * axes[axis - 1].input;
   }
 
-  GemmGeometry geometry{.result_step = {0, filters.extent().columns}};
+  GemmGeometry geometry{.result_step = {0, filters.layout().extent.columns}};
   geometry.left_matrices.append(groups, group_channels * bytes);
   geometry.right_matrices.append(groups, 1);
   geometry.left_rows.append(step.shape[0].evaluate(binding.symbols), strides[0]);

@@ -20,7 +20,8 @@ class DepthwiseKernel final : public Kernel {
   void run(const Context& context) const override {
     const Staged::Matrix image = image_.fetch(context);
     Scratch unpacked;
-    const Block weights = filters_.read(context, {.depth = filters_.extent().rows}, unpacked);
+    const Block weights =
+        filters_.read(context, {.depth = filters_.layout().extent.rows}, unpacked);
     walk_.run(context.threads, [&](const Tile& tile, std::span<const StripWalk::Stretch> parts) {
       thread_local Scratch scratch;
       const Target sums = result_.staging(context, tile, scratch);

@@ -14,6 +14,7 @@ constexpr std::int64_t kDepthBlock = 512;
 constexpr std::int64_t kTallestTask = 258;
 /// A right matrix up to this size stays in the cache while the left one streams past.
 constexpr std::int64_t kCachedRightBytes = 384 << 10;
+constexpr std::int64_t kCachedResultElements = 8192;
 /// A few microseconds of multiplications: less is not worth another thread.
 constexpr std::int64_t kProductsPerThread = 100'000;
 
@@ -66,7 +67,7 @@ GemmKernel::GemmKernel(const Binding& binding, Staged left, Panels right, GemmGe
 }
 
 void GemmKernel::cut_depth() {
-  const std::int64_t depth = right_.extent().rows;
+  const std::int64_t depth = right_.layout().extent.rows;
   const std::int64_t block_depth = even_piece(depth, kDepthBlock, 16);
   const IndexMap& map = geometry_.left_depth;
   for (std::int64_t first = 0; first == 0 || first < depth; first += block_depth) {
@@ -82,33 +83,24 @@ void GemmKernel::cut_depth() {
 void GemmKernel::cut_tasks(int threads) {
   const std::int64_t products = geometry_.left_matrices.size();
   const std::int64_t rows = geometry_.left_rows.size();
-  const std::int64_t right_size = right_.extent().rows * right_.extent().columns;
+  const std::int64_t right_size = right_.layout().extent.rows * right_.layout().extent.columns;
   // With few rows, the time goes into reading the right matrix.
   const double work = static_cast<double>(products * (rows + 8)) * static_cast<double>(right_size);
   threads_ = static_cast<int>(std::clamp<double>(work / kProductsPerThread, 1, threads));
 
   const bool right_stays = right_.is_packed() && right_size * element_bytes_ <= kCachedRightBytes;
-  std::int64_t height = right_stays ? 8 * simd::kPanelRows : kTallestTask;
-  std::int64_t panels = (right_stays ? 1024 : 256) / right_.width();
-  const auto cut = [&] {
-    tiling_ = {{rows, right_.count()},
-               {even_piece(rows, height, simd::kPanelRows), even_piece(right_.count(), panels)}};
-    tasks_ = products * tiling_.count();
-  };
-  cut();
+  const std::int64_t cached_height =
+      std::clamp(round_up(kCachedResultElements / right_.layout().extent.columns, simd::kPanelRows),
+                 4 * simd::kPanelRows, kTallestTask);
   // Each thread gets several tasks, so that none waits long for the last one.
-  const std::int64_t wanted = threads_ == 1 ? 1 : 6 * threads_;
-  const std::int64_t lowest = (right_.is_packed() ? 2 : 8) * simd::kPanelRows;
-  while (tasks_ < wanted) {
-    if (panels > 1 && (!right_stays || height <= lowest)) {
-      panels /= 2;
-    } else if (height > lowest) {
-      height = std::max(lowest, height * 2 / 3);
-    } else {
-      break;
-    }
-    cut();
-  }
+  tiling_ = Tiling::shrunk({rows, right_.layout().count()},
+                           {.largest = {right_stays ? cached_height : kTallestTask,
+                                        (right_stays ? 1024 : 256) / right_.layout().width},
+                            .fewest_rows = (right_.is_packed() ? 2 : 8) * simd::kPanelRows,
+                            .row_unit = simd::kPanelRows,
+                            .wanted = threads_ == 1 ? 1 : divide_up(6 * threads_, products),
+                            .rows_shrink_first = right_stays});
+  tasks_ = products * tiling_.count();
   panels_vary_fastest_ = right_stays;
 }
 
@@ -152,11 +144,12 @@ void GemmKernel::run_task(const Frame& frame, const std::byte* left, std::int64_
         }
       });
 
-  const std::int64_t width = right_.width();
+  const std::int64_t width = right_.layout().width;
   const Tile tile{
       .row = current.product * geometry_.result_step.rows + current.tile.row,
       .column = current.product * geometry_.result_step.columns + current.tile.column * width,
-      .extent = {height, (panels - 1) * width + right_.columns(current.tile.column + panels - 1)}};
+      .extent = {height,
+                 (panels - 1) * width + right_.layout().columns(current.tile.column + panels - 1)}};
   const Target sums = result_.staging(frame, tile, result_scratch);
   for (std::size_t block = 0; block < blocks_.size(); ++block) {
     for (std::int64_t panel = 0; panel < panels; ++panel) {
@@ -164,9 +157,10 @@ void GemmKernel::run_task(const Frame& frame, const std::byte* left, std::int64_
       PanelProduct product{.rows = std::span(rows).first(height),
                            .pieces = blocks_[block].pieces,
                            .panel = right_.read(frame, part, panel_scratch),
-                           .columns = right_.columns(part.panel),
+                           .columns = right_.layout().columns(part.panel),
                            .to = sums.from(0, panel * width * element_bytes_),
                            .upcoming = after(task, current, block, panel)};
+      product.result_is_cold = true;
       if (block > 0) product.finish.add(product.to);
       if (block + 1 == blocks_.size()) {
         result_.extend(product.finish, frame, {tile.row, tile.column + panel * width});
@@ -185,9 +179,9 @@ void GemmKernel::run(const Context& context) const {
 
 std::string GemmKernel::describe() const {
   return fmt::format("{} gemm {}x{}x{}, {} panels, {} tasks{}", name_of(lane_type(dtype_)),
-                     geometry_.left_rows.size(), right_.extent().columns, right_.extent().rows,
-                     right_.is_packed() ? "packed" : "computed", tasks_,
-                     left_.is_copied() ? ", staged input" : "");
+                     geometry_.left_rows.size(), right_.layout().extent.columns,
+                     right_.layout().extent.rows, right_.is_packed() ? "packed" : "computed",
+                     tasks_, left_.is_copied() ? ", staged input" : "");
 }
 
 }  // namespace roost::cpu

@@ -62,7 +62,7 @@ class GemmKernel final : public Kernel {
   std::int64_t element_bytes_;
   void (*multiply_)(const PanelProduct&);
   std::vector<DepthBlock> blocks_;
-  Tiling tiling_{{}, {}};
+  Tiling tiling_;
   /// Whether consecutive tasks share their rows, rather than their panels.
   bool panels_vary_fastest_ = true;
   std::int64_t tasks_ = 0;

@@ -29,6 +29,21 @@ Tiling Tiling::of(const Formula& formula) {
   return {whole, {std::max(least_rows, kTaskElements / columns), columns}};
 }
 
+Tiling Tiling::shrunk(Extent whole, const Limits& limits) {
+  Extent most = limits.largest;
+  while (true) {
+    const Tiling tiling(whole, {even_piece(whole.rows, most.rows, limits.row_unit),
+                                even_piece(whole.columns, most.columns)});
+    const bool rows_can = most.rows > limits.fewest_rows;
+    if (tiling.count() >= limits.wanted || (!rows_can && most.columns == 1)) return tiling;
+    if (rows_can && (limits.rows_shrink_first || most.columns == 1)) {
+      most.rows = std::max(limits.fewest_rows, most.rows * 2 / 3);
+    } else {
+      most.columns /= 2;
+    }
+  }
+}
+
 Tile Tiling::at(std::int64_t down, std::int64_t across) const {
   const std::int64_t row = down * tile_.rows;
   const std::int64_t column = across * tile_.columns;

@@ -59,13 +59,25 @@ constexpr std::int64_t kTaskElements = 8192;
 /// Cuts a matrix into tiles, numbered row by row.
 class Tiling {
  public:
+  struct Limits {
+    Extent largest;
+    std::int64_t fewest_rows = 1;
+    std::int64_t row_unit = 1;
+    /// How many tiles would keep every thread busy.
+    std::int64_t wanted = 1;
+    bool rows_shrink_first = false;
+  };
+
+  Tiling() = default;
   Tiling(Extent whole, Extent tile);
+  /// Even tiles, as large as they can be while there are enough of them.
+  static Tiling shrunk(Extent whole, const Limits& limits);
   /// Tiles of about kTaskElements, and square enough for the formula's transposes.
   static Tiling of(const Formula& formula);
 
   std::int64_t count() const { return counts_.rows * counts_.columns; }
   Extent counts() const { return counts_; }
-  Extent tile_extent() const { return tile_; }
+
   Tile at(std::int64_t down, std::int64_t across) const;
   Tile operator[](std::int64_t index) const {
     return at(index / counts_.columns, index % counts_.columns);

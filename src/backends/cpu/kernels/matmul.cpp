@@ -54,7 +54,7 @@ KernelPtr bind_matmul(const Binding& binding) {
     geometry.left_rows = std::exchange(geometry.left_matrices, {});
   }
   geometry.left_rows.append(rows, left.pitch());
-  geometry.left_depth.append(right.extent().rows, lane_bytes(binding.step.dtype));
+  geometry.left_depth.append(right.layout().extent.rows, lane_bytes(binding.step.dtype));
   return std::make_unique<GemmKernel>(binding, std::move(left), std::move(right),
                                       std::move(geometry));
 }

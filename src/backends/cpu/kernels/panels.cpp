@@ -9,27 +9,54 @@
 
 namespace roost::cpu {
 
-Panels::Panels(Formula formula, Layout layout, const std::byte* packed)
-    : formula_(std::move(formula)), layout_(layout), packed_(packed) {}
-
-std::int64_t Panels::columns(std::int64_t panel) const {
-  return std::min(layout_.width, layout_.extent.columns - panel * layout_.width);
+std::int64_t PanelLayout::columns(std::int64_t panel) const {
+  return std::min(width, extent.columns - panel * width);
 }
 
-std::int64_t Panels::pitch(std::int64_t panel) const {
-  return std::min(layout_.width, round_up(columns(panel), kPanelPadding)) *
-         formula_.element_bytes();
+std::int64_t PanelLayout::pitch(std::int64_t panel) const {
+  return std::min(width, round_up(columns(panel), kPanelPadding)) * element_bytes;
 }
 
-std::int64_t Panels::offset(const PanelSlice& slice) const {
-  const std::int64_t all_panels = (count() - 1) * pitch(0) + pitch(count() - 1);
-  return (slice.matrix * all_panels + slice.panel * pitch(0)) * layout_.extent.rows +
+std::int64_t PanelLayout::offset(const PanelSlice& slice) const {
+  const std::int64_t all_panels =
+      slice.matrix == 0 ? 0 : (count() - 1) * pitch(0) + pitch(count() - 1);
+  return (slice.matrix * all_panels + slice.panel * pitch(0)) * extent.rows +
          slice.first * pitch(slice.panel);
 }
 
+std::span<const std::byte> PanelLayout::memory(const std::byte* packed,
+                                               const PanelSlice& slice) const {
+  if (packed == nullptr) return {};
+  return {packed + offset(slice), static_cast<std::size_t>(slice.depth * pitch(slice.panel))};
+}
+
+BufferPtr WeightSource::pack(std::string_view form, const PanelLayout& layout,
+                             const std::function<void(const Frame&, std::byte*)>& fill) const {
+  const std::span<const std::byte> content = constant.bytes();
+  const WeightKey key = weight_key(
+      content, fmt::format("cpu {} panels of {} in {} x [{}, {}] from {}", form, layout.width,
+                           layout.matrices, layout.extent.rows, layout.extent.columns, access));
+  const std::int64_t bytes = layout.offset({.matrix = layout.matrices});
+  return host_device().state().weight(key, bytes, [&](std::byte* to) {
+    std::vector<std::byte*> slots(slot + 1);
+    slots.back() = const_cast<std::byte*>(content.data());
+    fill({slots}, to);
+  });
+}
+
+Panels::Panels(Formula formula, Cut cut, const std::byte* packed)
+    : formula_(std::move(formula)),
+      layout_{.matrices = formula_.extent().rows * formula_.extent().columns /
+                          std::max<std::int64_t>(1, cut.extent.rows * cut.extent.columns),
+              .extent = cut.extent,
+              .width = cut.width,
+              .element_bytes = formula_.element_bytes()},
+      order_(cut.order),
+      packed_(packed) {}
+
 Tile Panels::tile(const PanelSlice& slice) const {
-  Tile tile{slice.first, slice.panel * layout_.width, {slice.depth, columns(slice.panel)}};
-  if (layout_.side_by_side) {
+  Tile tile{slice.first, slice.panel * layout_.width, {slice.depth, layout_.columns(slice.panel)}};
+  if (order_ == Order::side_by_side) {
     tile.column += slice.matrix * layout_.extent.columns;
   } else {
     tile.row += slice.matrix * layout_.extent.rows;
@@ -38,47 +65,34 @@ Tile Panels::tile(const PanelSlice& slice) const {
 }
 
 void Panels::write(const Frame& frame, const PanelSlice& slice, std::byte* to) const {
-  const Target target{to, pitch(slice.panel)};
+  const Target target{to, layout_.pitch(slice.panel)};
   // Stale bits in the padding could be subnormal, and so slow.
-  if (columns(slice.panel) * formula_.element_bytes() < target.pitch) {
+  if (layout_.columns(slice.panel) * layout_.element_bytes < target.pitch) {
     std::memset(to, 0, slice.depth * target.pitch);
   }
   formula_.write(frame, tile(slice), target);
 }
 
-std::span<const std::byte> Panels::packed(const PanelSlice& slice) const {
-  if (!is_packed()) return {};
-  return {packed_ + offset(slice), static_cast<std::size_t>(slice.depth * pitch(slice.panel))};
-}
-
 Block Panels::read(const Frame& frame, const PanelSlice& slice, Scratch& scratch) const {
-  const std::int64_t row_bytes = pitch(slice.panel);
-  if (is_packed()) return {packed_ + offset(slice), row_bytes};
-  if (columns(slice.panel) * formula_.element_bytes() == row_bytes) {
+  const std::int64_t pitch = layout_.pitch(slice.panel);
+  if (is_packed()) return {packed_ + layout_.offset(slice), pitch};
+  if (layout_.columns(slice.panel) * layout_.element_bytes == pitch) {
     // Rows that are far apart compete for a few sets of the cache.
     constexpr std::int64_t kWidestPitch = 512;
     const std::optional<Block> view = formula_.view(frame, tile(slice));
-    if (view && view->pitch <= std::max(kWidestPitch, row_bytes)) return *view;
+    if (view && view->pitch <= std::max(kWidestPitch, pitch)) return *view;
   }
-  std::byte* to = scratch.reserve(slice.depth * row_bytes);
+  std::byte* to = scratch.reserve(slice.depth * pitch);
   write(frame, slice, to);
-  return {to, row_bytes};
+  return {to, pitch};
 }
 
-BufferPtr Panels::pack(const Tensor& constant, const std::string& access, int threads) const {
-  const Extent all = formula_.extent();
-  const Extent one = layout_.extent;
-  const std::int64_t matrices = all.rows * all.columns / (one.rows * one.columns);
-  const std::span<const std::byte> content = constant.bytes();
-  const WeightKey key =
-      weight_key(content, fmt::format("cpu panels of {} in {} x [{}, {}] from {}", layout_.width,
-                                      matrices, one.rows, one.columns, access));
-  return host_device().state().weight(key, offset({.matrix = matrices}), [&](std::byte* to) {
-    std::vector<std::byte*> slots(formula_.accesses().front().slot + 1);
-    slots.back() = const_cast<std::byte*>(content.data());
-    parallel_for(threads, matrices * count(), [&](std::int64_t task) {
-      const PanelSlice slice{.matrix = task / count(), .panel = task % count(), .depth = one.rows};
-      write({slots}, slice, to + offset(slice));
+BufferPtr Panels::pack(const WeightSource& source) const {
+  const std::int64_t count = layout_.count();
+  return source.pack("plain", layout_, [&](const Frame& frame, std::byte* to) {
+    parallel_for(source.threads, layout_.matrices * count, [&](std::int64_t task) {
+      const PanelSlice slice{task / count, task % count, 0, layout_.extent.rows};
+      write(frame, slice, to + layout_.offset(slice));
     });
   });
 }

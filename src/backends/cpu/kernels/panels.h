@@ -1,7 +1,9 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <span>
+#include <string>
 
 #include "backends/cpu/kernels/kernel.h"
 
@@ -15,42 +17,70 @@ struct PanelSlice {
   std::int64_t depth = 0;
 };
 
-/// The right-hand matrices of a product, cut into panels of a few columns. A constant is packed
-/// once, with each panel contiguous. Anything else is computed a slice at a time, as it is needed.
+/// Matrices that are cut into panels of a few columns, and where those lie once packed: one after
+/// another, each contiguous.
+struct PanelLayout {
+  std::int64_t matrices = 1;
+  /// Of one matrix.
+  Extent extent;
+  std::int64_t width = 0;
+  std::int64_t element_bytes = 0;
+
+  std::int64_t count() const { return divide_up(extent.columns, width); }
+  std::int64_t columns(std::int64_t panel) const;
+  /// These two count bytes.
+  std::int64_t pitch(std::int64_t panel) const;
+  std::int64_t offset(const PanelSlice& slice) const;
+  /// Nothing if `packed` is null.
+  std::span<const std::byte> memory(const std::byte* packed, const PanelSlice& slice) const;
+};
+
+/// A constant that is to be packed.
+struct WeightSource {
+  const Tensor& constant;
+  int slot = 0;
+  /// Everything about how it is read.
+  std::string access;
+  int threads = 1;
+
+  /// The resident copy. Only if there is none does `fill` write it, from a frame with that slot.
+  std::shared_ptr<Buffer> pack(std::string_view form, const PanelLayout& layout,
+                               const std::function<void(const Frame&, std::byte*)>& fill) const;
+};
+
+/// The right-hand matrices of a product. A constant is packed once. Anything else is computed a
+/// slice at a time, as it is needed.
 class Panels {
  public:
-  struct Layout {
+  /// How the formula holds the matrices.
+  enum class Order : std::uint8_t { stacked, side_by_side };
+  struct Cut {
     /// Of one matrix.
     Extent extent;
     std::int64_t width = 0;
-    /// Whether the formula has the matrices side by side, rather than one above another.
-    bool side_by_side = false;
+    Order order = Order::stacked;
   };
 
-  Panels(Formula formula, Layout layout, const std::byte* packed = nullptr);
+  Panels(Formula formula, Cut cut, const std::byte* packed = nullptr);
 
-  Extent extent() const { return layout_.extent; }
-  std::int64_t width() const { return layout_.width; }
-  std::int64_t count() const { return divide_up(layout_.extent.columns, layout_.width); }
-  std::int64_t columns(std::int64_t panel) const;
+  const PanelLayout& layout() const { return layout_; }
   bool is_packed() const { return packed_ != nullptr; }
+  /// The slice's memory if it is packed, and else nothing.
+  std::span<const std::byte> packed(const PanelSlice& slice) const {
+    return layout_.memory(packed_, slice);
+  }
 
   Block read(const Frame& frame, const PanelSlice& slice, Scratch& scratch) const;
-  /// The slice's memory if it is packed, and else nothing.
-  std::span<const std::byte> packed(const PanelSlice& slice) const;
-
-  /// The resident, packed form of a formula that is one load of `constant`.
-  std::shared_ptr<Buffer> pack(const Tensor& constant, const std::string& access,
-                               int threads) const;
+  /// Computes the slice, at the layout's pitch.
+  void write(const Frame& frame, const PanelSlice& slice, std::byte* to) const;
+  std::shared_ptr<Buffer> pack(const WeightSource& source) const;
 
  private:
-  std::int64_t pitch(std::int64_t panel) const;
-  std::int64_t offset(const PanelSlice& slice) const;
   Tile tile(const PanelSlice& slice) const;
-  void write(const Frame& frame, const PanelSlice& slice, std::byte* to) const;
 
   Formula formula_;
-  Layout layout_;
+  PanelLayout layout_;
+  Order order_;
   const std::byte* packed_;
 };
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <vector>
 
 #include "backends/cpu/kernels/kernel.h"
@@ -35,8 +34,7 @@ class Result {
   std::int64_t lane_bytes_;
   bool is_plain_;
   std::vector<MatrixAccess> addends_;
-  std::optional<float> low_;
-  std::optional<float> high_;
+  Activation activation_;
 };
 
 }  // namespace roost::cpu

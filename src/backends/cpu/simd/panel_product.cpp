@@ -21,7 +21,22 @@ struct Work {
   const std::byte* upcoming;
   std::int64_t prefetch_share;
   std::int64_t prefetch_step;
+  /// The last addend that differs from row to row, or else the result.
+  Block residual;
 };
+
+constexpr std::int64_t kStepsPerRow = 8;
+
+template <int kVectors>
+HWY_INLINE void prefetch_row(const Work& work, std::int64_t row, std::int64_t column) {
+  constexpr std::int64_t kLine = 64;
+  ROOST_UNROLLED
+  for (std::int64_t line = 0; line < kVectors * kVectorBytes; line += kLine) {
+    const std::int64_t offset = column * kBytes<float> + line;
+    __builtin_prefetch(work.residual.row(row) + offset, 0, 2);
+    __builtin_prefetch(work.product.to.row(row) + offset, 0, 2);
+  }
+}
 
 template <int kRows, int kVectors>
 struct Multiply {
@@ -36,9 +51,8 @@ struct Multiply {
     ROOST_UNROLLED
     for (int row = 0; row < kRows; ++row) rows[row] = product.rows[place.row + row];
 
-    for (const IndexMap::Run& piece : product.pieces) {
-      const std::int64_t end = piece.offset + piece.length * kBytes<float>;
-      for (std::int64_t offset = piece.offset; offset != end; offset += kBytes<float>) {
+    const auto accumulate = [&](std::int64_t offset, std::int64_t end) HWY_ATTR {
+      for (; offset != end; offset += kBytes<float>) {
         Floats right[kVectors];
         ROOST_UNROLLED
         for (int vector = 0; vector < kVectors; ++vector) {
@@ -51,6 +65,21 @@ struct Multiply {
         upcoming += prefetch_step;
         panel += pitch;
       }
+    };
+
+    // A row of the result is requested every few steps: all at once, they would stall the loop.
+    std::int64_t fetched = product.result_is_cold ? 0 : kRows;
+    for (const IndexMap::Run& piece : product.pieces) {
+      const std::int64_t end = piece.offset + piece.length * kBytes<float>;
+      for (std::int64_t offset = piece.offset; offset != end;) {
+        std::int64_t stop = end;
+        if (kVectors > 1 && fetched < kRows) {
+          prefetch_row<kVectors>(work, place.row + fetched++, place.column);
+          stop = std::min(end, offset + kStepsPerRow * kBytes<float>);
+        }
+        accumulate(offset, stop);
+        offset = stop;
+      }
     }
     sums.store(product.finish, product.to);
   }
@@ -62,7 +91,10 @@ std::int64_t widest_panel() { return kMaxColumns; }
 
 void multiply(const PanelProduct& product) {
   const std::int64_t rows = std::ssize(product.rows);
-  Work work{product, product.panel.data, 0, 0};
+  Work work{product, product.panel.data, 0, 0, product.to};
+  for (const Block& addend : std::span(product.finish.addends).first(product.finish.addend_count)) {
+    if (addend.pitch != 0) work.residual = addend;
+  }
   std::int64_t depth = 0;
   for (const IndexMap::Run& piece : product.pieces) depth += piece.length;
   if (depth > 0 && !product.upcoming.empty()) {

@@ -24,6 +24,8 @@ struct PanelProduct {
   Target to;
   /// Memory to bring into the cache meanwhile, such as the next panel.
   std::span<const std::byte> upcoming;
+  /// Whether `to` and the addends should be fetched too, while their sums are computed.
+  bool result_is_cold = false;
 };
 
 namespace simd {

@@ -64,14 +64,7 @@ class Sums {
       update([&](Floats sum, int row, int vector)
                  HWY_ATTR { return hn::Add(sum, load(addend.row(row), vector)); });
     }
-    if (finish.low) {
-      const Floats low = splat(*finish.low);
-      update([&](Floats sum, int /*row*/, int /*vector*/) HWY_ATTR { return at_least(sum, low); });
-    }
-    if (finish.high) {
-      const Floats high = splat(*finish.high);
-      update([&](Floats sum, int /*row*/, int /*vector*/) HWY_ATTR { return at_most(sum, high); });
-    }
+    activate(finish.activation);
     to = to.from(place_.row, across);
     update([&](Floats sum, int row, int vector) HWY_ATTR {
       std::byte* out = to.row(row) + vector * kVectorBytes;
@@ -81,6 +74,24 @@ class Sums {
   }
 
  private:
+  HWY_INLINE void activate(const Activation& activation) {
+    using Kind = Activation::Kind;
+    if (activation.kind == Kind::none) return;
+    const Floats low = splat(activation.low);
+    const Floats high = splat(activation.high);
+    const auto clamp = [&](Floats x) HWY_ATTR { return at_most(at_least(x, low), high); };
+    if (activation.kind == Kind::clamp) {
+      return update([&](Floats sum, int /*row*/, int /*vector*/) HWY_ATTR { return clamp(sum); });
+    }
+    const Floats slope = splat(activation.slope);
+    const Floats offset = splat(activation.offset);
+    const auto gates = hn::FirstN(kFloats, activation.kind == Kind::gate ? kLanes : 0);
+    update([&](Floats sum, int /*row*/, int /*vector*/) HWY_ATTR {
+      const Floats ramp = clamp(hn::MulAdd(sum, slope, offset));
+      return hn::IfThenElse(gates, hn::Mul(ramp, sum), ramp);
+    });
+  }
+
   Floats sums_[kRows][kVectors];
   Place place_;
   Partial last_;
