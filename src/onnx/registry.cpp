@@ -38,6 +38,7 @@ const std::vector<OpFamily>& op_families() {
       microsoft_attention_ops(),
       microsoft_quantization_ops(),
       preview_ops(),
+      optimizer_ops(),
   };
   return families;
 }

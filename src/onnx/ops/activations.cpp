@@ -31,9 +31,13 @@ Value fast_gelu(Value x) {
   return cast(wide * sigmoid(wide * (wide * wide * (0.044715 * factor) + factor)), x.dtype());
 }
 
+// The largest term of the sum is 1. Leaving it to log1p keeps the digits of a near certainty.
 Value log_softmax(Value x, int axis) {
   const Value shifted = widen(x) - reduce(widen(x), Reduction::max, {axis}, true);
-  return cast(shifted - log(sum(exp(shifted), {axis}, true)), x.dtype());
+  const Value largest = equal(shifted, 0);
+  const Value ties = sum(cast(largest, shifted.dtype()), {axis}, true) - 1;
+  const Value others = sum(select(largest, 0, exp(shifted)), {axis}, true);
+  return cast(shifted - map(Function::log1p, others + ties), x.dtype());
 }
 
 namespace {

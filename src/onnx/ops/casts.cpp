@@ -29,11 +29,14 @@ Value to_power_of_two(Value x, const SmallFloat& format, const OpContext& op) {
   return select(fits, bounded, not_a_number);
 }
 
-// Keeps the low bits, as a cast between integer types does.
+// An integer keeps its low bits. ONNX leaves a float that is out of range undefined, and its
+// reference gives 0.
 Value to_small_integer(Value x, const ElementType& type) {
   const auto lowest = static_cast<double>(type.lowest());
   const double mask = static_cast<double>(type.highest()) - lowest;
-  return cast(((cast(x, DType::int32) - lowest) & mask) + lowest, type.dtype);
+  const Value whole = cast(x, DType::int32);
+  const Value wrapped = ((whole - lowest) & mask) + lowest;
+  return cast(is_float(x.dtype()) ? select(equal(wrapped, whole), whole, 0) : wrapped, type.dtype);
 }
 
 Item convert(const OpContext& op, const ElementType& type) {

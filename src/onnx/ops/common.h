@@ -53,7 +53,7 @@ Axes axes_or_all(const OpContext& op, int rank);
 
 /// How many copies of a step to put in the plan. Raises an Error if that is too many.
 std::int64_t unrolled_count(Guards& guards, const Dim& count);
-constexpr std::string_view unrolled_note = "Unrolled: a plan for each length, of up to 4096 steps.";
+constexpr std::string_view unrolled_note = "Unrolled: a plan for each size, of up to 4096 steps.";
 
 // Sources.
 

@@ -19,6 +19,7 @@ OpFamily microsoft_attention_ops();
 OpFamily microsoft_layer_ops();
 OpFamily microsoft_quantization_ops();
 OpFamily normalization_ops();
+OpFamily optimizer_ops();
 OpFamily packing_ops();
 OpFamily padding_ops();
 OpFamily pooling_ops();

@@ -84,7 +84,8 @@ Dim range_length(OpContext& op) {
                                              : ceil_div(*start - *limit, -*delta),
                       0);
   }
-  const double steps = fixed_real((widen(op.input(1)) - widen(op.input(0))) / widen(op.input(2)));
+  const double steps = fixed_real(cast(widen(op.input(1)) - widen(op.input(0)), DType::float64) /
+                                  cast(op.input(2), DType::float64));
   if (!(steps < 0x1p62)) fail("the range has no end");
   return static_cast<std::int64_t>(std::ceil(std::max(steps, 0.0)));
 }

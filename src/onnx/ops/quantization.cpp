@@ -124,7 +124,7 @@ Values quantize_dynamically(Value x) {
   const Axes all = axis_range(0, x.rank());
   const Value low = minimum(reduce(x, Reduction::min, all), 0);
   const Value high = maximum(reduce(x, Reduction::max, all), 0);
-  const Value scale = select(equal(high, low), 1, high - low) / 255;
+  const Value scale = select(equal(high, low), 1, (high - low) / 255);
   const Value zero_point = to_codes(-low / scale, std::nullopt, type).tensor.value();
   return {to_codes(x / scale, zero_point, type).tensor.value(), scale, zero_point};
 }

@@ -19,12 +19,13 @@ enum class Coordinates : std::uint8_t {
   tf_crop_and_resize,
 };
 
-enum class Rounding : std::uint8_t { prefer_floor, prefer_ceil, floor, ceil };
+enum class Rounding : std::uint8_t { prefer_floor, prefer_ceil, floor, ceil, ceil_if_shrinking };
 
+// The defaults are the meaning of Upsample, and of Resize in opset 10.
 struct Method {
   Interpolation interpolation = Interpolation::nearest;
   Coordinates coordinates = Coordinates::asymmetric;
-  Rounding rounding = Rounding::floor;
+  Rounding rounding = Rounding::ceil_if_shrinking;
   double cubic_a = -0.75;
   bool antialias = false;
   bool exclude_outside = false;
@@ -63,8 +64,9 @@ Value source_positions(Graph& graph, const Dim& from, const Target& to, Coordina
          (end - start) * select(less(1, new_size), corner_to_corner, (old_size - 1) / 2);
 }
 
-Value nearest_cell(Value position, Rounding rounding) {
+Value nearest_cell(Value position, Rounding rounding, const Target& to) {
   switch (rounding) {
+    case Rounding::ceil_if_shrinking: return to.scale < 1 ? ceil(position) : floor(position);
     case Rounding::prefer_floor: return ceil(position - 0.5);
     case Rounding::prefer_ceil: return floor(position + 0.5);
     case Rounding::floor: return floor(position);
@@ -74,10 +76,11 @@ Value nearest_cell(Value position, Rounding rounding) {
 
 // The usual upsampling repeats each cell, which a view can do.
 std::optional<Dim> repeat_count(const Dim& from, const Target& to, const Method& method) {
-  const bool repeats = method.coordinates == Coordinates::asymmetric
-                           ? method.rounding == Rounding::floor
-                           : method.coordinates == Coordinates::half_pixel &&
-                                 method.rounding <= Rounding::prefer_ceil;
+  const bool repeats =
+      method.coordinates == Coordinates::asymmetric
+          ? method.rounding == Rounding::floor || method.rounding == Rounding::ceil_if_shrinking
+          : method.coordinates == Coordinates::half_pixel &&
+                method.rounding <= Rounding::prefer_ceil;
   if (method.interpolation != Interpolation::nearest || !repeats || from == 0) return std::nullopt;
   const std::optional<Dim> count = exact_div(to.size, from);
   if (!count || !count->is_constant()) return std::nullopt;
@@ -124,7 +127,7 @@ Value resize_axis(Value x, const Target& to, const Method& method) {
 
   const Value position = source_positions(x.graph(), from, to, method.coordinates);
   if (method.interpolation == Interpolation::nearest) {
-    const Value cell = cast(nearest_cell(position, method.rounding), DType::int32);
+    const Value cell = cast(nearest_cell(position, method.rounding, to), DType::int32);
     x = take(x, to.axis, cell, {.checked = false});
   } else if (method.antialias && guards.less(to.size, from)) {
     const double scale =
@@ -227,7 +230,6 @@ Method method_of(const OpContext& op) {
   };
 }
 
-// Also the first Resize.
 Value upsample(OpContext& op) {
   const Value x = op.input(0);
   std::vector<double> scales;

@@ -106,7 +106,7 @@ Value roi_align(OpContext& op) {
   const RoiAxis columns = roi_axis(op, 1, bins[1]);
   // Looking each index up is what checks it.
   const Value image = along(take(iota(op.graph(), x.dim(0)), 0, batch_indices), 0, 6);
-  const Dims samples = {bins[0], bins[1], rows.used.dim(4), columns.used.dim(5)};
+  const Dims samples = {bins[0], bins[1], rows.used.dim(-2), columns.used.dim(-1)};
   const Value source =
       for_each_sample(for_each_sample(move_axis(x, 1, 0), 1, samples), 0, batch_indices.shape());
   const Values values = weighted_corners(source, {{{image}}, rows.taps, columns.taps});

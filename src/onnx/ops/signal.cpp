@@ -126,7 +126,7 @@ Value stft(OpContext& op) {
   const Dim count = floor_div(signal.dim(1) - length, step) + 1;
   const Complex frames = to_complex(signal).each([&](Value part) {
     const Value rows = view(part, {{signal.dim(0), count, length}, {signal.dim(1), step, 1}, 0});
-    return op.has_input(2) ? rows * widen(op.input(2)) : rows;
+    return op.has_input(2) ? rows * cast(op.input(2), rows.dtype()) : rows;
   });
   const std::int64_t bins = op.flag("onesided", true) ? length / 2 + 1 : length;
   return cast(from_complex(transform(frames, length, bins, -1)), signal.dtype());
