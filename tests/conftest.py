@@ -17,6 +17,7 @@ def pytest_addoption(parser):
         metavar="N",
         help="every step of every Session takes its Nth kernel candidate, modulo their count",
     )
+    parser.addoption("--nodes", metavar="REGEX", default="", help="only these of ONNX's node tests")
     parser.addoption("--models", metavar="FOLDER", help="prepared models, in place of downloads")
 
 

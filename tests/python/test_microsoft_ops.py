@@ -1,0 +1,192 @@
+"""The com.microsoft ops, which onnxruntime defines."""
+
+import functools
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+from single_op import Fixed, integers, one_node
+from support import normal
+
+microsoft = functools.partial(one_node, domain="com.microsoft")
+
+BATCH, TOKENS, HEADS, FEATURES = 2, 3, 4, 16
+WIDTH = HEADS * FEATURES
+X, KEY, VALUE = (normal((BATCH, TOKENS, WIDTH), seed=seed) for seed in range(3))
+ANGLES = normal((20, FEATURES // 2))
+TABLES = Fixed(np.cos(ANGLES)), Fixed(np.sin(ANGLES))
+KEY_FLAGS = np.int32([[1, 1, 0], [0, 1, 1]])
+
+
+def weight(*shape, seed=3):
+    return Fixed(normal(shape, seed=seed) / 4)
+
+
+def packed(*shape, seed=4):
+    return Fixed(integers(0, 256, shape, np.uint8, seed))
+
+
+def number(value, dtype):
+    return Fixed(np.array(value, dtype))
+
+
+def attention(*more, **attributes):
+    projection = weight(WIDTH, 3 * WIDTH), weight(3 * WIDTH)
+    return microsoft("Attention", X, *projection, *more, num_heads=HEADS, **attributes)
+
+
+def multi_head(*inputs, **attributes):
+    return microsoft("MultiHeadAttention", *inputs, num_heads=HEADS, **attributes)
+
+
+def grouped(tokens, past, lengths, *more, fused=False, **attributes):
+    """`lengths` counts the keys of each batch entry, the new ones included."""
+    batch = len(lengths)
+    qkv = [normal((batch, tokens, h * FEATURES), seed=i) for i, h in enumerate((HEADS, 2, 2))]
+    return microsoft(
+        "GroupQueryAttention",
+        *([np.concatenate(qkv, -1), None, None] if fused else qkv),
+        *(normal((batch, 2, past, FEATURES), seed=seed) for seed in (5, 6)),
+        *(np.int32(lengths) - 1, np.int32(max(lengths)), *more),
+        outputs="y keys values",
+        num_heads=HEADS,
+        kv_num_heads=2,
+        **attributes,
+    )
+
+
+def nbits(bits, depth, *more):
+    blocks = -(-depth // 16)
+    codes, scales = packed(5, blocks, 2 * bits), weight(5 * blocks)
+    settings = {"K": depth, "N": 5, "bits": bits, "block_size": 16}
+    return microsoft("MatMulNBits", normal((2, 3, depth)), codes, scales, *more, **settings)
+
+
+LAYERS = [
+    microsoft("Gelu", X),
+    microsoft("BiasGelu", X, weight(WIDTH)),
+    microsoft("FastGelu", X, weight(WIDTH)),
+    microsoft("QuickGelu", X, alpha=1.2),
+    microsoft("FusedMatMul", X, KEY, transB=1, alpha=0.5),
+    microsoft(
+        "FusedMatMul", normal((3, 2, 4)), normal((3, 2, 5)), transA=1, transBatchA=1, transBatchB=1
+    ),
+    microsoft(
+        "FusedConv",
+        normal((1, 2, 5, 5)),
+        weight(3, 2, 3, 3),
+        weight(3),
+        normal((1, 3, 3, 3)),
+        activation="HardSigmoid",
+        activation_params=[0.3, 0.4],
+    ),
+    microsoft(
+        "SkipLayerNormalization",
+        X,
+        KEY,
+        *(weight(WIDTH, seed=i) for i in range(3)),
+        outputs="y _ _ sum",
+    ),
+    microsoft(
+        "SkipSimplifiedLayerNormalization",
+        X,
+        KEY[:1],
+        weight(WIDTH),
+        outputs="y _ _ sum",
+        epsilon=0.1,
+    ),
+    microsoft(
+        "EmbedLayerNormalization",
+        *(integers(0, 9, (2, 3), np.int32), integers(0, 2, (2, 3), np.int32)),
+        *(weight(9, 8), weight(5, 8, seed=1), weight(2, 8, seed=2), weight(8), weight(8, seed=1)),
+        np.int32([[1, 1, 1], [1, 0, 0]]),
+        outputs="y lengths sum",
+    ),
+]
+
+ATTENTION = [
+    attention(np.int32([3, 1])),
+    attention(np.int32([3, 2, 1, 0])),
+    attention(KEY_FLAGS, None, normal((1, HEADS, TOKENS, TOKENS)), scale=0.1),
+    attention(None, normal((2, BATCH, HEADS, 4, FEATURES)), unidirectional=1, outputs="y present"),
+    attention(qkv_hidden_sizes=[48, 48, 96]),
+    multi_head(X, KEY, VALUE, weight(3 * WIDTH), KEY_FLAGS),
+    multi_head(X, *(normal((BATCH, HEADS, 5, FEATURES), seed=seed) for seed in (1, 2))),
+    multi_head(
+        X,
+        KEY,
+        VALUE,
+        None,
+        None,
+        None,
+        *(normal((BATCH, HEADS, 4, FEATURES), seed=seed) for seed in (1, 2)),
+        unidirectional=1,
+        outputs="y keys values",
+    ),
+    grouped(3, 0, [3, 3]),
+    grouped(1, 4, [5, 3], *TABLES, do_rotary=1),
+    grouped(3, 4, [7], *TABLES, do_rotary=1, rotary_interleaved=1, fused=True),
+    grouped(5, 0, [5], local_window_size=2, softcap=1.5),
+    grouped(1, 4, [5], None, None, None, normal((1, 1, 1, 5)), weight(HEADS)),
+    microsoft("RotaryEmbedding", X, np.int64([4]), *TABLES),
+    microsoft(
+        "RotaryEmbedding",
+        normal((2, 2, 3, 24)),
+        integers(0, 20, (2, 3)),
+        *TABLES,
+        interleaved=1,
+        rotary_embedding_dim=16,
+        num_heads=2,
+    ),
+]
+
+QUANTIZED = [
+    nbits(4, 32),
+    nbits(4, 40, packed(5, 2), None, weight(5)),
+    nbits(4, 32, weight(5, 2)),
+    nbits(8, 48, packed(5, 3)),
+    microsoft(
+        "GatherBlockQuantized", packed(6, 24), integers(-6, 6, (2, 3)), weight(6, 3), block_size=16
+    ),
+    microsoft(
+        "GatherBlockQuantized",
+        packed(6, 32),
+        integers(0, 6, 4),
+        weight(6, 2),
+        packed(6, 2),
+        block_size=16,
+        bits=8,
+    ),
+    microsoft(
+        "GatherBlockQuantized",
+        Fixed(integers(-8, 8, (6, 32), ml_dtypes.int4)),
+        integers(0, 6, 4),
+        weight(6, 2),
+        block_size=16,
+    ),
+    microsoft("DynamicQuantizeMatMul", X, packed(WIDTH, 5), weight(5), packed(5), weight(5)),
+    microsoft(
+        "MatMulIntegerToFloat",
+        integers(0, 256, (3, 8), np.uint8),
+        packed(8, 5),
+        weight(1),
+        weight(5),
+        packed(1),
+        packed(5),
+    ),
+    *(
+        microsoft(
+            op,
+            *(integers(0, 256, (3, 8), np.uint8), number(0.013, np.float32), number(120, np.uint8)),
+            *(packed(8), number(0.029, np.float32), number(99, np.uint8)),
+            *(number(0.0371, np.float32), number(110, np.uint8)),
+        )
+        for op in ("QLinearAdd", "QLinearMul")
+    ),
+]
+
+
+@pytest.mark.parametrize("case", LAYERS + ATTENTION + QUANTIZED)
+def test_agrees_with_onnxruntime(case, device):
+    case.assert_agrees(device)
