@@ -80,7 +80,9 @@ Ints OpContext::attribute(std::string_view name, Ints fallback) const {
 }
 
 bool OpContext::flag(std::string_view name, bool fallback) const {
-  return attribute(name, fallback ? 1 : 0) != 0;
+  const std::int64_t value = attribute(name, fallback ? 1 : 0);
+  if (value != 0 && value != 1) fail("attribute \"{}\" must be 0 or 1, but is {}", name, value);
+  return value == 1;
 }
 
 std::int64_t OpContext::count(std::string_view name) const {

@@ -103,6 +103,7 @@ Value hard_sigmoid_op(OpContext& op) {
 Value hard_swish(OpContext& op) { return op.input(0) * hard_sigmoid(op.input(0), 1.0 / 6, 0.5); }
 
 Value hardmax(Value x, int axis) {
+  if (x.guards().equal(x.dim(axis), 0)) return x;
   const Value largest = reduce(x, Reduction::argmax, {axis}, true);
   return cast(equal(coordinate(x.graph(), x.shape(), axis), largest), x.dtype());
 }

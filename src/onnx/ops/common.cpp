@@ -8,7 +8,7 @@ namespace roost::onnx {
 namespace {
 
 void require_one_element(Value x) {
-  if (!x.guards().equal(product(x.shape()), 1)) {
+  if (!holds_one_number(x)) {
     fail("an input that must hold one number has shape {}", shape_text(x));
   }
 }
@@ -39,6 +39,8 @@ Value sum(Value x, Axes axes, bool keep_dims) {
 Value mean(Value x, Axes axes, bool keep_dims) {
   return reduce(x, Reduction::mean, std::move(axes), keep_dims);
 }
+
+bool holds_one_number(Value x) { return x.guards().equal(product(x.shape()), 1); }
 
 Dim fixed_dim(Value one_element) {
   require_one_element(one_element);

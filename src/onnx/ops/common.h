@@ -39,6 +39,7 @@ Value mean(Value x, Axes axes, bool keep_dims = false);
 
 // Parameters that are inputs. What is not known from constants and shapes is fixed by guards.
 
+bool holds_one_number(Value x);
 Dim fixed_dim(Value one_element);
 std::int64_t fixed_integer(Value one_element);
 double fixed_real(Value one_element);

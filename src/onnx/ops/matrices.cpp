@@ -17,8 +17,8 @@ Value times(Value x, double factor) {
 Value gemm(OpContext& op) {
   Value a = op.opset() >= 29 ? op.input(0) : op.input(0, 2);
   Value b = op.input(1, 2);
-  if (op.flag("transA") && a.rank() > 1) a = move_axis(a, -1, -2);
-  if (op.flag("transB")) b = move_axis(b, -1, -2);
+  if (op.attribute("transA", 0) != 0 && a.rank() > 1) a = move_axis(a, -1, -2);
+  if (op.attribute("transB", 0) != 0) b = move_axis(b, -1, -2);
   const Value product = times(matmul(a, b), op.attribute("alpha", 1.0F));
   const double beta = op.attribute("beta", 1.0F);
   if (!op.has_input(2) || beta == 0) return product;
@@ -28,7 +28,8 @@ Value gemm(OpContext& op) {
 // With few selections it gathers their matrices, and with many it multiplies by every matrix.
 Value grouped_matmul(OpContext& op) {
   const Value x = op.input(0, 2);
-  const Value weights = op.flag("transB") ? move_axis(op.input(1, 3), 1, 2) : op.input(1, 3);
+  const Value weights =
+      op.attribute("transB", 0) != 0 ? move_axis(op.input(1, 3), 1, 2) : op.input(1, 3);
   const Value groups = op.input(2, 2);
   require_shape(groups, {x.dim(0), groups.dim(1)}, "group_indices");
   const Dims shape = joined(groups.shape(), {weights.dim(2)});

@@ -12,7 +12,7 @@ Value as_float(Value x) { return cast(x, DType::float32); }
 
 // A scale or a zero point, shaped to broadcast to `x`.
 Value spread_over(Value x, Value parameter, Granularity granularity) {
-  if (product(parameter.shape()) == 1) return reshape(parameter, {});
+  if (holds_one_number(parameter)) return reshape(parameter, {});
   const int axis = checked_axis(granularity.axis, x.rank());
   if (granularity.block_size <= 0) return along_axis_of(parameter, axis, x);
   Dims blocks = x.shape();
@@ -30,7 +30,7 @@ Value centered(Value codes, std::optional<Value> zero_point) {
 
 // A list with a number for each row of a matrix becomes a column.
 Value per_row(Value parameter) {
-  if (product(parameter.shape()) == 1) return reshape(parameter, {});
+  if (holds_one_number(parameter)) return reshape(parameter, {});
   return parameter.rank() == 1 ? unsqueeze(parameter, 1) : parameter;
 }
 
