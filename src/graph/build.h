@@ -44,6 +44,8 @@ std::optional<Scalar> known_scalar(Value x);
 
 /// `layout` indexes the row-major elements of `x`.
 Value view(Value x, Layout layout);
+/// The map from a value's elements to those of what it views; dense if it is no view.
+Layout layout_of(Value value);
 Value reshape(Value x, Dims shape);
 Value permute(Value x, const Axes& order);
 Value move_axis(Value x, int from, int to);
@@ -57,6 +59,7 @@ Value broadcast_to(Value x, const Dims& shape);
 // Maps. Operands broadcast, and must share a dtype.
 
 Value map(Function function, Values operands);
+bool is_map(Value value, Function function);
 Value cast(Value x, DType dtype);
 Value bitcast(Value x, DType dtype);
 

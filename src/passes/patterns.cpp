@@ -16,21 +16,11 @@ std::optional<Scaled> peel_factor(Value value) {
 
 }  // namespace
 
-bool is_map(Value value, Function function) {
-  const auto* map = value.as<Map>();
-  return map != nullptr && map->function == function;
-}
-
 Value without_reshape(Value value) {
   const auto* view = value.as<View>();
   const bool regroups = view != nullptr && view->layout.is_dense() &&
                         product(value.shape()) == product(value.input(0).shape());
   return regroups ? value.input(0) : value;
-}
-
-Layout layout_of(Value value) {
-  const auto* view = value.as<View>();
-  return view != nullptr ? view->layout : Layout::dense(value.shape());
 }
 
 Scaled split_scale(Value value) {

@@ -7,13 +7,8 @@
 
 namespace roost {
 
-bool is_map(Value value, Function function);
-
 /// What a view that only regroups the axes looks at; any other value itself.
 Value without_reshape(Value value);
-
-/// The map from a value's elements to those of what it views; dense if it is no view.
-Layout layout_of(Value value);
 
 /// value = core * factor.
 struct Scaled {

@@ -20,6 +20,7 @@ Schedule run_passes(Values outputs, const Backend& backend, const PipelineOption
   if (options.narrow_to_float16) outputs = rewrite(outputs, narrow_to_float16);
   if (folds) outputs = rewrite(outputs, follow_layout);
   outputs = place(outputs, backend);
+  if (options.optimize) outputs = rewrite(outputs, hoist_broadcast);
   if (folds) outputs = fold_constants(outputs);
   return make_schedule(outputs, backend, options.optimize);
 }

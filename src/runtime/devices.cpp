@@ -78,6 +78,7 @@ std::vector<Device> devices() {
 std::shared_ptr<Backend> backend_for(const Device& device, const ProgramOptions& options) {
   if (auto* gpu = dynamic_cast<cuda::Gpu*>(&device.state())) {
     return cuda::make_backend(*gpu, {.tf32 = options.precision != Precision::exact,
+                                     .is_model = options.is_model,
                                      .kernel_choice = options.diagnostics.kernel_choice});
   }
   return cpu::make_backend(options.threads);

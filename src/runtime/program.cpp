@@ -60,10 +60,9 @@ class Program::State {
     const std::shared_ptr<Queue> queue = stream ? device.queue_for(*stream) : context->queue;
     BufferPtr arena;
     return binding_for(feed, *context)
-        .run(
-            feed,
-            {device, queue ? *queue : device.queue(), options_.keep_arena ? context->arena : arena},
-            action);
+        .run(feed,
+             {device, queue ? *queue : device.queue(), options_.is_model ? context->arena : arena},
+             action);
   }
 
   std::string explain(std::span<const Tensor> feed) {

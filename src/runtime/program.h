@@ -32,8 +32,9 @@ struct Diagnostics {
 struct ProgramOptions {
   Precision precision = Precision::exact;
   int threads = 0;
-  /// Holds on to the memory of intermediates between runs, so that its addresses stay fixed.
-  bool keep_arena = false;
+  /// A model keeps its arena between runs, and gets kernels for the shapes that recur. A single op
+  /// keeps nothing, and gets a plan for each class of large shapes.
+  bool is_model = false;
   Diagnostics diagnostics;
 };
 

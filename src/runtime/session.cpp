@@ -15,8 +15,7 @@ std::shared_ptr<Session::State> open(const Source& source, const SessionOptions&
   onnx::Model model = onnx::Model::read(source);
   return std::make_shared<Session::State>(
       std::move(model), device(options.device),
-      ProgramOptions{
-          .precision = options.precision, .threads = options.threads, .keep_arena = true});
+      ProgramOptions{.precision = options.precision, .threads = options.threads, .is_model = true});
 }
 
 }  // namespace

@@ -33,6 +33,7 @@ std::vector<std::string> compile_for_cuda(const Session& session, const Feed& fe
   const OrderedFeed ordered = state.feeds().check(feed);
   const std::shared_ptr<Backend> backend = cuda::make_offline_backend(
       target_named(architecture), {.tf32 = options.precision != Precision::exact,
+                                   .is_model = options.is_model,
                                    .kernel_choice = options.diagnostics.kernel_choice});
   const Plan plan({state.feeds().program_inputs(ordered.overrides),
                    state.tracer(ordered.overrides, state.output_positions({})),

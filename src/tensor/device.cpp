@@ -35,6 +35,7 @@ std::map<std::string, std::int64_t> Device::stats() const {
       {"plans_compiled", counters.plans_compiled},
       {"kernels_compiled", counters.kernels_compiled},
       {"kernels_launched", counters.kernels_launched},
+      {"kernels_compiled_in_background", counters.kernels_compiled_in_background},
       {"graphs_replayed", counters.graphs_replayed},
   };
 }

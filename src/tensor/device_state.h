@@ -26,6 +26,7 @@ struct Counters {
   std::atomic<std::int64_t> plans_compiled = 0;
   /// Built by the run-time compiler, or read from the disk cache: both stall a run.
   std::atomic<std::int64_t> kernels_compiled = 0;
+  std::atomic<std::int64_t> kernels_compiled_in_background = 0;
   std::atomic<std::int64_t> kernels_launched = 0;
   std::atomic<std::int64_t> graphs_replayed = 0;
 };

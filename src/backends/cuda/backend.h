@@ -11,6 +11,8 @@ namespace roost::cuda {
 struct BackendOptions {
   /// Lets float32 products run on the tensor cores, with 10 bits of mantissa.
   bool tf32 = false;
+  /// See ProgramOptions::is_model.
+  bool is_model = false;
   /// See Diagnostics::kernel_choice.
   std::optional<int> kernel_choice;
 };

@@ -63,6 +63,11 @@ Value map(Function function, Values operands) {
   return graph.add(Map{function}, std::move(operands), dtype, std::move(shape));
 }
 
+bool is_map(Value value, Function function) {
+  const auto* map = value.as<Map>();
+  return map != nullptr && map->function == function;
+}
+
 Value cast(Value x, DType dtype) { return convert(Function::cast, x, dtype); }
 
 Value bitcast(Value x, DType dtype) {

@@ -11,6 +11,11 @@ Value view(Value x, Layout layout) {
   return x.graph().add(View{std::move(layout)}, {x}, x.dtype(), std::move(shape));
 }
 
+Layout layout_of(Value value) {
+  const auto* view = value.as<View>();
+  return view != nullptr ? view->layout : Layout::dense(value.shape());
+}
+
 Value reshape(Value x, Dims shape) {
   if (!x.guards().equal(product(x.shape()), product(shape))) {
     fail("cannot reshape {} to {}", to_string(hints(x.shape())), to_string(hints(shape)));

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "backends/cuda/device/gpu.h"
+#include "graph/graph.h"
+
+namespace roost::cuda {
+
+/// Backend::adapt: reshapes a node's work so that the fast kernels can take it.
+std::optional<Value> adapt_for(const Target& target, bool tf32, Value node);
+
+/// Whether this is a product with few rows whose B is computed from packed integers, which is
+/// then best done as B is read.
+bool reads_packed_operand(Value matmul);
+
+}  // namespace roost::cuda

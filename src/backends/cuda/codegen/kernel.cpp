@@ -1,0 +1,49 @@
+#include "backends/cuda/codegen/generators.h"
+
+namespace roost::cuda {
+namespace {
+
+std::vector<Kernel> candidates(const Step& step, const Context& context, std::size_t most) {
+  const Op& op = step.op;
+  if (std::holds_alternative<Map>(op)) return {map_kernel(step, context)};
+  if (std::holds_alternative<Concat>(op)) return {concat_kernel(step, context)};
+  if (std::holds_alternative<Reduce>(op)) return {reduce_kernel(step, context)};
+  if (std::holds_alternative<Attention>(op)) return attention_kernels(step, context);
+  if (std::holds_alternative<Softmax>(op) || std::holds_alternative<Norm>(op)) {
+    return row_kernels(step, context);
+  }
+  const auto* conv = std::get_if<Conv>(&op);
+  if (std::holds_alternative<Pool>(op) ||
+      (conv != nullptr && is_depthwise(*conv, step.inputs[1].shape))) {
+    return window_kernels(step, context);
+  }
+  return product_kernels(step, context, most);
+}
+
+}  // namespace
+
+std::vector<Kernel> kernels_for(const Step& step, const Context& context, std::size_t most) {
+  std::vector<Kernel> kernels = candidates(step, context, most);
+  if (kernels.size() > most) kernels.resize(most);
+  return kernels;
+}
+
+bool is_depthwise(const Conv& conv, const Dims& weight_shape) {
+  return conv.groups > 1 && weight_shape.front() == conv.groups && weight_shape.back() == 1;
+}
+
+bool uses_tensor_cores(DType dtype, const Target& target, bool tf32) {
+  return target.architecture >= 80 &&
+         (dtype == DType::float16 || dtype == DType::bfloat16 || (dtype == DType::float32 && tf32));
+}
+
+bool has_aligned_lines(const Layout& layout, DType dtype) {
+  const auto piece = static_cast<std::int64_t>(16 / size_of(dtype));
+  for (int axis = 0; axis + 1 < layout.rank(); ++axis) {
+    if (!layout.strides[axis].always_multiple_of(piece)) return false;
+  }
+  return layout.strides.back() == 1 && layout.shape.back().always_multiple_of(piece) &&
+         layout.offset.always_multiple_of(piece);
+}
+
+}  // namespace roost::cuda

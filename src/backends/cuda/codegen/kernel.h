@@ -1,0 +1,78 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "backends/cuda/device/gpu.h"
+#include "graph/guards.h"
+#include "graph/schedule.h"
+
+namespace roost::cuda {
+
+/// How the tensor cores want a constant B: [batches][columns][depth], with the columns padded to
+/// a multiple of 32 and interleaved as kernels/fragments.cuh describes.
+struct WeightPacking {
+  /// Into the slot, over [batch axes, column, depth axes].
+  Layout source;
+  std::int64_t batches = 1;
+  std::int64_t columns = 0;
+  std::int64_t depth = 0;
+
+  std::int64_t padded_columns() const { return (columns + 31) / 32 * 32; }
+  bool operator==(const WeightPacking&) const = default;
+};
+
+/// An address that a kernel takes.
+struct Pointer {
+  static constexpr int kStatus = -1;
+
+  int slot = kStatus;
+  std::optional<WeightPacking> packing;
+  bool operator==(const Pointer&) const = default;
+};
+
+/// What TMA fetches: boxes of `lines` lines of 128 bytes, swizzled for wgmma.
+struct TensorMapSpec {
+  int pointer = 0;
+  DType dtype = DType::float16;
+  /// The contiguous axis is last.
+  Layout layout;
+  int lines = 0;
+  /// If set, the layout is [image, y, x, channel], and a box holds one tap of successive windows.
+  Window window;
+};
+
+/// One way to run a step. The kernel takes one struct: the maps, the pointers, then the dims.
+struct Kernel {
+  std::string name;
+  std::string description;
+  std::string source;
+
+  std::vector<TensorMapSpec> maps;
+  std::vector<Pointer> pointers;
+  Dims dims;
+
+  Dim blocks;
+  /// A persistent kernel does the work of `blocks` with no more than these; 0 for any other.
+  int most_blocks = 0;
+  int threads = 0;
+  int shared_bytes = 0;
+};
+
+/// What generating a kernel needs to know, apart from the step.
+struct Context {
+  const std::vector<Slot>& slots;
+  Target target;
+  bool tf32 = false;
+  /// Whether positions need 64 bits.
+  bool wide_indices = false;
+  /// Where a generator may record that it assumed a bound; null if it may not.
+  Guards* guards = nullptr;
+};
+
+/// Up to `most` ways to run the step, the one that is expected to be fastest first. Each serves
+/// every value of the step's symbols, and is chosen for their hints.
+std::vector<Kernel> kernels_for(const Step& step, const Context& context, std::size_t most);
+
+}  // namespace roost::cuda

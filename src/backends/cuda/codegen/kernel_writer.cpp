@@ -1,0 +1,163 @@
+#include "backends/cuda/codegen/kernel_writer.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "tensor/fail.h"
+
+namespace roost::cuda {
+namespace {
+
+template <class T>
+int index_in(std::vector<T>& list, const T& item) {
+  const auto found = std::find(list.begin(), list.end(), item);
+  if (found != list.end()) return static_cast<int>(found - list.begin());
+  list.push_back(item);
+  return static_cast<int>(list.size()) - 1;
+}
+
+}  // namespace
+
+AxisGroups rows_and_columns(const Dims& shape) {
+  const int rank = static_cast<int>(shape.size());
+  const int last = std::max(rank - 1, 0);
+  return {{0, last}, {last, rank}};
+}
+
+std::string KernelWriter::argument(const Dim& dim) {
+  kernel_.dims.push_back(dim);
+  return fmt::format("Index(a.dims[{}])", kernel_.dims.size() - 1);
+}
+
+std::string KernelWriter::wide_text(const Dim& dim) {
+  if (dim.is_constant()) return std::to_string(dim.hint());
+  return fmt::format("a.dims[{}]", index_in(kernel_.dims, dim));
+}
+
+void KernelWriter::define_size(std::string_view name, std::string_view value) {
+  line("INLINE Index {}(const Args& a) {{ return {}; }}", name, value);
+}
+
+void KernelWriter::window(const Window& window, const Layout& input) {
+  include("window_axis.cuh");
+  constant("kRank", static_cast<int>(window.size()));
+  line("INLINE WindowAxis window_axis(const Args& a, int i) {{");
+  for (std::size_t i = 0; i < window.size(); ++i) {
+    const WindowAxis& axis = window[i];
+    const std::string pad = text(axis.pad);
+    const std::string size = text(input.shape[i + 1]);
+    const std::string output = text(axis.output);
+    line("  if (i == {}) return {{{}, {}, {}, {}, {}, {}, {}}};", i, axis.size, axis.stride,
+         axis.dilation, pad, size, output, text(input.strides[i + 1]));
+  }
+  line("  return {{1, 1, 1, 0, 1, 1, 0}};\n}}");
+}
+
+std::string KernelWriter::walk(const Layout& layout, std::string_view index) {
+  const Layout flat = layout.coalesced();
+  std::string sum = "Index(0)";
+  if (product(flat.shape).hint() == 0) return sum;
+  // Dividing axis by axis lets the compiler share the quotients between operands.
+  std::string rest = fmt::format("UIndex({})", index);
+  for (int axis = flat.rank(); axis-- > 0;) {
+    const Dims outer(flat.strides.begin(), flat.strides.begin() + axis + 1);
+    if (outer == Dims(axis + 1)) break;
+    const std::string size = axis == 0 ? "" : fmt::format("UIndex({})", text(flat.shape[axis]));
+    if (flat.strides[axis] != 0) {
+      sum += fmt::format(" + Index({}{}{}) * {}", rest, axis == 0 ? "" : " % ", size,
+                         text(flat.strides[axis]));
+    }
+    rest += " / " + size;
+  }
+  return sum;
+}
+
+int KernelWriter::pointer_index(const Pointer& pointer) {
+  return index_in(kernel_.pointers, pointer);
+}
+
+std::string KernelWriter::address(const Pointer& pointer, DType dtype) {
+  return fmt::format("static_cast<{}*>(a.pointers[{}])", stored_type(dtype),
+                     pointer_index(pointer));
+}
+
+std::string KernelWriter::status_word() {
+  return fmt::format("static_cast<u32*>(a.pointers[{}])", pointer_index({}));
+}
+
+Kernel KernelWriter::finish(std::string name, std::string description, const LaunchShape& launch,
+                            std::string_view statements) && {
+  std::string source = fmt::format(
+      "#include \"expression.cuh\"\nusing Index = {};\nusing UIndex = {};\nstruct Args {{\n",
+      context_.wide_indices ? "i64" : "i32", context_.wide_indices ? "u64" : "u32");
+  if (!kernel_.maps.empty()) source += fmt::format("  TensorMap maps[{}];\n", kernel_.maps.size());
+  source += fmt::format("  void* pointers[{}];\n", kernel_.pointers.size());
+  if (!kernel_.dims.empty()) source += fmt::format("  i64 dims[{}];\n", kernel_.dims.size());
+  source += fmt::format("}};\nconstexpr int kThreads = {};\n{}", launch.threads, body_);
+  source += fmt::format(
+      "extern \"C\" __global__ void __launch_bounds__(kThreads{}){}\n"
+      "{}(const __grid_constant__ Args a) {{\n  {}\n}}\n",
+      launch.blocks_per_multiprocessor > 0 ? fmt::format(", {}", launch.blocks_per_multiprocessor)
+                                           : "",
+      launch.cluster > 1 ? fmt::format(" __cluster_dims__({}, 1, 1)", launch.cluster) : "", name,
+      statements);
+
+  kernel_.name = std::move(name);
+  kernel_.description = std::move(description);
+  kernel_.source = std::move(source);
+  kernel_.blocks = launch.blocks;
+  kernel_.threads = launch.threads;
+  kernel_.shared_bytes = launch.shared_bytes;
+  if (launch.persistent) {
+    const int resident = context_.target.multiprocessors * launch.blocks_per_multiprocessor;
+    kernel_.most_blocks = resident / launch.cluster * launch.cluster;
+  }
+  return std::move(kernel_);
+}
+
+std::string_view stored_type(DType dtype) {
+  switch (dtype) {
+    case DType::float32: return "float";
+    case DType::float64: return "double";
+    case DType::float16: return "f16";
+    case DType::bfloat16: return "bf16";
+    case DType::float8_e4m3fn: return "e4m3";
+    case DType::float8_e5m2: return "e5m2";
+    case DType::int8: return "i8";
+    case DType::int16: return "i16";
+    case DType::int32: return "i32";
+    case DType::int64: return "i64";
+    case DType::uint8: return "u8";
+    case DType::uint16: return "u16";
+    case DType::uint32: return "u32";
+    case DType::uint64: return "u64";
+    case DType::boolean: return "bool";
+    default: fail("a GPU cannot compute on {}", name_of(dtype));
+  }
+}
+
+bool is_narrow_float(DType dtype) { return is_float(dtype) && size_of(dtype) < 4; }
+
+std::string_view register_type(DType dtype) {
+  return is_narrow_float(dtype) ? "float" : stored_type(dtype);
+}
+
+std::string literal_text(DType dtype, const Scalar& value) {
+  if (dtype == DType::float64) {
+    return fmt::format("__longlong_as_double({:#x}ULL)", std::bit_cast<std::uint64_t>(value.real));
+  }
+  if (is_float(dtype)) {
+    return fmt::format("__uint_as_float({:#x}U)",
+                       std::bit_cast<std::uint32_t>(static_cast<float>(value.real)));
+  }
+  return fmt::format("{}({:#x}ULL)", stored_type(dtype), static_cast<std::uint64_t>(value.integer));
+}
+
+int lanes_dividing(const Dim& size, int most) {
+  while (most > 1 && !size.always_multiple_of(most)) most /= 2;
+  return most;
+}
+
+int full_lanes(DType dtype) { return static_cast<int>(16 / size_of(dtype)); }
+
+}  // namespace roost::cuda

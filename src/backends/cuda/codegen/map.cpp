@@ -1,0 +1,117 @@
+#include <algorithm>
+
+#include "backends/cuda/codegen/expression_writer.h"
+#include "backends/cuda/codegen/generators.h"
+
+namespace roost::cuda {
+namespace {
+
+constexpr int kThreads = 256;
+
+AxisGroups all_axes(const Expression& expression) {
+  return {{0, static_cast<int>(expression.shape.size())}};
+}
+
+// Several vectors for each thread, once there is work enough to fill the GPU many times.
+int unroll_for(std::int64_t vectors, const Context& context) {
+  const std::int64_t resident = std::int64_t{context.target.multiprocessors} * 2048;
+  return vectors >= 8 * resident ? 4 : vectors >= 2 * resident ? 2 : 1;
+}
+
+struct Transposition {
+  Dim across;
+  Dim width;
+};
+
+std::optional<Transposition> find_transposition(const Expression& expression) {
+  constexpr std::int64_t kSmallest = 8;
+  const Layout* read = main_read(expression);
+  if (read == nullptr) return std::nullopt;
+  const Layout flat = read->coalesced();
+  if (product(flat.shape).hint() == 0 || flat.rank() < 2) return std::nullopt;
+  if (flat.strides.back() == 0 || flat.strides.back() == 1) return std::nullopt;
+  for (int axis = flat.rank() - 1; axis-- > 0;) {
+    if (flat.strides[axis] == 1 && flat.shape[axis].hint() >= kSmallest) {
+      return Transposition{flat.shape[axis], product(std::span(flat.shape).subspan(axis + 1))};
+    }
+  }
+  return std::nullopt;
+}
+
+// A plain copy moves bits, and has no need to widen narrow floats and round them again.
+Expression as_bits(Expression expression) {
+  Instruction& load = expression.code.front();
+  if (expression.as_load() != nullptr && is_narrow_float(load.dtype)) {
+    load.dtype = size_of(load.dtype) == 2 ? DType::uint16 : DType::uint8;
+  }
+  return expression;
+}
+
+}  // namespace
+
+Kernel map_kernel(const Step& step, const Context& context) {
+  const Expression result = as_bits(step.result);
+  const Dim size = product(result.shape);
+  const Access destination{step.output, Layout::dense(result.shape)};
+  const std::optional<Transposition> transposition = find_transposition(result);
+  int lanes = preferred_lanes(result, result.dtype());
+  if (transposition) lanes = lanes_dividing(transposition->width, lanes);
+  const int unroll = unroll_for(size.hint() / lanes, context);
+
+  KernelWriter writer(context);
+  writer.constant("kUnroll", unroll);
+  writer.varying_size("size", size);
+  write_expression(writer, result, {"Body", all_axes(result), lanes, destination});
+  std::string statements = "wait_for_inputs();\n  ";
+  if (transposition) {
+    writer.size("across", transposition->across);
+    writer.size("width", transposition->width);
+    const int together = lanes_dividing(transposition->width, 2 * full_lanes(result.dtype()));
+    statements += fmt::format("map_transposing<Body, {}>(a, size(a), across(a), width(a));",
+                              std::max(together / lanes, 1));
+  } else {
+    statements += "map_in_order<Body>(a, blockIdx.x, size(a));";
+  }
+  if (!size.always_multiple_of(lanes)) {
+    write_expression(writer, result, {"Tail", all_axes(result), 1, destination});
+    statements += "\n  map_tail<Body, Tail>(a, size(a));";
+  }
+  writer.include("map.cuh");
+  return std::move(writer).finish(
+      "map", fmt::format("{}map, {} lanes", transposition ? "transposing " : "", lanes),
+      {.blocks = ceil_div(size, lanes * kThreads * unroll), .threads = kThreads}, statements);
+}
+
+// Each part has a range of blocks, which copies it into its slice of the result.
+Kernel concat_kernel(const Step& step, const Context& context) {
+  const int axis = std::get<Concat>(step.op).axis;
+  const int unroll = unroll_for(product(step.shape).hint() / full_lanes(step.dtype), context);
+  KernelWriter writer(context);
+  writer.constant("kUnroll", unroll);
+  std::string statements = "wait_for_inputs();\n  const Index block = blockIdx.x;";
+  const Layout whole = Layout::dense(step.shape);
+  Dim start;
+  Dim blocks;
+  for (std::size_t i = 0; i < step.inputs.size(); ++i) {
+    const Expression part = as_bits(step.inputs[i]);
+    const Layout slice =
+        Layout{part.shape, whole.strides, start * whole.strides[axis]}.normalized();
+    const int lanes = lanes_dividing(product(std::span(part.shape).subspan(axis)),
+                                     preferred_lanes(part, part.dtype()));
+    write_expression(writer, part,
+                     {fmt::format("Part{}", i), all_axes(part), lanes, Access{step.output, slice}});
+    const Dim size = product(part.shape);
+    writer.varying_size(fmt::format("size{}", i), size);
+    writer.varying_size(fmt::format("first{}", i), blocks);
+    blocks = blocks + ceil_div(size, lanes * kThreads * unroll);
+    statements += fmt::format(
+        "\n  if (block >= first{0}(a)) map_in_order<Part{0}>(a, block - first{0}(a), size{0}(a));",
+        i);
+    start = start + part.shape[axis];
+  }
+  writer.include("map.cuh");
+  return std::move(writer).finish("concat", "concat", {.blocks = blocks, .threads = kThreads},
+                                  statements);
+}
+
+}  // namespace roost::cuda

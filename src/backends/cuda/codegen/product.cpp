@@ -1,0 +1,185 @@
+#include "backends/cuda/codegen/product.h"
+
+#include <algorithm>
+#include <map>
+
+#include "backends/cuda/codegen/expression_writer.h"
+#include "backends/cuda/codegen/generators.h"
+
+namespace roost::cuda {
+namespace {
+
+Layout joined(Layout outer, const Layout& inner) {
+  outer.shape.insert(outer.shape.end(), inner.shape.begin(), inner.shape.end());
+  outer.strides.insert(outer.strides.end(), inner.strides.begin(), inner.strides.end());
+  return outer;
+}
+
+// As one axis, if its axes allow that.
+std::optional<Layout> as_one_axis(const Layout& layout) {
+  const Layout flat = layout.coalesced();
+  if (flat.rank() > 1) return std::nullopt;
+  return flat.rank() == 1 ? flat : Layout{{1}, {0}, flat.offset};
+}
+
+template <class Change>
+Expression with_layouts(Expression expression, const Change& change) {
+  expression.shape = change(Layout::dense(expression.shape)).shape;
+  for (Instruction& instruction : expression.code) {
+    const Opcode opcode = instruction.opcode;
+    if (opcode == Opcode::load || opcode == Opcode::index || opcode == Opcode::gather) {
+      instruction.access.layout = change(instruction.access.layout);
+    }
+  }
+  return expression;
+}
+
+void read_matmul(Product& product) {
+  const Layout& a = product.step.inputs[0].as_load()->layout;
+  const int batch_rank = a.rank() - 2;
+  product.left_batch = a.axes(0, batch_rank);
+  product.left = a.axes(batch_rank, a.rank());
+  product.right_batch_rank = batch_rank;
+  product.right = with_layouts(product.step.inputs[1], [&](Layout layout) {
+    std::swap(layout.shape[batch_rank], layout.shape[batch_rank + 1]);
+    std::swap(layout.strides[batch_rank], layout.strides[batch_rank + 1]);
+    return layout;
+  });
+}
+
+void read_conv(Product& product, const Conv& conv) {
+  product.grouped = true;
+  product.window = conv.window;
+  Layout& x = product.left = product.step.inputs[0].as_load()->layout;
+  x.shape.back() = product.step.inputs[1].shape.back();
+  product.left_batch = Layout{{conv.groups}, {x.strides.back() * x.shape.back()}, 0}.normalized();
+  product.right_batch_rank = 1;
+  product.right = with_layouts(product.step.inputs[1], [&](Layout layout) {
+    const Dim filters = floor_div(layout.shape[0], conv.groups);
+    layout.shape[0] = filters;
+    return joined(Layout{{conv.groups}, {layout.strides[0] * filters}, layout.offset}, layout)
+        .normalized();
+  });
+
+  bool pointwise = true;
+  for (std::size_t i = 0; i < conv.window.size(); ++i) {
+    const WindowAxis& axis = conv.window[i];
+    pointwise = pointwise && axis.size == 1 && axis.stride == 1 && axis.pad == 0 &&
+                axis.output == x.shape[i + 1];
+  }
+  const std::optional<Layout> cells = as_one_axis(x.axes(0, x.rank() - 1));
+  if (pointwise && cells) {
+    x = joined(*cells, x.axes(x.rank() - 1, x.rank()));
+    product.window.clear();
+  }
+}
+
+bool is_fixed(const Layout& layout) {
+  const auto constant = [](const Dim& dim) { return dim.is_constant(); };
+  return layout.offset.is_constant() &&
+         std::all_of(layout.shape.begin(), layout.shape.end(), constant) &&
+         std::all_of(layout.strides.begin(), layout.strides.end(), constant);
+}
+
+void check_tensor_cores(Product& product) {
+  const DType dtype = product.step.dtype;
+  const Access* right = product.right.as_load();
+  if (!uses_tensor_cores(dtype, product.context.target, product.context.tf32) || right == nullptr ||
+      product.depth.hint() == 0 ||
+      !has_aligned_lines(joined(product.left_batch, product.left), dtype) ||
+      !product.left.offset.always_multiple_of(full_lanes(dtype))) {
+    return;
+  }
+  if (product.context.slots[right->slot].kind == Slot::Kind::constant && is_fixed(right->layout)) {
+    product.packing = {right->layout, product.batches.hint(), product.columns.hint(),
+                       product.depth.hint()};
+    product.suits_tensor_cores = true;
+    return;
+  }
+  const Layout& layout = right->layout;
+  product.suits_tensor_cores =
+      as_one_axis(layout.axes(product.right_batch_rank + 1, layout.rank())) &&
+      has_aligned_lines(product.right_lines(), dtype);
+}
+
+}  // namespace
+
+Product::Product(const Step& step, const Context& context) : step(step), context(context) {
+  if (const auto* conv = std::get_if<Conv>(&step.op)) {
+    read_conv(*this, *conv);
+  } else {
+    read_matmul(*this);
+  }
+  batches = product(left_batch.shape);
+  rows = left.shape.front();
+  for (const WindowAxis& axis : window) rows = rows * axis.output;
+  columns = right.shape[right_batch_rank];
+  channels = left.shape.back();
+  depth = product(std::span(right.shape).subspan(right_batch_rank + 1));
+  check_tensor_cores(*this);
+}
+
+Pointer Product::right_pointer() const { return {right.as_load()->slot, packing}; }
+
+Layout Product::right_lines() const {
+  if (packing) return Layout::dense({packing->batches, packing->padded_columns(), packing->depth});
+  const Layout& layout = right.as_load()->layout;
+  return joined(layout.axes(0, right_batch_rank + 1),
+                as_one_axis(layout.axes(right_batch_rank + 1, layout.rank())).value());
+}
+
+double Product::result_bytes() const {
+  std::size_t bytes = size_of(step.result.dtype());
+  for (const Instruction& instruction : step.result.code) {
+    const Dims& strides = instruction.access.layout.strides;
+    if (instruction.opcode == Opcode::load &&
+        std::count(strides.begin(), strides.end(), 0) + 1 < std::ssize(strides)) {
+      bytes += size_of(instruction.dtype);
+    }
+  }
+  return static_cast<double>(bytes);
+}
+
+void Product::write(KernelWriter& writer, int run) const {
+  writer.line("using Element = {};", stored_type(step.dtype));
+  writer.flag("kGrouped", grouped);
+  writer.window(window, left);
+  writer.size("batches", batches);
+  writer.varying_size("rows", rows);
+  writer.size("columns", columns);
+  writer.size("channels", channels);
+  writer.size("depth", depth);
+  writer.size("channel_step", left.strides.back());
+  writer.line("INLINE const Element* left(const Args& a) {{ return {}; }}",
+              writer.address({step.inputs[0].as_load()->slot}, step.dtype));
+  const std::string start = writer.text(left.offset);
+  const std::string batch = writer.walk(left_batch, "batch");
+  writer.line(
+      "INLINE Index left_offset(const Args& a, Index batch, Index image) {{\n"
+      "  return {} + {} + image * {};\n}}",
+      start, batch, writer.text(left.strides.front()));
+  write_result(writer, step, lanes_dividing(columns, run));
+}
+
+std::vector<Kernel> product_kernels(const Step& step, const Context& context, std::size_t most) {
+  constexpr int kMostOfAFamily = 2;
+  const Product product(step, context);
+  ProductCandidates candidates;
+  if (product.suits_tensor_cores) {
+    add_wgmma_candidates(product, candidates);
+    add_mma_candidates(product, candidates);
+  } else {
+    add_fma_candidates(product, candidates);
+  }
+  std::stable_sort(candidates.begin(), candidates.end(),
+                   [](const auto& a, const auto& b) { return a.microseconds < b.microseconds; });
+  std::vector<Kernel> kernels;
+  std::map<int, int> taken;
+  for (const ProductCandidate& candidate : candidates) {
+    if (kernels.size() == most) break;
+    if (++taken[candidate.family] <= kMostOfAFamily) kernels.push_back(candidate.generate());
+  }
+  return kernels;
+}
+
+}  // namespace roost::cuda

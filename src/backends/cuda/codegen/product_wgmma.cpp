@@ -1,0 +1,249 @@
+#include <algorithm>
+
+#include "backends/cuda/codegen/product.h"
+
+namespace roost::cuda {
+namespace {
+
+// kernels/product_wgmma.cuh says what the ways of sharing mean.
+struct WgmmaTile {
+  int rows;
+  int columns;
+  int groups = 1;
+  bool alternate = false;
+  bool pair = false;
+  int split = 1;
+  int resident = 1;
+  int stages = 2;
+
+  int sums_per_thread() const { return rows / (alternate ? 1 : groups) * columns / 128; }
+  // Two consumers with many sums borrow registers from a whole warpgroup of producers.
+  int threads() const { return groups == 2 && sums_per_thread() > 64 ? 384 : groups * 128 + 32; }
+  int stage_bytes() const { return (rows + columns) * 128; }
+  int other_bytes() const { return (split > 1 ? rows * columns * 4 : 0) + 256; }
+  int cluster() const { return pair ? 2 : split; }
+};
+
+int tile_depth(const Product& product) { return 8 * full_lanes(product.step.dtype); }
+
+std::int64_t step_count(const Product& product) {
+  return product.depth.hint() / product.channels.hint() *
+         tiles_in(product.channels, tile_depth(product));
+}
+
+Dim block_count(const Product& product, const WgmmaTile& tile) {
+  return product.batches * ceil_div(product.rows, tile.rows * (tile.pair ? 2 : 1)) *
+         ceil_div(product.columns, tile.columns) * tile.cluster();
+}
+
+// [batch, line, depth], if TMA can walk it.
+std::optional<Layout> as_box_source(const Layout& batch, const Layout& lines) {
+  const Layout flat = batch.coalesced();
+  if (flat.rank() > 1) return std::nullopt;
+  return Layout{{product(flat.shape), lines.shape[0], lines.shape[1]},
+                {flat.rank() == 1 ? flat.strides[0] : 0, lines.strides[0], 1},
+                lines.offset};
+}
+
+bool has_forward_strides(const Layout& layout) {
+  for (int axis = 0; axis < layout.rank(); ++axis) {
+    const Dim& stride = layout.strides[axis];
+    if (layout.shape[axis] != 1 && (stride == 0 || !stride.always_non_negative())) {
+      // Products of window sizes are positive without that being provable.
+      if (stride.is_constant() || stride.hint() <= 0) return false;
+    }
+  }
+  return true;
+}
+
+bool suits_im2col(const Product& product) {
+  constexpr std::int64_t kFarthestCorner = 127;
+  if (product.window.size() != 2 || product.batches != 1) return false;
+  for (std::size_t i = 0; i < 2; ++i) {
+    const WindowAxis& axis = product.window[i];
+    const std::int64_t overhang = (axis.output * axis.stride - product.left.shape[i + 1]).hint();
+    if (!axis.pad.is_constant() || axis.pad.hint() < 0 || axis.stride > 8 ||
+        axis.pad.hint() + std::abs(overhang) + axis.size * axis.dilation + 16 > kFarthestCorner) {
+      return false;
+    }
+  }
+  return true;
+}
+
+struct Sources {
+  Layout left;
+  Layout right;
+};
+
+std::optional<Sources> tma_sources(const Product& product) {
+  if (product.context.target.architecture != 90 || product.context.wide_indices)
+    return std::nullopt;
+  if (!product.window.empty() && !suits_im2col(product)) return std::nullopt;
+  const std::optional<Layout> left =
+      product.window.empty() ? as_box_source(product.left_batch, product.left) : product.left;
+  const Layout lines = product.right_lines();
+  const std::optional<Layout> right =
+      as_box_source(lines.axes(0, lines.rank() - 2), lines.axes(lines.rank() - 2, lines.rank()));
+  if (!left || !right || !has_forward_strides(*left) || !has_forward_strides(*right)) {
+    return std::nullopt;
+  }
+  return Sources{*left, *right};
+}
+
+// The instruction names every register, so its text depends on the tile's width.
+void write_instruction(KernelWriter& writer, DType dtype, int columns) {
+  const int count = columns / 2;
+  std::string registers;
+  std::string operands;
+  for (int i = 0; i < count; ++i) {
+    registers += fmt::format("{}%{}", i == 0 ? "" : ", ", i);
+    operands += fmt::format("{}\"+f\"(sums[{}])", i == 0 ? "" : ", ", i);
+  }
+  const bool tf32 = dtype == DType::float32;
+  writer.line(
+      "INLINE void wgmma(float (&sums)[{0}], u64 x, u64 y, bool accumulate) {{\n"
+      "  asm volatile(\"{{ .reg .pred p; setp.ne.b32 p, %{1}, 0; \"\n"
+      "    \"wgmma.mma_async.sync.aligned.m64n{2}k{3}.f32.{4}.{4} {{{5}}}, %{0}, %{6}, p, 1, 1{7}; "
+      "}}\"\n"
+      "    : {8} : \"l\"(x), \"l\"(y), \"r\"(int(accumulate)));\n}}",
+      count, count + 2, columns, tf32 ? 8 : 16, tf32 ? "tf32" : stored_type(dtype), registers,
+      count + 1, tf32 ? "" : ", 0, 0", operands);
+}
+
+std::string describe(const WgmmaTile& tile) {
+  return fmt::format("wgmma {}x{}{}{}{}, {} stages, {} resident", tile.rows, tile.columns,
+                     tile.alternate ? " alternating" : "", tile.pair ? " in pairs" : "",
+                     tile.split > 1 ? fmt::format(" split {} ways", tile.split) : "", tile.stages,
+                     tile.resident);
+}
+
+Kernel wgmma_kernel(const Product& product, const Sources& sources, const WgmmaTile& tile) {
+  const DType dtype = product.step.dtype;
+  const bool interleaved = product.packing.has_value();
+  KernelWriter writer(product.context);
+  product.write(writer, interleaved ? 8 : 2);
+  writer.add_map({writer.pointer_index({product.step.inputs[0].as_load()->slot}), dtype,
+                  sources.left, tile.rows, product.window});
+  writer.add_map({writer.pointer_index(product.right_pointer()), dtype, sources.right,
+                  tile.columns / (tile.pair ? 2 : 1)});
+  writer.constant("kTileRows", tile.rows);
+  writer.constant("kTileColumns", tile.columns);
+  writer.constant("kGroups", tile.groups);
+  writer.constant("kStages", tile.stages);
+  writer.constant("kSplit", tile.split);
+  const std::int64_t slices = tiles_in(product.channels, tile_depth(product) / 4);
+  writer.constant("kDepthSlices",
+                  product.channels.is_constant() && slices < 4 ? static_cast<int>(slices) : 4);
+  writer.flag("kAlternate", tile.alternate);
+  writer.flag("kPair", tile.pair);
+  writer.flag("kInterleaved", interleaved);
+  writer.flag("kRightIsWeight", interleaved);
+  write_instruction(writer, dtype, tile.columns);
+  writer.include("product_wgmma.cuh");
+  return std::move(writer).finish(
+      "product_wgmma", describe(tile),
+      {.blocks = block_count(product, tile),
+       .threads = tile.threads(),
+       .blocks_per_multiprocessor = tile.resident,
+       .cluster = tile.cluster(),
+       .shared_bytes = tile.stages * tile.stage_bytes() + tile.other_bytes(),
+       .persistent = tile.split == 1},
+      "multiply(a);");
+}
+
+// Chooses the stages and the resident blocks; false if the tile does not fit.
+bool fit(WgmmaTile& tile, const Product& product) {
+  const Target& target = product.context.target;
+  const std::int64_t blocks = block_count(product, tile).hint();
+  const std::int64_t rounds = (blocks + target.multiprocessors - 1) / target.multiprocessors;
+  const std::int64_t steps = (step_count(product) + tile.split - 1) / tile.split;
+  const int warps_per_scheduler = 16384 / 32 / (tile.sums_per_thread() + 46);
+  const int by_registers = std::max(warps_per_scheduler * 4 / (tile.threads() / 32), 1);
+  const int least_bytes = (steps > 2 ? 3 : 2) * tile.stage_bytes() + tile.other_bytes();
+  const int by_memory = (target.shared_memory_bytes + 1024) / (least_bytes + 1024);
+  const int most_resident =
+      tile.threads() == 384 ? std::min(by_memory, 1) : std::min({by_registers, by_memory, 4});
+  if (most_resident == 0) return false;
+  tile.resident = static_cast<int>(std::min<std::int64_t>(most_resident, rounds));
+  // A small grid leaves room for the next kernel's blocks, which then load their weights early.
+  const bool leaves_room = rounds == 1 && most_resident > 1 && tile.stage_bytes() <= 24 * 1024;
+  const int budget = (target.shared_memory_bytes + 1024) / (leaves_room ? 2 : tile.resident) - 1024;
+  const std::int64_t useful = steps * ((rounds + tile.resident - 1) / tile.resident);
+  tile.stages = static_cast<int>(std::clamp<std::int64_t>(
+      std::min<std::int64_t>((budget - tile.other_bytes()) / tile.stage_bytes(), useful), 2, 12));
+  return true;
+}
+
+double microseconds(const Product& product, const WgmmaTile& tile) {
+  const int multiprocessors = product.context.target.multiprocessors;
+  // Clusters of more than two cannot use every multiprocessor.
+  const int usable = tile.split > 2 ? multiprocessors * 10 / 11 : multiprocessors;
+  const std::int64_t blocks = block_count(product, tile).hint();
+  const auto rounds = static_cast<double>((blocks + usable - 1) / usable);
+  const auto steps = static_cast<double>((step_count(product) + tile.split - 1) / tile.split);
+  const double area = tile.rows * tile.columns;
+  const double fetched = (tile.rows + tile.columns / (tile.pair ? 1.8 : 1.0)) * 128;
+  const double bandwidth = blocks * 2 <= multiprocessors ? 62 : 48;
+  const double shared = tile.rows / 64.0 * (64 + tile.columns) * 128 + tile.stage_bytes() / 2.0;
+  const double step = std::max(
+      {area / 32, fetched / bandwidth, shared / 128, 1000.0 / (tile.stages * tile.resident)});
+  const double sums = steps * step;
+  const auto operations = static_cast<double>(product.step.result.code.size());
+  const double epilogue =
+      300 + area / tile.split *
+                std::max(product.result_bytes() / 24, (3 + operations) / (tile.groups * 40));
+  const bool overlaps = tile.alternate || tile.resident > 1;
+  const double total =
+      overlaps ? rounds * std::max(sums + epilogue / 8, epilogue * 0.8) + std::min(sums, epilogue)
+               : rounds * (sums + epilogue);
+  const double exchange = tile.split > 1 ? 1100 + area / 8 * rounds : tile.pair ? 700 : 0;
+  return (2000 + total + exchange) / 1700;
+}
+
+std::vector<WgmmaTile> tiles_to_consider(const Product& product) {
+  const std::int64_t multiprocessors = product.context.target.multiprocessors;
+  std::vector<WgmmaTile> tiles;
+  for (const int columns : {32, 64, 96, 128, 192, 256}) {
+    if (columns > 32 && columns - product.columns.hint() >= std::max(32, columns / 4)) continue;
+    std::vector<WgmmaTile> shapes = {{64, columns, 1}, {128, columns, 2}};
+    if (columns >= 64 && columns <= 128) {
+      shapes.push_back({128, columns, 2, true});
+      shapes.push_back({256, columns, 2});
+    }
+    if (columns >= 192) shapes.push_back({64, columns, 2, true});
+    for (const WgmmaTile& shape : shapes) {
+      const std::int64_t blocks = block_count(product, shape).hint();
+      if (shape.alternate && blocks <= multiprocessors) continue;
+      tiles.push_back(shape);
+      if (blocks * 3 >= multiprocessors * 2 && step_count(product) >= 4 && columns >= 128) {
+        tiles.emplace_back(shape).pair = true;
+      }
+      const bool can_split =
+          !shape.alternate && shape.sums_per_thread() <= 64 && product.depth.is_constant();
+      for (const int split : {2, 4, 8}) {
+        if (can_split && blocks * split <= 2 * multiprocessors &&
+            step_count(product) >= 2 * split) {
+          tiles.emplace_back(shape).split = split;
+        }
+      }
+    }
+  }
+  return tiles;
+}
+
+}  // namespace
+
+void add_wgmma_candidates(const Product& product, ProductCandidates& candidates) {
+  const std::optional<Sources> sources = tma_sources(product);
+  if (!sources) return;
+  for (WgmmaTile tile : tiles_to_consider(product)) {
+    if (!fit(tile, product)) continue;
+    const int family = tile.split > 1 ? 100 + tile.split
+                                      : tile.rows + (tile.alternate ? 1 : 0) + (tile.pair ? 2 : 0);
+    candidates.push_back({microseconds(product, tile), family, [&product, sources, tile] {
+                            return wgmma_kernel(product, *sources, tile);
+                          }});
+  }
+}
+
+}  // namespace roost::cuda

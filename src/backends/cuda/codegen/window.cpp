@@ -1,0 +1,104 @@
+#include <algorithm>
+
+#include "backends/cuda/codegen/expression_writer.h"
+#include "backends/cuda/codegen/generators.h"
+
+namespace roost::cuda {
+namespace {
+
+constexpr int kThreads = 128;
+
+struct WindowPlan {
+  int lanes = 1;
+  int tile = 1;
+};
+
+std::int64_t other_taps(const Window& window) {
+  std::int64_t taps = 1;
+  for (std::size_t axis = 1; axis < window.size(); ++axis) taps *= window[axis].size;
+  return taps;
+}
+
+bool can_unroll(const Window& window) {
+  const WindowAxis& first = window.front();
+  return (first.size - 1) * first.dilation < 8 && first.stride <= 4 && other_taps(window) <= 9;
+}
+
+Dim thread_count(const Step& step, const WindowPlan& plan) {
+  Dims shape = step.shape;
+  shape[1] = ceil_div(shape[1], plan.tile);
+  shape.back() = floor_div(shape.back(), plan.lanes);
+  return product(shape);
+}
+
+// The weight [C, *taps, 1], as the tensor [taps, C] that the kernel indexes.
+void write_weight(KernelWriter& writer, const Expression& weight, int lanes) {
+  const int rank = static_cast<int>(weight.shape.size());
+  write_expression(writer, weight, {"Weight", {{1, rank}, {0, 1}}, lanes});
+}
+
+Kernel window_kernel(const Step& step, const Context& context, const WindowPlan& plan) {
+  const Window& window = *window_of(step.op);
+  const Expression& source = step.inputs[0];
+  KernelWriter writer(context);
+  writer.window(window, Layout::dense(source.shape));
+  writer.constant("kTile", plan.tile);
+  writer.constant("kFirstSize", static_cast<int>(window.front().size));
+  writer.constant("kFirstStride", static_cast<int>(window.front().stride));
+  writer.constant("kFirstDilation", static_cast<int>(window.front().dilation));
+  writer.constant("kOtherTaps", static_cast<int>(other_taps(window)));
+  writer.flag("kUnrolled", can_unroll(window));
+  writer.varying_size("images", step.shape.front());
+  writer.size("channels", step.shape.back());
+  AxisGroups each_axis;
+  for (int axis = 0; axis < std::ssize(source.shape); ++axis) each_axis.push_back({axis, axis + 1});
+  write_expression(writer, source, {"Source", each_axis, plan.lanes});
+  write_result(writer, step, plan.lanes);
+  const auto* pool = std::get_if<Pool>(&step.op);
+  if (pool == nullptr) write_weight(writer, step.inputs[1], plan.lanes);
+  writer.include("reductions.cuh");
+  writer.include("window.cuh");
+  const std::string name = pool != nullptr ? "pool" : "depthwise";
+  return std::move(writer).finish(
+      name, fmt::format("{}, {} outputs of {} channels", name, plan.tile, plan.lanes),
+      {.blocks = ceil_div(thread_count(step, plan), kThreads), .threads = kThreads},
+      pool != nullptr
+          ? fmt::format("wait_for_inputs();\n  slide<Pooling<Reduce_{}<Source::Type>>>(a);",
+                        name_of(pool->reduction))
+          : "wait_for_inputs();\n  slide<Depthwise<Weight>>(a);");
+}
+
+}  // namespace
+
+std::vector<Kernel> window_kernels(const Step& step, const Context& context) {
+  const Expression& source = step.inputs[0];
+  const int lanes =
+      lanes_dividing(step.shape.back(), std::min(preferred_lanes(source, source.dtype()), 8));
+  // From the most reuse to the most threads.
+  std::vector<WindowPlan> plans;
+  if (can_unroll(*window_of(step.op))) {
+    const int tall = step.shape[1].hint() % 7 == 0 ? 7 : 8;
+    if (lanes <= 2) plans.push_back({lanes, tall});
+    plans.push_back({lanes, 4});
+    if (lanes == 8) plans.push_back({4, tall});
+    plans.push_back({lanes, 2});
+  }
+  plans.push_back({lanes, 1});
+  if (lanes > 2) plans.push_back({2, 1});
+
+  const std::int64_t enough = std::int64_t{context.target.multiprocessors} * 256;
+  const auto best = std::find_if(plans.begin(), plans.end() - 1, [&](const WindowPlan& plan) {
+    return thread_count(step, plan).hint() >= enough;
+  });
+  const std::int64_t position = best - plans.begin();
+  std::vector<Kernel> kernels;
+  for (const std::int64_t distance : {0, 1, -1, 2, -2}) {
+    const std::int64_t index = position + distance;
+    if (index >= 0 && index < std::ssize(plans)) {
+      kernels.push_back(window_kernel(step, context, plans[index]));
+    }
+  }
+  return kernels;
+}
+
+}  // namespace roost::cuda

@@ -1,0 +1,17 @@
+// Compiled kernels and tuning results, under $XDG_CACHE_HOME/roost. The cache is disposable:
+// an entry that is missing, torn or unwritable only costs the time to make it again.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace roost::cuda {
+
+/// 32 hex digits that stand for the text.
+std::string digest(std::string_view text);
+
+std::optional<std::string> read_cached(const std::string& name);
+void write_cached(const std::string& name, std::string_view content);
+
+}  // namespace roost::cuda

@@ -1,0 +1,63 @@
+#include "backends/cuda/execution/assumptions.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace roost::cuda {
+namespace {
+
+// The largest first.
+Dims sizes_in(const Schedule& schedule) {
+  Dims sizes;
+  const auto add = [&](const Dims& shape) {
+    const Dim size = product(shape);
+    if (std::find(sizes.begin(), sizes.end(), size) == sizes.end()) sizes.push_back(size);
+  };
+  for (const Slot& slot : schedule.slots) add(slot.shape);
+  for (const Step& step : schedule.steps) {
+    for (const Expression& input : step.inputs) add(input.shape);
+  }
+  std::sort(sizes.begin(), sizes.end(),
+            [](const Dim& a, const Dim& b) { return a.hint() > b.hint(); });
+  return sizes;
+}
+
+}  // namespace
+
+bool needs_wide_indices(const Schedule& schedule, Guards& guards) {
+  constexpr std::int64_t kLimit = std::int64_t{1} << 30;
+  Dims guarded;
+  for (const Dim& size : sizes_in(schedule)) {
+    if (size.hint() > kLimit) return true;  // Right for any size, so no guard is needed.
+    if (std::none_of(guarded.begin(), guarded.end(),
+                     [&](const Dim& larger) { return (larger - size).always_non_negative(); })) {
+      guards.less_equal(size, kLimit);
+      guarded.push_back(size);
+    }
+  }
+  return false;
+}
+
+bool is_large(const Schedule& schedule, Guards& guards) {
+  constexpr std::int64_t kLarge = 1 << 18;
+  const Dims sizes = sizes_in(schedule);
+  return !sizes.empty() && guards.less_equal(kLarge, sizes.front());
+}
+
+Dims assume_alignment(Guards& guards) {
+  constexpr int kWidestVector = 16;
+  Dims symbols;
+  for (const std::int64_t hint : Shape(guards.symbol_hints())) {
+    const Dim symbol = Dim::symbol(static_cast<int>(symbols.size()), hint);
+    const std::int64_t unit = std::int64_t{1}
+                              << std::countr_zero<std::uint64_t>(hint | kWidestVector);
+    const Dim aligned = floor_div(symbol, unit) * unit;
+    guards.equal(symbol, aligned);
+    // A later feed that is better aligned deserves a plan of its own.
+    if (unit < kWidestVector) guards.equal(symbol, floor_div(symbol, 2 * unit) * (2 * unit));
+    symbols.push_back(aligned);
+  }
+  return symbols;
+}
+
+}  // namespace roost::cuda

@@ -1,0 +1,235 @@
+#include "backends/cuda/execution/executable.h"
+
+#include <algorithm>
+#include <future>
+#include <list>
+#include <mutex>
+
+#include "backends/cuda/execution/assumptions.h"
+#include "backends/cuda/execution/background.h"
+#include "backends/cuda/execution/sequence.h"
+#include "backends/cuda/execution/tuner.h"
+#include "tensor/fail.h"
+
+namespace roost::cuda {
+namespace {
+
+constexpr std::size_t kMostCandidates = 8;
+constexpr std::size_t kMostSpecializations = 64;
+constexpr int kRunsBeforeSpecializing = 32;
+
+using KernelSetPtr = std::shared_ptr<const KernelSet>;
+
+class CudaExecutable final : public Executable {
+ public:
+  CudaExecutable(const Schedule& schedule, Guards& guards, const Platform& platform)
+      : platform_(platform),
+        slots_(schedule.slots),
+        steps_(schedule.steps),
+        wide_indices_(needs_wide_indices(schedule, guards)) {
+    Context general = context();
+    std::optional<Dims> aligned;
+    if (!platform.options.is_model && is_large(schedule, guards)) {
+      aligned = assume_alignment(guards);
+      general.guards = &guards;
+    }
+    std::vector<Kernel> kernels;
+    for (const Step& step : steps_) {
+      kernels.push_back(
+          std::move(candidates(aligned ? step.substitute(*aligned) : step, general, 1).front()));
+    }
+    // Packing and uploading the weights overlaps the compiling.
+    std::future<KernelSet> compiled = std::async(std::launch::async, load_set, kernels, job());
+    for (const Kernel& kernel : kernels) {
+      if (platform.gpu != nullptr) weights_.pin(kernel, slots_, *platform.gpu);
+    }
+    general_ = std::make_shared<const KernelSet>(compiled.get());
+    for (Slot& slot : slots_) slot.constant.reset();
+  }
+
+  std::unique_ptr<Instance> bind(std::span<const std::int64_t> symbols) override;
+
+  std::string describe(int step, std::span<const std::int64_t> symbols) override {
+    return kernels_at({symbols.begin(), symbols.end()})->at(step).kernel.description;
+  }
+
+  Gpu& gpu() const { return *platform_.gpu; }
+  const Weights& weights() const { return weights_; }
+  /// Changes whenever kernels_at may give a new answer.
+  int revision() const { return revision_; }
+
+  KernelSetPtr kernels_at(const Shape& symbols) {
+    const std::lock_guard lock(mutex_);
+    const Specialization* found = find(symbols);
+    return found != nullptr ? found->kernels : general_;
+  }
+
+  /// False if the background is busy with other shapes.
+  bool specialize_later(const Shape& symbols) {
+    if (!platform_.options.is_model || kernels_at(symbols) != general_) return true;
+    return background_.try_start([this, symbols](const std::atomic<bool>& cancelled) {
+      CompileJob quiet = job();
+      quiet.counter = &gpu().counters().kernels_compiled_in_background;
+      quiet.threads = 2;
+      quiet.cancelled = &cancelled;
+      remember(
+          {symbols, std::make_shared<const KernelSet>(tuner_for(symbols, quiet).best_known())});
+    });
+  }
+
+  void tune(const Shape& symbols, const Launch& launch) {
+    // Two at once would spoil each other's timings, and might settle on different kernels.
+    const std::lock_guard tuning(tuning_mutex_);
+    if (is_tuned(symbols)) return;
+    Tuner tuner = tuner_for(symbols, job());
+    // Steps that run out of order read stale indices, and their faults are not the run's.
+    const StatusPtr ignored = Status::create(gpu(), {});
+    tuner.measure({launch.queue, launch.slots, ignored->word()}, weights_);
+    ignored->ends_at(launch.queue.record());
+    remember({symbols, std::make_shared<const KernelSet>(tuner.best_known()), true});
+  }
+
+ private:
+  struct Specialization {
+    Shape symbols;
+    KernelSetPtr kernels;
+    bool tuned = false;
+  };
+
+  Context context() const {
+    return {slots_, platform_.target, platform_.options.tf32, wide_indices_};
+  }
+
+  CompileJob job() const {
+    Gpu* gpu = platform_.gpu;
+    return {gpu, platform_.target, gpu != nullptr ? &gpu->counters().kernels_compiled : nullptr};
+  }
+
+  std::vector<Kernel> candidates(const Step& step, const Context& context, std::size_t most) const {
+    const std::optional<int>& choice = platform_.options.kernel_choice;
+    if (!choice) return kernels_for(step, context, most);
+    const std::vector<Kernel> all = kernels_for(step, context, *choice + 1);
+    return {all[*choice % all.size()]};
+  }
+
+  Tuner tuner_for(const Shape& symbols, const CompileJob& job) const {
+    const Dims sizes = to_dims(symbols);
+    std::vector<std::vector<Kernel>> all;
+    for (const Step& step : steps_) {
+      std::vector<Kernel>& kernels =
+          all.emplace_back(candidates(step.substitute(sizes), context(), kMostCandidates));
+      // Weights are held once, so a kernel that wants another packing is of no use.
+      std::erase_if(kernels, [&](const Kernel& kernel) {
+        return std::any_of(kernel.pointers.begin(), kernel.pointers.end(),
+                           [&](const Pointer& pointer) {
+                             return is_weight(pointer, slots_) && !weights_.find(pointer);
+                           });
+      });
+      if (kernels.empty()) kernels = candidates(step, context(), 1);
+    }
+    return {std::move(all), symbols, job};
+  }
+
+  Specialization* find(const Shape& symbols) {
+    const auto found =
+        std::find_if(specializations_.begin(), specializations_.end(),
+                     [&](const Specialization& other) { return other.symbols == symbols; });
+    return found == specializations_.end() ? nullptr : &*found;
+  }
+
+  bool is_tuned(const Shape& symbols) {
+    const std::lock_guard lock(mutex_);
+    const Specialization* found = find(symbols);
+    return found != nullptr && found->tuned;
+  }
+
+  // What warm_up settled on stays, so that its feed's bits never change.
+  void remember(Specialization specialization) {
+    const std::lock_guard lock(mutex_);
+    if (Specialization* found = find(specialization.symbols)) {
+      if (!found->tuned) *found = std::move(specialization);
+    } else {
+      const auto untuned = [](const Specialization& other) { return !other.tuned; };
+      if (std::count_if(specializations_.begin(), specializations_.end(), untuned) >=
+          std::int64_t{kMostSpecializations}) {
+        specializations_.erase(
+            std::find_if(specializations_.begin(), specializations_.end(), untuned));
+      }
+      specializations_.push_back(std::move(specialization));
+    }
+    ++revision_;
+  }
+
+  Platform platform_;
+  std::vector<Slot> slots_;
+  std::vector<Step> steps_;
+  bool wide_indices_;
+  Weights weights_;
+  KernelSetPtr general_;
+
+  std::mutex tuning_mutex_;
+  std::mutex mutex_;
+  std::list<Specialization> specializations_;
+  std::atomic<int> revision_ = 0;
+  /// Last, so that its work ends before anything that it uses is destroyed.
+  BackgroundTask background_;
+};
+
+class CudaInstance final : public Instance {
+ public:
+  CudaInstance(CudaExecutable& executable, Shape symbols)
+      : executable_(executable), symbols_(std::move(symbols)) {}
+
+  void launch(const Launch& launch) override {
+    const ContextScope scope(executable_.gpu());
+    if (revision_ != executable_.revision()) refresh();
+    sequence_->run(launch);
+    if (!requested_ && ++runs_ >= kRunsBeforeSpecializing) {
+      requested_ = executable_.specialize_later(symbols_);
+    }
+  }
+
+  void warm_up(const Launch& launch) override {
+    const ContextScope scope(executable_.gpu());
+    executable_.tune(symbols_, launch);
+    this->launch(launch);
+    this->launch(launch);  // Builds the graph.
+    ROOST_CUDA(cuStreamSynchronize, static_cast<CUstream>(launch.queue.handle()));
+  }
+
+ private:
+  void refresh() {
+    const int revision = executable_.revision();
+    if (KernelSetPtr kernels = executable_.kernels_at(symbols_); kernels != kernels_) {
+      std::vector<KernelCall> calls;
+      calls.reserve(kernels->size());
+      for (const LoadedKernel& kernel : *kernels)
+        calls.emplace_back(kernel, symbols_, executable_.weights());
+      sequence_.emplace(std::move(calls), executable_.gpu());
+      kernels_ = std::move(kernels);
+    }
+    revision_ = revision;
+  }
+
+  CudaExecutable& executable_;
+  Shape symbols_;
+  KernelSetPtr kernels_;
+  std::optional<Sequence> sequence_;
+  int revision_ = -1;
+  std::int64_t runs_ = 0;
+  bool requested_ = false;
+};
+
+std::unique_ptr<Instance> CudaExecutable::bind(std::span<const std::int64_t> symbols) {
+  if (platform_.gpu == nullptr) fail("this plan was compiled for a GPU that is not here");
+  return std::make_unique<CudaInstance>(*this, Shape(symbols.begin(), symbols.end()));
+}
+
+}  // namespace
+
+std::unique_ptr<Executable> make_executable(const Schedule& schedule, Guards& guards,
+                                            const Platform& platform) {
+  return std::make_unique<CudaExecutable>(schedule, guards, platform);
+}
+
+}  // namespace roost::cuda

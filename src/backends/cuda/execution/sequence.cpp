@@ -1,0 +1,87 @@
+#include "backends/cuda/execution/sequence.h"
+
+#include <utility>
+
+#include "roost/error.h"
+
+namespace roost::cuda {
+namespace {
+
+// Fewer are launched as quickly one by one.
+constexpr std::size_t kFewestInGraph = 4;
+
+template <class Destroy>
+void destroy_on(const Gpu& gpu, const Destroy& destroy) noexcept try {
+  const ContextScope scope(gpu);
+  destroy();
+} catch (const Error&) {
+  // The driver is shutting down, or this is a forked child: there is nothing left to free.
+}
+
+}  // namespace
+
+void Sequence::Release::operator()(CUgraph graph) const {
+  destroy_on(*gpu, [&] { ROOST_CUDA(cuGraphDestroy, graph); });
+}
+
+// The driver frees a graph that is in flight only when it ends.
+void Sequence::Release::operator()(CUgraphExec graph) const {
+  destroy_on(*gpu, [&] { ROOST_CUDA(cuGraphExecDestroy, graph); });
+}
+
+bool Sequence::can_overlap() const {
+  return gpu_.target().architecture >= 90 && driver().cuGraphAddDependencies_v2 != nullptr;
+}
+
+Sequence::Replay Sequence::build(const Launch& launch) {
+  CUgraph source = nullptr;
+  ROOST_CUDA(cuGraphCreate, &source, 0);
+  Replay replay{.source = {source, {&gpu_}}};
+  CUgraphEdgeData edge = {};
+  edge.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC;
+  edge.type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC;
+  CUgraphNode previous = nullptr;
+  for (KernelCall& call : calls_) {
+    call.update(launch);
+    const CUDA_KERNEL_NODE_PARAMS parameters = call.node_parameters();
+    const bool overlaps = previous != nullptr && can_overlap();
+    CUgraphNode node = nullptr;
+    ROOST_CUDA(cuGraphAddKernelNode, &node, source, &previous,
+               previous == nullptr || overlaps ? 0 : 1, &parameters);
+    if (overlaps) ROOST_CUDA(cuGraphAddDependencies_v2, source, &previous, &node, &edge, 1);
+    replay.nodes.push_back(previous = node);
+  }
+  CUgraphExec graph = nullptr;
+  ROOST_CUDA(cuGraphInstantiateWithFlags, &graph, source, 0);
+  replay.graph = {graph, {&gpu_}};
+  return replay;
+}
+
+void Sequence::replay(const Launch& launch, CUstream stream) {
+  // Taken out while it is patched: after a failure it would no longer agree with the calls.
+  Replay replay = replay_ ? std::move(*replay_) : build(launch);
+  replay_.reset();
+  for (std::size_t i = 0; i < calls_.size(); ++i) {
+    if (!calls_[i].update(launch)) continue;
+    const CUDA_KERNEL_NODE_PARAMS parameters = calls_[i].node_parameters();
+    ROOST_CUDA(cuGraphExecKernelNodeSetParams, replay.graph.get(), replay.nodes[i], &parameters);
+  }
+  ROOST_CUDA(cuGraphLaunch, replay.graph.get(), stream);
+  replay_ = std::move(replay);
+  ++gpu_.counters().graphs_replayed;
+}
+
+void Sequence::run(const Launch& launch) {
+  auto* const stream = static_cast<CUstream>(launch.queue.handle());
+  if (std::exchange(has_run_, true) && calls_.size() >= kFewestInGraph) {
+    replay(launch, stream);
+  } else {
+    for (KernelCall& call : calls_) {
+      call.update(launch);
+      call.launch(stream, can_overlap());
+    }
+  }
+  gpu_.counters().kernels_launched += std::ssize(calls_);
+}
+
+}  // namespace roost::cuda

@@ -1,0 +1,209 @@
+// The functions of graph/ops.h that C++ does not have, or leaves undefined at the edges.
+#pragma once
+
+#include "types.cuh"
+
+namespace fn {
+
+// Unsigned arithmetic wraps, where signed overflow would let the compiler assume it away.
+template <class T>
+INLINE auto wrapping(T x) {
+  if constexpr (is_real<T>) {
+    return x;
+  } else if constexpr (sizeof(T) == 8) {
+    return u64(x);
+  } else {
+    return u32(x);
+  }
+}
+
+template <class T>
+INLINE T neg(T x) {
+  return T(-wrapping(x));
+}
+template <class T>
+INLINE T abs(T x) {
+  if constexpr (is_real<T>) {
+    return fabs(x);
+  } else {
+    return is_signed<T> && x < T(1) ? neg(x) : x;
+  }
+}
+template <class T>
+INLINE T bit_not(T x) {
+  return T(~x);
+}
+INLINE bool bit_not(bool x) { return !x; }
+template <class T>
+INLINE bool is_nan(T x) {
+  return x != x;
+}
+template <class T>
+INLINE T sigmoid(T x) {
+  return T(1) / (T(1) + exp(-x));
+}
+template <class T>
+INLINE T gelu(T x) {
+  return T(0.5) * x * erfc(x * T(-0.70710678118654752440));
+}
+
+template <class T>
+INLINE T add(T a, T b) {
+  return T(wrapping(a) + wrapping(b));
+}
+template <class T>
+INLINE T sub(T a, T b) {
+  return T(wrapping(a) - wrapping(b));
+}
+template <class T>
+INLINE T mul(T a, T b) {
+  return T(wrapping(a) * wrapping(b));
+}
+// Never contracted with an add: models floor such sums, and must get the CPU's answer.
+INLINE float mul(float a, float b) { return __fmul_rn(a, b); }
+INLINE double mul(double a, double b) { return __dmul_rn(a, b); }
+template <class T>
+INLINE T div(T a, T b) {
+  if constexpr (is_real<T>) {
+    return a / b;
+  } else {
+    return b == 0 ? T(0) : is_signed<T> && b == T(-1) ? neg(a) : T(a / b);
+  }
+}
+template <class T>
+INLINE T rem(T a, T b) {
+  if constexpr (is_real<T>) {
+    return fmod(a, b);
+  } else {
+    return b == 0 || (is_signed<T> && b == T(-1)) ? T(0) : T(a % b);
+  }
+}
+template <class T>
+INLINE T pow(T base, T exponent) {
+  if constexpr (is_real<T>) {
+    return ::pow(base, exponent);
+  } else {
+    if (is_signed<T> && exponent < T(1) && exponent != 0) {
+      return base == T(-1) ? ((exponent & 1) != 0 ? base : T(1)) : T(base == 1);
+    }
+    T result = 1;
+    for (; exponent != 0; exponent >>= 1, base = mul(base, base)) {
+      if ((exponent & 1) != 0) result = mul(result, base);
+    }
+    return result;
+  }
+}
+template <class T>
+INLINE T min(T a, T b) {
+  return a < b || a != a ? a : b;
+}
+template <class T>
+INLINE T max(T a, T b) {
+  return a > b || a != a ? a : b;
+}
+#if __CUDA_ARCH__ >= 800
+INLINE float min(float a, float b) {
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+INLINE float max(float a, float b) {
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+#endif
+template <class T>
+INLINE T shift_left(T x, T count) {
+  return u64(count) < 8 * sizeof(T) ? T(wrapping(x) << count) : T(0);
+}
+template <class T>
+INLINE T shift_right(T x, T count) {
+  if (u64(count) < 8 * sizeof(T)) return T(x >> count);
+  return is_signed<T> ? T(x >> (8 * sizeof(T) - 1)) : T(0);
+}
+
+// Rounds to odd, so that narrowing the result does not round twice.
+INLINE float sticky(double x) {
+  const float toward_zero = __double2float_rz(x);
+  return __uint_as_float(__float_as_uint(toward_zero) | u32(x == x && double(toward_zero) != x));
+}
+
+template <class To, class From>
+INLINE auto cast(From x) {
+  if constexpr (!is_same<decltype(widen(To())), To>) {
+    if constexpr (is_same<From, float> || sizeof(From) < 4) {
+      return widen(narrow<To>(float(x)));
+    } else {
+      return widen(narrow<To>(sticky(double(x))));
+    }
+  } else if constexpr (is_same<To, bool>) {
+    return x != From(0);
+  } else if constexpr (!is_real<From> || is_real<To>) {
+    return To(x);
+  } else if constexpr (sizeof(To) < 4) {
+    return To(cast<i32>(x));
+  } else {
+    return x != x ? To(0) : To(x);  // The conversion instructions saturate.
+  }
+}
+
+template <class T>
+INLINE T lowest() {
+  if constexpr (is_real<T>) {
+    return T(__uint_as_float(0xFF800000));
+  } else {
+    return is_signed<T> ? T(u64(1) << (8 * sizeof(T) - 1)) : T(0);
+  }
+}
+template <class T>
+INLINE T highest() {
+  if constexpr (is_real<T>) {
+    return -lowest<T>();
+  } else {
+    return bit_not(lowest<T>());
+  }
+}
+
+template <class Index, class T>
+INLINE Index clamp_index(T index, Index extent) {
+  using Wide = decltype(index + extent);
+  return Index(lesser(greater(Wide(index), Wide(0)), Wide(extent - 1)));
+}
+
+// Kernels never trap: they report the fault and carry on in range.
+template <class Index, class T>
+INLINE Index check_index(T index, Index extent, u32* status, u32 fault) {
+  const auto cell = index + (index < 0 ? extent : Index(0));
+  if (cell < 0 || cell >= extent) *status = fault;
+  return clamp_index(cell, extent);
+}
+
+}  // namespace fn
+
+// For results that are stored as narrow floats, whose rounding is far coarser than these errors.
+namespace fast {
+
+INLINE float exp2(float x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+INLINE float exp(float x) { return __expf(x); }
+INLINE float mul(float a, float b) { return a * b; }
+INLINE float div(float a, float b) {
+  asm("div.full.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+INLINE float sigmoid(float x) { return __fdividef(1.0f, 1.0f + __expf(-x)); }
+
+// max(x, 0) - |x| * Phi(-|x|), with a fit to log2 of that tail. It is off by at most 8e-6.
+INLINE float gelu(float x) {
+  const float size = fminf(fabsf(x), 16.0f);
+  float tail = -0.000311498199f;
+  tail = tail * size + 0.00589490664f;
+  tail = tail * size - 0.0490310492f;
+  tail = tail * size - 0.462443433f;
+  tail = tail * size - 1.15014065f;
+  tail = tail * size - 1.00004075f;
+  return fn::max(x, 0.0f) - size * exp2(tail);
+}
+
+}  // namespace fast

@@ -1,0 +1,57 @@
+// The warp-level tensor-core and copy instructions of sm_80.
+#pragma once
+
+#include "types.cuh"
+
+// 16 bytes, or zeros if not `valid`, in which case `from` is not read.
+INLINE void copy_async(u32 to, const void* from, bool valid) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
+               "r"(valid ? 16 : 0)
+               : "memory");
+}
+INLINE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+template <int Pending>
+INLINE void wait_for_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
+}
+
+// Four matrices of 8 rows of 16 bytes. Each lane names one row.
+INLINE void load_matrices(u32 (&r)[4], u32 row) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(r[0]), "=r"(r[1]), "=r"(r[2]), "=r"(r[3])
+               : "r"(row)
+               : "memory");
+}
+INLINE void load_transposed_matrices(u32 (&r)[4], u32 row) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(r[0]), "=r"(r[1]), "=r"(r[2]), "=r"(r[3])
+               : "r"(row)
+               : "memory");
+}
+
+#define MMA(shape_and_types)                                             \
+  asm("mma.sync.aligned." shape_and_types                                \
+      " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])       \
+      : "r"(x[0]), "r"(x[1]), "r"(x[2]), "r"(x[3]), "r"(y[0]), "r"(y[1]))
+
+// sums (16 x 8) += x (16 rows of 32 bytes) times y (8 rows of 32 bytes), transposed.
+template <class T>
+INLINE void mma(float* sums, const u32* x, const u32* y) {
+  if constexpr (is_same<T, f16>) {
+    MMA("m16n8k16.row.col.f32.f16.f16.f32");
+  } else if constexpr (is_same<T, bf16>) {
+    MMA("m16n8k16.row.col.f32.bf16.bf16.f32");
+  } else {
+    MMA("m16n8k8.row.col.f32.tf32.tf32.f32");
+  }
+}
+
+// The tensor cores would truncate.
+template <class T>
+INLINE void round_for_mma(u32 (&r)[4]) {
+  if constexpr (is_same<T, float>) {
+#pragma unroll
+    for (u32& word : r) asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(word) : "f"(__uint_as_float(word)));
+  }
+}
