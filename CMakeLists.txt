@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(roost VERSION 0.1.0 LANGUAGES CXX)
 
-option(ROOST_PYTHON "Build the Python module" ${SKBUILD})
+option(ROOST_PYTHON "Build the Python module" OFF)
 option(ROOST_TESTS "Build the C++ tests" OFF)
 
 include(cmake/compiler.cmake)

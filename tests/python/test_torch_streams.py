@@ -106,10 +106,15 @@ def test_roost_sees_what_the_consumer_writes(torch, stream):
 
 def test_ops_run_on_the_callers_stream_and_return_at_once(torch, stream):
     ones = roost.tensor(np.ones(COUNT, np.float32), "cuda")
-    ops.add(ones, ones, stream=stream).numpy()
+
+    def add_and_copy():
+        return ops.add(ones, ones, stream=stream).copy(stream=stream.cuda_stream)
+
+    for _ in range(4):  # Compiling, tuning and allocating may all wait for the device.
+        add_and_copy().numpy()
     hold_up(torch)
     held = stream.record_event()
-    result = ops.add(ones, ones, stream=stream).copy(stream=stream.cuda_stream)
+    result = add_and_copy()
     assert not held.query()
     assert only_value(result) == 2
     assert held.query()
