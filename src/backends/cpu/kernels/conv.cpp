@@ -16,11 +16,12 @@ Panels conv_panels(const Binding& binding) {
   MatrixAxes axes = MatrixAxes::split(weight.shape.size(), 1);
   std::swap(axes.rows, axes.columns);
   Formula formula(weight, binding.symbols, axes, Form::lanes);
-  Panels::Cut cut{formula.extent(), simd::panel_width(), Panels::Order::side_by_side};
+  Panels::Cut cut{.extent = formula.extent(), .order = Panels::Order::side_by_side};
   if (is_depthwise(binding.step)) {
     cut.width = round_up(cut.extent.columns, kPanelPadding);
   } else {
     cut.extent.columns /= std::get<Conv>(binding.step.op).groups;
+    cut.width = even_panel_width(cut.extent.columns);
   }
   return {std::move(formula), cut, binding.packed_weight};
 }

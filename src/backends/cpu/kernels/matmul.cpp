@@ -35,7 +35,7 @@ Panels matmul_panels(const Binding& binding) {
   Formula formula(right, binding.symbols, distinct_matrices(right), Form::lanes);
   const Extent extent{right.shape[right.shape.size() - 2].evaluate(binding.symbols),
                       formula.extent().columns};
-  return {std::move(formula), {extent, simd::panel_width()}, binding.packed_weight};
+  return {std::move(formula), {extent, even_panel_width(extent.columns)}, binding.packed_weight};
 }
 
 KernelPtr bind_matmul(const Binding& binding) {

@@ -44,6 +44,11 @@ BufferPtr WeightSource::pack(std::string_view form, const PanelLayout& layout,
   });
 }
 
+std::int64_t even_panel_width(std::int64_t columns) {
+  const std::int64_t widest = simd::panel_width();
+  return even_piece(columns, widest, std::min(widest, kPanelPadding));
+}
+
 Panels::Panels(Formula formula, Cut cut, const std::byte* packed)
     : formula_(std::move(formula)),
       layout_{.matrices = formula_.extent().rows * formula_.extent().columns /

@@ -84,6 +84,9 @@ class Panels {
   const std::byte* packed_;
 };
 
+/// A panel width that leaves the last panel of these columns nearly as wide as the others.
+std::int64_t even_panel_width(std::int64_t columns);
+
 /// The second input of a MatMul step and of a Conv step.
 Panels matmul_panels(const Binding& binding);
 Panels conv_panels(const Binding& binding);

@@ -22,12 +22,14 @@ TapRange clip(const SlidingAxis& axis, std::int64_t output) {
 }
 
 /// Appends the taps over one more axis.
-void extend(std::span<const Tap> outer, const SlidingAxis& axis, TapRange range,
-            std::vector<Tap>& taps) {
-  for (const Tap& tap : outer) {
+void extend(std::span<const Tap> outer, SlidingAxis axis, TapRange range, std::vector<Tap>& taps) {
+  const std::size_t known = taps.size();
+  taps.resize(known + outer.size() * (range.end - range.begin));
+  Tap* next = taps.data() + known;
+  for (const Tap tap : outer) {
     for (std::int64_t index = range.begin; index < range.end; ++index) {
-      taps.push_back({.index = tap.index * axis.size + index,
-                      .pixel = tap.pixel * axis.input + range.origin + index * axis.dilation});
+      *next++ = {.index = tap.index * axis.size + index,
+                 .pixel = tap.pixel * axis.input + range.origin + index * axis.dilation};
     }
   }
 }
@@ -62,44 +64,48 @@ StripWalk::StripWalk(const Binding& binding)
       channels_(binding.step.shape.back().evaluate(binding.symbols)),
       strips_(cut_into_strips(binding, axes_.back().output, channels_)) {}
 
-void StripWalk::outer_taps(std::int64_t line, std::vector<Tap>& taps) const {
-  thread_local std::vector<Tap> before;
-  const std::span<const SlidingAxis> outer(axes_.data(), axes_.size() - 1);
+std::span<const StripWalk::Stretch> StripWalk::stretches(const Tile& strip) const {
+  struct Lists {
+    std::vector<Tap> outer;
+    std::vector<Tap> taps;
+    std::vector<Stretch> stretches;
+  };
+  thread_local Lists lists;
+  auto& [outer, taps, stretches] = lists;
+
+  const std::span<const SlidingAxis> outer_axes(axes_.data(), axes_.size() - 1);
+  std::int64_t line = strip.row;
   std::int64_t lines = 1;
-  for (const SlidingAxis& axis : outer) lines *= axis.output;
-  taps.assign(1, {.pixel = line / lines});
-  for (const SlidingAxis& axis : outer) {
+  for (const SlidingAxis& axis : outer_axes) lines *= axis.output;
+  outer.assign(1, {.pixel = line / lines});
+  for (const SlidingAxis& axis : outer_axes) {
     line %= lines;
     lines /= axis.output;
-    before.swap(taps);
     taps.clear();
-    extend(before, axis, clip(axis, line / lines), taps);
+    extend(outer, axis, clip(axis, line / lines), taps);
+    outer.swap(taps);
   }
-}
 
-std::span<const StripWalk::Stretch> StripWalk::stretches(const Tile& strip) const {
-  thread_local std::vector<Tap> outer;
-  thread_local std::vector<Tap> taps;
-  thread_local std::vector<TapRange> ranges;
-  thread_local std::vector<Stretch> stretches;
   const SlidingAxis& axis = axes_.back();
-  outer_taps(strip.row, outer);
   taps.clear();
-  ranges.clear();
   stretches.clear();
-  for (std::int64_t pixel = 0; pixel < strip.extent.columns; ++pixel) {
+  std::size_t taps_so_far = 0;
+  for (std::int64_t pixel = 0; pixel < strip.extent.columns; pixel += stretches.back().count) {
     const TapRange range = clip(axis, strip.column + pixel);
-    if (pixel == 0 || range.begin != ranges.back().begin || range.end != ranges.back().end) {
-      ranges.push_back(range);
-      stretches.push_back({.first = pixel});
-      extend(outer, axis, range, taps);
+    std::int64_t count = 1;
+    if (range.end - range.begin == axis.size) {
+      const std::int64_t room = axis.input - 1 - range.origin - (axis.size - 1) * axis.dilation;
+      count = std::min(room / axis.stride + 1, strip.extent.columns - pixel);
     }
-    ++stretches.back().count;
+    extend(outer, axis, range, taps);
+    stretches.push_back({pixel, count, std::span(taps).subspan(taps_so_far)});
+    taps_so_far = taps.size();
   }
-  std::span<const Tap> rest = taps;
-  for (std::size_t index = 0; index < ranges.size(); ++index) {
-    stretches[index].taps = rest.first(outer.size() * (ranges[index].end - ranges[index].begin));
-    rest = rest.subspan(stretches[index].taps.size());
+  // The list of taps may have moved as it grew.
+  const Tap* next = taps.data();
+  for (Stretch& stretch : stretches) {
+    stretch.taps = {next, stretch.taps.size()};
+    next += stretch.taps.size();
   }
   return stretches;
 }

@@ -55,8 +55,6 @@ class StripWalk {
  private:
   /// They last until the thread's next call.
   std::span<const Stretch> stretches(const Tile& strip) const;
-  /// The taps over all the axes but the last.
-  void outer_taps(std::int64_t line, std::vector<Tap>& taps) const;
 
   std::vector<SlidingAxis> axes_;
   std::int64_t channels_;

@@ -26,7 +26,7 @@ constexpr std::int64_t kMostChannels = 512;
 PanelLayout transformed_layout(std::int64_t channels, std::int64_t filters) {
   return {.matrices = kCells,
           .extent = {channels, filters},
-          .width = simd::panel_width(),
+          .width = even_panel_width(filters),
           .element_bytes = kFloat};
 }
 

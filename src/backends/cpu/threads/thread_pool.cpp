@@ -37,10 +37,12 @@ template <class Condition>
 bool spin_until(const Condition& condition) {
   const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
   do {
-    for (int spin = 0; spin < 64; ++spin) {
+    for (int spin = 0; spin < 256; ++spin) {
       if (condition()) return true;
       relax();
     }
+    // The thread that is awaited may be waiting for this very CPU.
+    std::this_thread::yield();
   } while (std::chrono::steady_clock::now() < deadline);
   return false;
 }
