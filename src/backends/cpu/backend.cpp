@@ -1,40 +1,21 @@
 #include "backends/cpu/backend.h"
 
+#include <deque>
 #include <vector>
 
 #include "backends/cpu/constants.h"
-#include "backends/cpu/kernels/kernel.h"
-#include "backends/cpu/kernels/panels.h"
-#include "backends/cpu/kernels/winograd.h"
+#include "backends/cpu/kernel_cache.h"
 #include "backends/cpu/threads/cpu_count.h"
 #include "tensor/device_state.h"
 
 namespace roost::cpu {
 namespace {
 
-KernelPtr bind_kernel(const Binding& binding) {
-  const Op& op = binding.step.op;
-  if (const auto* reduce = std::get_if<Reduce>(&op)) {
-    const bool seeks_position =
-        reduce->reduction == Reduction::argmax || reduce->reduction == Reduction::argmin;
-    return seeks_position ? bind_arg_reduce(binding) : bind_reduce(binding);
-  }
-  if (std::holds_alternative<Conv>(op)) {
-    if (binding.packed_weight != nullptr && suits_winograd(binding.step))
-      return bind_winograd(binding);
-    return is_depthwise(binding.step) ? bind_depthwise(binding) : bind_conv(binding);
-  }
-  if (std::holds_alternative<MatMul>(op)) return bind_matmul(binding);
-  if (std::holds_alternative<Concat>(op)) return bind_concat(binding);
-  if (std::holds_alternative<Pool>(op)) return bind_pool(binding);
-  if (std::holds_alternative<Attention>(op)) return bind_attention(binding);
-  if (std::holds_alternative<Map>(op)) return bind_map(binding);
-  return bind_rowwise(binding);
-}
+using SharedKernel = std::shared_ptr<const Kernel>;
 
 class CpuInstance final : public Instance {
  public:
-  CpuInstance(std::vector<KernelPtr> kernels, const Constants& constants, int threads)
+  CpuInstance(std::vector<SharedKernel> kernels, const Constants& constants, int threads)
       : kernels_(std::move(kernels)), slots_(constants.addresses()), threads_(threads) {}
 
   void launch(const Launch& launch) override {
@@ -42,12 +23,12 @@ class CpuInstance final : public Instance {
       if (launch.slots[slot] != nullptr) slots_[slot] = launch.slots[slot];
     }
     const Context context{{slots_, launch.status}, launch.queue, threads_};
-    for (const KernelPtr& kernel : kernels_) kernel->run(context);
+    for (const SharedKernel& kernel : kernels_) kernel->run(context);
     host_device().state().counters().kernels_launched += std::ssize(kernels_);
   }
 
  private:
-  std::vector<KernelPtr> kernels_;
+  std::vector<SharedKernel> kernels_;
   std::vector<std::byte*> slots_;
   int threads_;
 };
@@ -55,10 +36,13 @@ class CpuInstance final : public Instance {
 class CpuExecutable final : public Executable {
  public:
   CpuExecutable(const Schedule& schedule, int threads)
-      : steps_(schedule.steps), constants_(schedule, threads), threads_(threads) {}
+      : steps_(schedule.steps),
+        constants_(schedule, threads),
+        caches_(steps_.begin(), steps_.end()),
+        threads_(threads) {}
 
   std::unique_ptr<Instance> bind(Symbols symbols) override {
-    std::vector<KernelPtr> kernels;
+    std::vector<SharedKernel> kernels;
     kernels.reserve(steps_.size());
     for (std::size_t step = 0; step < steps_.size(); ++step) {
       kernels.push_back(kernel(step, symbols));
@@ -71,12 +55,13 @@ class CpuExecutable final : public Executable {
   }
 
  private:
-  KernelPtr kernel(std::size_t step, Symbols symbols) const {
-    return bind_kernel({steps_[step], symbols, threads_, constants_.packed_weight(step)});
+  SharedKernel kernel(std::size_t step, Symbols symbols) {
+    return caches_[step].get({steps_[step], symbols, threads_, constants_.packed_weight(step)});
   }
 
   std::vector<Step> steps_;
   Constants constants_;
+  std::deque<KernelCache> caches_;
   int threads_;
 };
 

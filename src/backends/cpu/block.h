@@ -7,6 +7,8 @@
 
 namespace roost::cpu {
 
+constexpr std::int64_t kCacheLine = 64;
+
 struct Extent {
   std::int64_t rows = 0;
   std::int64_t columns = 0;

@@ -42,11 +42,15 @@ Elementwise float_loop(Function function) {
     case Function::acosh: return unary([](T x) { return std::acosh(x); });
     case Function::atanh: return unary([](T x) { return std::atanh(x); });
     case Function::erf: return unary([](T x) { return std::erf(x); });
-    case Function::sigmoid: return unary([](T x) { return 1 / (1 + std::exp(-x)); });
+    case Function::sigmoid:
+      return unary([](T x) {
+        const T decay = std::exp(-std::abs(x));
+        return (x < 0 ? decay : 1) / (1 + decay);
+      });
     case Function::gelu:
       return unary([](T x) {
-        const T share = std::erfc(-x / std::numbers::sqrt2_v<T>) / 2;
-        return share == 0 ? -share : x * share;
+        const double share = std::erfc(-x / std::numbers::sqrt2) / 2;
+        return static_cast<T>(share == 0 ? -share : x * share);
       });
     case Function::add: return binary([](T a, T b) { return a + b; });
     case Function::sub: return binary([](T a, T b) { return a - b; });

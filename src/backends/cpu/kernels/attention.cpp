@@ -14,7 +14,7 @@ namespace {
 
 using simd::RunningSoftmax;
 
-constexpr std::int64_t kMostQueries = 132;
+constexpr std::int64_t kMostQueries = 204;
 constexpr std::int64_t kMostKeys = 256;
 constexpr std::int64_t kFloat = kBytes<float>;
 
@@ -62,18 +62,18 @@ class AttentionKernel final : public Kernel {
     if (binding.step.inputs.size() > 3) {
       bias_.emplace(binding.step.inputs[3], binding.symbols, kByPosition, Form::lanes);
     }
-    // Each task transposes the keys again, so tasks shrink only to give every thread a few.
-    const std::int64_t cuts = binding.threads == 1 ? 1 : divide_up(3 * binding.threads, all_heads_);
-    const std::int64_t tallest =
-        std::clamp(divide_up(length_, cuts), 4 * simd::kPanelRows, kMostQueries);
-    height_ = even_piece(length_, tallest, simd::kPanelRows);
+    // Each task transposes the keys again.
+    tiling_ = Tiling::quickest({length_, 1}, {.largest = {kMostQueries, 1},
+                                              .row_overhead = 24,
+                                              .batch = all_heads_,
+                                              .threads = binding.threads});
   }
 
   void run(const Context& context) const override {
-    const Tiling tiling({all_heads_, length_}, {1, height_});
-    parallel_for(context.threads, tiling.count(), [&](std::int64_t task) {
-      const Tile tile = tiling[task];
-      attend(context, {.head = tile.row, .first = tile.column, .count = tile.extent.columns});
+    parallel_for(context.threads, all_heads_ * tiling_.count(), [&](std::int64_t task) {
+      const Tile tile = tiling_[task % tiling_.count()];
+      attend(context,
+             {.head = task / tiling_.count(), .first = tile.row, .count = tile.extent.rows});
     });
   }
 
@@ -139,9 +139,9 @@ class AttentionKernel final : public Kernel {
   Panels values_;
   std::optional<Formula> bias_;
   Result result_;
-  /// The queries of a head, and of a task.
+  /// The queries of a head, and how they are cut into tasks.
   std::int64_t length_;
-  std::int64_t height_ = 0;
+  Tiling tiling_;
   Elementwise multiply_ = function_loop(Function::mul, DType::float32);
   Elementwise divide_ = function_loop(Function::div, DType::float32);
 };

@@ -92,23 +92,24 @@ void GemmKernel::cut_tasks(int threads) {
   const std::int64_t cached_height =
       std::clamp(round_up(kCachedResultElements / right_.layout().extent.columns, simd::kPanelRows),
                  4 * simd::kPanelRows, kTallestTask);
-  // Each thread gets several tasks, so that none waits long for the last one.
-  tiling_ = Tiling::shrunk({rows, right_.layout().count()},
-                           {.largest = {right_stays ? cached_height : kTallestTask,
-                                        (right_stays ? 1024 : 256) / right_.layout().width},
-                            .fewest_rows = (right_.is_packed() ? 2 : 8) * simd::kPanelRows,
-                            .row_unit = simd::kPanelRows,
-                            .wanted = threads_ == 1 ? 1 : divide_up(6 * threads_, products),
-                            .rows_shrink_first = right_stays});
+  // Each task reads its panels again, which costs as much as this many more rows.
+  const double rereading = right_.is_packed() ? 8 : 24;
+  tiling_ = Tiling::quickest({rows, right_.layout().count()},
+                             {.largest = {right_stays ? cached_height : kTallestTask,
+                                          (right_stays ? 1024 : 256) / right_.layout().width},
+                              .row_overhead = right_stays ? 3 : rereading,
+                              .column_overhead = right_stays ? 0.4 : 0.1,
+                              .batch = products,
+                              .threads = threads_});
   tasks_ = products * tiling_.count();
   panels_vary_fastest_ = right_stays;
 }
 
 GemmKernel::Share GemmKernel::share(std::int64_t task) const {
   const std::int64_t index = task % tiling_.count();
-  const std::int64_t down = tiling_.counts().rows;
+
   return {task / tiling_.count(),
-          panels_vary_fastest_ ? tiling_[index] : tiling_.at(index % down, index / down)};
+          panels_vary_fastest_ ? tiling_[index] : tiling_.by_columns(index)};
 }
 
 PanelSlice GemmKernel::slice(const Share& share, std::size_t block, std::int64_t panel) const {

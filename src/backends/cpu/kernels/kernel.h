@@ -4,6 +4,7 @@
 #include <string>
 
 #include "backends/cpu/expression/formula.h"
+#include "backends/cpu/kernels/tiling.h"
 #include "backends/cpu/threads/thread_pool.h"
 #include "graph/schedule.h"
 
@@ -41,6 +42,9 @@ class Kernel {
 };
 using KernelPtr = std::unique_ptr<const Kernel>;
 
+/// Chooses among those below.
+KernelPtr bind_kernel(const Binding& binding);
+
 KernelPtr bind_map(const Binding& binding);
 KernelPtr bind_concat(const Binding& binding);
 KernelPtr bind_reduce(const Binding& binding);
@@ -52,42 +56,6 @@ KernelPtr bind_matmul(const Binding& binding);
 KernelPtr bind_conv(const Binding& binding);
 KernelPtr bind_depthwise(const Binding& binding);
 KernelPtr bind_attention(const Binding& binding);
-
-/// About as many elements as it pays to hand to another thread.
-constexpr std::int64_t kTaskElements = 8192;
-
-/// Cuts a matrix into tiles, numbered row by row.
-class Tiling {
- public:
-  struct Limits {
-    Extent largest;
-    std::int64_t fewest_rows = 1;
-    std::int64_t row_unit = 1;
-    /// How many tiles would keep every thread busy.
-    std::int64_t wanted = 1;
-    bool rows_shrink_first = false;
-  };
-
-  Tiling() = default;
-  Tiling(Extent whole, Extent tile);
-  /// Even tiles, as large as they can be while there are enough of them.
-  static Tiling shrunk(Extent whole, const Limits& limits);
-  /// Tiles of about kTaskElements, and square enough for the formula's transposes.
-  static Tiling of(const Formula& formula);
-
-  std::int64_t count() const { return counts_.rows * counts_.columns; }
-  Extent counts() const { return counts_; }
-
-  Tile at(std::int64_t down, std::int64_t across) const;
-  Tile operator[](std::int64_t index) const {
-    return at(index / counts_.columns, index % counts_.columns);
-  }
-
- private:
-  Extent whole_;
-  Extent tile_;
-  Extent counts_;
-};
 
 /// Computes all of a formula, in parallel.
 void write_all(const Context& context, const Formula& formula, Target to);

@@ -59,7 +59,7 @@ struct CellMatrices {
   CellMatrices(Scratch& scratch, int cells, Extent extent)
       : pitch(round_up(extent.columns, kPanelPadding) * kFloat),
         // An odd number of cache lines keeps the cells of a patch in different sets of the cache.
-        cell_pitch(extent.rows * pitch | 64),
+        cell_pitch(extent.rows * pitch | kCacheLine),
         data(scratch.reserve(cells * cell_pitch)) {}
 
   Target cell(std::int64_t index) const { return {data + index * cell_pitch, pitch}; }
@@ -84,17 +84,17 @@ class WinogradKernel final : public Kernel {
     const Extent whole{
         binding.step.shape[0].evaluate(binding.symbols) * patches_.rows * patches_.columns,
         layout_.count()};
-    tiling_ = Tiling::shrunk(whole, {.largest = {kMostPatches, kMostFilters / layout_.width},
-                                     .fewest_rows = 2 * simd::kPanelRows,
-                                     .row_unit = simd::kPanelRows,
-                                     .wanted = binding.threads == 1 ? 1 : 2 * binding.threads});
+    tiling_ = Tiling::quickest(whole, {.largest = {kMostPatches, kMostFilters / layout_.width},
+                                       .row_overhead = 8,
+                                       .column_overhead = 0.2,
+                                       .threads = binding.threads});
   }
 
   void run(const Context& context) const override {
     const Staged::Matrix image = image_.fetch(context);
-    const std::int64_t down = tiling_.counts().rows;
+
     parallel_for(context.threads, tiling_.count(), [&](std::int64_t task) {
-      convolve(context, image.block, tiling_.at(task % down, task / down));
+      convolve(context, image.block, tiling_.by_columns(task));
     });
   }
 

@@ -29,9 +29,8 @@ constexpr std::int64_t kStepsPerRow = 8;
 
 template <int kVectors>
 HWY_INLINE void prefetch_row(const Work& work, std::int64_t row, std::int64_t column) {
-  constexpr std::int64_t kLine = 64;
   ROOST_UNROLLED
-  for (std::int64_t line = 0; line < kVectors * kVectorBytes; line += kLine) {
+  for (std::int64_t line = 0; line < kVectors * kVectorBytes; line += kCacheLine) {
     const std::int64_t offset = column * kBytes<float> + line;
     __builtin_prefetch(work.residual.row(row) + offset, 0, 2);
     __builtin_prefetch(work.product.to.row(row) + offset, 0, 2);
@@ -99,7 +98,9 @@ void multiply(const PanelProduct& product) {
   for (const IndexMap::Run& piece : product.pieces) depth += piece.length;
   if (depth > 0 && !product.upcoming.empty()) {
     work.upcoming = product.upcoming.data();
-    work.prefetch_step = divide_up(std::ssize(product.upcoming), rows * depth);
+    // With few rows there is time for only the start of it, a cache line at a step.
+    work.prefetch_step = std::min(divide_up(std::ssize(product.upcoming), rows * depth),
+                                  kCacheLine / std::min(rows, kPanelRows));
     work.prefetch_share = work.prefetch_step * depth;
   }
   cover<Multiply>(work, {rows, product.columns});

@@ -24,7 +24,7 @@ class Scratch {
   }
 
  private:
-  struct alignas(64) Line {
+  struct alignas(kCacheLine) Line {
     std::byte first;
   };
   std::vector<Line> lines_;

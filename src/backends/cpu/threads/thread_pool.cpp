@@ -10,17 +10,17 @@
 #include <exception>
 #include <memory>
 #include <mutex>
-#include <system_error>
 #include <thread>
 #include <vector>
 
+#include "backends/cpu/block.h"
 #include "backends/cpu/threads/cpu_count.h"
 
 namespace roost::cpu {
 namespace {
 
 constexpr int kMaxWorkers = 255;
-constexpr std::size_t kCacheLine = 64;
+
 /// Longer than the gap between two kernels of a run, and than waking a thread takes.
 constexpr std::chrono::microseconds kSpinTime{300};
 
