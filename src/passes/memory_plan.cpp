@@ -31,6 +31,40 @@ std::vector<Lifetime> lifetimes_of(const Schedule& schedule,
   return lifetimes;
 }
 
+using Range = std::pair<std::int64_t, std::int64_t>;
+
+// Finds the ranges that are taken during a lifetime, each of them once.
+class TakenRanges {
+ public:
+  explicit TakenRanges(int steps) : steps_(steps), starting_at_(steps), spanning_(2 * steps) {}
+
+  void add(const Lifetime& lifetime, const Range& range) {
+    starting_at_[lifetime.first].push_back(range);
+    for (int low = steps_ + lifetime.first, end = steps_ + lifetime.last + 1; low < end;
+         low /= 2, end /= 2) {
+      if (low % 2 == 1) spanning_[low++].push_back(range);
+      if (end % 2 == 1) spanning_[--end].push_back(range);
+    }
+  }
+
+  // Those that are live at its first step, and those that start later within it.
+  void find(const Lifetime& lifetime, std::vector<Range>& found) const {
+    found.clear();
+    for (int node = steps_ + lifetime.first; node > 0; node /= 2) {
+      found.insert(found.end(), spanning_[node].begin(), spanning_[node].end());
+    }
+    for (int step = lifetime.first + 1; step <= lifetime.last; ++step) {
+      found.insert(found.end(), starting_at_[step].begin(), starting_at_[step].end());
+    }
+  }
+
+ private:
+  int steps_;
+  std::vector<std::vector<Range>> starting_at_;
+  // A segment tree over the steps, with the leaves last.
+  std::vector<std::vector<Range>> spanning_;
+};
+
 }  // namespace
 
 // The largest goes first, each into the lowest gap that is free for its whole life.
@@ -40,15 +74,11 @@ MemoryPlan plan_memory(const Schedule& schedule, std::span<const std::int64_t> s
                    [](const Lifetime& a, const Lifetime& b) { return a.bytes > b.bytes; });
 
   MemoryPlan plan{.offsets = std::vector<std::int64_t>(schedule.slots.size())};
-  using Range = std::pair<std::int64_t, std::int64_t>;
-  std::vector<std::vector<Range>> taken_at(schedule.steps.size());
+  TakenRanges ranges(static_cast<int>(schedule.steps.size()));
   std::vector<std::int64_t> live_at(schedule.steps.size());
   std::vector<Range> taken;
   for (const Lifetime& lifetime : lifetimes) {
-    taken.clear();
-    for (int step = lifetime.first; step <= lifetime.last; ++step) {
-      taken.insert(taken.end(), taken_at[step].begin(), taken_at[step].end());
-    }
+    ranges.find(lifetime, taken);
     std::sort(taken.begin(), taken.end());
     std::int64_t offset = 0;
     for (const auto& [begin, end] : taken) {
@@ -56,8 +86,8 @@ MemoryPlan plan_memory(const Schedule& schedule, std::span<const std::int64_t> s
       offset = std::max(offset, end);
     }
     const std::int64_t end = checked_add(offset, lifetime.bytes);
+    ranges.add(lifetime, {offset, end});
     for (int step = lifetime.first; step <= lifetime.last; ++step) {
-      taken_at[step].emplace_back(offset, end);
       plan.peak_bytes = std::max(plan.peak_bytes, live_at[step] += lifetime.bytes);
     }
     plan.offsets[lifetime.slot] = offset;
