@@ -18,6 +18,7 @@ def pytest_addoption(parser):
         help="every step of every Session takes its Nth kernel candidate, modulo their count",
     )
     parser.addoption("--nodes", metavar="REGEX", default="", help="only these of ONNX's node tests")
+    parser.addoption("--random-graphs", type=int, metavar="N", help="how many to test")
     parser.addoption("--models", metavar="FOLDER", help="prepared models, in place of downloads")
 
 
