@@ -38,13 +38,14 @@ test: setup
 	LD_LIBRARY_PATH=$(NVRTC_FOLDER)$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH} build/roost_tests --gtest_brief=1
 	$(PYTHON) -m pytest --numprocesses $(JOBS)
 
-## Trained models against onnxruntime. It downloads 140 MB.
+## Trained models against onnxruntime. It downloads 190 MB.
 test-models: setup
 	$(PYTHON) -m pytest tests/models
 
 ## The same models with weights rounded to float16, for a machine with no network.
 prepared-models: setup
 	$(PYTHON) tests/models/trained.py build/models
+	$(PYTHON) tests/models/packaged.py build/models
 
 lint: setup
 	@clang-format-14 --dry-run --Werror $(CPP_FILES)
