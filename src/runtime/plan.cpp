@@ -12,7 +12,7 @@ namespace {
 
 std::vector<Tensor> evaluate_on_host(const Values& values, Guards& guards,
                                      std::span<const Tensor> feed) {
-  const std::shared_ptr<Backend> backend = cpu::make_backend(0);
+  const std::shared_ptr<Backend> backend = cpu::make_backend(0, cpu::ConstantStorage::in_place);
   const Schedule schedule = run_passes(values, *backend, {.fold_constants = false});
   const std::unique_ptr<Executable> executable = backend->compile(schedule, guards);
   DeviceState& host = host_device().state();

@@ -394,6 +394,17 @@ def test_a_file_that_is_truncated_before_the_first_run(tmp_path):
         session.run({"x": X})
 
 
+def test_a_plan_outlives_the_contents_of_its_file(tmp_path, device):
+    table, rows = normal((3000, 4)), {"rows": np.int64([2999, 7])}
+    path = tmp_path / "model.onnx"
+    nodes = [node("Gather", "table rows", "y")]
+    path.write_bytes(make_model(nodes, rows, {"y": np.float32}, {"table": table}))
+    session = roost.Session(path, device)
+    session.run(rows)
+    os.truncate(path, 0)
+    np.testing.assert_array_equal(session.run(rows)[0].numpy(), table[rows["rows"]])
+
+
 def test_a_file_that_is_replaced_keeps_its_weights(tmp_path):
     path = tmp_path / "model.onnx"
     path.write_bytes(adder().SerializeToString())

@@ -35,9 +35,9 @@ class CpuInstance final : public Instance {
 
 class CpuExecutable final : public Executable {
  public:
-  CpuExecutable(const Schedule& schedule, int threads)
+  CpuExecutable(const Schedule& schedule, int threads, ConstantStorage storage)
       : steps_(schedule.steps),
-        constants_(schedule, threads),
+        constants_(schedule, threads, storage),
         caches_(steps_.begin(), steps_.end()),
         threads_(threads) {}
 
@@ -67,7 +67,8 @@ class CpuExecutable final : public Executable {
 
 class CpuBackend final : public Backend {
  public:
-  explicit CpuBackend(int threads) : threads_(threads > 0 ? threads : usable_cpu_count()) {}
+  CpuBackend(int threads, ConstantStorage storage)
+      : threads_(threads > 0 ? threads : usable_cpu_count()), storage_(storage) {}
 
   bool supports(Value node) const override {
     const bool is_composite = node.as<Softmax>() != nullptr || node.as<Norm>() != nullptr ||
@@ -85,15 +86,18 @@ class CpuBackend final : public Backend {
   bool fuses_result(Value /*node*/) const override { return true; }
 
   std::unique_ptr<Executable> compile(const Schedule& schedule, Guards& /*guards*/) const override {
-    return std::make_unique<CpuExecutable>(schedule, threads_);
+    return std::make_unique<CpuExecutable>(schedule, threads_, storage_);
   }
 
  private:
   int threads_;
+  ConstantStorage storage_;
 };
 
 }  // namespace
 
-std::shared_ptr<Backend> make_backend(int threads) { return std::make_shared<CpuBackend>(threads); }
+std::shared_ptr<Backend> make_backend(int threads, ConstantStorage storage) {
+  return std::make_shared<CpuBackend>(threads, storage);
+}
 
 }  // namespace roost::cpu

@@ -3,11 +3,14 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstring>
 #include <optional>
 
 #include "backends/cpu/kernels/panels.h"
 #include "backends/cpu/kernels/winograd.h"
 #include "tensor/buffer.h"
+#include "tensor/device_state.h"
+#include "tensor/tensor_state.h"
 
 namespace roost::cpu {
 namespace {
@@ -44,9 +47,20 @@ BufferPtr pack_weight(const Schedule& schedule, Step step, int threads) {
   return suits_winograd(step) ? pack_for_winograd(panels, source) : panels.pack(source);
 }
 
+/// The copy that all plans share.
+Tensor resident(const Tensor& constant) {
+  const std::span<const std::byte> bytes = constant.bytes();
+  if (bytes.empty()) return constant;
+  const auto copy = [&](std::byte* to) { std::memcpy(to, bytes.data(), bytes.size()); };
+  return dense_tensor(
+      host_device().state().weight(weight_key(bytes, "as it is"), bytes.size(), copy),
+      constant.dtype(), constant.shape());
+}
+
 }  // namespace
 
-Constants::Constants(const Schedule& schedule, int threads) : addresses_(schedule.slots.size()) {
+Constants::Constants(const Schedule& schedule, int threads, ConstantStorage storage)
+    : storage_(storage), addresses_(schedule.slots.size()) {
   for (const Step& step : schedule.steps) {
     packed_.push_back(pack_weight(schedule, step, threads));
     for (std::size_t input = 0; input < step.inputs.size(); ++input) {
@@ -65,8 +79,9 @@ void Constants::keep(const Schedule& schedule, const Expression& expression) {
     const int slot = instruction.access.slot;
     if (slot < 0 || addresses_[slot] != nullptr) continue;
     if (const std::optional<Tensor>& constant = schedule.slots[slot].constant) {
+      kept_.push_back(storage_ == ConstantStorage::resident ? resident(*constant) : *constant);
       // No step writes a constant's slot.
-      addresses_[slot] = const_cast<std::byte*>(kept_.emplace_back(*constant).bytes().data());
+      addresses_[slot] = const_cast<std::byte*>(kept_.back().bytes().data());
     }
   }
 }

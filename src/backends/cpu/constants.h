@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "backends/cpu/backend.h"
 #include "graph/schedule.h"
 
 namespace roost {
@@ -13,10 +14,10 @@ class Buffer;
 namespace roost::cpu {
 
 /// The constants of a schedule, in the form that its kernels read. The weights of products are
-/// packed; the rest stay where they are, with no copy.
+/// packed.
 class Constants {
  public:
-  Constants(const Schedule& schedule, int threads);
+  Constants(const Schedule& schedule, int threads, ConstantStorage storage);
 
   /// Null if the step has none.
   const std::byte* packed_weight(std::size_t step) const;
@@ -26,6 +27,7 @@ class Constants {
  private:
   void keep(const Schedule& schedule, const Expression& expression);
 
+  ConstantStorage storage_;
   std::vector<std::shared_ptr<Buffer>> packed_;
   std::vector<Tensor> kept_;
   std::vector<std::byte*> addresses_;
