@@ -124,6 +124,7 @@ def measure(row: Row, stream: torch.cuda.Stream) -> list[str]:
     result = ours()
     result = torch.from_dlpack(result[0] if isinstance(result, tuple) else result)
     expected = row.theirs(*(x.to(torch.float32, copy=True) for x in inputs))
+    expected = expected.to(row.dtype).float()  # No kernel can beat the rounding of its result.
     error = float((result.float() - expected).norm() / expected.norm())
     if result.shape != expected.shape or not error <= max(row.tolerance, TOLERANCE[row.dtype]):
         raise ValueError(f"wrong: relative error {error:.1e}")

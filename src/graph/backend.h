@@ -26,6 +26,8 @@ class Instance {
  public:
   virtual ~Instance() = default;
   virtual void launch(const Launch& launch) = 0;
+  /// Moves to other values of the schedule's drifting symbols; false if it cannot.
+  virtual bool drift(std::span<const std::int64_t> /*symbols*/) { return false; }
   /// Finishes all compiling and tuning for these dims. It may launch any number of times.
   virtual void warm_up(const Launch& /*launch*/) {}
 };
@@ -53,6 +55,11 @@ class Backend {
   virtual bool fuses_input(Value node, int input) const = 0;
   /// Whether the node's kernel can pass its result through an expression, as it stores it.
   virtual bool fuses_result(Value node) const = 0;
+
+  /// Whether the node's kernel can take a Norm of its first input.
+  virtual bool fuses_norm(Value /*node*/) const { return false; }
+  /// Whether the step's kernel can also run the Append steps that fill its inputs.
+  virtual bool fuses_appends(const Step& /*step*/) const { return false; }
 
   /// The executable must serve every feed that passes the guards, which this may add to. It
   /// keeps no reference to either argument.

@@ -106,6 +106,9 @@ Value take(Value data, int axis, Value indices, Gather options = {});
 /// Element `s` of the result is data[indices[0][s], indices[1][s], ...]: one index for each axis
 /// of `data`, broadcast together.
 Value index(Value data, Values indices, Gather options = {});
+/// `base` with each update put at base[indices[0][s], indices[1][s], ...]: one index for each axis,
+/// broadcast to the shape of the updates. Indices are checked as a gather's are.
+Value scatter(Value base, Values indices, Value updates, Scatter options = {});
 Value concat(Values parts, int axis);
 /// Adds cells that hold the scalar `fill` around each axis; a negative count removes cells.
 Value pad(Value x, const Dims& before, const Dims& after, Value fill);
@@ -113,8 +116,13 @@ Value pad(Value x, const Dims& before, const Dims& after, Value fill);
 // Reductions and layers.
 
 Value reduce(Value x, Reduction reduction, Axes axes, bool keep_dims = false);
+Value scan(Value x, Reduction reduction, int axis);
+Value sort_positions(Value x, int axis, Sort options = {});
 /// numpy's matmul.
 Value matmul(Value a, Value b);
+/// As the core op, but `x` may have any leading axes.
+Value quantized_matmul(Value x, Value codes, Value scales, std::optional<Value> zero_points,
+                       QuantizedMatMul options);
 
 /// A sliding window as models state it. An empty list means ones, or no padding.
 struct WindowSpec {
@@ -137,7 +145,7 @@ Value softmax(Value x, int axis);
 /// Over the axes from `first_axis` to the last.
 Value norm(Value x, int first_axis, Norm options);
 /// As the core op, but `bias` broadcasts and the result is [B, H, S, E].
-Value attention(Value q, Value k, Value v, std::optional<Value> bias, double scale);
+Value attention(Value q, Value k, Value v, std::optional<Value> bias, Attention options);
 
 /// A composite op in terms of the others; nothing for any other op.
 std::optional<Value> decompose(Value composite);

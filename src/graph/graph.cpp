@@ -53,6 +53,7 @@ Dims dims_of(const Node& node) {
 
 bool is_constant(const Node& node) {
   if (std::holds_alternative<Input>(node.op)) return false;
+  if (const auto* constant = std::get_if<Constant>(&node.op)) return !constant->packed;
   if (!std::all_of(node.inputs.begin(), node.inputs.end(),
                    [](Value input) { return input.node().constant; })) {
     return false;

@@ -27,8 +27,9 @@ std::string_view name_of(Reduction reduction) {
 
 std::string_view name_of(const Op& op) {
   static constexpr std::string_view kNames[] = {
-      "Input",  "Constant", "DimValues", "Iota", "View",    "Map",  "Gather",   "Reduce",
-      "Concat", "MatMul",   "Conv",      "Pool", "Softmax", "Norm", "Attention"};
+      "Input",   "Constant", "DimValues", "Iota",           "View",    "Map",    "Gather", "Reduce",
+      "Concat",  "Append",   "Scan",      "Sort",           "Scatter", "MatMul", "Conv",   "Pool",
+      "Softmax", "Norm",     "Attention", "QuantizedMatMul"};
   static_assert(std::size(kNames) == std::variant_size_v<Op>);
   return kNames[op.index()];
 }
@@ -40,6 +41,7 @@ const Window* window_of(const Op& op) {
 }
 
 bool Constant::operator==(const Constant& other) const {
+  if (packed != other.packed) return false;
   if (tensor.dtype() != other.tensor.dtype() || tensor.shape() != other.tensor.shape())
     return false;
   const std::byte* mine = tensor.state().data();

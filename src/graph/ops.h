@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 #include <variant>
 #include <vector>
@@ -79,6 +80,8 @@ struct Constant {
   static constexpr std::int64_t kComparedByContent = 64;
 
   Tensor tensor;  // On the host and row-major, but possibly unaligned.
+  /// What is computed from it is not folded, because that would be many times larger.
+  bool packed = false;
   bool operator==(const Constant& other) const;
 };
 
@@ -130,6 +133,36 @@ struct Concat {
   bool operator==(const Concat&) const = default;
 };
 
+/// (buffer, part) -> the buffer, with `part` written from `position` along the axis. The buffer is
+/// an Input that is changed in place, where nothing else reads it.
+struct Append {
+  int axis = 0;
+  Dim position;
+  bool operator==(const Append&) const = default;
+};
+
+/// Running totals along the last axis, each including its own element. The reduction is sum,
+/// product, max or min.
+struct Scan {
+  Reduction reduction = Reduction::sum;
+  bool operator==(const Scan&) const = default;
+};
+
+/// The int64 positions that would sort the last axis. Equal elements keep their order, and NaN is
+/// the largest.
+struct Sort {
+  bool descending = false;
+  bool operator==(const Sort&) const = default;
+};
+
+/// (base, updates [*S], int64 positions [*S]) -> base, with each update put at its row-major
+/// position, which is in range. Updates that share a position arrive in no fixed order.
+struct Scatter {
+  /// Sum, product, max or min; none replaces the element.
+  std::optional<Reduction> reduction;
+  bool operator==(const Scatter&) const = default;
+};
+
 /// ([*B, M, K], [*B, K, N]) -> [*B, M, N]. Floats, and integers of 32 or 64 bits.
 struct MatMul {
   bool operator==(const MatMul&) const = default;
@@ -177,15 +210,28 @@ struct Norm {
   bool operator==(const Norm&) const = default;
 };
 
-/// (q [B, H, S, D], k [B, H, T, D], v [B, H, T, E], optional bias [B, H, S, T]) -> [B, S, H, E]:
+/// (q [B, H, S, D], k [B, G, T, D], v [B, G, T, E], optional bias [B, H, S, T]) -> [B, S, H, E]:
 /// softmax(scale * q k' + bias) v, with the heads next to each other as the next layer wants them.
+/// Each of the G heads of k and v serves H / G neighbouring heads of q.
 struct Attention {
   double scale = 1;
+  /// A query whose weights would be NaN, as when every key is masked with -inf, gives zeros.
+  bool zero_masked_rows = false;
   bool operator==(const Attention&) const = default;
 };
 
-using Op = std::variant<Input, Constant, DimValues, Iota, View, Map, Gather, Reduce, Concat, MatMul,
-                        Conv, Pool, Softmax, Norm, Attention>;
+/// (x [M, K], uint8 codes [N, K * bits / 8], scales [N, K / block], optional zero points like the
+/// scales) -> [M, N]: x times the transpose of (code - zero point) * scale. Codes fill a byte from
+/// its low bits. Scales and zero points have x's dtype; the default zero point is 2^(bits - 1).
+struct QuantizedMatMul {
+  int bits = 4;
+  std::int64_t block = 32;
+  bool operator==(const QuantizedMatMul&) const = default;
+};
+
+using Op =
+    std::variant<Input, Constant, DimValues, Iota, View, Map, Gather, Reduce, Concat, Append, Scan,
+                 Sort, Scatter, MatMul, Conv, Pool, Softmax, Norm, Attention, QuantizedMatMul>;
 std::string_view name_of(const Op& op);
 /// Of a Conv or a Pool, else null.
 const Window* window_of(const Op& op);

@@ -9,6 +9,8 @@ namespace {
 
 template <class AnyStep, class Visit>
 void for_each_expression(AnyStep& step, const Visit& visit) {
+  for (auto& append : step.appends) for_each_expression(append, visit);
+  if (step.input_norm) visit(step.input_norm->source);
   for (auto& input : step.inputs) visit(input);
   visit(step.result);
 }
@@ -59,6 +61,10 @@ Step Step::substitute(std::span<const Dim> symbols) const {
   step.shape = roost::substitute(shape, symbols);
   if (auto* conv = std::get_if<Conv>(&step.op)) substitute_window(conv->window, symbols);
   if (auto* pool = std::get_if<Pool>(&step.op)) substitute_window(pool->window, symbols);
+  if (auto* append = std::get_if<Append>(&step.op)) {
+    append->position = append->position.substitute(symbols);
+  }
+  step.appends.clear();
   for_each_expression(step, [&](Expression& expression) {
     expression.shape = roost::substitute(expression.shape, symbols);
     for (Instruction& instruction : expression.code) {
@@ -66,12 +72,15 @@ Step Step::substitute(std::span<const Dim> symbols) const {
       instruction.dim = instruction.dim.substitute(symbols);
     }
   });
+  for (const Step& append : appends) step.appends.push_back(append.substitute(symbols));
   return step;
 }
 
 std::string to_string(const Step& step) {
   constexpr std::size_t kMostParts = 8;
   std::vector<std::string_view> parts;
+  parts.insert(parts.end(), step.appends.size(), "Append");
+  if (step.input_norm) parts.emplace_back("Norm");
   for (const Expression& input : step.inputs) list_work(input, parts);
   if (!std::holds_alternative<Map>(step.op)) parts.push_back(name_of(step.op));
   list_work(step.result, parts);

@@ -70,10 +70,17 @@ struct Expression {
   const Access* as_load() const;
 };
 
+/// A Norm that a kernel takes of its first input's rows as it reads them. Opcode::anchor in that
+/// input stands for its result.
+struct InputNorm {
+  Norm norm;
+  Expression source;
+};
+
 /// One kernel.
 struct Step {
-  /// Map for a step that is `result` alone. Else one of Reduce, Concat, MatMul, Conv, Pool and
-  /// the composite ops.
+  /// Map for a step that is `result` alone, else an op that has inputs, but not View or Gather.
+  /// Append and Scatter find their first input in the output slot already, and do not list it.
   Op op;
   /// The op's inputs. Each is a plain load, unless Backend::fuses_input allowed more.
   std::vector<Expression> inputs;
@@ -88,6 +95,11 @@ struct Step {
   /// The source nodes that it computes.
   std::vector<std::string> origins;
 
+  /// Only where Backend::fuses_norm allowed it.
+  std::optional<InputNorm> input_norm;
+  /// Steps to run first, in the same kernel; only where Backend::fuses_appends allowed it.
+  std::vector<Step> appends;
+
   /// Each slot that it reads, once.
   std::vector<int> slots_read() const;
   /// Whether it may write the status word.
@@ -101,10 +113,21 @@ struct Schedule {
     Dims shape;
   };
 
+  /// An input that grows in place. Its slot is longer along the axis than the tensor that is fed,
+  /// and an output in that slot is its first `new_length` cells.
+  struct Growing {
+    int slot = -1;
+    int axis = 0;
+    Dim new_length;
+  };
+
   std::vector<Slot> slots;
   /// In running order. No step has an empty result, though its inputs may be empty.
   std::vector<Step> steps;
   std::vector<Output> outputs;
+  std::vector<Growing> growing;
+  /// The symbols that are expected to change on every run, as a context length does.
+  std::vector<int> drifting;
 };
 
 /// "Conv + add + max -> float16 [s0, 56, 56, 64]"

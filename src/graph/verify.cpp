@@ -33,6 +33,27 @@ class Verifier {
   bool operator()(const Softmax& /*softmax*/) const { return inputs_match_from(0); }
   bool operator()(const Norm& /*norm*/) const { return inputs_match_from(0); }
 
+  bool operator()(const Scan& /*scan*/) const { return inputs_match_from(0); }
+  bool operator()(const Sort& /*sort*/) const { return inputs_match_from(0); }
+  bool operator()(const Scatter& /*scatter*/) const {
+    return input(0) == shape_ && input(1) == input(2);
+  }
+
+  bool operator()(const Append& append) const {
+    Shape part = input(1);
+    const std::int64_t end = append.position.hint() + part.at(append.axis);
+    part[append.axis] = shape_.at(append.axis);
+    return input(0) == shape_ && part == shape_ && end <= shape_[append.axis];
+  }
+
+  bool operator()(const QuantizedMatMul& product) const {
+    const Shape x = input(0);
+    return x.size() == 2 && shape_.size() == 2 && x[0] == shape_[0] && x[1] % product.block == 0 &&
+           input(1) == Shape{shape_[1], x[1] * product.bits / 8} &&
+           input(2) == Shape{shape_[1], x[1] / product.block} &&
+           (node_.inputs.size() == 3 || input(3) == input(2));
+  }
+
   bool operator()(const Gather& /*gather*/) const {
     return inputs_match_from(1) && starts_with_result(0, node_.inputs.size() - 1);
   }
@@ -72,7 +93,8 @@ class Verifier {
     const Shape q = input(0);
     const Shape v = input(2);
     return q.size() == 4 && v.size() == 4 && shape_ == Shape{q[0], q[2], q[1], v[3]} &&
-           input(1) == Shape{q[0], q[1], v[2], q[3]} && v[0] == q[0] && v[1] == q[1] &&
+           input(1) == Shape{q[0], v[1], v[2], q[3]} && v[0] == q[0] &&
+           (v[1] == q[1] || q[1] % v[1] == 0) &&
            (node_.inputs.size() == 3 || input(3) == Shape{q[0], q[1], q[2], v[2]});
   }
 

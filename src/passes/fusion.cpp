@@ -91,9 +91,12 @@ void Fusion::study(const Values& nodes) {
       const Value source = without_reshape(input);
       const bool leads = is_anchor(source) && edges[source.id()] == 1 && edges[input.id()] == 1 &&
                          backend_.fuses_result(source);
-      if (node.as<Map>() != nullptr && (leads || epilogues_.contains(source.id()))) {
-        // A map that is read by several nodes is most likely stored, which ends the epilogue.
-        if (leads || edges[source.id()] == 1) epilogues_.insert(node.id());
+      if (node.as<Map>() == nullptr) continue;
+      if (leads) epilogues_.emplace(node.id(), source);
+      // A map that is read by several nodes is most likely stored, which ends the epilogue.
+      if (const auto lead = epilogues_.find(source.id());
+          lead != epilogues_.end() && edges[source.id()] == 1) {
+        epilogues_.emplace(node.id(), Value(lead->second));
       }
     }
     const bool literal = node.as<Constant>() != nullptr && product(node.shape()) == 1;
@@ -133,6 +136,11 @@ std::optional<Value> Fusion::anchor_of(Value root) const {
   return found == anchors_.end() ? std::nullopt : std::optional(found->second);
 }
 
+std::optional<Value> Fusion::input_norm_of(Value root) const {
+  const auto found = input_norms_.find(root.id());
+  return found == input_norms_.end() ? std::nullopt : std::optional(found->second);
+}
+
 Dims Fusion::result_shape(Value root) const {
   const std::optional<Value> anchor = anchor_of(root);
   return anchor && *anchor != root ? shape_ending_like(root.shape(), *anchor).value()
@@ -144,14 +152,24 @@ bool Fusion::can_join(Value node, const std::vector<Reader>& readers) const {
   const auto size = kernel_sizes_.find(reader.root.id());
   if (size != kernel_sizes_.end() && size->second >= kMostNodesInKernel) return false;
   if (is_map(node, Function::copy)) return false;
-  if (reader.expression >= 0 && epilogues_.contains(node.id())) return false;
+  if (const auto lead = epilogues_.find(node.id());
+      lead != epilogues_.end() && reader.expression != kResult &&
+      !(lead->second.as<Norm>() != nullptr && takes_norm(reader))) {
+    return false;
+  }
   const bool repeats = product(reader.read.layout.shape).hint() > product(node.shape()).hint();
   return !repeats && inputs_follow(node, reader.read.layout);
 }
 
+bool Fusion::takes_norm(const Reader& reader) const {
+  return reader.expression == 0 && reader.read.layout.is_dense() &&
+         !input_norms_.contains(reader.root.id()) &&
+         backend_.fuses_norm(anchors_.at(reader.root.id()));
+}
+
 bool Fusion::can_anchor(Value node, const std::vector<Reader>& readers) const {
   const Reader& reader = readers.front();
-  return reader.expression < 0 && !anchors_.contains(reader.root.id()) &&
+  return reader.expression == kResult && !anchors_.contains(reader.root.id()) &&
          reader.read.layout.is_dense() && product(reader.root.shape()) == product(node.shape()) &&
          shape_ending_like(reader.root.shape(), node) && backend_.fuses_result(node);
 }
@@ -184,6 +202,12 @@ void Fusion::decide(Value node, bool is_root) {
       read_inputs(node, first);
     } else if (serves_one && is_anchor(node) && can_anchor(node, readers)) {
       become_anchor(node, first.root);
+    } else if (serves_one && node.as<Norm>() != nullptr && takes_norm(first) &&
+               first.read.layout.shape.back() == node.dim(-1) &&
+               product(first.read.layout.shape) == product(node.shape())) {
+      input_norms_.emplace(first.root.id(), node);
+      readers_[node.input(0).id()].push_back(
+          {first.root, kNormSource, {Layout::dense(node.shape())}});
     } else {
       store = true;
     }
@@ -194,7 +218,7 @@ void Fusion::decide(Value node, bool is_root) {
   if (is_anchor(node)) {
     become_anchor(node, node);
   } else {
-    read_inputs(node, {node, -1, {Layout::dense(node.shape())}});
+    read_inputs(node, {node, kResult, {Layout::dense(node.shape())}});
   }
 }
 

@@ -28,6 +28,8 @@ class Fusion {
   /// Each after those that it reads.
   const Values& stored() const { return stored_; }
   std::optional<Value> anchor_of(Value root) const;
+  /// The Norm that the root's kernel takes of its anchor's first input.
+  std::optional<Value> input_norm_of(Value root) const;
   /// The shape over which the root's result expression runs.
   Dims result_shape(Value root) const;
 
@@ -40,10 +42,13 @@ class Fusion {
   static Value gathered_source(Value gather);
 
  private:
+  static constexpr int kResult = -1;
+  static constexpr int kNormSource = 1 << 30;
+
   struct Reader {
-    /// The stored value whose kernel reads, and the anchor's input or -1 for the result.
+    /// The stored value whose kernel reads, and the anchor's input, kResult or kNormSource.
     Value root;
-    int expression = -1;
+    int expression = kResult;
     Read read;
   };
 
@@ -52,6 +57,7 @@ class Fusion {
   bool is_shareable(Value node) const;
   bool can_join(Value node, const std::vector<Reader>& readers) const;
   bool can_anchor(Value node, const std::vector<Reader>& readers) const;
+  bool takes_norm(const Reader& reader) const;
   void read_inputs(Value node, const Reader& reader);
   void become_anchor(Value node, Value root);
 
@@ -60,13 +66,14 @@ class Fusion {
   Values stored_;
   std::unordered_map<int, std::vector<Reader>> readers_;
   std::unordered_map<int, Value> anchors_;
+  std::unordered_map<int, Value> input_norms_;
   std::unordered_map<int, int> kernel_sizes_;
   std::unordered_set<int> joined_;
   std::unordered_set<int> gathered_;
   /// Instruction counts of the values that need no memory at all.
   std::unordered_map<int, int> index_costs_;
-  /// Maps that could run in the epilogue of the op that they follow.
-  std::unordered_set<int> epilogues_;
+  /// Maps that could run in the epilogue of an op that they follow, with that op.
+  std::unordered_map<int, Value> epilogues_;
 };
 
 }  // namespace roost

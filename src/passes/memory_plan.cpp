@@ -25,7 +25,9 @@ std::vector<Lifetime> lifetimes_of(const Schedule& schedule,
     const Slot& output = schedule.slots[step.output];
     if (output.kind != Slot::Kind::temporary) continue;
     const std::int64_t bytes = checked_add(output.bytes().evaluate(symbols), kAlignment - 1);
-    lifetimes[step.output] = {step.output, bytes / kAlignment * kAlignment, index, index};
+    Lifetime& lifetime = lifetimes[step.output];
+    lifetime = {step.output, bytes / kAlignment * kAlignment,
+                lifetime.first < 0 ? index : lifetime.first, index};
   }
   std::erase_if(lifetimes, [](const Lifetime& lifetime) { return lifetime.first < 0; });
   return lifetimes;

@@ -11,17 +11,21 @@ Schedule run_passes(Values outputs, const Backend& backend, const PipelineOption
   const bool folds = options.optimize && options.fold_constants;
   if (folds) {
     // Numbers such as a cast epsilon or a computed scale must be plain for the rules to see them.
-    outputs = fold_constants(outputs, 1);
-    for (const auto rule : {recognize_gelu, recognize_norm, recognize_attention}) {
+    outputs = fold_constants(outputs, [](Value value) { return product(value.shape()) == 1; });
+    for (const auto rule :
+         {recognize_gelu, recognize_norm, recognize_attention, rotate_by_gather}) {
       outputs = rewrite(outputs, rule);
     }
     outputs = merge_projections(outputs);
   }
   if (options.narrow_to_float16) outputs = rewrite(outputs, narrow_to_float16);
   if (folds) outputs = rewrite(outputs, follow_layout);
+  // Merged codes must be plain constants by now, for a decomposition to keep them packed.
+  if (folds)
+    outputs = fold_constants(outputs, [](Value value) { return value.dtype() == DType::uint8; });
   outputs = place(outputs, backend);
   if (options.optimize) outputs = rewrite(outputs, hoist_broadcast);
-  if (folds) outputs = fold_constants(outputs);
+  if (folds) outputs = fold_constants(outputs, [](Value /*value*/) { return true; });
   return make_schedule(outputs, backend, options.optimize);
 }
 

@@ -14,6 +14,7 @@ class SlotTable {
   explicit SlotTable(std::vector<Slot>& slots) : slots_(slots) {}
 
   int of(Value value) {
+    if (value.as<Append>() != nullptr) return of(value.input(0));
     const auto [entry, added] = indices_.emplace(value.id(), static_cast<int>(slots_.size()));
     if (!added) return entry->second;
     Slot& slot = slots_.emplace_back(Slot{.dtype = value.dtype(), .shape = value.shape()});
@@ -38,7 +39,8 @@ class ExpressionWriter {
   ExpressionWriter(const Fusion& fusion, SlotTable& slots, std::map<int, Value>& computed)
       : fusion_(fusion), slots_(slots), computed_(computed) {}
 
-  Expression input(Value value, const Read& read) && {
+  Expression input(Value value, const Read& read, std::optional<Value> norm = {}) && {
+    anchor_ = norm;
     reach(value, read);
     return {read.layout.shape, std::move(code_)};
   }
@@ -146,9 +148,17 @@ Step make_step(Value root, const Fusion& fusion, SlotTable& slots) {
   const Value main = anchor.value_or(root);
   std::map<int, Value> computed = {{main.node().origin, main}};
   Step step{.op = anchor ? anchor->node().op : Map{}, .dtype = main.dtype(), .shape = main.shape()};
+  const std::optional<Value> norm = fusion.input_norm_of(root);
   for (int i = 0; anchor && i < std::ssize(anchor->node().inputs); ++i) {
     step.inputs.push_back(ExpressionWriter(fusion, slots, computed)
-                              .input(anchor->input(i), fusion.read_by_anchor(*anchor, i)));
+                              .input(anchor->input(i), fusion.read_by_anchor(*anchor, i),
+                                     i == 0 ? norm : std::nullopt));
+  }
+  if (norm) {
+    computed.emplace(norm->node().origin, *norm);
+    step.input_norm = {*norm->as<Norm>(),
+                       ExpressionWriter(fusion, slots, computed)
+                           .input(norm->input(0), {Layout::dense(norm->shape())})};
   }
   step.result = ExpressionWriter(fusion, slots, computed).result(root);
   step.output = slots.of(root);
@@ -159,8 +169,72 @@ Step make_step(Value root, const Fusion& fusion, SlotTable& slots) {
   return step;
 }
 
+// Append and Scatter change their first input where it lies: in the output slot.
+void add_step(Step step, Schedule& schedule, const Backend& backend) {
+  std::vector<Step>& steps = schedule.steps;
+  if (const auto* append = std::get_if<Append>(&step.op)) {
+    schedule.growing.push_back(
+        {step.output, append->axis, append->position + step.inputs[1].shape[append->axis]});
+    step.inputs.erase(step.inputs.begin());
+  } else if (std::holds_alternative<Scatter>(step.op)) {
+    steps.push_back({.op = Map{},
+                     .dtype = step.dtype,
+                     .shape = step.shape,
+                     .result = step.inputs[0],
+                     .output = step.output,
+                     .origins = step.origins});
+    step.inputs.erase(step.inputs.begin());
+    if (product(step.inputs[0].shape).hint() == 0) return;
+  }
+  const auto feeds_step = [&](const Step& earlier) {
+    return std::holds_alternative<Append>(earlier.op) &&
+           std::any_of(step.inputs.begin(), step.inputs.end(), [&](const Expression& input) {
+             return input.as_load() != nullptr && input.as_load()->slot == earlier.output;
+           });
+  };
+  while (!steps.empty() && feeds_step(steps.back())) {
+    step.appends.insert(step.appends.begin(), steps.back());
+    if (!backend.fuses_appends(step)) {
+      step.appends.erase(step.appends.begin());
+      break;
+    }
+    steps.pop_back();
+  }
+  steps.push_back(std::move(step));
+}
+
+// Appends move down to just before their first reader, which may then take them over.
+Values appends_last(const Values& stored) {
+  Values order;
+  Values waiting;
+  std::unordered_set<int> visited;
+  for (const Value root : stored) {
+    for (Values pending = root.node().inputs; !waiting.empty() && !pending.empty();) {
+      const Value input = pending.back();
+      pending.pop_back();
+      if (const auto found = std::find(waiting.begin(), waiting.end(), input);
+          found != waiting.end()) {
+        order.push_back(input);
+        waiting.erase(found);
+      }
+      if (visited.insert(input.id()).second) {
+        pending.insert(pending.end(), input.node().inputs.begin(), input.node().inputs.end());
+      }
+    }
+    (root.as<Append>() != nullptr ? waiting : order).push_back(root);
+  }
+  order.insert(order.end(), waiting.begin(), waiting.end());
+  return order;
+}
+
 // An output owns its memory, so that nothing can change it later.
 Value output_root(Value output) {
+  if (output.as<View>() != nullptr && output.input(0).as<Append>() != nullptr) {
+    const Value buffer = output.input(0);
+    const Append& append = *buffer.as<Append>();
+    const Dim length = append.position + buffer.input(1).dim(append.axis);
+    if (output == slice(buffer, append.axis, 0, length)) return buffer;
+  }
   const Value source = without_reshape(output);
   const bool foreign = source.as<Input>() != nullptr || source.as<Constant>() != nullptr;
   return foreign ? map(Function::copy, source) : source;
@@ -175,12 +249,13 @@ Schedule make_schedule(const Values& outputs, const Backend& backend, bool fuse)
 
   Schedule schedule;
   SlotTable slots(schedule.slots);
-  for (const Value root : fusion.stored()) {
-    if (product(root.shape()).hint() != 0) schedule.steps.push_back(make_step(root, fusion, slots));
+  for (const Value root : appends_last(fusion.stored())) {
+    if (product(root.shape()).hint() != 0)
+      add_step(make_step(root, fusion, slots), schedule, backend);
   }
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const int slot = slots.of(roots[i]);
-    schedule.slots[slot].kind = Slot::Kind::output;
+    if (roots[i].as<Append>() == nullptr) schedule.slots[slot].kind = Slot::Kind::output;
     schedule.outputs.push_back({slot, outputs[i].shape()});
   }
   return schedule;

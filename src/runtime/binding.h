@@ -10,7 +10,7 @@
 namespace roost {
 
 /// An executable at known dims, ready to run any feed of those shapes. One thread uses it at a
-/// time, and it must not outlive the executable.
+/// time, and it must not outlive the schedule or the executable.
 class Binding {
  public:
   /// Where a run takes place. The arena is replaced if it is too small.
@@ -23,26 +23,44 @@ class Binding {
 
   Binding(const Schedule& schedule, Executable& executable, const Shape& symbols);
 
+  /// Moves to these dims if only drifting symbols differ, and the memory plan has the room.
+  bool drift(const Shape& symbols);
+
   /// Brings the inputs to the device, allocates the outputs and queues the work.
   std::vector<Tensor> run(std::span<const Tensor> feed, const Site& site, Action action);
 
  private:
   struct Placed {
     int slot;
-    /// A position in the feed, an offset in the arena, or a size in bytes.
+    /// A position in the feed, or an offset in the arena.
     std::int64_t value;
   };
-  struct Result {
-    std::size_t buffer;
-    DType dtype;
-    Shape shape;
+  /// A slot that outlives the run: a fresh output, or an input that grows.
+  struct Written {
+    int slot;
+    Dim bytes;
+    const Schedule::Growing* growing = nullptr;
+  };
+  struct Allowance {
+    Dim bytes;
+    std::int64_t most;
   };
 
+  void place_temporaries();
+  bool has_room(const Shape& symbols) const;
+  std::vector<Tensor> results(const std::vector<BufferPtr>& writes, const StatusPtr& status) const;
+
+  const Schedule& schedule_;
+  Executable& executable_;
+  Shape symbols_;
   std::unique_ptr<Instance> instance_;
   std::vector<Placed> inputs_;
   std::vector<Placed> temporaries_;
-  std::vector<Placed> outputs_;
-  std::vector<Result> results_;
+  std::vector<Written> written_;
+  /// For each output, its position in `written_`.
+  std::vector<std::size_t> output_buffers_;
+  /// The temporaries whose size drifts.
+  std::vector<Allowance> allowances_;
   std::vector<std::byte*> addresses_;
   std::size_t arena_bytes_ = 0;
   bool can_fault_ = false;

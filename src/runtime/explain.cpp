@@ -57,6 +57,10 @@ std::string explain(const Plan& plan, const Device& device, const std::vector<Pr
                         sizes, to_string(shape) == sizes ? "" : " as " + to_string(shape),
                         plan.is_fixed(input) ? "; other values get another plan" : "");
   }
+  if (!schedule.growing.empty()) {
+    text +=
+        fmt::format("  {} of them grow in place when they are fed back\n", schedule.growing.size());
+  }
   text += "\nGuards (a feed that fails one gets another plan):\n";
   const std::vector<std::string> guards = plan.guards().describe();
   for (const std::string& guard : guards) text += fmt::format("  {}\n", guard);

@@ -38,12 +38,16 @@ Plan::Plan(const Source& source, const Backend& backend, std::span<const Tensor>
   for (int merges = -1; merges != guards_.merge_count();) {
     merges = guards_.merge_count();
     outputs = trace(graph.emplace(guards_, evaluator), source.tracer);
+    if (source.pipeline.optimize) fix_single_steps(outputs);
   }
   for (const int input : graph->fixed_inputs()) {
     const std::span<const std::byte> bytes = feed[input].bytes();
     inputs_[input].elements.emplace(bytes.begin(), bytes.end());
   }
-  schedule_ = run_passes(std::move(outputs), backend, source.pipeline);
+  Growth growth = source.pipeline.optimize ? append_in_place(outputs) : Growth{outputs};
+  capacities_ = std::move(growth.capacities);
+  schedule_ = run_passes(std::move(growth.outputs), backend, source.pipeline);
+  schedule_.drifting = std::move(growth.drifting);
   graph.reset();
   executable_ = backend.compile(schedule_, guards_);
   for (Slot& slot : schedule_.slots) slot.constant.reset();
@@ -83,6 +87,9 @@ std::optional<Shape> Plan::match(std::span<const Tensor> feed) const {
         return std::nullopt;
       }
     }
+  }
+  for (const Capacity& capacity : capacities_) {
+    symbols.push_back(capacity.at(capacity.length.evaluate(symbols)));
   }
   if (!guards_.hold(symbols) || !fixed_inputs_match(feed)) return std::nullopt;
   return symbols;

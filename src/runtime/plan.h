@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "graph/backend.h"
+#include "passes/append_in_place.h"
 #include "passes/pipeline.h"
 #include "runtime/program.h"
 
@@ -48,6 +49,8 @@ class Plan {
 
   Guards guards_;
   std::vector<ExpectedInput> inputs_;
+  /// The symbols that follow those of the inputs.
+  std::vector<Capacity> capacities_;
   Schedule schedule_;
   std::unique_ptr<Executable> executable_;
 };

@@ -95,17 +95,22 @@ class Program::State {
   Binding& binding_for(std::span<const Tensor> feed, Context& context) {
     write_signature(feed, context.signature);
     std::list<BoundPlan>& bound = context.bound;
-    const auto known = std::find_if(bound.begin(), bound.end(), [&](const BoundPlan& entry) {
+    auto known = std::find_if(bound.begin(), bound.end(), [&](const BoundPlan& entry) {
       return entry.signature == context.signature && entry.plan->fixed_inputs_match(feed);
     });
-    if (known != bound.end()) {
-      bound.splice(bound.begin(), bound, known);
-    } else {
+    if (known == bound.end()) {
       const auto [plan, symbols] = plan_for(feed);
-      bound.push_front(
-          {context.signature, plan, Binding(plan->schedule(), plan->executable(), symbols)});
-      if (bound.size() > kMostBindings) bound.pop_back();
+      known = bound.begin();
+      while (known != bound.end() && !(known->plan == plan && known->binding.drift(symbols)))
+        ++known;
+      if (known == bound.end()) {
+        known = bound.insert(bound.begin(),
+                             {{}, plan, Binding(plan->schedule(), plan->executable(), symbols)});
+        if (bound.size() > kMostBindings) bound.pop_back();
+      }
+      known->signature = context.signature;
     }
+    bound.splice(bound.begin(), bound, known);
     return bound.front().binding;
   }
 

@@ -46,8 +46,8 @@ void Buffer::after_read(const Queue& queue, const EventPtr& event) {
 
 void Buffer::after_write(const Queue& queue, const EventPtr& event, StatusPtr status) {
   const std::lock_guard lock(mutex_);
-  // Other threads may be at work on other parts of borrowed memory.
-  if (!borrowed_) block_.work.clear();
+  // Other threads may be at work on other parts of borrowed or growing memory.
+  if (!borrowed_ && filled_ < 0) block_.work.clear();
   block_.work.add(event);
   written_ = event;
   status_ = std::move(status);

@@ -50,6 +50,13 @@ class Buffer {
   bool read_only() const { return read_only_; }
   void mark_read_only() { read_only_ = true; }
 
+  /// For a buffer with room to grow: the length up to which it is filled. Only the run that moves
+  /// that mark on may write beyond it, so the tensors before it stay as they are.
+  void mark_filled(std::int64_t length) { filled_ = length; }
+  bool claim_tail(std::int64_t from, std::int64_t to) {
+    return filled_.compare_exchange_strong(from, to);
+  }
+
   /// A peer is a queue on which another library uses the memory unannounced. Each use by Roost is
   /// ordered after the peer's earlier work, and before its later work.
   void add_peer(std::shared_ptr<Queue> peer);
@@ -66,6 +73,7 @@ class Buffer {
   std::function<void()> release_;
   std::atomic<bool> borrowed_ = false;
   std::atomic<bool> read_only_ = false;
+  std::atomic<std::int64_t> filled_ = -1;
 
   mutable std::mutex mutex_;
   EventPtr written_;

@@ -32,7 +32,7 @@ void copy_bytes(const TensorState& to, const TensorState& from, Queue& queue) {
   const EventPtr copied = queue.record();
   from.buffer->after_read(queue, copied);
   to.buffer->after_write(queue, copied,
-                         Status::merge(std::array{from.buffer->status(), to.buffer->status()}));
+                         Status::merge(std::array{from.status(), to.buffer->status()}));
 }
 
 /// The index of the element at a byte offset, which may be the end.
@@ -89,7 +89,7 @@ Tensor duplicate(const Tensor& tensor, Queue& queue) {
     copy_bytes(copy.state(), source, queue);
   } else {
     copy_elements(tensor, copy.state().data());
-    copy.state().buffer->after_write(queue, nullptr, source.buffer->status());
+    copy.state().buffer->after_write(queue, nullptr, source.status());
     device.counters().bytes_copied += static_cast<std::int64_t>(bytes);
   }
   return copy;

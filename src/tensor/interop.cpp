@@ -73,7 +73,7 @@ Loan lend(const Tensor& tensor, std::optional<Stream> stream) {
   const Tensor lent = copied ? tensor.copy() : tensor;
   const BufferPtr buffer = lent.state().buffer;
   // The other library cannot see a fault, so this is the last chance to report one.
-  if (const StatusPtr status = buffer->status()) status->check();
+  if (const StatusPtr status = lent.state().status()) status->check();
 
   std::shared_ptr<Queue> peer;
   if (stream && !buffer->device().is_host()) {

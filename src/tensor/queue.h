@@ -29,6 +29,16 @@ class Event {
 };
 using EventPtr = std::shared_ptr<const Event>;
 
+/// Rows of `width` bytes, which lie further apart than that.
+struct RowCopy {
+  std::byte* to;
+  const std::byte* from;
+  std::size_t rows;
+  std::size_t width;
+  std::size_t to_pitch;
+  std::size_t from_pitch;
+};
+
 /// Device work that runs in order. Thread-safe. The host's queue does its work at once.
 class Queue {
  public:
@@ -50,6 +60,7 @@ class Queue {
   /// A download into memory of the queue's choosing, which may save a pass through staging.
   virtual HostBytes fetch(const std::byte* from, std::size_t bytes);
   virtual void copy(std::byte* to, const std::byte* from, std::size_t bytes) = 0;
+  virtual void copy_rows(const RowCopy& rows);
 
   /// The driver's handle, such as a CUstream.
   virtual void* handle() const = 0;

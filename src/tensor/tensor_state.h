@@ -28,8 +28,12 @@ struct TensorState {
   Shape shape;
   Shape strides;
   std::size_t byte_offset = 0;
+  /// Of a tensor in a growing buffer, which a later run's fault must not spoil.
+  StatusPtr own_status;
   mutable ReadCache read_cache = {};
 
+  /// Of the run that wrote it.
+  StatusPtr status() const { return own_status ? own_status : buffer->status(); }
   /// The first element, on the device.
   std::byte* data() const { return buffer->data() + byte_offset; }
   /// Row-major with no gaps.

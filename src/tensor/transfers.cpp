@@ -12,12 +12,12 @@ namespace {
 /// A smaller upload is over sooner than two queues can be ordered, so overlap gains nothing.
 constexpr std::size_t kOverlappedUploadBytes = 64U << 10U;
 
-void check_status(const Buffer& buffer) {
-  if (const StatusPtr status = buffer.status()) status->check();
+void check_status(const TensorState& tensor) {
+  if (const StatusPtr status = tensor.status()) status->check();
 }
 
 HostBytes gather_on_host(const Tensor& tensor) {
-  check_status(*tensor.state().buffer);
+  check_status(tensor.state());
   HostBytes gathered = allocate_host_bytes(byte_count(tensor.dtype(), tensor.shape()));
   copy_elements(tensor, gathered.get());
   return gathered;
@@ -30,7 +30,7 @@ HostBytes download(const Tensor& tensor) {
   const TensorState& source = dense.state();
   source.buffer->before_read(*queue);
   HostBytes fetched = queue->fetch(source.data(), byte_count(source.dtype, source.shape));
-  check_status(*source.buffer);
+  check_status(source);
   return fetched;
 }
 
@@ -82,7 +82,7 @@ Tensor upload(const Tensor& tensor, DeviceState& device, Queue& reader) {
 std::span<const std::byte> Tensor::bytes() const {
   const std::size_t count = byte_count(dtype(), shape());
   if (is_readable_in_place(*state_)) {
-    check_status(*state_->buffer);
+    check_status(*state_);
     return {state_->data(), count};
   }
   HostBytes bytes = read(*this);
@@ -103,7 +103,7 @@ void Tensor::read_into(void* elements, DType expected) const {
     fail("the tensor holds {}, not {}", name_of(dtype()), name_of(expected));
   }
   const Tensor host = on_host(*this);
-  check_status(*host.state().buffer);
+  check_status(host.state());
   copy_elements(host, static_cast<std::byte*>(elements));
 }
 

@@ -71,6 +71,7 @@ class CpuBackend final : public Backend {
       : threads_(threads > 0 ? threads : usable_cpu_count()), storage_(storage) {}
 
   bool supports(Value node) const override {
+    if (node.as<QuantizedMatMul>() != nullptr) return false;
     const bool is_composite = node.as<Softmax>() != nullptr || node.as<Norm>() != nullptr ||
                               node.as<Attention>() != nullptr;
     return !is_composite || node.dtype() != DType::float64;
@@ -83,7 +84,7 @@ class CpuBackend final : public Backend {
     return node.as<Conv>() == nullptr && node.as<Pool>() == nullptr;
   }
 
-  bool fuses_result(Value /*node*/) const override { return true; }
+  bool fuses_result(Value node) const override { return node.as<Append>() == nullptr; }
 
   std::unique_ptr<Executable> compile(const Schedule& schedule, Guards& /*guards*/) const override {
     return std::make_unique<CpuExecutable>(schedule, threads_, storage_);

@@ -28,6 +28,8 @@ KernelCache::KernelCache(const Step& step) {
   if (const Window* window = window_of(step.op)) {
     for (const WindowAxis& axis : *window) collect_symbols(Dims{axis.pad, axis.output}, symbols_);
   }
+  if (const auto* append = std::get_if<Append>(&step.op))
+    append->position.collect_symbols(symbols_);
   std::sort(symbols_.begin(), symbols_.end());
   symbols_.erase(std::unique(symbols_.begin(), symbols_.end()), symbols_.end());
 }

@@ -14,6 +14,7 @@ class CudaBackend final : public Backend {
       : gpu_(gpu), target_(target), options_(options) {}
 
   bool supports(Value node) const override {
+    if (node.as<QuantizedMatMul>() != nullptr) return false;
     if (node.as<Attention>() == nullptr) return true;
     return has_attention_kernel(node.dtype(), node.input(0).dim(3), node.dim(3), target_);
   }
@@ -33,7 +34,8 @@ class CudaBackend final : public Backend {
   }
 
   bool fuses_result(Value node) const override {
-    return node.as<Concat>() == nullptr && node.as<Attention>() == nullptr;
+    return node.as<Concat>() == nullptr && node.as<Append>() == nullptr &&
+           node.as<Scatter>() == nullptr && node.as<Attention>() == nullptr;
   }
 
   std::unique_ptr<Executable> compile(const Schedule& schedule, Guards& guards) const override {

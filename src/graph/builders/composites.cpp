@@ -22,10 +22,59 @@ Value decompose_norm(Value x, const Norm& norm) {
   return x / map(Function::sqrt, over_rows(x * x, Reduction::mean) + norm.epsilon);
 }
 
+Value repeat_heads(Value x, const Dim& heads) {
+  if (x.dim(1) == heads) return x;
+  const Dims groups = {x.dim(0), x.dim(1), floor_div(heads, x.dim(1)), x.dim(2), x.dim(3)};
+  return reshape(broadcast_to(unsqueeze(x, 2), groups), {x.dim(0), heads, x.dim(2), x.dim(3)});
+}
+
+// The inverse: the heads that a view only repeats are left out.
+Value distinct_heads(Value x, std::int64_t group) {
+  const Dims groups = {x.dim(0), x.dim(1).hint() / group, group, x.dim(2), x.dim(3)};
+  const Value split = reshape(x, groups);
+  return layout_of(split).strides[2] == 0 ? squeeze(slice(split, 2, 0, 1), 2) : x;
+}
+
+void share_heads(Value& k, Value& v) {
+  if (!k.dim(1).is_constant() || k.as<View>() == nullptr || v.as<View>() == nullptr) return;
+  for (std::int64_t group = k.dim(1).hint(); group > 1; --group) {
+    if (k.dim(1).hint() % group != 0) continue;
+    const Value keys = distinct_heads(k, group);
+    const Value values = distinct_heads(v, group);
+    if (keys == k || values == v) continue;
+    k = keys;
+    v = values;
+    return;
+  }
+}
+
 Value decompose_attention(const Values& inputs, const Attention& attention) {
-  Value scores = matmul(widened(inputs[0]), move_axis(widened(inputs[1]), 2, 3)) * attention.scale;
+  const Value q = widened(inputs[0]);
+  const Value k = repeat_heads(widened(inputs[1]), q.dim(1));
+  Value scores = matmul(q, move_axis(k, 2, 3)) * attention.scale;
   if (inputs.size() > 3) scores = scores + widened(inputs[3]);
-  return move_axis(matmul(softmax(scores, -1), widened(inputs[2])), 1, 2);
+  Value weights = softmax(scores, -1);
+  if (attention.zero_masked_rows) weights = select(map(Function::is_nan, weights), 0, weights);
+  return move_axis(matmul(weights, repeat_heads(widened(inputs[2]), q.dim(1))), 1, 2);
+}
+
+Value decompose_quantized_matmul(const Values& inputs, const QuantizedMatMul& product) {
+  const Value x = inputs[0];
+  Value codes = inputs[1];
+  if (const auto* constant = codes.as<Constant>()) {
+    codes = x.graph().add(Constant{constant->tensor, true}, {}, codes.dtype(), codes.shape());
+  }
+  const Dims blocks = {codes.dim(0), inputs[2].dim(1), 1, 1};
+  const int per_byte = 8 / product.bits;
+  codes = reshape(codes, {blocks[0], blocks[1], product.block / per_byte, 1});
+  if (per_byte > 1) {
+    const Value shifts = iota(x.graph(), per_byte, DType::uint8) * product.bits;
+    codes = map(Function::shift_right, codes, shifts) & ((1 << product.bits) - 1);
+  }
+  const Value zero =
+      inputs.size() > 3 ? reshape(inputs[3], blocks) : scalar_like(x, 1 << (product.bits - 1));
+  const Value weight = (cast(codes, x.dtype()) - zero) * reshape(inputs[2], blocks);
+  return matmul(x, move_axis(reshape(weight, {blocks[0], x.dim(1)}), 0, 1));
 }
 
 }  // namespace
@@ -44,7 +93,7 @@ Value norm(Value x, int first_axis, Norm options) {
   return reshape(x.graph().add(options, {reshape(x, shape)}, x.dtype(), shape), x.shape());
 }
 
-Value attention(Value q, Value k, Value v, std::optional<Value> bias, double scale) {
+Value attention(Value q, Value k, Value v, std::optional<Value> bias, Attention options) {
   require_float(q, "attention");
   Guards& guards = q.guards();
   if (q.rank() != 4 || k.rank() != 4 || v.rank() != 4 || k.dtype() != q.dtype() ||
@@ -60,10 +109,26 @@ Value attention(Value q, Value k, Value v, std::optional<Value> bias, double sca
   };
   Values inputs = {per_head(q, q.dim(2), q.dim(3)), per_head(k, k.dim(2), q.dim(3)),
                    per_head(v, k.dim(2), v.dim(3))};
+  share_heads(inputs[1], inputs[2]);
   if (bias) inputs.push_back(per_head(cast(*bias, q.dtype()), q.dim(2), k.dim(2)));
   const Dims shape = {heads[0], q.dim(2), heads[1], v.dim(3)};
   if (k.dim(2) == 0) return move_axis(broadcast_to(scalar_like(q, 0), shape), 2, 1);
-  return move_axis(q.graph().add(Attention{scale}, std::move(inputs), q.dtype(), shape), 2, 1);
+  return move_axis(q.graph().add(options, std::move(inputs), q.dtype(), shape), 2, 1);
+}
+
+Value quantized_matmul(Value x, Value codes, Value scales, std::optional<Value> zero_points,
+                       QuantizedMatMul options) {
+  require_float(x, "a quantized product");
+  const Dim depth = scales.dim(1) * options.block;
+  if (x.rank() == 0 || !x.guards().equal(x.dim(-1), depth)) {
+    fail("cannot multiply {} by weights of depth {}", to_string(hints(x.shape())), depth.hint());
+  }
+  Dims shape = x.shape();
+  const Dim rows = product(std::span(shape).first(shape.size() - 1));
+  shape.back() = codes.dim(0);
+  Values inputs = {reshape(x, {rows, depth}), codes, cast(scales, x.dtype())};
+  if (zero_points) inputs.push_back(cast(*zero_points, x.dtype()));
+  return reshape(x.graph().add(options, std::move(inputs), x.dtype(), {rows, shape.back()}), shape);
 }
 
 std::optional<Value> decompose(Value composite) {
@@ -74,6 +139,8 @@ std::optional<Value> decompose(Value composite) {
     wide = decompose_norm(widened(composite.input(0)), *norm);
   } else if (const auto* attention = composite.as<Attention>()) {
     wide = decompose_attention(composite.node().inputs, *attention);
+  } else if (const auto* product = composite.as<QuantizedMatMul>()) {
+    wide = decompose_quantized_matmul(composite.node().inputs, *product);
   }
   return wide ? std::optional(cast(*wide, composite.dtype())) : std::nullopt;
 }

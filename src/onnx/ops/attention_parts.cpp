@@ -90,7 +90,7 @@ Value AttentionBuilder::probabilities() const {
 
 Value AttentionBuilder::result() const {
   if (softcap_ > 0) return cast(matmul(probabilities(), widen(v_)), q_.dtype());
-  return without_masked_rows(attention(q_, k_, cast(v_, q_.dtype()), bias_, scale_));
+  return without_masked_rows(attention(q_, k_, cast(v_, q_.dtype()), bias_, {scale_}));
 }
 
 Value AttentionBuilder::without_masked_rows(Value rows) const {

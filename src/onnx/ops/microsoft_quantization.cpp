@@ -25,21 +25,21 @@ Value matmul_nbits(OpContext& op) {
   const Dim columns = op.count("N");
   const Dim block = op.count("block_size");
   const Dim blocks = ceil_div(depth, block);
-  const auto per_block = [&](Value x) { return cast(reshape(x, {columns, blocks, 1}), a.dtype()); };
-
-  Value zero_point = cast(middle_code(op.graph(), bits), a.dtype());
-  if (op.has_input(3)) {
-    const Value given = op.input(3);
-    zero_point = per_block(
-        given.dtype() == DType::uint8
-            ? unpack_fields(reshape(given, {columns, ceil_div(blocks * bits, 8)}), bits, blocks)
-            : given);
+  const auto per_block = [&](Value x) { return reshape(x, {columns, blocks}); };
+  std::optional<Value> zero_points = op.optional_input(3);
+  if (zero_points && zero_points->dtype() == DType::uint8) {
+    zero_points =
+        unpack_fields(reshape(*zero_points, {columns, ceil_div(blocks * bits, 8)}), bits, blocks);
   }
-  const Value packed = reshape(op.input(1), {columns, blocks, ceil_div(block * bits, 8)});
-  const Value weight =
-      (cast(unpack_fields(packed, bits, block), a.dtype()) - zero_point) * per_block(op.input(2));
-  return plus_input(matmul(a, move_axis(slice(merge_axes(weight, 1, 3), 1, 0, depth), 0, 1)), op,
-                    5);
+  if (zero_points) zero_points = per_block(*zero_points);
+  if (block.hint() * bits % 8 != 0) fail("a block of {} codes is not whole bytes", block.hint());
+  if (a.rank() == 0 || !op.guards().equal(a.dim(-1), depth)) {
+    fail("input {} does not end in K = {}", shape_text(a), depth.hint());
+  }
+  const Value codes = reshape(op.input(1), {columns, blocks * (block.hint() * bits / 8)});
+  return plus_input(quantized_matmul(pad_axis(a, -1, 0, blocks * block - depth), codes,
+                                     per_block(op.input(2)), zero_points, {bits, block.hint()}),
+                    op, 5);
 }
 
 // Only the rows that are asked for are unpacked and scaled.

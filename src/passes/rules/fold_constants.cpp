@@ -6,14 +6,14 @@
 namespace roost {
 
 // Views stay views: kernels and packing follow them for free, and a broadcast takes no memory.
-Values fold_constants(const Values& outputs, std::int64_t most_elements) {
+Values fold_constants(const Values& outputs, bool (*chosen)(Value)) {
   Values wanted;
   std::set<int> seen;
   const auto want = [&](Value value) {
     if (value.as<View>() != nullptr) value = value.input(0);
     const bool ready = value.as<Constant>() != nullptr || value.as<Iota>() != nullptr ||
                        (value.as<DimValues>() != nullptr && product(value.shape()) == 1);
-    if (!value.node().constant || ready || product(value.shape()).hint() > most_elements) return;
+    if (!value.node().constant || ready || !chosen(value)) return;
     if (seen.insert(value.id()).second) wanted.push_back(value);
   };
   for (const Value output : outputs) want(output);

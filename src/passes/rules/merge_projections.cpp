@@ -1,4 +1,5 @@
-#include <map>
+#include <algorithm>
+#include <unordered_set>
 
 #include "passes/patterns.h"
 #include "passes/rules/rules.h"
@@ -10,8 +11,16 @@ namespace {
 struct Projection {
   Value result;
   Value product;
-  Value bias;
+  std::optional<Value> bias;
 };
+
+bool has_constant_weights(Value node) {
+  const Values& inputs = node.node().inputs;
+  return (node.as<MatMul>() != nullptr || node.as<QuantizedMatMul>() != nullptr) &&
+         node.rank() == 2 && !node.node().constant &&
+         std::all_of(inputs.begin() + 1, inputs.end(),
+                     [](Value input) { return input.node().constant; });
+}
 
 std::optional<Value> as_constant_row(Value value) {
   const Layout layout = layout_of(value);
@@ -24,52 +33,80 @@ std::optional<Value> as_constant_row(Value value) {
 }
 
 std::optional<Projection> match(Value node, const Uses& uses) {
+  if (has_constant_weights(node)) return Projection{node, node};
   if (!is_map(node, Function::add) || node.rank() == 0) return std::nullopt;
   for (const int side : {0, 1}) {
     const Value product = without_reshape(node.input(side));
-    if (product.as<MatMul>() == nullptr || product.rank() != 2 || product.dim(1) != node.dim(-1) ||
-        !product.input(1).node().constant || !uses.is_sole(node.input(side))) {
+    if (!has_constant_weights(product) || product.dim(1) != node.dim(-1) ||
+        !uses.is_sole(node.input(side))) {
       continue;
     }
     if (const std::optional<Value> bias = as_constant_row(node.input(1 - side))) {
-      return Projection{node, product, *bias};
+      return Projection{node, product, bias};
     }
   }
   return std::nullopt;
+}
+
+bool are_siblings(const Projection& a, const Projection& b) {
+  return a.product.node().op == b.product.node().op &&
+         a.product.node().inputs.size() == b.product.node().inputs.size();
+}
+
+// Each sibling builds the same wide product, so the graph holds it once.
+Value slice_of_merged(Value result, Value input, const std::vector<Projection>& siblings) {
+  const Value first = siblings.front().product;
+  Values inputs = {input};
+  for (int i = 1; i < std::ssize(first.node().inputs); ++i) {
+    Values parts;
+    for (const Projection& sibling : siblings) parts.push_back(sibling.product.input(i));
+    inputs.push_back(concat(parts, first.as<MatMul>() != nullptr ? 1 : 0));
+  }
+  Values biases;
+  Dim start;
+  Dim width;
+  for (const Projection& sibling : siblings) {
+    if (sibling.result == result) start = width;
+    width = width + sibling.product.dim(1);
+    biases.push_back(
+        sibling.bias.value_or(broadcast_to(scalar_like(first, 0), {sibling.product.dim(1)})));
+  }
+  Value wide = input.graph().add(first.node().op, inputs, first.dtype(), {first.dim(0), width});
+  if (std::any_of(siblings.begin(), siblings.end(),
+                  [](const Projection& one) { return one.bias; })) {
+    wide = wide + concat(biases, 0);
+  }
+  return reshape(slice(wide, 1, start, result.dim(-1)), result.shape());
 }
 
 }  // namespace
 
 Values merge_projections(const Values& outputs) {
   const Uses uses(outputs);
-  std::map<int, std::vector<Projection>> by_input;
-  std::unordered_map<int, int> input_of;
-  for (const Value node : reachable(outputs)) {
-    if (const std::optional<Projection> projection = match(node, uses)) {
-      by_input[projection->product.input(0).id()].push_back(*projection);
-      input_of.emplace(node.id(), projection->product.input(0).id());
-    }
+  std::unordered_map<int, std::vector<Projection>> by_input;
+  std::unordered_map<int, Projection> by_result;
+  std::unordered_set<int> products;
+  // Last first, so that a product is met with its bias before it is met alone.
+  const Values nodes = reachable(outputs);
+  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+    const std::optional<Projection> projection = match(*node, uses);
+    if (!projection || !products.insert(projection->product.id()).second) continue;
+    by_input[projection->product.input(0).id()].push_back(*projection);
+    by_result.emplace(node->id(), *projection);
   }
-  // Each sibling builds the same wide product, so the graph holds it once.
+
+  std::unordered_map<int, Value> latest;
   return rebuild(outputs, [&](Value old, Value current) {
-    const auto input = input_of.find(old.id());
-    if (input == input_of.end() || by_input[input->second].size() < 2) return current;
-    const std::optional<Projection> mine = match(current, uses);
-    if (!mine) return current;
-    Values weights;
-    Values biases;
-    Dim start;
-    Dim width;
-    for (const Projection& sibling : by_input[input->second]) {
-      if (sibling.result == old) start = width;
-      width = width + sibling.product.dim(1);
-      weights.push_back(sibling.product.input(1));
-      biases.push_back(sibling.bias);
+    if (const auto mine = by_result.find(old.id()); mine != by_result.end()) {
+      const Value input = mine->second.product.input(0);
+      const std::vector<Projection>& all = by_input[input.id()];
+      std::vector<Projection> siblings;
+      std::copy_if(all.rbegin(), all.rend(), std::back_inserter(siblings),
+                   [&](const Projection& other) { return are_siblings(mine->second, other); });
+      if (siblings.size() > 1) current = slice_of_merged(old, latest.at(input.id()), siblings);
     }
-    Dims shape = old.shape();
-    shape.back() = width;
-    const Value wide = reshape(matmul(mine->product.input(0), concat(weights, 1)), shape);
-    return slice(wide + concat(biases, 0), -1, start, old.dim(-1));
+    if (by_input.contains(old.id())) latest.emplace(old.id(), broadcast_to(current, old.shape()));
+    return current;
   });
 }
 

@@ -38,6 +38,16 @@ std::optional<Scores> match_scores(Value value, const Uses& uses, int sums_left 
   return std::nullopt;
 }
 
+// The p in select(is_nan(p), 0, p).
+std::optional<Value> behind_nan_guard(Value value) {
+  if (!is_map(value, Function::select) || !is_map(value.input(0), Function::is_nan) ||
+      value.input(0).input(0) != value.input(2)) {
+    return std::nullopt;
+  }
+  const std::optional<Scalar> fill = known_scalar(value.input(1));
+  return fill && fill->real == 0 ? std::optional(value.input(2)) : std::nullopt;
+}
+
 Value with_four_axes(Value value) {
   while (value.rank() < 4) value = unsqueeze(value, 0);
   return value;
@@ -47,20 +57,21 @@ Value with_four_axes(Value value) {
 
 std::optional<Value> recognize_attention(Value node, const Uses& uses) {
   if (node.as<MatMul>() == nullptr || node.rank() > 4) return std::nullopt;
-  const Value weights = without_cast(node.input(0), DType::float32, node.dtype());
-  if (weights.as<Softmax>() == nullptr || !uses.is_sole(weights) || !uses.is_sole(node.input(0))) {
-    return std::nullopt;
-  }
+  Value weights = without_cast(node.input(0), DType::float32, node.dtype());
+  if (!uses.is_sole(weights) || !uses.is_sole(node.input(0))) return std::nullopt;
+  const std::optional<Value> guarded = behind_nan_guard(weights);
+  if (guarded) weights = without_cast(*guarded, DType::float32, node.dtype());
+  if (weights.as<Softmax>() == nullptr) return std::nullopt;
   const std::optional<Scores> scores =
       match_scores(without_cast(weights.input(0), node.dtype(), DType::float32), uses);
   if (!scores || scores->product.dtype() != node.dtype()) return std::nullopt;
 
   const Scaled q = split_scale(scores->product.input(0));
   const Scaled k = split_scale(scores->product.input(1));
-  return reshape(
-      attention(with_four_axes(q.core), with_four_axes(move_axis(k.core, -1, -2)),
-                with_four_axes(node.input(1)), scores->bias, scores->scale * q.factor * k.factor),
-      node.shape());
+  return reshape(attention(with_four_axes(q.core), with_four_axes(move_axis(k.core, -1, -2)),
+                           with_four_axes(node.input(1)), scores->bias,
+                           {scores->scale * q.factor * k.factor, guarded.has_value()}),
+                 node.shape());
 }
 
 }  // namespace roost

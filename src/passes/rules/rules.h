@@ -1,8 +1,6 @@
 // The rewrites, a file each. pipeline.cpp gives their order.
 #pragma once
 
-#include <limits>
-
 #include "passes/rewrite.h"
 
 namespace roost {
@@ -15,6 +13,9 @@ std::optional<Value> recognize_gelu(Value node, const Uses& uses);
 std::optional<Value> recognize_norm(Value node, const Uses& uses);
 std::optional<Value> recognize_attention(Value node, const Uses& uses);
 
+/// The half-turn of a rotary embedding becomes a gather.
+std::optional<Value> rotate_by_gather(Value node, const Uses& uses);
+
 /// Runs the float32 products of a model in float16.
 std::optional<Value> narrow_to_float16(Value node, const Uses& uses);
 
@@ -25,8 +26,7 @@ std::optional<Value> follow_layout(Value node, const Uses& uses);
 /// Products of one input with several constant matrices become one wide product.
 Values merge_projections(const Values& outputs);
 
-/// Computes what depends on constants alone, if it has no more than `most_elements`.
-Values fold_constants(const Values& outputs,
-                      std::int64_t most_elements = std::numeric_limits<std::int64_t>::max());
+/// Computes the chosen ones of the values that depend on constants alone.
+Values fold_constants(const Values& outputs, bool (*chosen)(Value));
 
 }  // namespace roost

@@ -45,6 +45,7 @@ Source source_of(const Tensor& view, std::int64_t word_bytes) {
 
   auto state = std::make_shared<TensorState>();
   state->buffer = view.state().buffer;
+  state->own_status = view.state().own_status;
   state->dtype = bits_dtype(word_bytes);
   state->shape = {(skipped + reach.count() * element_bytes + word_bytes - 1) / word_bytes};
   state->strides = {1};

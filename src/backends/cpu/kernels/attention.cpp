@@ -50,7 +50,9 @@ class AttentionKernel final : public Kernel {
  public:
   AttentionKernel(const Binding& binding, const Shape& query, const Shape& value)
       : scale_(static_cast<float>(std::get<Attention>(binding.step.op).scale)),
+        zero_masked_rows_(std::get<Attention>(binding.step.op).zero_masked_rows),
         heads_(query[1]),
+        group_(query[1] / value[1]),
         all_heads_(query[0] * query[1]),
         queries_(binding.step.inputs[0], binding.symbols, kByPosition, Form::lanes),
         keys_({binding.step.inputs[1], binding.symbols, kByFeature, Form::lanes},
@@ -114,7 +116,7 @@ class AttentionKernel final : public Kernel {
       const Target scores =
           score_scratch.matrix({rows, round_up(block.columns, kPanelPadding)}, kFloat);
       for (std::int64_t key = 0; key < block.columns; key += width) {
-        const PanelSlice slice{queries.head, (first + key) / width, 0, features};
+        const PanelSlice slice{queries.head / group_, (first + key) / width, 0, features};
         multiply(frame, {query, rows, keys_, slice, scores.from(0, key * kFloat)});
       }
       const Block bias =
@@ -122,17 +124,24 @@ class AttentionKernel final : public Kernel {
       simd::weigh_scores(scores, block, scale_, bias, running.data());
       if (first > 0) rescale(multiply_, running[0].correction);
       for (std::int64_t panel = 0; panel < values_.layout().count(); ++panel) {
-        const PanelSlice slice{queries.head, panel, first, block.columns};
+        const PanelSlice slice{queries.head / group_, panel, first, block.columns};
         multiply(frame,
                  {scores, rows, values_, slice, sums.from(0, panel * width * kFloat), first > 0});
       }
     }
     if (key_count > 0) rescale(divide_, running[0].total);
+    for (std::int64_t row = 0; zero_masked_rows_ && row < rows; ++row) {
+      if (!(running[row].total > 0))
+        std::fill_n(sums.row(row), tile.extent.columns * kFloat, std::byte{0});
+    }
     result_.store(frame, tile, sums);
   }
 
   float scale_;
+  bool zero_masked_rows_;
   std::int64_t heads_;
+  /// The heads of the queries that share one of the keys.
+  std::int64_t group_;
   std::int64_t all_heads_;
   Formula queries_;
   Panels keys_;

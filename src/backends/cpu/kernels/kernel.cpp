@@ -24,6 +24,7 @@ KernelPtr bind_kernel(const Binding& binding) {
   }
   if (std::holds_alternative<MatMul>(op)) return bind_matmul(binding);
   if (std::holds_alternative<Concat>(op)) return bind_concat(binding);
+  if (std::holds_alternative<Append>(op)) return bind_append(binding);
   if (std::holds_alternative<Pool>(op)) return bind_pool(binding);
   if (std::holds_alternative<Attention>(op)) return bind_attention(binding);
   if (std::holds_alternative<Map>(op)) return bind_map(binding);

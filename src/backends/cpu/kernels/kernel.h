@@ -47,6 +47,7 @@ KernelPtr bind_kernel(const Binding& binding);
 
 KernelPtr bind_map(const Binding& binding);
 KernelPtr bind_concat(const Binding& binding);
+KernelPtr bind_append(const Binding& binding);
 KernelPtr bind_reduce(const Binding& binding);
 KernelPtr bind_arg_reduce(const Binding& binding);
 KernelPtr bind_pool(const Binding& binding);

@@ -26,7 +26,10 @@ std::string callee_of(Function function, DType dtype) {
   const bool has_fast_form = function == Function::exp || function == Function::mul ||
                              function == Function::div || function == Function::sigmoid ||
                              function == Function::gelu;
-  if (has_fast_form && is_narrow_float(dtype)) return fmt::format("fast::{}", name_of(function));
+  // The fast sigmoid flushes results that bfloat16 can still hold.
+  const bool keeps_tiny = function == Function::sigmoid && dtype == DType::bfloat16;
+  if (has_fast_form && is_narrow_float(dtype) && !keeps_tiny)
+    return fmt::format("fast::{}", name_of(function));
   if (function == Function::round) return "rint";
   const bool in_cuda = function >= Function::floor && function <= Function::erf;
   return fmt::format("{}{}", in_cuda ? "" : "fn::", name_of(function));

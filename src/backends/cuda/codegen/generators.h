@@ -6,6 +6,7 @@
 namespace roost::cuda {
 
 Kernel map_kernel(const Step& step, const Context& context);
+/// Concat and Append.
 Kernel concat_kernel(const Step& step, const Context& context);
 Kernel reduce_kernel(const Step& step, const Context& context);
 /// Softmax and Norm.

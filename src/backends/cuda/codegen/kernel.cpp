@@ -6,7 +6,8 @@ namespace {
 std::vector<Kernel> candidates(const Step& step, const Context& context, std::size_t most) {
   const Op& op = step.op;
   if (std::holds_alternative<Map>(op)) return {map_kernel(step, context)};
-  if (std::holds_alternative<Concat>(op)) return {concat_kernel(step, context)};
+  if (std::holds_alternative<Concat>(op) || std::holds_alternative<Append>(op))
+    return {concat_kernel(step, context)};
   if (std::holds_alternative<Reduce>(op)) return {reduce_kernel(step, context)};
   if (std::holds_alternative<Attention>(op)) return attention_kernels(step, context);
   if (std::holds_alternative<Softmax>(op) || std::holds_alternative<Norm>(op)) {

@@ -84,13 +84,15 @@ Kernel map_kernel(const Step& step, const Context& context) {
 
 // Each part has a range of blocks, which copies it into its slice of the result.
 Kernel concat_kernel(const Step& step, const Context& context) {
-  const int axis = std::get<Concat>(step.op).axis;
-  const int unroll = unroll_for(product(step.shape).hint() / full_lanes(step.dtype), context);
+  const auto* append = std::get_if<Append>(&step.op);
+  const int axis = append != nullptr ? append->axis : std::get<Concat>(step.op).axis;
+  const int unroll =
+      unroll_for(product(step.inputs[0].shape).hint() / full_lanes(step.dtype), context);
   KernelWriter writer(context);
   writer.constant("kUnroll", unroll);
   std::string statements = "wait_for_inputs();\n  const Index block = blockIdx.x;";
   const Layout whole = Layout::dense(step.shape);
-  Dim start;
+  Dim start = append != nullptr ? append->position : 0;
   Dim blocks;
   for (std::size_t i = 0; i < step.inputs.size(); ++i) {
     const Expression part = as_bits(step.inputs[i]);

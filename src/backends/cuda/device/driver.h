@@ -40,6 +40,7 @@ namespace roost::cuda {
   X(cuMemFree)                                   \
   X(cuMemFreeHost)                               \
   X(cuMemHostAlloc)                              \
+  X(cuMemcpy2DAsync)                             \
   X(cuMemcpyAsync)                               \
   X(cuMemcpyHtoDAsync)                           \
   X(cuModuleGetFunction)                         \

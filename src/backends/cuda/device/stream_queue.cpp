@@ -124,6 +124,25 @@ void StreamQueue::copy(std::byte* to, const std::byte* from, std::size_t bytes) 
   resources_.gpu.counters().bytes_copied += static_cast<std::int64_t>(bytes);
 }
 
+void StreamQueue::copy_rows(const RowCopy& rows) {
+  constexpr std::size_t kLargestPitch = std::numeric_limits<std::int32_t>::max();
+  if (std::max(rows.to_pitch, rows.from_pitch) > kLargestPitch) return Queue::copy_rows(rows);
+  const CUDA_MEMCPY2D copy = {.srcMemoryType = CU_MEMORYTYPE_DEVICE,
+                              .srcDevice = device_address(rows.from),
+                              .srcPitch = rows.from_pitch,
+                              .dstMemoryType = CU_MEMORYTYPE_DEVICE,
+                              .dstDevice = device_address(rows.to),
+                              .dstPitch = rows.to_pitch,
+                              .WidthInBytes = rows.width,
+                              .Height = rows.rows};
+  const ContextScope scope(resources_.gpu);
+  // The driver may refuse pitches that it did not choose itself.
+  const CUresult result = driver().cuMemcpy2DAsync(&copy, stream_);
+  if (result == CUDA_ERROR_INVALID_VALUE) return Queue::copy_rows(rows);
+  check(result, "cuMemcpy2DAsync");
+  resources_.gpu.counters().bytes_copied += static_cast<std::int64_t>(rows.rows * rows.width);
+}
+
 void StreamQueue::queue_copy(std::byte* to, const std::byte* from, std::size_t bytes) {
   ROOST_CUDA(cuMemcpyAsync, device_address(to), device_address(from), bytes, stream_);
 }

@@ -36,6 +36,7 @@ class StreamQueue final : public Queue {
   void upload(std::byte* to, const std::byte* host, std::size_t bytes) override;
   void download(std::byte* host, const std::byte* from, std::size_t bytes) override;
   HostBytes fetch(const std::byte* from, std::size_t bytes) override;
+  void copy_rows(const RowCopy& rows) override;
   void copy(std::byte* to, const std::byte* from, std::size_t bytes) override;
 
   void* handle() const override { return stream_; }

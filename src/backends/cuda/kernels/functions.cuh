@@ -40,7 +40,8 @@ INLINE bool is_nan(T x) {
 }
 template <class T>
 INLINE T sigmoid(T x) {
-  return T(1) / (T(1) + exp(-x));
+  const T small = exp(-fabs(x));
+  return (x < 0 ? small : T(1)) / (T(1) + small);
 }
 template <class T>
 INLINE T gelu(T x) {
