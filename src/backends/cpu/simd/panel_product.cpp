@@ -26,14 +26,16 @@ struct Work {
 };
 
 constexpr std::int64_t kStepsPerRow = 8;
+/// The panel streams from the second-level cache, faster than the processor foresees.
+constexpr std::int64_t kPanelLead = 768;
+constexpr int kToFirstLevel = 3;
+constexpr int kToSecondLevel = 2;
 
-template <int kVectors>
-HWY_INLINE void prefetch_row(const Work& work, std::int64_t row, std::int64_t column) {
+template <int kVectors, int kLocality>
+HWY_INLINE void prefetch(const std::byte* vectors) {
   ROOST_UNROLLED
   for (std::int64_t line = 0; line < kVectors * kVectorBytes; line += kCacheLine) {
-    const std::int64_t offset = column * kBytes<float> + line;
-    __builtin_prefetch(work.residual.row(row) + offset, 0, 2);
-    __builtin_prefetch(work.product.to.row(row) + offset, 0, 2);
+    __builtin_prefetch(vectors + line, 0, kLocality);
   }
 }
 
@@ -42,7 +44,8 @@ struct Multiply {
   HWY_FLATTEN static void run(const Work& work, const Place& place) {
     const PanelProduct& product = work.product;
     Sums<kRows, kVectors> sums(place);
-    const std::byte* panel = product.panel.data + place.column * kBytes<float>;
+    const std::int64_t across = place.column * kBytes<float>;
+    const std::byte* panel = product.panel.data + across;
     const std::int64_t pitch = product.panel.pitch;
     const std::byte* upcoming = work.upcoming + place.row * work.prefetch_share;
     const std::int64_t prefetch_step = work.prefetch_step * kRows;
@@ -60,7 +63,9 @@ struct Multiply {
         sums.update([&](Floats sum, int row, int vector) HWY_ATTR {
           return hn::MulAdd(splat(element<float>(rows[row] + offset)), right[vector], sum);
         });
-        __builtin_prefetch(upcoming, 0, 2);
+        if (kRows > kMaxRows / 2 && kVectors > kMaxVectors / 2)
+          prefetch<kVectors, kToFirstLevel>(panel + kPanelLead);
+        prefetch<1, kToSecondLevel>(upcoming);
         upcoming += prefetch_step;
         panel += pitch;
       }
@@ -73,7 +78,9 @@ struct Multiply {
       for (std::int64_t offset = piece.offset; offset != end;) {
         std::int64_t stop = end;
         if (kVectors > 1 && fetched < kRows) {
-          prefetch_row<kVectors>(work, place.row + fetched++, place.column);
+          const std::int64_t row = place.row + fetched++;
+          prefetch<kVectors, kToSecondLevel>(work.residual.row(row) + across);
+          prefetch<kVectors, kToSecondLevel>(product.to.row(row) + across);
           stop = std::min(end, offset + kStepsPerRow * kBytes<float>);
         }
         accumulate(offset, stop);
