@@ -69,6 +69,33 @@ Value index(Value data, Values indices, Gather options) {
   return gather(broadcast_to(data, shape), std::move(indices), options);
 }
 
+Value scatter(Value base, Values indices, Value updates, Scatter options) {
+  if (std::ssize(indices) != base.rank()) {
+    fail("{} needs {} indices, not {}", to_string(hints(base.shape())), base.rank(),
+         indices.size());
+  }
+  if (updates.dtype() != base.dtype()) {
+    fail("cannot put {} updates into {}", name_of(updates.dtype()), name_of(base.dtype()));
+  }
+  if (options.reduction && *options.reduction < Reduction::max && base.dtype() == DType::boolean) {
+    fail("{} does not take bool", name_of(*options.reduction));
+  }
+  Graph& graph = base.graph();
+  if (graph.guards().equal(product(updates.shape()), 0)) return base;
+
+  Value position = dim_value(graph, 0);
+  for (int axis = 0; axis < base.rank(); ++axis) {
+    // Reading an iota checks an index and makes it non-negative. An axis's own iota needs neither.
+    const Value cells = iota(graph, base.dim(axis));
+    const Value given = indices[axis];
+    const bool counts_axis = (given.as<View>() != nullptr ? given.input(0) : given) == cells;
+    const Value cell = counts_axis ? given : take(cells, 0, given);
+    position = axis == 0 ? cell : position * dim_value(graph, base.dim(axis)) + cell;
+  }
+  return graph.add(options, {base, updates, broadcast_to(position, updates.shape())}, base.dtype(),
+                   base.shape());
+}
+
 Value concat(Values parts, int axis) {
   if (parts.empty()) fail("there is nothing to concatenate");
   const Value first = parts.front();
