@@ -27,7 +27,6 @@ class EventPool::PooledEvent final : public Event {
   }
 
   CUevent handle() const { return handle_; }
-  bool known_done() const { return done_; }
 
   // Destructors ask this, so it never raises. On a lost device nothing is left to wait for, and
   // `wait` reports the cause.
@@ -63,8 +62,7 @@ EventPtr EventPool::record(CUstream stream, Event::Position position) {
 }
 
 void EventPool::make_wait(CUstream stream, const Event& event) {
-  const auto& pooled = static_cast<const PooledEvent&>(event);
-  if (!pooled.known_done()) ROOST_CUDA(cuStreamWaitEvent, stream, pooled.handle(), 0);
+  ROOST_CUDA(cuStreamWaitEvent, stream, static_cast<const PooledEvent&>(event).handle(), 0);
 }
 
 }  // namespace roost::cuda

@@ -47,7 +47,8 @@ StreamQueue::~StreamQueue() {
 }
 
 void StreamQueue::wait_for(const EventPtr& event) {
-  if (event == nullptr || event->position().queue == id()) return;
+  // An event remembers that it is done, so an input that serves many runs is asked about once.
+  if (event == nullptr || event->position().queue == id() || event->done()) return;
   const ContextScope scope(resources_.gpu);
   EventPool::make_wait(stream_, *event);
 }
