@@ -22,7 +22,7 @@ constexpr ElementType small_float(int code, std::string_view name, int bits, Sma
   return {code, name, dtype, bits, dtype == DType::float32, format};
 }
 
-constexpr std::array element_types = {
+constexpr std::array kElementTypes = {
     native(1, "float32", DType::float32, 32),
     native(2, "uint8", DType::uint8, 8),
     native(3, "int8", DType::int8, 8),
@@ -51,9 +51,9 @@ constexpr std::array element_types = {
     small_float(28, "float6_e3m2fn", 6, {3, 2, 3, Specials::none, 28}),
 };
 
-constexpr int string_code = 8;
-constexpr int complex64_code = 14;
-constexpr int complex128_code = 15;
+constexpr int kStringCode = 8;
+constexpr int kComplex64Code = 14;
+constexpr int kComplex128Code = 15;
 
 }  // namespace
 
@@ -64,16 +64,16 @@ std::int64_t ElementType::lowest() const {
 std::int64_t ElementType::highest() const { return lowest() + (std::int64_t{1} << bits) - 1; }
 
 const ElementType& element_type(std::int64_t code) {
-  for (const ElementType& type : element_types) {
+  for (const ElementType& type : kElementTypes) {
     if (type.code == code) return type;
   }
-  if (code == string_code) fail("string tensors are not supported in models");
-  if (code == complex64_code || code == complex128_code) fail("complex tensors are not supported");
+  if (code == kStringCode) fail("string tensors are not supported in models");
+  if (code == kComplex64Code || code == kComplex128Code) fail("complex tensors are not supported");
   fail("{} is not the code of an ONNX element type", code);
 }
 
 const ElementType& element_type(DType dtype) {
-  for (const ElementType& type : element_types) {
+  for (const ElementType& type : kElementTypes) {
     if (type.dtype == dtype && !type.widened) return type;
   }
   fail("{} tensors are not supported in models", name_of(dtype));

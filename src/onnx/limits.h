@@ -6,13 +6,13 @@
 namespace roost::onnx {
 
 /// Subgraphs and function calls inside one another.
-constexpr int max_nesting = 64;
-constexpr int max_rank = 32;
+constexpr int kMaxNesting = 64;
+constexpr int kMaxRank = 32;
 /// With every function call expanded.
-constexpr std::int64_t max_nodes = 2'000'000;
+constexpr std::int64_t kMaxNodes = 2'000'000;
 /// Of a recurrent layer, and the parts of a split into a sequence.
-constexpr std::int64_t max_unrolled_steps = 4096;
+constexpr std::int64_t kMaxUnrolledSteps = 4096;
 /// Of a sparse tensor's dense form.
-constexpr std::int64_t max_densified_bytes = std::int64_t{1} << 30;
+constexpr std::int64_t kMaxDensifiedBytes = std::int64_t{1} << 30;
 
 }  // namespace roost::onnx

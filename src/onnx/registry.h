@@ -11,7 +11,7 @@ namespace roost::onnx {
 
 class OpContext;
 
-constexpr std::string_view microsoft_domain = "com.microsoft";
+constexpr std::string_view kMicrosoftDomain = "com.microsoft";
 
 struct OpSchema {
   std::string_view name;

@@ -45,7 +45,7 @@ class Resolver {
   };
 
   static void check_depth(int depth) {
-    if (depth > max_nesting) fail("subgraphs and calls are nested more than {} deep", max_nesting);
+    if (depth > kMaxNesting) fail("subgraphs and calls are nested more than {} deep", kMaxNesting);
   }
 
   Extent resolve_graph(GraphDef& graph, const Opsets& opsets, int depth) {
@@ -54,7 +54,7 @@ class Resolver {
     const auto include = [&](const Extent& inner) {
       extent = {extent.nodes + inner.nodes, std::max(extent.depth, inner.depth + 1)};
       check_depth(depth + extent.depth);
-      if (extent.nodes > max_nodes) fail("its functions expand to more than {} nodes", max_nodes);
+      if (extent.nodes > kMaxNodes) fail("its functions expand to more than {} nodes", kMaxNodes);
     };
     for (NodeDef& node : graph.nodes) {
       const auto callee = callees_.find({node.domain, node.op_type, node.overload});

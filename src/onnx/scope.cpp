@@ -77,8 +77,8 @@ void Scope::lower_node(const NodeDef& node) {
       fail("it lists {} outputs, but gives {}", node.outputs.size(), results.size());
     }
     Item& result = results[i];
-    if (result.tensor && result.tensor->rank() > max_rank) {
-      fail("its result has {} axes; the limit is {}", result.tensor->rank(), max_rank);
+    if (result.tensor && result.tensor->rank() > kMaxRank) {
+      fail("its result has {} axes; the limit is {}", result.tensor->rank(), kMaxRank);
     }
     if (node.function == nullptr) inherit_widened_type(op.item(0), result);
     items_[node.outputs[i]] = std::move(result);

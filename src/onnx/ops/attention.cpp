@@ -12,13 +12,13 @@ Value heads_of(const OpContext& op, int index, std::string_view count_name) {
 
 // A mask that is shorter than the keys leaves the rest out.
 Value mask_as_bias(Value mask, Value k) {
-  if (mask.dtype() == DType::boolean) mask = select(mask, scalar_like(k, 0), -infinity);
+  if (mask.dtype() == DType::boolean) mask = select(mask, scalar_like(k, 0), -kInfinity);
   mask = cast(mask, k.dtype());
   if (mask.rank() == 0) mask = broadcast_to(mask, {k.dim(2)});
   if (!k.guards().less(mask.dim(-1), k.dim(2))) return mask;
   Dims after(mask.rank());
   after.back() = k.dim(2) - mask.dim(-1);
-  return pad(mask, Dims(mask.rank()), after, scalar_like(k, -infinity));
+  return pad(mask, Dims(mask.rank()), after, scalar_like(k, -kInfinity));
 }
 
 void apply_masks(const OpContext& op, AttentionBuilder& attention, Value q, Value k) {
@@ -28,13 +28,13 @@ void apply_masks(const OpContext& op, AttentionBuilder& attention, Value q, Valu
   if (op.has_input(6)) {
     if (op.has_input(4)) fail("nonpad_kv_seqlen cannot be combined with a past");
     first_query = op.input(6) - dim_like(key, q.dim(2));
-    attention.restrict_to(less(key, along_axis_of(op.input(6), 0, q)), -infinity);
+    attention.restrict_to(less(key, along_axis_of(op.input(6), 0, q)), -kInfinity);
   }
   const Value query = attention.query_positions(first_query);
   const std::int64_t left = op.attribute("left_window_size", -1);
   const std::int64_t right = op.flag("is_causal") ? 0 : op.attribute("right_window_size", -1);
-  if (left >= 0) attention.restrict_to(less_equal(query - key, dim_like(key, left)), -infinity);
-  if (right >= 0) attention.restrict_to(less_equal(key - query, dim_like(key, right)), -infinity);
+  if (left >= 0) attention.restrict_to(less_equal(query - key, dim_like(key, left)), -kInfinity);
+  if (right >= 0) attention.restrict_to(less_equal(key - query, dim_like(key, right)), -kInfinity);
   if (op.has_input(3) || op.has_input(6) || left >= 0) attention.zero_masked_rows();
 }
 

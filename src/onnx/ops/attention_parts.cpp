@@ -95,7 +95,7 @@ Value AttentionBuilder::result() const {
 
 Value AttentionBuilder::without_masked_rows(Value rows) const {
   if (!zero_masked_rows_ || !bias_) return rows;
-  return select(equal(reduce(*bias_, Reduction::max, {-1}, true), -infinity), 0, rows);
+  return select(equal(reduce(*bias_, Reduction::max, {-1}, true), -kInfinity), 0, rows);
 }
 
 }  // namespace roost::onnx

@@ -10,8 +10,8 @@ namespace {
 
 // The largest power of two that is at most |x|, and 0 for a subnormal float32.
 Value power_of_two_below(Value x) {
-  constexpr std::uint32_t exponent_mask = 0x7F800000;
-  return bitcast(bitcast(x, DType::uint32) & exponent_mask, DType::float32);
+  constexpr std::uint32_t kExponentMask = 0x7F800000;
+  return bitcast(bitcast(x, DType::uint32) & kExponentMask, DType::float32);
 }
 
 Value to_power_of_two(Value x, const SmallFloat& format, const OpContext& op) {
@@ -26,7 +26,7 @@ Value to_power_of_two(Value x, const SmallFloat& format, const OpContext& op) {
   const Value fits = op.flag("saturate", true)
                          ? ~is_nan(x)
                          : less_equal(smallest, x) & less_equal(rounded, format.largest);
-  return select(fits, bounded, not_a_number);
+  return select(fits, bounded, kNotANumber);
 }
 
 // An integer keeps its low bits. ONNX leaves a float that is out of range undefined, and its
@@ -78,7 +78,7 @@ Value to_small_float(Value x, const ElementType& type, bool saturate) {
   if (!has_nan) return select(is_nan(x), 0, rounded);
   // The code of negative zero stands for NaN.
   return select(less_equal(abs(rounded), format.largest), select(equal(rounded, 0), 0, rounded),
-                not_a_number);
+                kNotANumber);
 }
 
 OpFamily cast_ops() {

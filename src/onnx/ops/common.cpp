@@ -67,7 +67,7 @@ std::vector<double> fixed_reals(Value x) {
 }
 
 Dims fixed_shape(Value list) {
-  if (product(list.shape()).hint() > max_rank) fail("a shape has over {} axes", max_rank);
+  if (product(list.shape()).hint() > kMaxRank) fail("a shape has over {} axes", kMaxRank);
   Dims shape = fixed_dims(list);
   for (const Dim& size : shape) {
     if (list.guards().less(size, 0)) fail("{} has a negative size", to_string(hints(shape)));
@@ -93,8 +93,8 @@ Axes axes_or_all(const OpContext& op, int rank) {
 }
 
 std::int64_t unrolled_count(Guards& guards, const Dim& count) {
-  if (count.hint() > max_unrolled_steps) {
-    fail("it takes {} steps; the limit is {}", count.hint(), max_unrolled_steps);
+  if (count.hint() > kMaxUnrolledSteps) {
+    fail("it takes {} steps; the limit is {}", count.hint(), kMaxUnrolledSteps);
   }
   return guards.fix(count);
 }

@@ -8,8 +8,8 @@
 
 namespace roost::onnx {
 
-constexpr double infinity = std::numeric_limits<double>::infinity();
-constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+constexpr double kNotANumber = std::numeric_limits<double>::quiet_NaN();
 
 inline Value abs(Value x) { return map(Function::abs, x); }
 inline Value floor(Value x) { return map(Function::floor, x); }
@@ -54,7 +54,7 @@ Axes axes_or_all(const OpContext& op, int rank);
 
 /// How many copies of a step to put in the plan. Raises an Error if that is too many.
 std::int64_t unrolled_count(Guards& guards, const Dim& count);
-constexpr std::string_view unrolled_note = "Unrolled: a plan for each size, of up to 4096 steps.";
+constexpr std::string_view kUnrolledNote = "Unrolled: a plan for each size, of up to 4096 steps.";
 
 // Sources.
 

@@ -12,7 +12,7 @@ namespace {
 // last, so that ellipses of different lengths line up as in broadcasting.
 using Labels = std::string;
 
-constexpr std::string_view ellipsis = "...";
+constexpr std::string_view kEllipsis = "...";
 
 struct Term {
   Value value;
@@ -52,15 +52,15 @@ Labels ellipsis_labels(std::int64_t count) {
 }
 
 Labels parse_labels(std::string text, std::int64_t ellipsis_rank) {
-  const std::size_t at = text.find(ellipsis);
-  if (at != Labels::npos) text.erase(at, ellipsis.size());
+  const std::size_t at = text.find(kEllipsis);
+  if (at != Labels::npos) text.erase(at, kEllipsis.size());
   if (!std::all_of(text.begin(), text.end(), is_letter)) fail("\"{}\" is not a term", text);
   return at == Labels::npos ? text : text.insert(at, ellipsis_labels(ellipsis_rank));
 }
 
 // A label that is repeated within a term reads a diagonal.
 Term make_term(Value x, const std::string& text) {
-  const Labels labels = parse_labels(text, x.rank() - std::ssize(text) + std::ssize(ellipsis));
+  const Labels labels = parse_labels(text, x.rank() - std::ssize(text) + std::ssize(kEllipsis));
   if (std::ssize(labels) != x.rank()) fail("\"{}\" does not suit shape {}", text, shape_text(x));
   const Layout source = Layout::dense(x.shape());
   Layout layout;
@@ -113,7 +113,7 @@ Term contract(Term a, Term b, const Labels& kept) {
 std::string implicit_output(const std::string& inputs) {
   std::map<char, int> counts;
   for (const char c : inputs) ++counts[c];
-  std::string output(ellipsis);
+  std::string output(kEllipsis);
   for (const auto& [c, count] : counts) {
     if (is_letter(c) && count == 1) output += c;
   }

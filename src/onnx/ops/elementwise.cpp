@@ -93,8 +93,8 @@ Value is_infinite(OpContext& op) {
   const Value x = widen(op.input(0));
   const bool positive = op.flag("detect_positive", true);
   const bool negative = op.flag("detect_negative", true);
-  if (positive && negative) return equal(abs(x), infinity);
-  if (positive || negative) return equal(x, positive ? infinity : -infinity);
+  if (positive && negative) return equal(abs(x), kInfinity);
+  if (positive || negative) return equal(x, positive ? kInfinity : -kInfinity);
   return filled(op.graph(), x.shape(), DType::boolean, 0);
 }
 

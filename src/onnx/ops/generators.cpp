@@ -67,9 +67,9 @@ std::optional<Dim> as_whole_number(Value x) {
       !known_dims(x.input(0))) {
     return std::nullopt;
   }
-  constexpr std::int64_t exact_limit = 1 << 24;
+  constexpr std::int64_t kExactLimit = 1 << 24;
   const Dim dim = fixed_dim(x.input(0));
-  const bool exact = x.guards().less(-exact_limit, dim) && x.guards().less(dim, exact_limit);
+  const bool exact = x.guards().less(-kExactLimit, dim) && x.guards().less(dim, kExactLimit);
   return exact ? std::optional(dim) : std::nullopt;
 }
 

@@ -6,7 +6,7 @@ namespace roost::onnx {
 namespace {
 
 // Enough for cubic taps on five axes.
-constexpr std::size_t max_corners = 1024;
+constexpr std::size_t kMaxCorners = 1024;
 
 Value wrapped(Value cell, const Dim& period) {
   const Value length = dim_like(cell, period);
@@ -72,7 +72,7 @@ Values weighted_corners(Value source, const std::vector<Taps>& axes) {
   };
   std::vector<Corner> corners(1);
   for (const Taps& taps : axes) {
-    if (corners.size() * taps.size() > max_corners) fail("too many axes are interpolated");
+    if (corners.size() * taps.size() > kMaxCorners) fail("too many axes are interpolated");
     std::vector<Corner> longer;
     for (const Corner& corner : corners) {
       for (const Tap& tap : taps) {

@@ -71,7 +71,7 @@ Value einsum_op(OpContext& op) {
 OpFamily matrix_ops() {
   return {"Matrices",
           {
-              {"Det", 11, determinant, unrolled_note},
+              {"Det", 11, determinant, kUnrolledNote},
               {"Einsum", 12, einsum_op, "Operands are contracted from left to right."},
               {"Gemm", 7, gemm},
               {"GroupedMatMul", 29, grouped_matmul},

@@ -52,7 +52,7 @@ Value attend(const OpContext& op, Value q, Value k, Value v, MaskInputs inputs) 
   if (op.has_input(inputs.bias)) attention.add_bias(op.input(inputs.bias));
   if (op.flag("unidirectional")) {
     const Value query = attention.query_positions(dim_like(key, k.dim(2) - q.dim(2)));
-    attention.restrict_to(less_equal(key, query), -infinity);
+    attention.restrict_to(less_equal(key, query), -kInfinity);
   }
   return merge_heads(attention.result());
 }
@@ -162,7 +162,7 @@ Values group_query_attention(OpContext& op) {
   if (const std::int64_t window = op.attribute("local_window_size", -1); window > 0) {
     allowed = allowed & less(query - key, dim_like(key, window));
   }
-  attention.restrict_to(allowed, -infinity);
+  attention.restrict_to(allowed, -kInfinity);
   if (op.has_input(10)) attention.add_bias(op.input(10));
   if (op.has_input(11) || op.attribute("smooth_softmax", 0) == 1) {
     attention.add_sink(op.has_input(11) ? op.input(11) : scalar_like(k, 0));
@@ -206,7 +206,7 @@ OpFamily microsoft_attention_ops() {
           {"MultiHeadAttention", 1, multi_head_attention, "No shared past buffer or qk output."},
           {"RotaryEmbedding", 1, rotary_embedding, "No packed batching."},
       },
-      microsoft_domain};
+      kMicrosoftDomain};
 }
 
 }  // namespace roost::onnx

@@ -85,7 +85,7 @@ OpFamily microsoft_layer_ops() {
               {"SkipLayerNormalization", 1, skip_layer_normalization(true)},
               {"SkipSimplifiedLayerNormalization", 1, skip_layer_normalization(false)},
           },
-          microsoft_domain};
+          kMicrosoftDomain};
 }
 
 }  // namespace roost::onnx

@@ -109,7 +109,7 @@ OpFamily microsoft_quantization_ops() {
               {"QLinearAdd", 1, qlinear(Function::add)},
               {"QLinearMul", 1, qlinear(Function::mul)},
           },
-          microsoft_domain};
+          kMicrosoftDomain};
 }
 
 }  // namespace roost::onnx

@@ -205,9 +205,9 @@ Values lstm(OpContext& op) { return run_layer(op, {4, 2, {"Sigmoid", "Tanh", "Ta
 OpFamily recurrent_ops() {
   return {"Recurrent layers",
           {
-              {"GRU", 7, gru, unrolled_note},
-              {"LSTM", 7, lstm, unrolled_note},
-              {"RNN", 7, rnn, unrolled_note},
+              {"GRU", 7, gru, kUnrolledNote},
+              {"LSTM", 7, lstm, kUnrolledNote},
+              {"RNN", 7, rnn, kUnrolledNote},
           }};
 }
 

@@ -48,7 +48,7 @@ Value log_sum(Value x, const Reducer& over) { return log(over(x, Reduction::sum)
 
 Value log_sum_exp(Value x, const Reducer& over) {
   const Value largest = reduce(x, Reduction::max, over.axes, true);
-  const Value shift = select(equal(abs(largest), infinity), 0, largest);
+  const Value shift = select(equal(abs(largest), kInfinity), 0, largest);
   const Value shifted = log_sum(exp(x - shift), over);
   return shifted + reshape(shift, shifted.shape());
 }

@@ -157,9 +157,9 @@ Dim scaled_size(Guards& guards, const Dim& size, double scale) {
   if (!(scale > 0 && scale * static_cast<double>(size.hint() + 1) < 0x1p48)) {
     fail("{} is not a usable scale", scale);
   }
-  constexpr int denominator = 64;
-  if (const double numerator = scale * denominator; numerator == std::floor(numerator)) {
-    return floor_div(size * static_cast<std::int64_t>(numerator), denominator);
+  constexpr int kDenominator = 64;
+  if (const double numerator = scale * kDenominator; numerator == std::floor(numerator)) {
+    return floor_div(size * static_cast<std::int64_t>(numerator), kDenominator);
   }
   return static_cast<std::int64_t>(static_cast<float>(guards.fix(size)) *
                                    static_cast<float>(scale));
@@ -187,7 +187,7 @@ std::vector<Target> targets_by_size(const OpContext& op, const Axes& axes) {
   if (fit == Fit::stretch) return targets;
 
   const auto real = [&](const Dim& dim) { return static_cast<double>(op.guards().fix(dim)); };
-  double scale = fit == Fit::inside ? infinity : 0;
+  double scale = fit == Fit::inside ? kInfinity : 0;
   for (const Target& target : targets) {
     if (x.dim(target.axis) == 0) fail("input {} has no aspect ratio", shape_text(x));
     const double ratio = real(target.size) / real(x.dim(target.axis));

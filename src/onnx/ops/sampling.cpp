@@ -71,12 +71,12 @@ struct RoiAxis {
 };
 
 RoiAxis roi_axis(const OpContext& op, int axis, const Dim& bins) {
-  constexpr int rank = 6;
+  constexpr int kRank = 6;
   const bool half_pixel =
       op.opset() >= 16 && op.choice<bool>("coordinate_transformation_mode",
                                           {{"half_pixel", true}, {"output_half_pixel", false}});
   const auto edge = [&](int column) {
-    const Value given = along(pick(widen(op.input(1)), 1, column), 0, rank);
+    const Value given = along(pick(widen(op.input(1)), 1, column), 0, kRank);
     return given * op.attribute("spatial_scale", 1.0F) - (half_pixel ? 0.5 : 0);
   };
   const Value start = edge(1 - axis);
@@ -87,8 +87,8 @@ RoiAxis roi_axis(const OpContext& op, int axis, const Dim& bins) {
   const std::int64_t most =
       ratio > 0 ? ratio : fixed_integer(maximum(reduce(count, Reduction::max, {0}), 1));
 
-  const Value bin = along(iota(op.graph(), bins, start.dtype()), 2 + axis, rank);
-  const Value sample = along(iota(op.graph(), most, start.dtype()), 4 + axis, rank);
+  const Value bin = along(iota(op.graph(), bins, start.dtype()), 2 + axis, kRank);
+  const Value sample = along(iota(op.graph(), most, start.dtype()), 4 + axis, kRank);
   const Value position = start + bin * bin_length + (sample + 0.5) * bin_length / count;
   const Value size = dim_like(position, op.input(0).dim(2 + axis));
   Taps taps = taps_around(clamp(position, 0, size - 1), Interpolation::linear);
@@ -116,7 +116,7 @@ Value roi_align(OpContext& op) {
       op.choice<bool>("mode", {{"avg", true}, {"max", false}})
           ? sum(select(used, combine(Function::add, values), 0), {4, 5}, true) / maximum(count, 1)
           : select(less(0, rows.count) & less(0, columns.count),
-                   reduce(select(used, combine(Function::max, values), -infinity), Reduction::max,
+                   reduce(select(used, combine(Function::max, values), -kInfinity), Reduction::max,
                           {4, 5}, true),
                    0);
   return cast(merge_axes(pooled, 3, 6), x.dtype());

@@ -7,11 +7,11 @@
 namespace roost::onnx {
 namespace {
 
-constexpr double full_turn = 2 * std::numbers::pi;
+constexpr double kFullTurn = 2 * std::numbers::pi;
 // Up to this length, one matrix product beats two smaller ones with a pass between them.
-constexpr std::int64_t direct_length = 512;
+constexpr std::int64_t kDirectLength = 512;
 // A matrix of this many rows and columns takes a quarter of a gigabyte.
-constexpr std::int64_t max_prime_factor = 8192;
+constexpr std::int64_t kMaxPrimeFactor = 8192;
 
 struct Complex {
   Value real;
@@ -37,7 +37,7 @@ Complex times(const Complex& x, const Complex& y, Multiply multiply) {
 Complex roots(Value like, const Dims& shape, std::int64_t length, int direction) {
   const Value steps = coordinate(like.graph(), shape, 0) * coordinate(like.graph(), shape, 1);
   const Value angle = cast(rem(steps, dim_like(steps, length)), DType::float64) *
-                      (direction * full_turn / static_cast<double>(length));
+                      (direction * kFullTurn / static_cast<double>(length));
   return {cast(cos(angle), like.dtype()), cast(sin(angle), like.dtype())};
 }
 
@@ -46,8 +46,8 @@ Complex roots(Value like, const Dims& shape, std::int64_t length, int direction)
 Complex transform(const Complex& x, std::int64_t length, std::int64_t bins, int direction) {
   auto rows = static_cast<std::int64_t>(std::sqrt(length));
   while (length % rows != 0) --rows;
-  if (length <= direct_length || rows == 1) {
-    if (length > max_prime_factor)
+  if (length <= kDirectLength || rows == 1) {
+    if (length > kMaxPrimeFactor)
       fail("a length with the prime factor {} is not supported", length);
     return times(x, roots(x.real, {length, bins}, length, direction), matmul);
   }
@@ -140,7 +140,7 @@ Value cosine_window(const OpContext& op, double level, double first, double seco
   const Dim size = fixed_shape(reshape(op.input(0), {1})).front();
   const Value position = iota(op.graph(), size, DType::float64);
   const Value angle =
-      position * full_turn / dim_like(position, op.flag("periodic", true) ? size : size - 1);
+      position * kFullTurn / dim_like(position, op.flag("periodic", true) ? size : size - 1);
   return cast(level - cos(angle) * first + cos(angle * 2) * second, output_dtype(op));
 }
 

@@ -30,12 +30,12 @@ Values split(Value x, int axis, const Dims& sizes) {
 namespace {
 
 // Beyond any size, yet far enough from the limits of int64 for sums and negation.
-constexpr std::int64_t beyond = std::int64_t{1} << 60;
+constexpr std::int64_t kBeyond = std::int64_t{1} << 60;
 
 // Counts a negative position from the end, and clamps it to [low, high].
 Dim slice_bound(Guards& guards, Dim position, const Dim& size, const Dim& low, const Dim& high) {
-  if (position.is_constant() && position.hint() >= beyond) return high;
-  if (position.is_constant() && position.hint() <= -beyond) return low;
+  if (position.is_constant() && position.hint() >= kBeyond) return high;
+  if (position.is_constant() && position.hint() <= -kBeyond) return low;
   if (guards.less(position, 0)) position = position + size;
   return guards.min(guards.max(position, low), high);
 }
@@ -45,13 +45,13 @@ Value slice_axis(Value x, int axis, const Dim& start, const Dim& end, std::int64
   Guards& guards = x.guards();
   const Dim& size = x.dim(axis);
   if (guards.equal(size, 0)) return x;
-  step = std::clamp(step, -beyond, beyond);
+  step = std::clamp(step, -kBeyond, kBeyond);
   const Dim high = step > 0 ? size : size - 1;
   const Dim first = slice_bound(guards, start, size, 0, high);
   const Dim stop = slice_bound(guards, end, size, step > 0 ? 0 : -1, high);
   const Dim distance = guards.max(step > 0 ? stop - first : first - stop, 0);
   // No tensor is as long as such a step, and a stride times it would overflow.
-  const bool one_step = std::abs(step) == beyond;
+  const bool one_step = std::abs(step) == kBeyond;
   return slice(
       x, axis, first,
       one_step ? Dim(guards.less(0, distance) ? 1 : 0) : ceil_div(distance, std::abs(step)), step);

@@ -80,7 +80,7 @@ OpFamily state_space_ops() {
   return {"Layers with a state",
           {
               {"CausalConvWithState", 27, causal_conv_with_state},
-              {"LinearAttention", 27, linear_attention, unrolled_note},
+              {"LinearAttention", 27, linear_attention, kUnrolledNote},
           }};
 }
 

@@ -14,10 +14,10 @@ struct Signature {
   std::string_view description;
 };
 
-constexpr std::string_view lfs_magic = "version https://git-lfs";
+constexpr std::string_view kLfsMagic = "version https://git-lfs";
 
-constexpr std::array<Signature, 15> signatures = {{
-    {0, lfs_magic, "a Git LFS pointer; fetch the real file with `git lfs pull`"},
+constexpr std::array<Signature, 15> kSignatures = {{
+    {0, kLfsMagic, "a Git LFS pointer; fetch the real file with `git lfs pull`"},
     {0, "\x1f\x8b", "a gzip archive; unpack it first"},
     {0, "BZh", "a bzip2 archive; unpack it first"},
     {0, "\xfd\x37zXZ", "an xz archive; unpack it first"},
@@ -35,7 +35,7 @@ constexpr std::array<Signature, 15> signatures = {{
 }};
 
 // A model starts with the tag of its IR version, which is not a character of text.
-constexpr char ir_version_tag = 0x08;
+constexpr char kIrVersionTag = 0x08;
 
 std::optional<std::string_view> describe_text(std::string_view head) {
   const auto is_text = [](unsigned char c) { return c >= ' ' || (c >= '\t' && c <= '\r'); };
@@ -49,17 +49,17 @@ std::optional<std::string_view> describe_text(std::string_view head) {
 
 }  // namespace
 
-bool is_lfs_pointer(std::string_view file) { return file.starts_with(lfs_magic); }
+bool is_lfs_pointer(std::string_view file) { return file.starts_with(kLfsMagic); }
 
 std::optional<std::string_view> describe_other_format(std::string_view file) {
   const std::string_view head = file.substr(0, 512);
-  for (const Signature& signature : signatures) {
+  for (const Signature& signature : kSignatures) {
     if (signature.offset <= head.size() &&
         head.substr(signature.offset).starts_with(signature.magic)) {
       return signature.description;
     }
   }
-  if (head.starts_with(ir_version_tag)) return std::nullopt;
+  if (head.starts_with(kIrVersionTag)) return std::nullopt;
   if (head.starts_with("PK\x03\x04")) {
     return head.find("data.pkl") != std::string_view::npos
                ? "a PyTorch checkpoint; export the model with torch.onnx.export"

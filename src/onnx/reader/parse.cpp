@@ -46,7 +46,7 @@ void read_tensor_type(std::string_view message, PortDef& port) {
     port.shape.emplace();
     for (Fields axis(field.bytes()); axis.next();) {
       if (axis.number() == 1) port.shape->push_back(read_dim(axis.bytes()));
-      if (port.shape->size() > max_rank) fail("\"{}\" has over {} axes", port.name, max_rank);
+      if (port.shape->size() > kMaxRank) fail("\"{}\" has over {} axes", port.name, kMaxRank);
     }
   }
 }
@@ -111,7 +111,7 @@ class Parser {
 
  private:
   GraphDef graph(std::string_view message, int depth) {
-    if (depth > max_nesting) fail("subgraphs are nested more than {} deep", max_nesting);
+    if (depth > kMaxNesting) fail("subgraphs are nested more than {} deep", kMaxNesting);
     GraphDef graph;
     const auto add_initializer = [&](const NamedTensor& tensor) {
       if (!graph.initializers.emplace(tensor.name, tensor.stored).second) {
@@ -132,7 +132,7 @@ class Parser {
   }
 
   NodeDef node(std::string_view message, int depth) {
-    if (++node_count_ > max_nodes) fail("it has more than {} nodes", max_nodes);
+    if (++node_count_ > kMaxNodes) fail("it has more than {} nodes", kMaxNodes);
     NodeDef node;
     for (Fields field(message); field.next();) {
       switch (field.number()) {

@@ -28,16 +28,16 @@ class GraphChecker {
   }
 
  private:
-  static constexpr int no_node = -1;
+  static constexpr int kNoNode = -1;
 
   void define_names() {
     for (const PortDef& input : graph_.inputs) {
       if (input.name.empty()) fail("an input has no name");
-      if (!producer_.emplace(input.name, no_node).second) {
+      if (!producer_.emplace(input.name, kNoNode).second) {
         fail("two inputs are named \"{}\"", input.name);
       }
     }
-    for (const auto& [name, tensor] : graph_.initializers) producer_.emplace(name, no_node);
+    for (const auto& [name, tensor] : graph_.initializers) producer_.emplace(name, kNoNode);
     for (int index = 0; index < std::ssize(graph_.nodes); ++index) {
       const NodeDef& node = graph_.nodes[index];
       for (const std::string& name : node.outputs) {
@@ -56,7 +56,7 @@ class GraphChecker {
     if (const auto found = producer_.find(name); found != producer_.end()) return found->second;
     if (!sees(name)) return std::nullopt;
     captures_.insert(name);
-    return no_node;
+    return kNoNode;
   }
 
   // Returns the nodes of this graph that it reads from.
@@ -71,7 +71,7 @@ class GraphChecker {
         if (name.empty()) continue;
         const std::optional<int> producer = find_producer(name);
         if (!producer) fail("{}: nothing defines its input \"{}\"", node.label(), name);
-        if (*producer != no_node) producers.push_back(*producer);
+        if (*producer != kNoNode) producers.push_back(*producer);
       }
     }
     return producers;

@@ -61,13 +61,13 @@ TensorFields read_fields(std::string_view message) {
 
 // Small enough that its size in bits fits, and so do the strides of an empty tensor.
 std::int64_t checked_count(const Shape& shape) {
-  if (shape.size() > max_rank) fail("it has {} axes; the limit is {}", shape.size(), max_rank);
-  constexpr std::int64_t limit = std::numeric_limits<std::int64_t>::max() / 64;
+  if (shape.size() > kMaxRank) fail("it has {} axes; the limit is {}", shape.size(), kMaxRank);
+  constexpr std::int64_t kLimit = std::numeric_limits<std::int64_t>::max() / 64;
   std::int64_t count = 1;
   bool empty = false;
   for (const std::int64_t size : shape) {
     if (size < 0) fail("shape {} has a negative size", to_string(shape));
-    if (size > limit / count) fail("the size of shape {} overflows", to_string(shape));
+    if (size > kLimit / count) fail("the size of shape {} overflows", to_string(shape));
     empty = empty || size == 0;
     count *= std::max<std::int64_t>(size, 1);
   }
@@ -178,7 +178,7 @@ StoredTensor decode(TensorFields& tensor, Source& source) {
 Tensor densify(const Tensor& values, const Tensor& indices, const Shape& shape) {
   const std::int64_t count = checked_count(shape);
   const std::size_t size = size_of(values.dtype());
-  if (count * size > max_densified_bytes) fail("shape {} is too large", to_string(shape));
+  if (count * size > kMaxDensifiedBytes) fail("shape {} is too large", to_string(shape));
   const Shape extents = indices.shape().size() == 2 ? shape : Shape{count};
   if (indices.dtype() != DType::int64 ||
       indices.size() != values.size() * static_cast<std::int64_t>(extents.size())) {
