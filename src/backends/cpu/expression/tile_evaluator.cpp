@@ -75,13 +75,22 @@ bool displace(const Block& offsets, const Block& indices, GatherAxis axis, Targe
     const RowReader<std::int64_t> index(indices, row);
     for (std::int64_t column = 0; column < extent.columns; ++column) {
       std::int64_t position = index[column];
-      if (axis.checked && position < 0) position += axis.size;
-      in_range &= position >= 0 && position < axis.size;
-      position = std::max<std::int64_t>(0, std::min(position, axis.size - 1));
+      if (static_cast<std::uint64_t>(position) >= static_cast<std::uint64_t>(axis.size)) {
+        if (axis.checked && position < 0) position += axis.size;
+        in_range &= position >= 0 && position < axis.size;
+        position = std::max<std::int64_t>(0, std::min(position, axis.size - 1));
+      }
       set_element(to.row(row), column, offset[column] + position * axis.stride_bytes);
     }
   }
   return in_range;
+}
+
+template <class Bits>
+void gather_row(Strided from, const std::byte* offsets, std::byte* to, std::int64_t count) {
+  for (std::int64_t index = 0; index < count; ++index, from.data += from.column_stride) {
+    set_element(to, index, element<Bits>(from.data + element<std::int64_t>(offsets, index)));
+  }
 }
 
 void gather(const MatrixAccess& access, const std::byte* slot, const Block& offsets,
@@ -90,17 +99,15 @@ void gather(const MatrixAccess& access, const std::byte* slot, const Block& offs
   for_each_patch(access, tile, [&](const Patch patch) {
     for (std::int64_t row = 0; row < patch.extent.rows; ++row) {
       const std::byte* from = slot + patch.offset + row * tile.row_step * access.rows.stride();
-      const RowReader<std::int64_t> offset(offsets, patch.row + row);
       const Target out = to.from(patch.row + row, patch.column * bytes);
       if (offsets.uniform) {
-        copy_strided({from + offset[0], 0, stride}, out, {1, patch.extent.columns}, bytes);
+        const auto offset = element<std::int64_t>(offsets.row(patch.row + row));
+        copy_strided({from + offset, 0, stride}, out, {1, patch.extent.columns}, bytes);
         continue;
       }
+      const std::byte* steps = offsets.row(patch.row + row) + patch.column * kBytes<std::int64_t>;
       visit_bits(bytes, [&](auto bits) {
-        for (std::int64_t column = 0; column < patch.extent.columns; ++column) {
-          const std::byte* source = from + column * stride + offset[patch.column + column];
-          set_element(out.data, column, element<decltype(bits)>(source));
-        }
+        gather_row<decltype(bits)>({from, 0, stride}, steps, out.data, patch.extent.columns);
       });
     }
   });

@@ -78,7 +78,8 @@ class ReduceKernel final : public Kernel {
 
   void run(const Context& context) const override {
     const Tiling tiling({std::max<std::int64_t>(terms_, 1), outputs_}, {chunk_, group_});
-    const auto [chunks, groups] = tiling.counts();
+    const std::int64_t chunks = tiling.counts().rows;
+    const std::int64_t groups = tiling.counts().columns;
     const std::int64_t bytes = combiner_.element_bytes();
     BufferPtr buffer;
     Target partials;
@@ -91,7 +92,7 @@ class ReduceKernel final : public Kernel {
                partials.row(task / groups) + tile.column * bytes);
       });
     }
-    parallel_for(context.threads, groups, [&, chunks = chunks](std::int64_t group) {
+    parallel_for(context.threads, groups, [&](std::int64_t group) {
       thread_local Scratch scratch;
       Tile tile = tiling.at(0, group);
       tile.extent.rows = 1;
