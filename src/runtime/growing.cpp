@@ -55,7 +55,7 @@ BufferPtr buffer_to_extend(const Tensor& past, const Extension& extension, Devic
   from.before_read(queue);
   queue.copy_rows({buffer->data(), source.state().data(), static_cast<std::size_t>(rows),
                    width * element, pitch * element,
-                   (own_pitch && rows > 1 ? *own_pitch : width) * element});
+                   (rows > 1 ? own_pitch.value_or(width) : width) * element});
   const EventPtr copied = queue.record();
   from.after_read(queue, copied);
   buffer->after_write(queue, copied);

@@ -172,8 +172,26 @@ Value concat_in_groups(const Values& parts, int axis) {
 
 }  // namespace
 
+bool runs_as_matvec(const Target& target, Value node) {
+  const auto* quantized = node.as<QuantizedMatMul>();
+  if ((quantized == nullptr && node.as<MatMul>() == nullptr) || node.node().constant) return false;
+  const Values weights(node.node().inputs.begin() + 1, node.node().inputs.end());
+  const auto is_weight = [&](Value x) {
+    // One view at most, and none for codes and scales.
+    return x.node().constant && (quantized == nullptr || layout_of(x).is_dense()) &&
+           (x.as<View>() == nullptr || x.input(0).as<View>() == nullptr) && !known_scalar(x);
+  };
+  if (!std::all_of(weights.begin(), weights.end(), is_weight)) return false;
+  const Value x = node.input(0);
+  if (quantized == nullptr)
+    return suits_matvec(node.dtype(), x.shape(), layout_of(weights[0]), target);
+  return uses_tensor_cores(node.dtype(), target, false) && quantized->bits >= 4 &&
+         quantized->block * quantized->bits % 128 == 0 && x.dim(1).is_constant() &&
+         node.guards().less_equal(x.dim(0), most_matvec_rows(x.dim(1).hint()));
+}
+
 bool reads_packed_operand(Value matmul) {
-  constexpr int kFewRows = 32;
+  constexpr int kFewRows = 16;
   constexpr int kDeepestSearch = 6;
   const Value b = matmul.input(1);
   return is_float(b.dtype()) && !b.node().constant && unpacks(b, kDeepestSearch) &&
@@ -188,13 +206,15 @@ std::optional<Value> adapt_for(const Target& target, bool tf32, Value node) {
     return std::nullopt;
   }
   const bool tensor_cores = uses_tensor_cores(node.dtype(), target, tf32);
+  if (runs_as_matvec(target, node)) return std::nullopt;
   if (node.as<MatMul>() != nullptr) return adapt_matmul(node, tensor_cores);
   if (const auto* conv = node.as<Conv>()) return adapt_conv(node, *conv, tensor_cores);
   if (node.as<Pool>() != nullptr) return adapt_pool(node);
   if (const auto* concat = node.as<Concat>()) return concat_in_groups(inputs, concat->axis);
   if (node.as<Attention>() == nullptr) return std::nullopt;
   Values aligned = inputs;
-  std::transform(aligned.begin(), aligned.begin() + 3, aligned.begin(), aligned_lines);
+  const int first = has_few_queries(inputs[0].shape(), inputs[2].shape()) ? 1 : 0;
+  for (int i = first; i < 3; ++i) aligned[i] = aligned_lines(aligned[i]);
   return with_inputs(node, std::move(aligned));
 }
 

@@ -14,7 +14,7 @@ class CudaBackend final : public Backend {
       : gpu_(gpu), target_(target), options_(options) {}
 
   bool supports(Value node) const override {
-    if (node.as<QuantizedMatMul>() != nullptr) return false;
+    if (node.as<QuantizedMatMul>() != nullptr) return runs_as_matvec(target_, node);
     if (node.as<Attention>() == nullptr) return true;
     return has_attention_kernel(node.dtype(), node.input(0).dim(3), node.dim(3), target_);
   }
@@ -24,18 +24,30 @@ class CudaBackend final : public Backend {
   }
 
   bool fuses_input(Value node, int input) const override {
-    if (node.as<MatMul>() != nullptr) return input == 1 && reads_packed_operand(node);
+    if (node.as<MatMul>() != nullptr || node.as<QuantizedMatMul>() != nullptr) {
+      return input == 0 ? runs_as_matvec(target_, node)
+                        : node.as<MatMul>() != nullptr && reads_packed_operand(node);
+    }
+    if (node.as<Attention>() != nullptr) {
+      return input == 0 && has_few_queries(node.input(0).shape(), node.input(2).shape());
+    }
     if (node.as<Pool>() != nullptr) {
       // Windows overlap, so anything dearer than a cast is better computed once.
       const Value source = node.input(0);
       return is_map(source.as<View>() != nullptr ? source.input(0) : source, Function::cast);
     }
-    return node.as<Conv>() == nullptr && node.as<Attention>() == nullptr;
+    return node.as<Conv>() == nullptr;
   }
 
   bool fuses_result(Value node) const override {
     return node.as<Concat>() == nullptr && node.as<Append>() == nullptr &&
            node.as<Scatter>() == nullptr && node.as<Attention>() == nullptr;
+  }
+
+  bool fuses_norm(Value node) const override { return runs_as_matvec(target_, node); }
+
+  bool fuses_appends(const Step& step) const override {
+    return std::holds_alternative<Attention>(step.op) && is_attention_step(step);
   }
 
   std::unique_ptr<Executable> compile(const Schedule& schedule, Guards& guards) const override {

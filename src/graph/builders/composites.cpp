@@ -22,13 +22,7 @@ Value decompose_norm(Value x, const Norm& norm) {
   return x / map(Function::sqrt, over_rows(x * x, Reduction::mean) + norm.epsilon);
 }
 
-Value repeat_heads(Value x, const Dim& heads) {
-  if (x.dim(1) == heads) return x;
-  const Dims groups = {x.dim(0), x.dim(1), floor_div(heads, x.dim(1)), x.dim(2), x.dim(3)};
-  return reshape(broadcast_to(unsqueeze(x, 2), groups), {x.dim(0), heads, x.dim(2), x.dim(3)});
-}
-
-// The inverse: the heads that a view only repeats are left out.
+// The heads that a view only repeats are left out.
 Value distinct_heads(Value x, std::int64_t group) {
   const Dims groups = {x.dim(0), x.dim(1).hint() / group, group, x.dim(2), x.dim(3)};
   const Value split = reshape(x, groups);
@@ -48,14 +42,22 @@ void share_heads(Value& k, Value& v) {
   }
 }
 
+// The queries that share a head of keys are the rows of one product, so no head is repeated.
 Value decompose_attention(const Values& inputs, const Attention& attention) {
   const Value q = widened(inputs[0]);
-  const Value k = repeat_heads(widened(inputs[1]), q.dim(1));
-  Value scores = matmul(q, move_axis(k, 2, 3)) * attention.scale;
+  const Value k = widened(inputs[1]);
+  const auto per_key_head = [&](Value x) {
+    const Dim group = q.dim(1) == k.dim(1) ? 1 : floor_div(q.dim(1), k.dim(1));
+    return reshape(x, {q.dim(0), k.dim(1), group * q.dim(2), x.dim(3)});
+  };
+  const auto per_query_head = [&](Value x) {
+    return reshape(x, {q.dim(0), q.dim(1), q.dim(2), x.dim(3)});
+  };
+  Value scores = per_query_head(matmul(per_key_head(q), move_axis(k, 2, 3))) * attention.scale;
   if (inputs.size() > 3) scores = scores + widened(inputs[3]);
   Value weights = softmax(scores, -1);
   if (attention.zero_masked_rows) weights = select(map(Function::is_nan, weights), 0, weights);
-  return move_axis(matmul(weights, repeat_heads(widened(inputs[2]), q.dim(1))), 1, 2);
+  return move_axis(per_query_head(matmul(per_key_head(weights), widened(inputs[2]))), 1, 2);
 }
 
 Value decompose_quantized_matmul(const Values& inputs, const QuantizedMatMul& product) {

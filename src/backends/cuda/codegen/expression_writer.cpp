@@ -263,6 +263,10 @@ void write_result(KernelWriter& writer, const Step& step, int lanes) {
       {"Result", rows_and_columns(shape), lanes, Access{step.output, Layout::dense(shape)}});
 }
 
+Expression zeros_like(const Expression& expression) {
+  return {expression.shape, {{.opcode = Opcode::literal, .dtype = expression.dtype()}}};
+}
+
 int preferred_lanes(const Expression& expression, DType stored) {
   int most = full_lanes(stored);
   int fewest = most;

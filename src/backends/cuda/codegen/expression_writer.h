@@ -20,6 +20,9 @@ void write_expression(KernelWriter& writer, const Expression& expression,
 /// The step's result as `Result`, indexed (row, column).
 void write_result(KernelWriter& writer, const Step& step, int lanes);
 
+/// What stands in for an optional expression that a template names.
+Expression zeros_like(const Expression& expression);
+
 /// Enough lanes for 16-byte accesses to the narrowest type in memory, as far as the widest allows.
 int preferred_lanes(const Expression& expression, DType stored);
 

@@ -15,8 +15,19 @@ std::vector<Kernel> row_kernels(const Step& step, const Context& context);
 std::vector<Kernel> window_kernels(const Step& step, const Context& context);
 /// MatMul and the other Convs.
 std::vector<Kernel> product_kernels(const Step& step, const Context& context, std::size_t most);
+/// QuantizedMatMul, and a MatMul of few rows by a constant.
+std::vector<Kernel> matvec_kernels(const Step& step, const Context& context);
 std::vector<Kernel> attention_kernels(const Step& step, const Context& context);
 
+/// Whether no symbol has a part in it.
+bool is_fixed(const Layout& layout);
+/// 0 if the kernel cannot take this depth.
+std::int64_t most_matvec_rows(std::int64_t depth);
+bool suits_matvec(DType dtype, const Dims& left, const Layout& right, const Target& target);
+/// Whether so few queries share each head of keys that one block takes them all.
+bool has_few_queries(const Dims& query, const Dims& value);
+/// Whether an Attention step has few queries, and its appends are the ends of its keys and values.
+bool is_attention_step(const Step& step);
 /// One filter for each channel.
 bool is_depthwise(const Conv& conv, const Dims& weight_shape);
 bool uses_tensor_cores(DType dtype, const Target& target, bool tf32);

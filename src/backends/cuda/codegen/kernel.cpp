@@ -1,7 +1,18 @@
+#include <algorithm>
+
 #include "backends/cuda/codegen/generators.h"
 
 namespace roost::cuda {
 namespace {
+
+// Backend::fuses_input and fuses_norm allow these fusions only where this is true.
+bool is_matvec(const Step& step, const Context& context) {
+  if (std::holds_alternative<QuantizedMatMul>(step.op)) return true;
+  if (!std::holds_alternative<MatMul>(step.op)) return false;
+  const Access* right = step.inputs[1].as_load();
+  return right != nullptr && context.slots[right->slot].kind == Slot::Kind::constant &&
+         suits_matvec(step.dtype, step.inputs[0].shape, right->layout, context.target);
+}
 
 std::vector<Kernel> candidates(const Step& step, const Context& context, std::size_t most) {
   const Op& op = step.op;
@@ -13,6 +24,7 @@ std::vector<Kernel> candidates(const Step& step, const Context& context, std::si
   if (std::holds_alternative<Softmax>(op) || std::holds_alternative<Norm>(op)) {
     return row_kernels(step, context);
   }
+  if (is_matvec(step, context)) return matvec_kernels(step, context);
   const auto* conv = std::get_if<Conv>(&op);
   if (std::holds_alternative<Pool>(op) ||
       (conv != nullptr && is_depthwise(*conv, step.inputs[1].shape))) {
@@ -27,6 +39,26 @@ std::vector<Kernel> kernels_for(const Step& step, const Context& context, std::s
   std::vector<Kernel> kernels = candidates(step, context, most);
   if (kernels.size() > most) kernels.resize(most);
   return kernels;
+}
+
+bool DriftTable::drifts(const Dim& dim) const {
+  std::vector<int> used;
+  dim.collect_symbols(used);
+  return std::find_first_of(used.begin(), used.end(), symbols.begin(), symbols.end()) != used.end();
+}
+
+bool is_fixed(const Layout& layout) {
+  const auto constant = [](const Dim& dim) { return dim.is_constant(); };
+  return layout.offset.is_constant() &&
+         std::all_of(layout.shape.begin(), layout.shape.end(), constant) &&
+         std::all_of(layout.strides.begin(), layout.strides.end(), constant);
+}
+
+bool suits_matvec(DType dtype, const Dims& left, const Layout& right, const Target& target) {
+  constexpr std::int64_t kFewRows = 2;
+  return uses_tensor_cores(dtype, target, false) && left.size() == 2 && left[0].is_constant() &&
+         left[1].is_constant() && is_fixed(right) &&
+         left[0].hint() <= std::min(most_matvec_rows(left[1].hint()), kFewRows);
 }
 
 bool is_depthwise(const Conv& conv, const Dims& weight_shape) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -26,6 +27,7 @@ struct WeightPacking {
 /// An address that a kernel takes.
 struct Pointer {
   static constexpr int kStatus = -1;
+  static constexpr int kDriftTable = -2;
 
   int slot = kStatus;
   std::optional<WeightPacking> packing;
@@ -43,6 +45,15 @@ struct TensorMapSpec {
   Window window;
 };
 
+/// Dims that change on every run reach kernels through device memory, not as parameters, so that
+/// one graph serves a whole generation.
+struct DriftTable {
+  std::vector<int> symbols;
+  Dims dims;
+
+  bool drifts(const Dim& dim) const;
+};
+
 /// One way to run a step. The kernel takes one struct: the maps, the pointers, then the dims.
 struct Kernel {
   std::string name;
@@ -52,6 +63,8 @@ struct Kernel {
   std::vector<TensorMapSpec> maps;
   std::vector<Pointer> pointers;
   Dims dims;
+  /// Shared by all the kernels that run together.
+  std::shared_ptr<const DriftTable> table;
 
   Dim blocks;
   /// A persistent kernel does the work of `blocks` with no more than these; 0 for any other.
@@ -63,6 +76,9 @@ struct Kernel {
 /// What generating a kernel needs to know, apart from the step.
 struct Context {
   const std::vector<Slot>& slots;
+  /// The constants that some kernel reads as they are, so that packing would hold them twice.
+  const std::vector<bool>& read_plain;
+  std::shared_ptr<DriftTable> table;
   Target target;
   bool tf32 = false;
   /// Whether positions need 64 bits.

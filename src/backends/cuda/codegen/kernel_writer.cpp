@@ -25,12 +25,17 @@ AxisGroups rows_and_columns(const Dims& shape) {
 }
 
 std::string KernelWriter::argument(const Dim& dim) {
+  if (context_.table->drifts(dim)) return text(dim);
   kernel_.dims.push_back(dim);
   return fmt::format("Index(a.dims[{}])", kernel_.dims.size() - 1);
 }
 
 std::string KernelWriter::wide_text(const Dim& dim) {
   if (dim.is_constant()) return std::to_string(dim.hint());
+  if (context_.table->drifts(dim)) {
+    return fmt::format("read_table(a.pointers[{}], {})", pointer_index({Pointer::kDriftTable}),
+                       index_in(context_.table->dims, dim));
+  }
   return fmt::format("a.dims[{}]", index_in(kernel_.dims, dim));
 }
 
@@ -85,6 +90,21 @@ std::string KernelWriter::status_word() {
   return fmt::format("static_cast<u32*>(a.pointers[{}])", pointer_index({}));
 }
 
+std::string KernelWriter::prefetches() const {
+  constexpr std::int64_t kSmall = 32 * 1024;
+  std::string statements;
+  for (std::size_t i = 0; i < kernel_.pointers.size(); ++i) {
+    const Pointer& pointer = kernel_.pointers[i];
+    if (pointer.slot < 0 || pointer.packing) continue;
+    const Slot& slot = context_.slots[pointer.slot];
+    if (slot.kind == Slot::Kind::constant && slot.bytes().hint() <= kSmall) {
+      statements +=
+          fmt::format("prefetch_small_weight(a.pointers[{}], {});\n  ", i, slot.bytes().hint());
+    }
+  }
+  return statements;
+}
+
 Kernel KernelWriter::finish(std::string name, std::string description, const LaunchShape& launch,
                             std::string_view statements) && {
   std::string source = fmt::format(
@@ -100,11 +120,12 @@ Kernel KernelWriter::finish(std::string name, std::string description, const Lau
       launch.blocks_per_multiprocessor > 0 ? fmt::format(", {}", launch.blocks_per_multiprocessor)
                                            : "",
       launch.cluster > 1 ? fmt::format(" __cluster_dims__({}, 1, 1)", launch.cluster) : "", name,
-      statements);
+      prefetches() + std::string(statements));
 
   kernel_.name = std::move(name);
   kernel_.description = std::move(description);
   kernel_.source = std::move(source);
+  kernel_.table = context_.table;
   kernel_.blocks = launch.blocks;
   kernel_.threads = launch.threads;
   kernel_.shared_bytes = launch.shared_bytes;

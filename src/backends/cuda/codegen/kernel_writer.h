@@ -69,6 +69,7 @@ class KernelWriter {
 
  private:
   std::string argument(const Dim& dim);
+  std::string prefetches() const;
   void define_size(std::string_view name, std::string_view value);
 
   const Context& context_;

@@ -74,13 +74,6 @@ void read_conv(Product& product, const Conv& conv) {
   }
 }
 
-bool is_fixed(const Layout& layout) {
-  const auto constant = [](const Dim& dim) { return dim.is_constant(); };
-  return layout.offset.is_constant() &&
-         std::all_of(layout.shape.begin(), layout.shape.end(), constant) &&
-         std::all_of(layout.strides.begin(), layout.strides.end(), constant);
-}
-
 void check_tensor_cores(Product& product) {
   const DType dtype = product.step.dtype;
   const Access* right = product.right.as_load();
@@ -90,19 +83,28 @@ void check_tensor_cores(Product& product) {
       !product.left.offset.always_multiple_of(full_lanes(dtype))) {
     return;
   }
-  if (product.context.slots[right->slot].kind == Slot::Kind::constant && is_fixed(right->layout)) {
-    product.packing = {right->layout, product.batches.hint(), product.columns.hint(),
-                       product.depth.hint()};
-    product.suits_tensor_cores = true;
-    return;
-  }
+  product.packing = packing_for(*right, product.right_batch_rank, product.context);
   const Layout& layout = right->layout;
   product.suits_tensor_cores =
-      as_one_axis(layout.axes(product.right_batch_rank + 1, layout.rank())) &&
+      (product.packing || as_one_axis(layout.axes(product.right_batch_rank + 1, layout.rank()))) &&
       has_aligned_lines(product.right_lines(), dtype);
 }
 
 }  // namespace
+
+std::optional<WeightPacking> packing_for(const Access& right, int batch_rank,
+                                         const Context& context) {
+  const Slot& slot = context.slots[right.slot];
+  const Layout& layout = right.layout;
+  if (slot.kind != Slot::Kind::constant || !is_fixed(layout)) return std::nullopt;
+  if (context.read_plain[right.slot] && layout.rank() == 2 &&
+      has_aligned_lines(layout, slot.dtype)) {
+    return std::nullopt;
+  }
+  const std::span<const Dim> shape = layout.shape;
+  return WeightPacking{layout, product(shape.first(batch_rank)).hint(), shape[batch_rank].hint(),
+                       product(shape.subspan(batch_rank + 1)).hint()};
+}
 
 Product::Product(const Step& step, const Context& context) : step(step), context(context) {
   if (const auto* conv = std::get_if<Conv>(&step.op)) {

@@ -45,6 +45,10 @@ struct Product {
   void write(KernelWriter& writer, int run) const;
 };
 
+/// How B [*batch, column, *depth] is packed for the tensor cores; nothing if it is read as it is.
+std::optional<WeightPacking> packing_for(const Access& right, int batch_rank,
+                                         const Context& context);
+
 struct ProductCandidate {
   double microseconds = 0;
   /// Candidates of one family differ little, so tuning tries few of each.

@@ -4,6 +4,7 @@
 #include <future>
 #include <list>
 #include <mutex>
+#include <utility>
 
 #include "backends/cuda/execution/assumptions.h"
 #include "backends/cuda/execution/background.h"
@@ -20,12 +21,28 @@ constexpr int kRunsBeforeSpecializing = 32;
 
 using KernelSetPtr = std::shared_ptr<const KernelSet>;
 
+std::vector<bool> gathered_slots(const Schedule& schedule) {
+  std::vector<bool> gathered(schedule.slots.size());
+  const auto scan = [&](const Expression& expression) {
+    for (const Instruction& instruction : expression.code) {
+      if (instruction.opcode == Opcode::gather) gathered[instruction.access.slot] = true;
+    }
+  };
+  for (const Step& step : schedule.steps) {
+    std::for_each(step.inputs.begin(), step.inputs.end(), scan);
+    scan(step.result);
+  }
+  return gathered;
+}
+
 class CudaExecutable final : public Executable {
  public:
   CudaExecutable(const Schedule& schedule, Guards& guards, const Platform& platform)
       : platform_(platform),
         slots_(schedule.slots),
         steps_(schedule.steps),
+        drifting_(schedule.drifting),
+        read_plain_(gathered_slots(schedule)),
         wide_indices_(needs_wide_indices(schedule, guards)) {
     Context general = context();
     std::optional<Dims> aligned;
@@ -96,8 +113,20 @@ class CudaExecutable final : public Executable {
     bool tuned = false;
   };
 
+  /// Kernels that run together are generated in one of these, and share its table.
   Context context() const {
-    return {slots_, platform_.target, platform_.options.tf32, wide_indices_};
+    return {slots_,
+            read_plain_,
+            std::make_shared<DriftTable>(DriftTable{drifting_}),
+            platform_.target,
+            platform_.options.tf32,
+            wide_indices_};
+  }
+
+  /// Special kernels are special for the steady symbols alone.
+  Shape steady(Shape symbols) const {
+    for (const int symbol : drifting_) symbols[symbol] = 0;
+    return symbols;
   }
 
   CompileJob job() const {
@@ -113,11 +142,13 @@ class CudaExecutable final : public Executable {
   }
 
   Tuner tuner_for(const Shape& symbols, const CompileJob& job) const {
-    const Dims sizes = to_dims(symbols);
+    Dims sizes = to_dims(symbols);
+    for (const int symbol : drifting_) sizes[symbol] = Dim::symbol(symbol, symbols[symbol]);
+    const Context shared = context();
     std::vector<std::vector<Kernel>> all;
     for (const Step& step : steps_) {
       std::vector<Kernel>& kernels =
-          all.emplace_back(candidates(step.substitute(sizes), context(), kMostCandidates));
+          all.emplace_back(candidates(step.substitute(sizes), shared, kMostCandidates));
       // Weights are held once, so a kernel that wants another packing is of no use.
       std::erase_if(kernels, [&](const Kernel& kernel) {
         return std::any_of(kernel.pointers.begin(), kernel.pointers.end(),
@@ -125,15 +156,16 @@ class CudaExecutable final : public Executable {
                              return is_weight(pointer, slots_) && !weights_.find(pointer);
                            });
       });
-      if (kernels.empty()) kernels = candidates(step, context(), 1);
+      if (kernels.empty()) kernels = candidates(step, shared, 1);
     }
     return {std::move(all), symbols, job};
   }
 
   Specialization* find(const Shape& symbols) {
+    const Shape key = steady(symbols);
     const auto found =
         std::find_if(specializations_.begin(), specializations_.end(),
-                     [&](const Specialization& other) { return other.symbols == symbols; });
+                     [&](const Specialization& other) { return steady(other.symbols) == key; });
     return found == specializations_.end() ? nullptr : &*found;
   }
 
@@ -163,6 +195,8 @@ class CudaExecutable final : public Executable {
   Platform platform_;
   std::vector<Slot> slots_;
   std::vector<Step> steps_;
+  std::vector<int> drifting_;
+  std::vector<bool> read_plain_;
   bool wide_indices_;
   Weights weights_;
   KernelSetPtr general_;
@@ -189,6 +223,18 @@ class CudaInstance final : public Instance {
     }
   }
 
+  bool drift(std::span<const std::int64_t> symbols) override {
+    const ContextScope scope(executable_.gpu());
+    // If this fails halfway, the calls are made anew.
+    const int revision = std::exchange(revision_, -1);
+    KernelSetPtr kernels = std::exchange(kernels_, nullptr);
+    if (kernels) sequence_->drift(symbols);
+    symbols_.assign(symbols.begin(), symbols.end());
+    kernels_ = std::move(kernels);
+    revision_ = revision;
+    return true;
+  }
+
   void warm_up(const Launch& launch) override {
     const ContextScope scope(executable_.gpu());
     executable_.tune(symbols_, launch);
@@ -205,7 +251,7 @@ class CudaInstance final : public Instance {
       calls.reserve(kernels->size());
       for (const LoadedKernel& kernel : *kernels)
         calls.emplace_back(kernel, symbols_, executable_.weights());
-      sequence_.emplace(std::move(calls), executable_.gpu());
+      sequence_.emplace(std::move(calls), symbols_, executable_.gpu());
       kernels_ = std::move(kernels);
     }
     revision_ = revision;

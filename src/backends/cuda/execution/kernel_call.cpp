@@ -2,6 +2,7 @@
 
 #include <cstring>
 #include <limits>
+#include <utility>
 
 #include "tensor/fail.h"
 
@@ -22,12 +23,21 @@ unsigned grid_size(const Kernel& kernel, std::span<const std::int64_t> symbols) 
 
 KernelCall::KernelCall(const LoadedKernel& loaded, std::span<const std::int64_t> symbols,
                        const Weights& weights)
-    : function_(loaded.function),
+    : kernel_(&loaded.kernel),
+      function_(loaded.function),
       blocks_(grid_size(loaded.kernel, symbols)),
       threads_(loaded.kernel.threads),
-      shared_bytes_(loaded.kernel.shared_bytes) {
+      shared_bytes_(loaded.kernel.shared_bytes),
+      grid_drifts_(table().drifts(loaded.kernel.blocks)) {
   const Kernel& kernel = loaded.kernel;
-  for (const TensorMapSpec& spec : kernel.maps) maps_.push_back({spec.pointer, {spec, symbols}});
+  for (const TensorMapSpec& spec : kernel.maps) {
+    maps_.push_back({spec.pointer, {spec, symbols}});
+    for (const Dims& dims : {spec.layout.shape, spec.layout.strides, Dims{spec.layout.offset}}) {
+      for (const Dim& dim : dims) maps_drift_ = maps_drift_ || table().drifts(dim);
+    }
+    for (const WindowAxis& axis : spec.window)
+      maps_drift_ = maps_drift_ || table().drifts(axis.output);
+  }
   const int pointers = static_cast<int>(kernel.pointers.size());
   const std::size_t words = pointers + kernel.dims.size();
   arguments_.resize(maps_.size() + words * sizeof(void*) / sizeof(CUtensorMap) + 1);
@@ -55,14 +65,26 @@ bool KernelCall::set_pointer(int index, std::byte* address) {
   return true;
 }
 
-bool KernelCall::update(const Launch& launch) {
-  bool changed = false;
-  for (const auto& [index, slot] : moving_) {
-    changed |=
-        set_pointer(index, slot == Pointer::kStatus ? reinterpret_cast<std::byte*>(launch.status)
-                                                    : launch.slots[slot]);
+void KernelCall::drift(std::span<const std::int64_t> symbols) {
+  if (grid_drifts_) {
+    const unsigned blocks = grid_size(*kernel_, symbols);
+    changed_ |= std::exchange(blocks_, blocks) != blocks;
   }
-  return changed;
+  for (std::size_t i = 0; maps_drift_ && i < maps_.size(); ++i) {
+    maps_[i].encoder = {kernel_->maps[i], symbols};
+    if (std::byte* base = pointer(maps_[i].pointer)) arguments_[i] = maps_[i].encoder.encode(base);
+    changed_ = true;
+  }
+}
+
+bool KernelCall::update(const Launch& launch, std::byte* table) {
+  for (const auto& [index, slot] : moving_) {
+    auto* const status = reinterpret_cast<std::byte*>(launch.status);
+    changed_ |= set_pointer(index, slot >= 0                  ? launch.slots[slot]
+                                   : slot == Pointer::kStatus ? status
+                                                              : table);
+  }
+  return std::exchange(changed_, false);
 }
 
 void KernelCall::launch(CUstream stream, bool overlap) {

@@ -13,14 +13,18 @@ struct LoadedKernel {
   CUfunction function = nullptr;
 };
 
-/// A kernel at known dims, with its parameters. Calls need the GPU's context to be current.
+/// A kernel, which must outlive it, at known dims and with its parameters. Calls need the GPU's
+/// context to be current.
 class KernelCall {
  public:
   KernelCall(const LoadedKernel& loaded, std::span<const std::int64_t> symbols,
              const Weights& weights);
 
-  /// Takes the addresses of this launch, and says whether any differs from the last.
-  bool update(const Launch& launch);
+  const DriftTable& table() const { return *kernel_->table; }
+  /// Follows the drifting symbols, where the grid or a tensor map depends on them.
+  void drift(std::span<const std::int64_t> symbols);
+  /// Takes the addresses of this launch, and says whether anything differs from the last.
+  bool update(const Launch& launch, std::byte* table);
 
   /// With `overlap`, it may start before the previous kernel ends; see wait_for_inputs().
   void launch(CUstream stream, bool overlap);
@@ -40,10 +44,14 @@ class KernelCall {
   std::byte*& pointer(int index);
   bool set_pointer(int index, std::byte* address);
 
+  const Kernel* kernel_;
   CUfunction function_;
   unsigned blocks_;
   unsigned threads_;
   unsigned shared_bytes_;
+  bool grid_drifts_;
+  bool maps_drift_ = false;
+  bool changed_ = false;
   std::vector<Moving> moving_;
   std::vector<Map> maps_;
   /// The kernel's Args, in units that keep its alignment.

@@ -42,7 +42,7 @@ Sequence::Replay Sequence::build(const Launch& launch) {
   edge.type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC;
   CUgraphNode previous = nullptr;
   for (KernelCall& call : calls_) {
-    call.update(launch);
+    call.update(launch, table());
     const CUDA_KERNEL_NODE_PARAMS parameters = call.node_parameters();
     const bool overlaps = previous != nullptr && can_overlap();
     CUgraphNode node = nullptr;
@@ -62,7 +62,7 @@ void Sequence::replay(const Launch& launch, CUstream stream) {
   Replay replay = replay_ ? std::move(*replay_) : build(launch);
   replay_.reset();
   for (std::size_t i = 0; i < calls_.size(); ++i) {
-    if (!calls_[i].update(launch)) continue;
+    if (!calls_[i].update(launch, table())) continue;
     const CUDA_KERNEL_NODE_PARAMS parameters = calls_[i].node_parameters();
     ROOST_CUDA(cuGraphExecKernelNodeSetParams, replay.graph.get(), replay.nodes[i], &parameters);
   }
@@ -71,16 +71,33 @@ void Sequence::replay(const Launch& launch, CUstream stream) {
   ++gpu_.counters().graphs_replayed;
 }
 
+void Sequence::drift(std::span<const std::int64_t> symbols) {
+  symbols_.assign(symbols.begin(), symbols.end());
+  for (KernelCall& call : calls_) call.drift(symbols);
+}
+
+void Sequence::write_table(Queue& queue) {
+  Shape values = evaluate(calls_.front().table().dims, symbols_);
+  const std::size_t bytes = values.size() * sizeof(values[0]);
+  if (!table_) table_ = gpu_.allocate(bytes, queue);
+  table_->before_write(queue);
+  if (values == table_values_) return;
+  queue.upload(table_->data(), reinterpret_cast<const std::byte*>(values.data()), bytes);
+  table_values_ = std::move(values);
+}
+
 void Sequence::run(const Launch& launch) {
+  if (!calls_.empty() && !calls_.front().table().dims.empty()) write_table(launch.queue);
   auto* const stream = static_cast<CUstream>(launch.queue.handle());
   if (std::exchange(has_run_, true) && calls_.size() >= kFewestInGraph) {
     replay(launch, stream);
   } else {
     for (KernelCall& call : calls_) {
-      call.update(launch);
+      call.update(launch, table());
       call.launch(stream, can_overlap());
     }
   }
+  if (table_) table_->after_write(launch.queue, launch.queue.record());
   gpu_.counters().kernels_launched += std::ssize(calls_);
 }
 

@@ -9,8 +9,10 @@ namespace roost::cuda {
 /// Calls need the GPU's context to be current.
 class Sequence {
  public:
-  Sequence(std::vector<KernelCall> calls, Gpu& gpu) : calls_(std::move(calls)), gpu_(gpu) {}
+  Sequence(std::vector<KernelCall> calls, Shape symbols, Gpu& gpu)
+      : calls_(std::move(calls)), symbols_(std::move(symbols)), gpu_(gpu) {}
 
+  void drift(std::span<const std::int64_t> symbols);
   void run(const Launch& launch);
 
  private:
@@ -27,11 +29,17 @@ class Sequence {
   };
 
   bool can_overlap() const;
+  std::byte* table() const { return table_ ? table_->data() : nullptr; }
+  void write_table(Queue& queue);
   Replay build(const Launch& launch);
   void replay(const Launch& launch, CUstream stream);
 
   std::vector<KernelCall> calls_;
+  Shape symbols_;
   Gpu& gpu_;
+  /// The drift table on the GPU, and what it holds.
+  BufferPtr table_;
+  Shape table_values_;
   bool has_run_ = false;
   std::optional<Replay> replay_;
 };

@@ -78,7 +78,7 @@ double Tuner::time(const Group& group, const KernelSet& kernels, const Launch& l
     for (int i = std::max(step - 1, 0); i <= last; ++i)
       calls.emplace_back(kernels[i], symbols_, weights);
   }
-  Sequence sequence(std::move(calls), *job_.gpu);
+  Sequence sequence(std::move(calls), symbols_, *job_.gpu);
   std::chrono::duration<double, std::micro> best = std::chrono::hours(1);
   for (int run = 0; run < kRuns; ++run) {
     const auto start = std::chrono::steady_clock::now();

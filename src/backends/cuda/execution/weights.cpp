@@ -9,7 +9,7 @@
 namespace roost::cuda {
 namespace {
 
-// The column that row `n` of a packed weight holds; see interleaved_column in fragments.cuh.
+// The column that row `n` of a packed weight holds; see kernels/interleave.cuh.
 std::int64_t column_in_row(std::int64_t n) {
   return n / 32 * 32 + n % 8 / 2 * 8 + n % 32 / 8 * 2 + n % 2;
 }
@@ -53,7 +53,7 @@ BufferPtr upload(const Tensor& constant, const std::optional<WeightPacking>& pac
 }  // namespace
 
 bool is_weight(const Pointer& pointer, const std::vector<Slot>& slots) {
-  return pointer.slot != Pointer::kStatus && slots[pointer.slot].kind == Slot::Kind::constant;
+  return pointer.slot >= 0 && slots[pointer.slot].kind == Slot::Kind::constant;
 }
 
 void Weights::pin(const Kernel& kernel, const std::vector<Slot>& slots, Gpu& gpu) {

@@ -1,8 +1,8 @@
 // Attention for 16-bit floats, with the scores kept in registers. Each warp owns kBlocks * 16
 // queries, and the block walks over the keys with a running softmax.
-// Needs: Element, Bias (indexed head, query, key), kHasBias, kScale, kDepth, kWidth, kKeys,
-// kBlocks, heads(a), queries(a), keys(a), and query_row, key_row, value_row and result_row
-// (a, head, position), where `head` counts over the batch too.
+// Needs: Element, Bias (indexed head, query, key), kHasBias, kScale, kZeroMaskedRows, kDepth,
+// kWidth, kKeys, kBlocks, heads(a), queries(a), keys(a), and query_row, key_row, value_row and
+// result_row (a, head, position), where `head` counts over the batch too.
 #pragma once
 
 #include "mma.cuh"
@@ -42,12 +42,6 @@ struct QueryBlock {
   float largest[2];
   float total[2];
 };
-
-template <class Combine>
-INLINE float across_row(float value, Combine combine) {
-  value = combine(value, __shfl_xor_sync(0xFFFFFFFF, value, 1));
-  return combine(value, __shfl_xor_sync(0xFFFFFFFF, value, 2));
-}
 
 // Turns the first Keys scores into weights, and rescales what was summed so far.
 template <int Keys, bool Ragged>
@@ -145,13 +139,14 @@ INLINE void write_block(const Args& a, QueryBlock& block, u8* lines, Index head,
   const int lane = threadIdx.x % 32;
 #pragma unroll
   for (int half = 0; half < 2; ++half) {
-    const float scale =
-        1.0f / across_row(block.total[half], [](float x, float y) { return x + y; });
+    const float total = across_row(block.total[half], [](float x, float y) { return x + y; });
+    const float scale = 1.0f / total;
 #pragma unroll
     for (int e = 0; e < ValueLines::kChunks; ++e) {
+      const float* sums = block.sums[e] + half * 2;
       *reinterpret_cast<u32*>(lines + (half * 8 + lane / 4) * kOwnPitch + e * 16 + lane % 4 * 4) =
-          narrow_pair<Element>(block.sums[e][half * 2] * scale,
-                               block.sums[e][half * 2 + 1] * scale);
+          kZeroMaskedRows && !(total > 0) ? 0
+                                          : narrow_pair<Element>(sums[0] * scale, sums[1] * scale);
     }
   }
   __syncwarp();

@@ -4,12 +4,8 @@
 // Needs, beyond product.cuh: kInterleaved.
 #pragma once
 
+#include "interleave.cuh"
 #include "product.cuh"
-
-// Which column of the result row `n` of an interleaved B yields.
-INLINE constexpr int interleaved_column(int n) {
-  return n / 32 * 32 + n % 8 / 2 * 8 + n % 32 / 8 * 2 + n % 2;
-}
 
 struct FragmentColumns {
   INLINE int operator()(int i) const { return kInterleaved ? i : i / 2 * 8 + i % 2; }

@@ -55,3 +55,10 @@ INLINE void round_for_mma(u32 (&r)[4]) {
     for (u32& word : r) asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(word) : "f"(__uint_as_float(word)));
   }
 }
+
+// Over the four lanes that share a row of the accumulators.
+template <class Combine>
+INLINE float across_row(float value, Combine combine) {
+  value = combine(value, __shfl_xor_sync(0xFFFFFFFF, value, 1));
+  return combine(value, __shfl_xor_sync(0xFFFFFFFF, value, 2));
+}

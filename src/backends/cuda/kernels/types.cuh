@@ -199,3 +199,18 @@ INLINE void wait_for_inputs() {
 }
 
 INLINE u32 shared_address(const void* pointer) { return u32(__cvta_generic_to_shared(pointer)); }
+
+// The table of drifting dims is written before the first kernel of a run starts.
+INLINE i64 read_table(const void* table, int index) {
+  i64 value;
+  asm("ld.global.nc.s64 %0, [%1];" : "=l"(value) : "l"(static_cast<const i64*>(table) + index));
+  return value;
+}
+
+// Biases and gains are cold and are needed last, so their trip from memory would delay the end.
+INLINE void prefetch_small_weight(const void* weight, int bytes) {
+  if (blockIdx.x != 0) return;
+  for (int at = threadIdx.x * 128; at < bytes; at += blockDim.x * 128) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(static_cast<const u8*>(weight) + at));
+  }
+}

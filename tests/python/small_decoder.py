@@ -1,0 +1,153 @@
+"""A small Llama, spelled as PyTorch exports it, with seeded random weights."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from onnx import TensorProto, helper
+
+from support import make_model, node
+
+VOCABULARY = 200
+
+
+@dataclass
+class Decoder:
+    dtype: type = np.float32
+    layers: int = 2
+    heads: int = 4
+    key_heads: int = 2
+    head_size: int = 32
+    bits: int = 0  # 0 for plain weights
+    zero_points: bool = False
+
+    @property
+    def width(self):
+        return self.heads * self.head_size
+
+    def past_names(self):
+        return [f"past{layer}{kind}" for layer in range(self.layers) for kind in "kv"]
+
+    def empty_past(self, batch=1):
+        shape = (batch, self.key_heads, 0, self.head_size)
+        return {name: np.zeros(shape, self.dtype) for name in self.past_names()}
+
+    def model(self, dtype=None):
+        """With `dtype`, the same rounded weights in a model of another type."""
+        return _Builder(self, dtype or self.dtype).model()
+
+
+class _Builder:
+    def __init__(self, sizes, dtype):
+        self.sizes, self.dtype = sizes, dtype
+        self.code = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        self.rng = np.random.default_rng(0)
+        self.nodes, self.weights = [], {}
+
+    def op(self, kind, *inputs, name=None, **attributes):
+        name = name or f"v{len(self.nodes)}"
+        self.nodes.append(node(kind, " ".join(inputs), name, **attributes))
+        return name
+
+    def constant(self, values, dtype=np.int64):
+        name = f"w{len(self.weights)}"
+        self.weights[name] = np.asarray(values).astype(dtype)
+        return name
+
+    def real(self, values):
+        return self.constant(np.asarray(values).astype(self.sizes.dtype), self.dtype)
+
+    def linear(self, x, depth, columns):
+        bits, block = self.sizes.bits, 32
+        if not bits:
+            return self.op("MatMul", x, self.real(self.rng.normal(0, depth**-0.5, (depth, columns))))
+        blocks = depth // block
+        codes = self.rng.integers(0, 256, (columns, blocks, block * bits // 8))
+        scales = self.rng.uniform(2, 4, columns * blocks) * depth**-0.5 / 2**bits
+        inputs = [x, self.constant(codes, np.uint8), self.real(scales)]
+        if self.sizes.zero_points:
+            middles = [0x77, 0x78, 0x87, 0x88]
+            zeros = self.rng.choice(middles, columns * -(-blocks * bits // 8))
+            inputs.append(self.constant(zeros, np.uint8))
+        settings = {"K": depth, "N": columns, "bits": bits, "block_size": block}
+        return self.op("MatMulNBits", *inputs, domain="com.microsoft", **settings)
+
+    def norm(self, x):
+        wide = self.op("Cast", x, to=TensorProto.FLOAT)
+        squares = self.op("Pow", wide, self.constant(2, np.float32))
+        mean = self.op("ReduceMean", squares, self.constant([-1]))
+        root = self.op("Sqrt", self.op("Add", mean, self.constant(1e-6, np.float32)))
+        unit = self.op("Cast", self.op("Mul", wide, self.op("Reciprocal", root)), to=self.code)
+        return self.op("Mul", self.real(self.rng.normal(1, 0.1, self.sizes.width)), unit)
+
+    def project(self, x, heads):
+        size = self.sizes.head_size
+        flat = self.linear(x, self.sizes.width, heads * size)
+        split = self.op("Reshape", flat, self.constant([0, 0, heads, size]))
+        return self.op("Transpose", split, perm=[0, 2, 1, 3])
+
+    def rotate(self, x, cos, sin):
+        low, high = (
+            self.op("Slice", x, *(self.constant([value]) for value in (start, end, 3)))
+            for start, end in ((0, self.sizes.head_size // 2), (self.sizes.head_size // 2, 2**62))
+        )
+        turned = self.op("Concat", self.op("Neg", high), low, axis=-1)
+        return self.op("Add", self.op("Mul", x, cos), self.op("Mul", turned, sin))
+
+    def remember(self, name, new):
+        sizes = self.sizes
+        present = self.op("Concat", f"past{name}", new, axis=-2, name=f"present{name}")
+        copies = self.constant([1, 1, sizes.heads // sizes.key_heads, 1, 1])
+        repeated = self.op("Expand", self.op("Unsqueeze", present, self.constant([2])), copies)
+        return self.op("Reshape", repeated, self.constant([0, sizes.heads, -1, sizes.head_size]))
+
+    def bias(self):
+        one, axes = self.constant(1), self.constant([0])
+        total = self.op("Squeeze", self.op("Shape", "mask", start=1), axes)
+        count = self.op("Squeeze", self.op("Shape", "ids", start=1), axes)
+        queries = self.op("Range", self.op("Sub", total, count), total, one)
+        keys = self.op("Range", self.constant(0), total, one)
+        causal = self.op("LessOrEqual", keys, self.op("Unsqueeze", queries, self.constant([1])))
+        kept = self.op("Cast", "mask", to=TensorProto.BOOL)
+        allowed = self.op("And", causal, self.op("Unsqueeze", kept, self.constant([1, 2])))
+        return self.op("Where", allowed, self.real(0), self.real(-np.inf))
+
+    def attention(self, x, layer, turns, bias):
+        sizes = self.sizes
+        q = self.rotate(self.project(x, sizes.heads), *turns)
+        k = self.remember(f"{layer}k", self.rotate(self.project(x, sizes.key_heads), *turns))
+        v = self.remember(f"{layer}v", self.project(x, sizes.key_heads))
+        scale = self.real(sizes.head_size**-0.25)
+        k = self.op("Mul", self.op("Transpose", k, perm=[0, 1, 3, 2]), scale)
+        scores = self.op("Add", self.op("MatMul", self.op("Mul", q, scale), k), bias)
+        weights = self.op("Softmax", scores)
+        weights = self.op("Where", self.op("IsNaN", weights), self.real(0), weights)
+        mixed = self.op("Transpose", self.op("MatMul", weights, v), perm=[0, 2, 1, 3])
+        merged = self.op("Reshape", mixed, self.constant([0, 0, -1]))
+        return self.linear(merged, sizes.width, sizes.width)
+
+    def feed_forward(self, x):
+        width, inner = self.sizes.width, 2 * self.sizes.width + 32
+        gate, up = self.linear(x, width, inner), self.linear(x, width, inner)
+        gated = self.op("Mul", self.op("Mul", gate, self.op("Sigmoid", gate)), up)
+        return self.linear(gated, inner, width)
+
+    def model(self):
+        sizes = self.sizes
+        table = self.real(self.rng.normal(0, 1, (VOCABULARY, sizes.width)))
+        rates = np.tile(1e4 ** -np.linspace(0, 1, sizes.head_size // 2), 2)
+        positions = self.op("Unsqueeze", "positions", self.constant([1, 3]))
+        positions = self.op("Cast", positions, to=TensorProto.FLOAT)
+        angles = self.op("Mul", positions, self.constant(rates, np.float32))
+        turns = [self.op("Cast", self.op(kind, angles), to=self.code) for kind in ("Cos", "Sin")]
+        x, bias = self.op("Gather", table, "ids"), self.bias()
+        for layer in range(sizes.layers):
+            x = self.op("Add", x, self.attention(self.norm(x), layer, turns, bias))
+            x = self.op("Add", x, self.feed_forward(self.norm(x)))
+        self.op("MatMul", self.norm(x), self.op("Transpose", table), name="logits")
+
+        inputs = {name: (np.int64, ["batch", name]) for name in ("ids", "mask", "positions")}
+        outputs = {"logits": self.dtype}
+        for name in sizes.past_names():
+            inputs[name] = (self.dtype, ["batch", sizes.key_heads, "past", sizes.head_size])
+            outputs[name.replace("past", "present")] = self.dtype
+        return make_model(self.nodes, inputs, outputs, self.weights)

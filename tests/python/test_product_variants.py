@@ -1,0 +1,39 @@
+"""Every kernel that tuning may choose, at sizes where the wide tiles and the clusters are among
+the candidates. No size is a multiple of a tile."""
+
+import numpy as np
+import pytest
+
+import roost
+from roost import _testing
+from support import make_model, node, normal, reference_session, relative_error
+
+CANDIDATES = 8
+# The op, its attributes, and the shapes of its input and its weight.
+PRODUCTS = {
+    "large": ("MatMul", {}, (4001, 520), (520, 1160)),
+    "deep": ("MatMul", {}, (70, 3080), (3080, 200)),
+    "one row": ("MatMul", {}, (1, 1096), (1096, 1001)),
+    "large conv": ("Conv", {"pads": [1, 0, 1, 2]}, (9, 72, 45, 43), (136, 72, 3, 3)),
+    "deep conv": ("Conv", {"pads": [1] * 4, "strides": [2, 1]}, (1, 264, 13, 7), (88, 264, 3, 3)),
+    "image conv": ("Conv", {"pads": [3] * 4, "strides": [2, 2]}, (3, 3, 61, 50), (40, 3, 7, 7)),
+}
+
+
+@pytest.mark.parametrize("precision", ["float16", "tf32"])
+@pytest.mark.parametrize("name", PRODUCTS)
+def test_every_candidate_is_right(cuda, name, precision):
+    op, attributes, input_shape, weight_shape = PRODUCTS[name]
+    x, weight = normal(input_shape, np.float16), normal(weight_shape, np.float16, seed=1)
+
+    def model(dtype):
+        nodes = [node(op, "x w", "p", **attributes), node("Relu", "p", "y")]
+        return make_model(nodes, {"x": (dtype, x.shape)}, {"y": dtype}, {"w": weight.astype(dtype)})
+
+    expected = reference_session(model(np.float32)).run(None, {"x": x.astype(np.float32)})[0]
+    dtype = np.float16 if precision == "float16" else np.float32
+    session = roost.Session(model(dtype), device=cuda, precision=precision)
+    for choice in range(CANDIDATES):
+        variant = _testing.with_diagnostics(session, kernel_choice=choice)
+        feed = {"x": x.astype(dtype)}
+        assert relative_error(variant.run(feed)[0], expected) < 5e-4, variant.explain(feed)
