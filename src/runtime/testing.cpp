@@ -41,6 +41,7 @@ std::vector<std::string> compile_for_cuda(const Session& session, const Feed& fe
                     .narrow_to_float16 = options.precision == Precision::float16}},
                   *backend, ordered.tensors);
   std::vector<std::string> kernels;
+  kernels.reserve(plan.schedule().steps.size());
   for (int step = 0; step < std::ssize(plan.schedule().steps); ++step) {
     kernels.push_back(plan.executable().describe(step, plan.guards().symbol_hints()));
   }

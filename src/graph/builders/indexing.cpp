@@ -19,14 +19,14 @@ Value gather(Value data, Values indices, Gather options) {
   if (product(shape).hint() != 0 && product(data.shape()).hint() == 0) {
     fail("an index is out of range: the data is empty");
   }
-  Values inputs = {data};
-  for (const Value index : indices) {
+  for (Value& index : indices) {
     if (!is_integer(index.dtype()))
       fail("indices must be integers, not {}", name_of(index.dtype()));
     const bool as_is = index.dtype() == DType::int32;
-    inputs.push_back(broadcast_to(as_is ? index : cast(index, DType::int64), shape));
+    index = broadcast_to(as_is ? index : cast(index, DType::int64), shape);
   }
-  return data.graph().add(options, std::move(inputs), data.dtype(), std::move(shape));
+  indices.insert(indices.begin(), data);
+  return data.graph().add(options, std::move(indices), data.dtype(), std::move(shape));
 }
 
 Value take(Value data, int axis, Value indices, Gather options) {
