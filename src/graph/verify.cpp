@@ -35,8 +35,10 @@ class Verifier {
 
   bool operator()(const Scan& /*scan*/) const { return inputs_match_from(0); }
   bool operator()(const Sort& /*sort*/) const { return inputs_match_from(0); }
-  bool operator()(const Scatter& /*scatter*/) const {
-    return input(0) == shape_ && input(1) == input(2);
+  bool operator()(const Scatter& scatter) const {
+    // The builder widens what it reduces, so kernels combine whole words.
+    return input(0) == shape_ && input(1) == input(2) &&
+           (!scatter.reduction || size_of(node_.dtype) >= 4);
   }
 
   bool operator()(const Append& append) const {

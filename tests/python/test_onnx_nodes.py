@@ -24,10 +24,7 @@ with np.errstate(invalid="ignore"):
 
 # The tests that fail, as regular expressions for the start of their names after "test_".
 REFUSED = {
-    "it needs a running total": "cumsum|cumprod|logcumsumexp",
-    "it needs a scatter": "scatter|maxunpool",
-    "it needs a sort": "top_k",
-    "it needs a loop": "loop|scan|(range|sequence_map|linear_attention).*expanded",
+    "it needs a loop": "loop|scan|(range|sequence_map|linear_attention|logcumsumexp).*expanded",
     "the size of its result depends on data": "compress|nonzero|unique|nonmaxsuppression",
     "it draws random numbers": "bernoulli|training_dropout(_default)?(_mask)?$",
     "it computes on strings": "string|strnorm|regex|equal_string|tfidfvectorizer",

@@ -84,7 +84,9 @@ class CpuBackend final : public Backend {
     return node.as<Conv>() == nullptr && node.as<Pool>() == nullptr;
   }
 
-  bool fuses_result(Value node) const override { return node.as<Append>() == nullptr; }
+  bool fuses_result(Value node) const override {
+    return node.as<Append>() == nullptr && node.as<Scatter>() == nullptr;
+  }
 
   std::unique_ptr<Executable> compile(const Schedule& schedule, Guards& /*guards*/) const override {
     return std::make_unique<CpuExecutable>(schedule, threads_, storage_);

@@ -5,6 +5,7 @@
 
 #include "backends/cuda/codegen/generators.h"
 #include "backends/cuda/codegen/kernel_writer.h"
+#include "backends/cuda/long_rows.h"
 #include "graph/build.h"
 
 namespace roost::cuda {
@@ -199,6 +200,7 @@ bool reads_packed_operand(Value matmul) {
 }
 
 std::optional<Value> adapt_for(const Target& target, bool tf32, Value node) {
+  if (const std::optional<Value> steps = split_long_rows(node)) return steps;
   const Values& inputs = node.node().inputs;
   const auto is_empty = [](Value x) { return product(x.shape()).hint() == 0; };
   if (node.node().constant || is_empty(node) ||

@@ -8,6 +8,16 @@ namespace {
 
 void append(Dims& to, std::span<const Dim> more) { to.insert(to.end(), more.begin(), more.end()); }
 
+// An index as a cell in [0, extent). Only a gather can raise the fault, so one reads a zero there.
+Value checked_cell(Value index, const Dim& extent) {
+  Graph& graph = index.graph();
+  if ((index.as<View>() != nullptr ? index.input(0) : index) == iota(graph, extent)) return index;
+  const Value zero = take(broadcast_to(scalar(graph, DType::int64, {}), {extent}), 0, index);
+  const Value given = cast(index, DType::int64);
+  const Value cell = select(less(given, 0), given + dim_value(graph, extent), given);
+  return clamp(cell, zero, dim_value(graph, extent - 1));
+}
+
 }  // namespace
 
 Value gather(Value data, Values indices, Gather options) {
@@ -82,14 +92,16 @@ Value scatter(Value base, Values indices, Value updates, Scatter options) {
   }
   Graph& graph = base.graph();
   if (graph.guards().equal(product(updates.shape()), 0)) return base;
+  if (options.reduction && size_of(base.dtype()) < 4) {
+    // Narrow floats round once, and not after every update.
+    const DType wide = is_float(base.dtype()) ? DType::float32 : DType::int32;
+    return cast(scatter(cast(base, wide), std::move(indices), cast(updates, wide), options),
+                base.dtype());
+  }
 
   Value position = dim_value(graph, 0);
   for (int axis = 0; axis < base.rank(); ++axis) {
-    // Reading an iota checks an index and makes it non-negative. An axis's own iota needs neither.
-    const Value cells = iota(graph, base.dim(axis));
-    const Value given = indices[axis];
-    const bool counts_axis = (given.as<View>() != nullptr ? given.input(0) : given) == cells;
-    const Value cell = counts_axis ? given : take(cells, 0, given);
+    const Value cell = checked_cell(indices[axis], base.dim(axis));
     position = axis == 0 ? cell : position * dim_value(graph, base.dim(axis)) + cell;
   }
   return graph.add(options, {base, updates, broadcast_to(position, updates.shape())}, base.dtype(),

@@ -1,5 +1,6 @@
 #include "backends/cpu/kernels/kernel.h"
 
+#include "backends/cpu/kernels/ordered.h"
 #include "backends/cpu/kernels/panels.h"
 #include "backends/cpu/kernels/winograd.h"
 #include "tensor/device_state.h"
@@ -25,6 +26,9 @@ KernelPtr bind_kernel(const Binding& binding) {
   if (std::holds_alternative<MatMul>(op)) return bind_matmul(binding);
   if (std::holds_alternative<Concat>(op)) return bind_concat(binding);
   if (std::holds_alternative<Append>(op)) return bind_append(binding);
+  if (std::holds_alternative<Scan>(op)) return bind_scan(binding);
+  if (std::holds_alternative<Sort>(op)) return bind_sort(binding);
+  if (std::holds_alternative<Scatter>(op)) return bind_scatter(binding);
   if (std::holds_alternative<Pool>(op)) return bind_pool(binding);
   if (std::holds_alternative<Attention>(op)) return bind_attention(binding);
   if (std::holds_alternative<Map>(op)) return bind_map(binding);

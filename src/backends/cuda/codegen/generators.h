@@ -9,6 +9,11 @@ Kernel map_kernel(const Step& step, const Context& context);
 /// Concat and Append.
 Kernel concat_kernel(const Step& step, const Context& context);
 Kernel reduce_kernel(const Step& step, const Context& context);
+Kernel scan_kernel(const Step& step, const Context& context);
+/// For rows of up to kLongestSortedRow elements.
+Kernel sort_kernel(const Step& step, const Context& context);
+constexpr int kLongestSortedRow = 2048;
+Kernel scatter_kernel(const Step& step, const Context& context);
 /// Softmax and Norm.
 std::vector<Kernel> row_kernels(const Step& step, const Context& context);
 /// Pool and depthwise Conv.

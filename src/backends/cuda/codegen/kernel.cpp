@@ -20,6 +20,9 @@ std::vector<Kernel> candidates(const Step& step, const Context& context, std::si
   if (std::holds_alternative<Concat>(op) || std::holds_alternative<Append>(op))
     return {concat_kernel(step, context)};
   if (std::holds_alternative<Reduce>(op)) return {reduce_kernel(step, context)};
+  if (std::holds_alternative<Scan>(op)) return {scan_kernel(step, context)};
+  if (std::holds_alternative<Sort>(op)) return {sort_kernel(step, context)};
+  if (std::holds_alternative<Scatter>(op)) return {scatter_kernel(step, context)};
   if (std::holds_alternative<Attention>(op)) return attention_kernels(step, context);
   if (std::holds_alternative<Softmax>(op) || std::holds_alternative<Norm>(op)) {
     return row_kernels(step, context);

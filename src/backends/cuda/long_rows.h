@@ -1,0 +1,13 @@
+#pragma once
+
+#include <optional>
+
+#include "graph/graph.h"
+
+namespace roost::cuda {
+
+/// A Scan or a Sort whose rows are too long for one block, as several steps over shorter rows.
+/// Nothing for any other node.
+std::optional<Value> split_long_rows(Value node);
+
+}  // namespace roost::cuda
