@@ -59,7 +59,9 @@ class _Builder:
     def linear(self, x, depth, columns):
         bits, block = self.sizes.bits, 32
         if not bits:
-            return self.op("MatMul", x, self.real(self.rng.normal(0, depth**-0.5, (depth, columns))))
+            return self.op(
+                "MatMul", x, self.real(self.rng.normal(0, depth**-0.5, (depth, columns)))
+            )
         blocks = depth // block
         codes = self.rng.integers(0, 256, (columns, blocks, block * bits // 8))
         scales = self.rng.uniform(2, 4, columns * blocks) * depth**-0.5 / 2**bits

@@ -43,7 +43,8 @@ def make_model(nodes, inputs, outputs, weights=None, opset=20):
         [declare(*item) for item in outputs.items()],
         [numpy_helper.from_array(np.asarray(v), name) for name, v in (weights or {}).items()],
     )
-    opsets = [helper.make_opsetid("", opset)]
+    others = {each.domain for each in nodes} - {""}
+    opsets = [helper.make_opsetid("", opset), *(helper.make_opsetid(name, 1) for name in others)]
     return helper.make_model(graph, opset_imports=opsets, ir_version=10).SerializeToString()
 
 

@@ -32,7 +32,9 @@ class Conversation:
 
     def say(self, count, seed=0):
         start = self.tokens.shape[1]
-        new = np.random.default_rng([start, seed]).integers(0, VOCABULARY, (len(self.tokens), count))
+        new = np.random.default_rng([start, seed]).integers(
+            0, VOCABULARY, (len(self.tokens), count)
+        )
         self.tokens = np.concatenate([self.tokens, new], axis=1)
         self.logits, *presents = self.session.run(self.feed(start, self.past))
         self.past = dict(zip(self.past, presents, strict=True))

@@ -72,7 +72,7 @@ SHAPES = [
     one_node("GatherElements", IMAGE, integers(-7, 7, (2, 3, 9, 4), np.int32), axis=2),
     one_node("Range", np.float32(0.5), np.float32(-3), np.float32(-0.7)),
     one_node("Concat", EMPTY, normal((2, 2, 3)), EMPTY, axis=1),
-    one_node("MatMul", normal((3, 0)), EMPTY),
+    one_node("MatMul", normal((3, 0)), normal((0, 4))),
     one_node("ReduceSum", EMPTY, ints(1)),
     one_node("Softmax", EMPTY),
     one_node("Pad", EMPTY, ints(0, 1, 0, 0, 1, 0)),

@@ -34,15 +34,14 @@ void relax() {
 
 /// Whether the condition came true within the spin time.
 template <class Condition>
-bool spin_until(const Condition& condition) {
+bool spin_until(const Condition& condition, bool yields) {
   const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
   do {
     for (int spin = 0; spin < 256; ++spin) {
       if (condition()) return true;
       relax();
     }
-    // The thread that is awaited may be waiting for this very CPU.
-    std::this_thread::yield();
+    if (yields) std::this_thread::yield();
   } while (std::chrono::steady_clock::now() < deadline);
   return false;
 }
@@ -140,7 +139,9 @@ class alignas(kCacheLine) Worker {
   // A sleeper that wakes too late for an offer spins again, and so catches the next one.
   void await(State state) {
     const auto reached = [&] { return state_ == state; };
-    while (!spin_until(reached)) {
+    // An idle worker yields, as its caller may be waiting for this very CPU. A caller does not:
+    // another library's spinning thread would keep the CPU for a whole time slice.
+    while (!spin_until(reached, state == State::offered)) {
       std::unique_lock lock(mutex_);
       const std::uint64_t seen = wakeups_;
       ++sleepers_;

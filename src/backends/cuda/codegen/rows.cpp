@@ -79,6 +79,17 @@ std::vector<Kernel> row_kernels(const Step& step, const Context& context) {
   if (columns.is_constant() && vectors.hint() <= kLargestTeam) {
     kernels.push_back(row_kernel(step, context, lanes, plan_row(vectors, lanes, 1, context)));
   }
+  // Long rows of a narrow type take twice their size in registers, and would wait their turn for
+  // them. If they fit in the cache, it is sooner to read them all at once and then again.
+  constexpr std::int64_t kCachedBytes = 24 << 20;
+  const std::int64_t rows = product(step.shape).hint() / columns.hint();
+  if (plan_row(vectors, lanes, 4, context).blocks > 1 && is_narrow_float(step.dtype) &&
+      rows * columns.hint() * 2 <= kCachedBytes && std::holds_alternative<Softmax>(step.op)) {
+    const auto share = std::bit_floor<std::uint64_t>(
+        std::clamp<std::int64_t>(context.target.multiprocessors / rows, 1, 8));
+    kernels.insert(kernels.begin(),
+                   row_kernel(step, context, lanes, {1024, static_cast<int>(share)}));
+  }
   return kernels;
 }
 

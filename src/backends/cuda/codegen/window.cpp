@@ -61,7 +61,10 @@ Kernel window_kernel(const Step& step, const Context& context, const WindowPlan&
   const std::string name = pool != nullptr ? "pool" : "depthwise";
   return std::move(writer).finish(
       name, fmt::format("{}, {} outputs of {} channels", name, plan.tile, plan.lanes),
-      {.blocks = ceil_div(thread_count(step, plan), kThreads), .threads = kThreads},
+      {.blocks = ceil_div(thread_count(step, plan), kThreads),
+       .threads = kThreads,
+       // Left to itself, the compiler saves registers by making a tall tile's reads one by one.
+       .blocks_per_multiprocessor = plan.tile > 8 ? 8 : 0},
       pool != nullptr
           ? fmt::format("wait_for_inputs();\n  slide<Pooling<Reduce_{}<Source::Type>>>(a);",
                         name_of(pool->reduction))
@@ -78,6 +81,7 @@ std::vector<Kernel> window_kernels(const Step& step, const Context& context) {
   std::vector<WindowPlan> plans;
   if (can_unroll(*window_of(step.op))) {
     const int tall = step.shape[1].hint() % 7 == 0 ? 7 : 8;
+    if (lanes == 1) plans.push_back({lanes, 2 * tall});
     if (lanes <= 2) plans.push_back({lanes, tall});
     plans.push_back({lanes, 4});
     if (lanes == 8) plans.push_back({4, tall});

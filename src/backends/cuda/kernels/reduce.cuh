@@ -4,22 +4,6 @@
 
 #include "team.cuh"
 
-// Feeds `consume` every kTeam-th vector of an axis, with several reads in flight.
-template <class E, int Stride, class Load, class Consume>
-INLINE void walk(Index first, Index end, Load load, Consume consume) {
-  constexpr int kInFlight = 4;
-  Index at = first;
-  for (; at + (kInFlight - 1) * Stride < end; at += kInFlight * Stride) {
-    typename E::Loaded loaded[kInFlight];
-#pragma unroll
-    for (int i = 0; i < kInFlight; ++i) loaded[i] = load(at + i * Stride);
-#pragma unroll
-    for (int i = 0; i < kInFlight; ++i) consume(loaded[i], at + i * Stride);
-  }
-#pragma unroll 1
-  for (; at < end; at += Stride) consume(load(at), at);
-}
-
 // The reduced axes are the contiguous ones. Source is indexed (element, position).
 template <class E>
 INLINE void reduce_along(const Args& a) {

@@ -29,16 +29,23 @@ class RowShare {
     }
   }
 
-  // Combines term(x) over the row. A change that `term` makes to x lasts only if Held > 0.
-  template <int Round, class Term, class Combine>
-  INLINE T total(T start, Term term, Combine combine) {
-    each_vector([&](T* x, int /*held*/, Index /*column*/) {
+  // A change that `visit` makes to a vector lasts only if Held > 0.
+  template <class Visit>
+  INLINE void read(Visit visit) {
+    each_vector([&](T* x, int /*held*/, Index /*column*/) { visit(x); });
+  }
+
+  // Of term(x), over the whole row.
+  template <int Round, class Term>
+  INLINE T sum(Term term) {
+    T own = 0;
+    read([&](const T* x) {
       T partial = term(x[0]);
 #pragma unroll
-      for (int i = 1; i < lanes; ++i) partial = combine(partial, term(x[i]));
-      start = combine(start, partial);
+      for (int i = 1; i < lanes; ++i) partial += term(x[i]);
+      own += partial;
     });
-    return row_reduce<kTeam, kBlocksPerTeam, Round>(start, combine);
+    return row_reduce<kTeam, kBlocksPerTeam, Round>(own, [](T x, T y) { return x + y; });
   }
 
   // Starts the reads of the result's operands, so that they overlap the reductions.
@@ -74,11 +81,12 @@ class RowShare {
         if (first_ + i * kStride < columns(a_)) visit(held_[i], i, first_ + i * kStride);
       }
     } else {
-#pragma unroll 4
-      for (Index column = first_; column < columns(a_); column += kStride) {
-        evaluate<Source>(a_, held_[0], row_, column);
-        visit(held_[0], 0, column);
-      }
+      walk<Source, kStride>(
+          first_, columns(a_), [&](Index column) { return Source::load(a_, row_, column); },
+          [&](const Source::Loaded& loaded, Index column) {
+            Source::compute(a_, loaded, kNoAnchor, held_[0], row_, column);
+            visit(held_[0], 0, column);
+          });
     }
   }
 
@@ -90,24 +98,44 @@ class RowShare {
   Result::Loaded operands_[greater(Held, 1)];
 };
 
-struct Plus {
-  template <class T>
-  INLINE T operator()(T a, T b) const {
-    return a + b;
-  }
-};
-
+// Each thread weighs its elements against its own largest, so the row needs one reduction only.
 template <bool Fast>
 INLINE void softmax(const Args& a) {
   using T = Source::Type;
+  struct Weights {
+    T largest;
+    T total;
+  };
+  const auto weight = [](T x, T largest) -> T {
+    const T distance = x - (largest == fn::lowest<T>() ? T(0) : largest);
+    return Fast ? __expf(distance) : exp(distance);
+  };
   RowShare<kHeld> row(a);
   row.prepare_to_write();
-  const T largest = row.total<0>(
-      fn::lowest<T>(), [](T x) { return x; }, [](T x, T y) { return fn::max(x, y); });
-  const auto weight = [&](T x) -> T { return Fast ? __expf(x - largest) : exp(x - largest); };
-  const T scale = T(1) / row.total<1>(
-                             0, [&](T& x) { return x = weight(x); }, Plus());
-  row.write([&](T x) { return (kHeld > 0 ? x : weight(x)) * scale; });
+  Weights own = {fn::lowest<T>(), 0};
+  const auto raise = [&](const T* x) {
+#pragma unroll
+    for (int i = 0; i < Source::lanes; ++i) own.largest = fn::max(own.largest, x[i]);
+  };
+  if (kHeld > 0) row.read(raise);
+  row.read([&](T* x) {
+    if (kHeld == 0) {
+      const T before = own.largest;
+      raise(x);
+      own.total *= weight(before, own.largest);
+    }
+    T partial = 0;
+#pragma unroll
+    for (int i = 0; i < Source::lanes; ++i) partial += x[i] = weight(x[i], own.largest);
+    own.total += partial;
+  });
+  const Weights all = row_reduce<kTeam, kBlocksPerTeam, 0>(own, [&](Weights x, Weights y) {
+    const T largest = fn::max(x.largest, y.largest);
+    return Weights{largest, fn::mul(x.total, weight(x.largest, largest)) +
+                                fn::mul(y.total, weight(y.largest, largest))};
+  });
+  const T scale = (kHeld > 0 ? weight(own.largest, all.largest) : T(1)) / all.total;
+  row.write([&](T x) { return (kHeld > 0 ? x : weight(x, all.largest)) * scale; });
 }
 
 // Two passes, since the mean of squares loses the variance when the mean is large.
@@ -117,16 +145,8 @@ INLINE void norm(const Args& a, Source::Type epsilon) {
   RowShare<kHeld> row(a);
   row.prepare_to_write();
   const T count = T(columns(a));
-  T mean = 0;
-  if constexpr (Centered) {
-    mean = row.total<0>(
-               0, [](T x) { return x; }, Plus()) /
-           count;
-  }
-  const T squares = row.total < Centered
-                        ? 1
-                        : 0 > (
-                                  0, [&](T x) { return (x - mean) * (x - mean); }, Plus());
+  const T mean = Centered ? row.sum<0>([](T x) { return x; }) / count : T(0);
+  const T squares = row.sum < Centered ? 1 : 0 > ([&](T x) { return (x - mean) * (x - mean); });
   const T scale = rsqrt(squares / count + epsilon);
   row.write([&](T x) { return (x - mean) * scale; });
 }

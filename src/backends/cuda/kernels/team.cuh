@@ -3,6 +3,22 @@
 
 #include "cluster.cuh"
 
+// Feeds `consume` the vectors that lie Stride apart, with several reads in flight.
+template <class E, int Stride, class Load, class Consume>
+INLINE void walk(Index first, Index end, Load load, Consume consume) {
+  constexpr int kInFlight = 4;
+  Index at = first;
+  for (; at + (kInFlight - 1) * Stride < end; at += kInFlight * Stride) {
+    typename E::Loaded loaded[kInFlight];
+#pragma unroll
+    for (int i = 0; i < kInFlight; ++i) loaded[i] = load(at + i * Stride);
+#pragma unroll
+    for (int i = 0; i < kInFlight; ++i) consume(loaded[i], at + i * Stride);
+  }
+#pragma unroll 1
+  for (; at < end; at += Stride) consume(load(at), at);
+}
+
 template <class T>
 INLINE T shuffle_xor(const T& value, int mask) {
   u32 words[(sizeof(T) + 3) / 4] = {};
