@@ -33,9 +33,17 @@ struct ValueInfo {
   DType dtype = DType::float32;
   /// Absent if the model does not declare a rank.
   std::optional<std::vector<DeclaredDim>> shape;
+  /// A list of tensors, each of this dtype and shape.
+  bool sequence = false;
+  /// It may be empty, and as an input it may be left out.
+  bool optional = false;
 };
 
 using Feed = std::vector<std::pair<std::string, Tensor>>;
+
+/// An empty optional, a tensor or a sequence.
+using AnyValue = std::variant<std::monostate, Tensor, std::vector<Tensor>>;
+using AnyFeed = std::vector<std::pair<std::string, AnyValue>>;
 
 /// A loaded ONNX model. Any number of threads may run it at once.
 class Session {
@@ -59,6 +67,13 @@ class Session {
   std::string explain(const Feed& feed) const;
   /// The same for assumed sizes of the dynamic axes, which the text states.
   std::string explain() const;
+
+  // The same three, for models that take or give sequences and optionals.
+
+  std::vector<AnyValue> run_any(const AnyFeed& feed,
+                                const std::vector<std::string>& outputs = {}) const;
+  void warmup_any(const AnyFeed& feed) const;
+  std::string explain_any(const AnyFeed& feed) const;
 
   class State;
   /// Internal.

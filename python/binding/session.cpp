@@ -2,7 +2,10 @@
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
+
+#include <algorithm>
 
 #include "arguments.h"
 #include "arrays.h"
@@ -43,25 +46,51 @@ nb::list describe(const std::vector<ValueInfo>& values) {
       for (const DeclaredDim& dim : *value.shape) dims.append(describe(dim));
       shape = nb::tuple(dims);
     }
-    descriptions.append(nb::make_tuple(to_str(value.name), to_numpy_dtype(value.dtype), shape));
+    descriptions.append(nb::make_tuple(to_str(value.name), to_numpy_dtype(value.dtype), shape,
+                                       value.sequence, value.optional));
   }
   return descriptions;
 }
 
-Feed to_feed(const nb::dict& given) {
-  Feed feed;
+// `convert` takes an input's name and what is given for it.
+template <class Result, class Convert>
+Result converted_feed(const nb::dict& given, const Convert& convert) {
+  Result feed;
   feed.reserve(given.size());
   for (const auto& [key, value] : given) {
     std::string name;
     if (!nb::try_cast(key, name)) fail("input names are strings, not {}", nb::repr(key).c_str());
     try {
-      Tensor tensor = view_tensor(value);
-      feed.emplace_back(std::move(name), std::move(tensor));
+      auto converted = convert(name, value);
+      feed.emplace_back(std::move(name), std::move(converted));
     } catch (const Error& error) {
       fail("input \"{}\": {}", name, error.what());
     }
   }
   return feed;
+}
+
+Feed to_feed(const nb::dict& given) {
+  return converted_feed<Feed>(
+      given, [](const std::string& /*name*/, nb::handle value) { return view_tensor(value); });
+}
+
+// A list is a sequence only where the model takes one. Elsewhere it is an array's elements.
+AnyFeed to_any_feed(const Session& session, const nb::dict& given) {
+  const std::vector<ValueInfo>& inputs = session.inputs();
+  return converted_feed<AnyFeed>(given, [&](const std::string& name, nb::handle value) -> AnyValue {
+    const auto declared = std::find_if(inputs.begin(), inputs.end(),
+                                       [&](const ValueInfo& input) { return input.name == name; });
+    if (declared == inputs.end()) return view_tensor(value);
+    if (declared->optional && value.is_none()) return {};
+    if (!declared->sequence) return view_tensor(value);
+    if (!nb::isinstance<nb::list>(value) && !nb::isinstance<nb::tuple>(value)) {
+      fail("a sequence is a list of arrays, not a {}", nb::inst_name(value).c_str());
+    }
+    std::vector<Tensor> sequence;
+    for (const nb::handle element : value) sequence.push_back(view_tensor(element));
+    return sequence;
+  });
 }
 
 std::vector<Tensor> run(const Session& self, const nb::dict& given,
@@ -70,15 +99,21 @@ std::vector<Tensor> run(const Session& self, const nb::dict& given,
   return without_gil([&] { return self.run(feed, outputs); });
 }
 
+std::vector<AnyValue> run_any(const Session& self, const nb::dict& given,
+                              const std::vector<std::string>& outputs) {
+  const AnyFeed feed = to_any_feed(self, given);
+  return without_gil([&] { return self.run_any(feed, outputs); });
+}
+
 void warmup(const Session& self, const nb::dict& given) {
-  const Feed feed = to_feed(given);
-  without_gil([&] { self.warmup(feed); });
+  const AnyFeed feed = to_any_feed(self, given);
+  without_gil([&] { self.warmup_any(feed); });
 }
 
 nb::str explain(const Session& self, const std::optional<nb::dict>& given) {
   if (!given) return to_str(without_gil([&] { return self.explain(); }));
-  const Feed feed = to_feed(*given);
-  return to_str(without_gil([&] { return self.explain(feed); }));
+  const AnyFeed feed = to_any_feed(self, *given);
+  return to_str(without_gil([&] { return self.explain_any(feed); }));
 }
 
 Session with_diagnostics(const Session& self, bool optimize, std::optional<int> kernel_choice) {
@@ -106,6 +141,7 @@ void bind_session(nb::module_& module) {
       .def_prop_ro("outputs", [](const Session& self) { return describe(self.outputs()); })
       .def_prop_ro("device", &Session::device)
       .def("run", &run)
+      .def("run_any", &run_any)
       .def("warmup", &warmup)
       .def("explain", &explain, "feed"_a.none())
       .def("with_diagnostics", &with_diagnostics, "optimize"_a, "kernel_choice"_a.none(),

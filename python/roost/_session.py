@@ -19,15 +19,23 @@ Precision = Literal["exact", "tf32", "float16"]
 
 @dataclass(frozen=True)
 class ValueInfo:
-    """An input or output as the model declares it. The shape is None if even the rank is not."""
+    """An input or output as the model declares it. The shape is None if even the rank is not.
+
+    A `sequence` is a list of tensors of this dtype. An `optional` may be None, or be left out.
+    """
 
     name: str
     dtype: np.dtype[Any]
     shape: tuple[int | str | None, ...] | None
+    sequence: bool = False
+    optional: bool = False
 
 
 class Outputs(Sequence[Tensor]):
-    """The tensors that a run returns, by position or by name."""
+    """The tensors that a run returns, by position or by name.
+
+    Where the model gives a sequence there is a list of them, and an empty optional is None.
+    """
 
     __slots__ = ("_names", "_tensors")
 
@@ -90,6 +98,7 @@ class Session:
         else:
             raise Error(f"a model is a path or bytes, not {type(path_or_bytes).__name__}")
         self._output_names = tuple(output.name for output in self.outputs)
+        self._only_tensors = not any(v.sequence or v.optional for v in self.inputs + self.outputs)
 
     @property
     def inputs(self) -> list[ValueInfo]:
@@ -106,11 +115,12 @@ class Session:
     def run(self, feed: Feed, outputs: Sequence[str] | None = None) -> Outputs:
         """Returns the named outputs, or all of them, possibly before the device has finished.
 
-        The feed holds arrays, Tensors or DLPack objects. Arrays may be overwritten as soon as this
-        returns.
+        The feed holds arrays, Tensors or DLPack objects, and lists of them for sequences. Arrays
+        may be overwritten as soon as this returns.
         """
         names = () if outputs is None else _as_names(outputs)
-        return Outputs(names or self._output_names, self._core.run(_as_dict(feed), names))
+        run = self._core.run if self._only_tensors else self._core.run_any
+        return Outputs(names or self._output_names, run(_as_dict(feed), names))
 
     def warmup(self, feed: Feed) -> None:
         """Returns when compiling and tuning for this feed's shapes are over."""

@@ -38,7 +38,7 @@ class BackendRep(base.BackendRep):
         """`inputs` is a mapping, a list in the model's order, or the only input."""
         feed = {name: self._widened(name, value) for name, value in self._named(inputs).items()}
         results = zip(self.session.run(feed), self._declared_outputs, strict=True)
-        return self._outputs(*(np.array(result, dtype) for result, dtype in results))
+        return self._outputs(*(_as_arrays(result, dtype) for result, dtype in results))
 
     def _named(self, inputs: Any) -> Mapping[str, Any]:
         if isinstance(inputs, Mapping):
@@ -104,6 +104,13 @@ class Backend(base.Backend):
         except roost.Error:
             return False
         return True
+
+
+def _as_arrays(result: Any, dtype: np.dtype[Any] | None) -> Any:
+    """Of a tensor, a sequence or an empty optional."""
+    if isinstance(result, list):
+        return [np.array(element) for element in result]
+    return None if result is None else np.array(result, dtype)
 
 
 def _declared_dtype(value: onnx.ValueInfoProto) -> np.dtype[Any] | None:

@@ -66,10 +66,13 @@ struct NodeDef {
 
 /// An input or output of a graph.
 struct PortDef {
-  enum class Kind : std::uint8_t { undeclared, tensor, sequence, optional, other };
+  enum class Kind : std::uint8_t { undeclared, tensor, other };
 
   std::string name;
+  /// Of a sequence or an optional, the kind, type and shape are those of what it holds.
   Kind kind = Kind::undeclared;
+  bool sequence = false;
+  bool optional = false;
   std::int64_t element_code = 0;
   std::optional<std::vector<DeclaredDim>> shape;
 };

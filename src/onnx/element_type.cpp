@@ -30,6 +30,7 @@ constexpr std::array kElementTypes = {
     native(5, "int16", DType::int16, 16),
     native(6, "int32", DType::int32, 32),
     native(7, "int64", DType::int64, 64),
+    native(8, "string", DType::string, 0),
     native(9, "bool", DType::boolean, 8),
     native(10, "float16", DType::float16, 16),
     native(11, "float64", DType::float64, 64),
@@ -51,7 +52,6 @@ constexpr std::array kElementTypes = {
     small_float(28, "float6_e3m2fn", 6, {3, 2, 3, Specials::none, 28}),
 };
 
-constexpr int kStringCode = 8;
 constexpr int kComplex64Code = 14;
 constexpr int kComplex128Code = 15;
 
@@ -67,7 +67,6 @@ const ElementType& element_type(std::int64_t code) {
   for (const ElementType& type : kElementTypes) {
     if (type.code == code) return type;
   }
-  if (code == kStringCode) fail("string tensors are not supported in models");
   if (code == kComplex64Code || code == kComplex128Code) fail("complex tensors are not supported");
   fail("{} is not the code of an ONNX element type", code);
 }

@@ -27,6 +27,8 @@ struct Item {
   std::optional<Values> sequence;
   /// Tells a widened type from the dtype that holds it. Null means the tensor's dtype.
   const ElementType* type = nullptr;
+  /// Strings, or a sequence that is kept on the host. A node that reads it is not lowered.
+  bool on_host = false;
 };
 using Items = std::vector<Item>;
 

@@ -1,5 +1,6 @@
 #include "onnx/model.h"
 
+#include "onnx/cut.h"
 #include "onnx/reader/parse.h"
 #include "onnx/reader/structure.h"
 #include "onnx/resolve.h"
@@ -14,11 +15,11 @@ ValueInfo describe(const PortDef& port, std::string_view role) {
     switch (port.kind) {
       case PortDef::Kind::tensor: break;
       case PortDef::Kind::undeclared: fail("its type is not declared");
-      case PortDef::Kind::sequence: fail("it is a sequence, but only tensors are supported");
-      case PortDef::Kind::optional: fail("it is an optional, but only tensors are supported");
-      case PortDef::Kind::other: fail("it is not a dense tensor");
+      case PortDef::Kind::other:
+        fail("it is not a dense tensor, a sequence of them or an optional");
     }
-    return {port.name, element_type(port.element_code).dtype, port.shape};
+    return {port.name, element_type(port.element_code).dtype, port.shape, port.sequence,
+            port.optional};
   } catch (const Error& error) {
     fail("{} \"{}\": {}", role, port.name, error.what());
   }
@@ -28,7 +29,8 @@ ValueInfo describe(const PortDef& port, std::string_view role) {
 ValueInfo describe_output(const PortDef& port) {
   const bool untyped = port.kind == PortDef::Kind::undeclared ||
                        (port.kind == PortDef::Kind::tensor && port.element_code == 0);
-  return untyped ? ValueInfo{.name = port.name, .shape = port.shape} : describe(port, "output");
+  return untyped ? ValueInfo{port.name, DType::float32, port.shape, port.sequence, port.optional}
+                 : describe(port, "output");
 }
 
 }  // namespace
@@ -82,22 +84,28 @@ const std::vector<ValueInfo>& Model::overridable_inputs() const {
 }
 const std::vector<ValueInfo>& Model::outputs() const { return state_->outputs; }
 
+const GraphDef& Model::graph() const { return state_->definition.graph; }
+const PortDef& Model::input_port(int index) const {
+  return graph().inputs[state_->input_positions.at(index)];
+}
+void Model::check_unchanged() const { state_->source.check_unchanged(); }
+
 Values Model::lower(Graph& graph, std::span<const std::optional<Value>> inputs,
                     std::span<const int> outputs) const {
-  state_->source.check_unchanged();
+  check_unchanged();
   const GraphDef& definition = state_->definition.graph;
-  Scope scope(graph, definition, nullptr, nullptr);
+  Trace trace{graph};
+  Scope scope(trace, definition, nullptr, nullptr);
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (!inputs[i]) continue;
     const int position = state_->input_positions.at(i);
     const ElementType& type = element_type(definition.inputs[position].element_code);
     scope.bind_input(position, {*inputs[i], type});
   }
-  const Items items = scope.lower(outputs);
   Values values;
-  for (std::size_t i = 0; i < items.size(); ++i) {
-    if (!items[i].tensor) fail("output \"{}\" is not a tensor", state_->outputs[outputs[i]].name);
-    values.push_back(*items[i].tensor);
+  for (const Item& item : scope.lower(outputs)) {
+    if (!item.tensor || item.on_host) throw Cut();
+    values.push_back(*item.tensor);
   }
   return values;
 }

@@ -11,6 +11,9 @@
 
 namespace roost::onnx {
 
+struct GraphDef;
+struct PortDef;
+
 /// A model that has been read and checked: its structure is sound and every op is known.
 class Model {
  public:
@@ -25,9 +28,16 @@ class Model {
   const std::vector<ValueInfo>& outputs() const;
 
   /// Builds the outputs at these positions. `inputs` follows inputs() and then
-  /// overridable_inputs(), where an absent value means the initializer. Thread-safe.
+  /// overridable_inputs(), where an absent value means the initializer. Thread-safe. Raises a Cut
+  /// if the model has to run in segments.
   Values lower(Graph& graph, std::span<const std::optional<Value>> inputs,
                std::span<const int> outputs) const;
+
+  const GraphDef& graph() const;
+  /// `index` counts as in `lower`.
+  const PortDef& input_port(int index) const;
+  /// Raises an Error if the file has changed since it was read. Lowering reads weights from it.
+  void check_unchanged() const;
 
  private:
   struct State;

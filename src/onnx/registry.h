@@ -10,16 +10,27 @@
 namespace roost::onnx {
 
 class OpContext;
+struct OpSchema;
 
 constexpr std::string_view kMicrosoftDomain = "com.microsoft";
+
+/// The first half of an op whose result has a size that depends on data. It becomes a node of its
+/// own, whose results come before the op's inputs, so that a segment can end between the two.
+struct Measurement {
+  const OpSchema* schema = nullptr;
+  int result_count = 0;
+};
 
 struct OpSchema {
   std::string_view name;
   /// The oldest opset whose meaning `lower` gives. It gives that of every later one too.
   int since = 1;
+  /// Null for an op that only the host runs; see host/.
   std::function<Results(OpContext&)> lower;
   /// What a user should know, for the page of operators.
   std::string_view note;
+  Measurement measurement;
+  bool random = false;
 };
 
 /// The ops of one file in ops/.

@@ -17,6 +17,29 @@ struct Extent {
   int depth = 0;
 };
 
+// Puts the first half of each op that has one in front of it, as a node of its own.
+void add_measurements(GraphDef& graph) {
+  std::vector<NodeDef> nodes;
+  for (NodeDef& node : graph.nodes) {
+    if (node.schema != nullptr && node.schema->measurement.schema != nullptr) {
+      const Measurement& measurement = node.schema->measurement;
+      NodeDef& half = nodes.emplace_back(node);
+      half.name = node.display_name();
+      half.schema = measurement.schema;
+      half.outputs.clear();
+      std::string results;
+      for (const std::string& name : node.outputs) results += results.empty() ? name : "";
+      half.outputs.push_back("the count of " + results);
+      for (int i = 1; i < measurement.result_count; ++i) {
+        half.outputs.push_back(fmt::format("list {} for {}", i, results));
+      }
+      node.inputs.insert(node.inputs.begin(), half.outputs.begin(), half.outputs.end());
+    }
+    nodes.push_back(std::move(node));
+  }
+  graph.nodes = std::move(nodes);
+}
+
 class Resolver {
  public:
   explicit Resolver(ModelDef& model) : model_(model) {
@@ -68,6 +91,7 @@ class Resolver {
         include(resolve_graph(*subgraph, opsets, depth + 1));
       }
     }
+    add_measurements(graph);
     return extent;
   }
 

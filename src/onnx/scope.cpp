@@ -4,6 +4,9 @@
 #include <numeric>
 #include <unordered_set>
 
+#include "graph/undecided.h"
+#include "onnx/cut.h"
+#include "onnx/decisions.h"
 #include "onnx/limits.h"
 #include "onnx/op_context.h"
 #include "onnx/registry.h"
@@ -16,9 +19,26 @@ Results call_function(const FunctionDef& function, const OpContext& call) {
   if (call.input_count() > parameters) {
     fail("it has {} inputs, but the function takes {}", call.input_count(), parameters);
   }
-  Scope body(call.graph(), function.body, nullptr, &call);
+  Scope body(call.scope().trace(), function.body, nullptr, &call);
   for (int i = 0; i < parameters; ++i) body.bind_input(i, call.item(i));
   return body.lower_all();
+}
+
+Results lower_op(OpContext& op) {
+  const NodeDef& node = op.node();
+  if (always_on_host(op)) throw Cut();
+  for (int i = 0; i < op.input_count(); ++i) {
+    if (op.item(i).on_host && !reads_only_shape(node)) throw Cut();
+  }
+  if (node.function != nullptr) return call_function(*node.function, op);
+  // Each try makes one more input a constant.
+  for (;;) {
+    try {
+      return node.schema->lower(op);
+    } catch (const Undecided& undecided) {
+      decide(op, undecided.value);
+    }
+  }
 }
 
 // An op that takes a widened type either names the type of its result, or only moves elements.
@@ -31,11 +51,27 @@ void inherit_widened_type(const Item& input, Item& output) {
 
 }  // namespace
 
-Scope::Scope(Graph& graph, const GraphDef& definition, const Scope* outer, const OpContext* call)
-    : graph_(graph), definition_(definition), outer_(outer), call_(call) {}
+bool reads_only_shape(const NodeDef& node) {
+  return node.schema != nullptr && (node.op_type == "Shape" || node.op_type == "Size");
+}
+
+bool always_on_host(const NodeView& node) {
+  const OpSchema* schema = node.node().schema;
+  if (schema == nullptr) return false;
+  if (schema->name == "Cast") return node.attribute("to", 0) == element_type(DType::string).code;
+  if (schema->name != "Constant") return schema->lower == nullptr;
+  return node.has_attribute("value")
+             ? node.attribute<StoredTensor>("value").tensor.dtype() == DType::string
+             : node.has_attribute("value_string") || node.has_attribute("value_strings");
+}
+
+Scope::Scope(Trace& trace, const GraphDef& definition, const Scope* outer, const NodeView* call)
+    : trace_(trace), definition_(definition), outer_(outer), call_(call) {}
+
+void Scope::bind(std::string_view name, Item item) { items_[name] = std::move(item); }
 
 void Scope::bind_input(int position, Item item) {
-  items_[definition_.inputs.at(position).name] = std::move(item);
+  bind(definition_.inputs.at(position).name, std::move(item));
 }
 
 Item Scope::lookup(const std::string& name) const {
@@ -43,20 +79,23 @@ Item Scope::lookup(const std::string& name) const {
   if (const auto found = items_.find(name); found != items_.end()) return found->second;
   if (const auto found = definition_.initializers.find(name);
       found != definition_.initializers.end()) {
-    return {constant(graph_, found->second.tensor), *found->second.type};
+    const Tensor& tensor = found->second.tensor;
+    if (tensor.dtype() != DType::string) return {constant(graph(), tensor), *found->second.type};
+    Item strings = broadcast_to(dim_value(graph(), 0), to_dims(tensor.shape()));
+    strings.on_host = true;
+    return strings;
   }
   if (outer_ == nullptr) fail("\"{}\" has no value", name);
   return outer_->lookup(name);
 }
 
-std::vector<const NodeDef*> Scope::needed_nodes(std::span<const int> outputs) const {
-  std::unordered_set<std::string_view> names;
-  for (const int position : outputs) names.insert(definition_.outputs.at(position).name);
+std::vector<const NodeDef*> needed_nodes(const GraphDef& graph, const Names& wanted) {
+  std::unordered_set<std::string_view> names(wanted.begin(), wanted.end());
   const auto is_needed = [&](const std::string& name) {
     return !name.empty() && names.contains(name);
   };
   std::vector<const NodeDef*> nodes;
-  for (auto node = definition_.nodes.rbegin(); node != definition_.nodes.rend(); ++node) {
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
     if (std::none_of(node->outputs.begin(), node->outputs.end(), is_needed)) continue;
     nodes.push_back(&*node);
     names.insert(node->inputs.begin(), node->inputs.end());
@@ -67,16 +106,17 @@ std::vector<const NodeDef*> Scope::needed_nodes(std::span<const int> outputs) co
 }
 
 void Scope::lower_node(const NodeDef& node) {
-  graph_.begin_origin(node.display_name());
+  graph().begin_origin(node.display_name());
   OpContext op(node, *this);
-  Items results =
-      (node.function != nullptr ? call_function(*node.function, op) : node.schema->lower(op)).items;
+  Items results = lower_op(op).items;
   for (std::size_t i = 0; i < node.outputs.size(); ++i) {
     if (node.outputs[i].empty()) continue;
     if (i >= results.size()) {
       fail("it lists {} outputs, but gives {}", node.outputs.size(), results.size());
     }
     Item& result = results[i];
+    if (result.on_host) throw Cut();
+    if (result.tensor && result.tensor->dtype() == DType::string) fail("it cannot give strings");
     if (result.tensor && result.tensor->rank() > kMaxRank) {
       fail("its result has {} axes; the limit is {}", result.tensor->rank(), kMaxRank);
     }
@@ -85,16 +125,25 @@ void Scope::lower_node(const NodeDef& node) {
   }
 }
 
-Items Scope::lower(std::span<const int> outputs) {
-  for (const NodeDef* node : needed_nodes(outputs)) {
+void Scope::lower_nodes(std::span<const NodeDef* const> nodes) {
+  for (const NodeDef* node : nodes) {
     try {
       lower_node(*node);
+    } catch (const Cut& cut) {
+      // A cut inside a subgraph or a function is made by running that on the host.
+      throw cut.node == node ? cut : Cut(node);
     } catch (const Error& error) {
       fail("{}: {}", node->label(), error.what());
     }
   }
+}
+
+Items Scope::lower(std::span<const int> outputs) {
+  Names names;
+  for (const int position : outputs) names.push_back(definition_.outputs.at(position).name);
+  lower_nodes(needed_nodes(definition_, names));
   Items items;
-  for (const int position : outputs) items.push_back(lookup(definition_.outputs[position].name));
+  for (const std::string& name : names) items.push_back(lookup(name));
   return items;
 }
 

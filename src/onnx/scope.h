@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -11,34 +12,58 @@
 
 namespace roost::onnx {
 
-class OpContext;
+class NodeView;
+
+/// What the scopes of one lowering share.
+struct Trace {
+  Graph& graph;
+  /// For each input of the graph, whether it is an earlier segment's work rather than a parameter.
+  std::vector<bool> computed;
+  /// Two uint64: the Session's entropy, and a count of its draws. Only a segment has them.
+  std::optional<Value> seed;
+  int random_nodes = 0;
+
+  bool is_computed(int input) const { return input < std::ssize(computed) && computed[input]; }
+};
 
 /// One lowering of a graph, a subgraph or a function's body: what its names stand for.
 class Scope {
  public:
   /// Names that the graph does not define are looked up in `outer`. Within a function, `call` is
   /// the node that called it.
-  Scope(Graph& graph, const GraphDef& definition, const Scope* outer, const OpContext* call);
+  Scope(Trace& trace, const GraphDef& definition, const Scope* outer, const NodeView* call);
 
-  /// Gives the graph's input at this position a value, which hides an initializer of that name.
+  /// Gives a name a value, which hides an initializer of that name. The name must outlive this.
+  void bind(std::string_view name, Item item);
   void bind_input(int position, Item item);
+
+  // These raise a Cut at one of this graph's nodes if it needs the host.
+
+  void lower_nodes(std::span<const NodeDef* const> nodes);
   /// Lowers the nodes that the outputs at these positions need, and returns those outputs.
   Items lower(std::span<const int> outputs);
   Items lower_all();
 
   Item lookup(const std::string& name) const;
-  Graph& graph() const { return graph_; }
-  const OpContext* call() const { return call_; }
+  Trace& trace() const { return trace_; }
+  Graph& graph() const { return trace_.graph; }
+  const NodeView* call() const { return call_; }
 
  private:
-  std::vector<const NodeDef*> needed_nodes(std::span<const int> outputs) const;
   void lower_node(const NodeDef& node);
 
-  Graph& graph_;
+  Trace& trace_;
   const GraphDef& definition_;
   const Scope* outer_;
-  const OpContext* call_;
+  const NodeView* call_;
   std::unordered_map<std::string_view, Item> items_;
 };
+
+/// The nodes that these names depend on, in order.
+std::vector<const NodeDef*> needed_nodes(const GraphDef& graph, const Names& wanted);
+/// Whether the node is Shape or Size, which read no element.
+bool reads_only_shape(const NodeDef& node);
+/// Whether no lowering can stand for the node, whatever its inputs are.
+bool always_on_host(const NodeView& node);
 
 }  // namespace roost::onnx

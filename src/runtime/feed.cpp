@@ -1,5 +1,7 @@
 #include "runtime/feed.h"
 
+#include <algorithm>
+
 #include "graph/build.h"
 #include "tensor/fail.h"
 #include "tensor/tensor_state.h"
@@ -39,7 +41,36 @@ void check_input(const ValueInfo& declared, const Tensor& tensor) {
   }
 }
 
+void check_input(const ValueInfo& declared, const AnyValue& value) {
+  const auto* tensor = std::get_if<Tensor>(&value);
+  const auto* sequence = std::get_if<std::vector<Tensor>>(&value);
+  if (tensor == nullptr && sequence == nullptr) {
+    if (!declared.optional) fail("input \"{}\" is empty, but it is not optional", declared.name);
+  } else if (declared.sequence != (sequence != nullptr)) {
+    fail("input \"{}\" must be a {}", declared.name, declared.sequence ? "sequence" : "tensor");
+  } else if (tensor != nullptr) {
+    check_input(declared, *tensor);
+  } else {
+    // Exporters declare the shape of one element, which the others need not have.
+    const ValueInfo element{declared.name, declared.dtype};
+    for (const Tensor& part : *sequence) check_input(element, part);
+  }
+}
+
 }  // namespace
+
+std::vector<Tensor> only_tensors(std::vector<AnyValue> outputs) {
+  std::vector<Tensor> tensors;
+  for (AnyValue& output : outputs) {
+    auto* tensor = std::get_if<Tensor>(&output);
+    if (tensor == nullptr) {
+      fail("output {} is a sequence or an empty optional, which only run_any gives",
+           tensors.size());
+    }
+    tensors.push_back(std::move(*tensor));
+  }
+  return tensors;
+}
 
 std::string quoted_names(std::span<const ValueInfo> values) {
   constexpr std::size_t kMostNames = 12;
@@ -55,29 +86,49 @@ FeedChecker::FeedChecker(const onnx::Model& model)
     : inputs_(model.inputs()), required_(inputs_.size()) {
   inputs_.insert(inputs_.end(), model.overridable_inputs().begin(),
                  model.overridable_inputs().end());
-  for (int i = 0; i < std::ssize(inputs_); ++i) positions_.emplace(inputs_[i].name, i);
+  for (int i = 0; i < std::ssize(inputs_); ++i) {
+    const ValueInfo& input = inputs_[i];
+    positions_.emplace(input.name, i);
+    if (input.sequence || input.optional || input.dtype == DType::string) {
+      only_numeric_tensors_ = false;
+    }
+  }
 }
 
-OrderedFeed FeedChecker::check(const Feed& feed) const {
-  std::vector<const Tensor*> given(inputs_.size());
-  for (const auto& [name, tensor] : feed) {
+Ordered<Tensor> FeedChecker::check(const Feed& feed) const { return order(feed); }
+
+Ordered<AnyValue> FeedChecker::check(const AnyFeed& feed) const {
+  AnyFeed complete = feed;
+  for (const ValueInfo& input : std::span(inputs_).first(required_)) {
+    const auto is_given = [&](const auto& entry) { return entry.first == input.name; };
+    if (input.optional && std::none_of(feed.begin(), feed.end(), is_given)) {
+      complete.emplace_back(input.name, AnyValue());
+    }
+  }
+  return order(complete);
+}
+
+template <class Given>
+Ordered<Given> FeedChecker::order(const std::vector<std::pair<std::string, Given>>& feed) const {
+  std::vector<const Given*> given(inputs_.size());
+  for (const auto& [name, value] : feed) {
     const auto position = positions_.find(name);
     if (position == positions_.end()) {
       fail("unknown input \"{}\": the model's inputs are {}", name,
            quoted_names(std::span(inputs_).first(required_)));
     }
-    if (std::exchange(given[position->second], &tensor) != nullptr) {
+    if (std::exchange(given[position->second], &value) != nullptr) {
       fail("input \"{}\" is given twice", name);
     }
-    check_input(inputs_[position->second], tensor);
+    check_input(inputs_[position->second], value);
   }
 
-  OrderedFeed ordered;
-  ordered.tensors.reserve(feed.size());
+  Ordered<Given> ordered;
+  ordered.values.reserve(feed.size());
   std::vector<ValueInfo> missing;
   for (std::size_t i = 0; i < inputs_.size(); ++i) {
     if (given[i] != nullptr) {
-      ordered.tensors.push_back(*given[i]);
+      ordered.values.push_back(*given[i]);
       if (i >= required_) ordered.overrides.push_back(static_cast<int>(i));
     } else if (i < required_) {
       missing.push_back(inputs_[i]);
@@ -113,6 +164,10 @@ Feed FeedChecker::assumed_feed() const {
   std::unordered_map<std::string, std::int64_t> named;
   Feed feed;
   for (const ValueInfo& input : std::span(inputs_).first(required_)) {
+    if (input.optional) continue;
+    if (input.sequence || input.dtype == DType::string) {
+      fail("input \"{}\" is not a tensor of numbers, so a feed is needed", input.name);
+    }
     if (!input.shape) fail("input \"{}\" declares no shape, so a feed is needed", input.name);
     Shape shape;
     for (const DeclaredDim& dim : *input.shape) {

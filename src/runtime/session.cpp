@@ -7,7 +7,9 @@
 namespace roost {
 namespace {
 
-constexpr std::size_t kMostPrograms = 32;
+constexpr std::size_t kMostRoutes = 32;
+
+AnyFeed as_any(const Feed& feed) { return {feed.begin(), feed.end()}; }
 
 template <class Source>
 std::shared_ptr<Session::State> open(const Source& source, const SessionOptions& options) {
@@ -38,26 +40,17 @@ std::vector<int> Session::State::output_positions(const std::vector<std::string>
   return positions;
 }
 
-Tracer Session::State::tracer(const std::vector<int>& overrides, std::vector<int> outputs) const {
-  return [model = model_, count = feeds_.input_count(), positions = feeds_.positions(overrides),
-          outputs = std::move(outputs)](Graph& graph, const Values& inputs) {
-    std::vector<std::optional<Value>> placed(count);
-    for (std::size_t i = 0; i < inputs.size(); ++i) placed[positions[i]] = inputs[i];
-    return model.lower(graph, placed, outputs);
-  };
-}
-
-std::shared_ptr<Program> Session::State::program(const std::vector<int>& overrides,
-                                                 const std::vector<std::string>& outputs) {
+std::shared_ptr<Route> Session::State::route(const std::vector<int>& overrides,
+                                             const std::vector<std::string>& outputs) {
   std::pair key(overrides, outputs);
   const std::lock_guard lock(mutex_);
-  if (const auto found = programs_.find(key); found != programs_.end()) return found->second;
-  auto program = std::make_shared<Program>(device_, options_, feeds_.program_inputs(overrides),
-                                           tracer(overrides, output_positions(outputs)));
+  if (const auto found = routes_.find(key); found != routes_.end()) return found->second;
+  auto route = std::make_shared<Route>(model_, device_, options_, feeds_, overrides,
+                                       output_positions(outputs));
   // The plain call has the smallest key, so it is never the one to go.
-  if (programs_.size() == kMostPrograms) programs_.erase(std::prev(programs_.end()));
-  programs_.emplace(std::move(key), program);
-  return program;
+  if (routes_.size() == kMostRoutes) routes_.erase(std::prev(routes_.end()));
+  routes_.emplace(std::move(key), route);
+  return route;
 }
 
 Session::Session(const std::filesystem::path& path, const SessionOptions& options)
@@ -71,18 +64,31 @@ const std::vector<ValueInfo>& Session::outputs() const { return state_->model().
 Device Session::device() const { return state_->device(); }
 
 std::vector<Tensor> Session::run(const Feed& feed, const std::vector<std::string>& outputs) const {
-  const OrderedFeed ordered = state_->feeds().check(feed);
-  return state_->program(ordered.overrides, outputs)->run(ordered.tensors);
+  if (!state_->feeds().takes_only_numeric_tensors()) {
+    return only_tensors(run_any(as_any(feed), outputs));
+  }
+  const Ordered<Tensor> ordered = state_->feeds().check(feed);
+  return state_->route(ordered.overrides, outputs)->run(ordered.values);
 }
 
-void Session::warmup(const Feed& feed) const {
-  const OrderedFeed ordered = state_->feeds().check(feed);
-  state_->program(ordered.overrides, {})->warm_up(ordered.tensors);
+void Session::warmup(const Feed& feed) const { warmup_any(as_any(feed)); }
+
+std::string Session::explain(const Feed& feed) const { return explain_any(as_any(feed)); }
+
+std::vector<AnyValue> Session::run_any(const AnyFeed& feed,
+                                       const std::vector<std::string>& outputs) const {
+  const Ordered<AnyValue> ordered = state_->feeds().check(feed);
+  return state_->route(ordered.overrides, outputs)->run(ordered.values);
 }
 
-std::string Session::explain(const Feed& feed) const {
-  const OrderedFeed ordered = state_->feeds().check(feed);
-  return state_->program(ordered.overrides, {})->explain(ordered.tensors);
+void Session::warmup_any(const AnyFeed& feed) const {
+  const Ordered<AnyValue> ordered = state_->feeds().check(feed);
+  state_->route(ordered.overrides, {})->warm_up(ordered.values);
+}
+
+std::string Session::explain_any(const AnyFeed& feed) const {
+  const Ordered<AnyValue> ordered = state_->feeds().check(feed);
+  return state_->route(ordered.overrides, {})->explain(ordered.values);
 }
 
 std::string Session::explain() const {

@@ -4,11 +4,11 @@
 #include <memory>
 #include <mutex>
 
-#include "runtime/feed.h"
+#include "runtime/route.h"
 
 namespace roost {
 
-/// A model, and a Program for each choice of outputs and of overridden initializers.
+/// A model, and a Route for each choice of outputs and of overridden initializers.
 class Session::State {
  public:
   State(onnx::Model model, Device device, const ProgramOptions& options);
@@ -20,9 +20,8 @@ class Session::State {
 
   /// No names means all outputs.
   std::vector<int> output_positions(const std::vector<std::string>& names) const;
-  Tracer tracer(const std::vector<int>& overrides, std::vector<int> outputs) const;
-  std::shared_ptr<Program> program(const std::vector<int>& overrides,
-                                   const std::vector<std::string>& outputs);
+  std::shared_ptr<Route> route(const std::vector<int>& overrides,
+                               const std::vector<std::string>& outputs);
 
  private:
   onnx::Model model_;
@@ -30,8 +29,7 @@ class Session::State {
   ProgramOptions options_;
   FeedChecker feeds_;
   std::mutex mutex_;
-  std::map<std::pair<std::vector<int>, std::vector<std::string>>, std::shared_ptr<Program>>
-      programs_;
+  std::map<std::pair<std::vector<int>, std::vector<std::string>>, std::shared_ptr<Route>> routes_;
 };
 
 }  // namespace roost

@@ -1,7 +1,9 @@
 #include "runtime/testing.h"
 
 #include "backends/cuda/backend.h"
+#include "onnx/cut.h"
 #include "runtime/plan.h"
+#include "runtime/segment_program.h"
 #include "runtime/session_state.h"
 #include "tensor/fail.h"
 
@@ -17,6 +19,26 @@ cuda::Target target_named(const std::string& architecture) {
   fail("unknown architecture \"{}\"", architecture);
 }
 
+// Runs on the Session's device, since what comes next depends on its results, and shows its first
+// feed to `inspect`.
+class InspectedSegment final : public SegmentProgram {
+ public:
+  using Inspect = std::function<void(std::span<const Tensor>)>;
+
+  InspectedSegment(const Device& device, const std::vector<Port>& ports, Tracer tracer,
+                   Inspect inspect)
+      : SegmentProgram(device, {}, ports, std::move(tracer)), inspect_(std::move(inspect)) {}
+
+  std::vector<Tensor> run(std::span<const Tensor> feed) override {
+    std::vector<Tensor> results = SegmentProgram::run(feed);
+    if (inspect_) std::exchange(inspect_, nullptr)(feed);
+    return results;
+  }
+
+ private:
+  Inspect inspect_;
+};
+
 }  // namespace
 
 Session with_diagnostics(const Session& session, const Diagnostics& diagnostics) {
@@ -30,20 +52,41 @@ std::vector<std::string> compile_for_cuda(const Session& session, const Feed& fe
                                           const std::string& architecture) {
   const Session::State& state = session.state();
   const ProgramOptions& options = state.options();
-  const OrderedFeed ordered = state.feeds().check(feed);
+  const Ordered<Tensor> ordered = state.feeds().check(feed);
   const std::shared_ptr<Backend> backend = cuda::make_offline_backend(
       target_named(architecture), {.tf32 = options.precision != Precision::exact,
                                    .is_model = options.is_model,
                                    .kernel_choice = options.diagnostics.kernel_choice});
-  const Plan plan({state.feeds().program_inputs(ordered.overrides),
-                   state.tracer(ordered.overrides, state.output_positions({})),
-                   {.optimize = options.diagnostics.optimize,
-                    .narrow_to_float16 = options.precision == Precision::float16}},
-                  *backend, ordered.tensors);
   std::vector<std::string> kernels;
-  kernels.reserve(plan.schedule().steps.size());
-  for (int step = 0; step < std::ssize(plan.schedule().steps); ++step) {
-    kernels.push_back(plan.executable().describe(step, plan.guards().symbol_hints()));
+  const auto compile = [&](const std::vector<ProgramInput>& inputs, const Tracer& tracer,
+                           std::span<const Tensor> tensors) {
+    const Plan plan({inputs,
+                     tracer,
+                     {.optimize = options.diagnostics.optimize,
+                      .narrow_to_float16 = options.precision == Precision::float16}},
+                    *backend, tensors);
+    kernels.reserve(kernels.size() + plan.schedule().steps.size());
+    for (int step = 0; step < std::ssize(plan.schedule().steps); ++step) {
+      kernels.push_back(plan.executable().describe(step, plan.guards().symbol_hints()));
+    }
+  };
+  const std::vector<int> inputs = state.feeds().positions(ordered.overrides);
+  const std::vector<int> outputs = state.output_positions({});
+  try {
+    compile(state.feeds().program_inputs(ordered.overrides),
+            model_tracer(state.model(), inputs, outputs), ordered.values);
+  } catch (const onnx::Cut&) {
+    const auto inspected = [&](const Device& device,
+                               const std::vector<onnx::Computation::Port>& ports,
+                               const Tracer& tracer) {
+      return std::make_unique<InspectedSegment>(
+          device, ports, tracer, [&compile, ports, tracer](std::span<const Tensor> tensors) {
+            compile(SegmentProgram::inputs_of(ports), tracer, tensors);
+          });
+    };
+    onnx::Run run(onnx::Run::Purpose::results);
+    onnx::SegmentedModel(state.model(), state.device(), inspected, inputs, outputs)
+        .run(std::vector<AnyValue>(ordered.values.begin(), ordered.values.end()), run);
   }
   return kernels;
 }

@@ -24,17 +24,11 @@ with np.errstate(invalid="ignore"):
 
 # The tests that fail, as regular expressions for the start of their names after "test_".
 REFUSED = {
-    "it needs a loop": "loop|scan|(range|sequence_map|linear_attention|logcumsumexp).*expanded",
-    "the size of its result depends on data": "compress|nonzero|unique|nonmaxsuppression",
-    "it draws random numbers": "bernoulli|training_dropout(_default)?(_mask)?$",
-    "it computes on strings": "string|strnorm|regex|equal_string|tfidfvectorizer",
-    "a sequence or an optional enters or leaves the model": (
-        "sequence_(insert|map)|split_to_sequence|identity_(opt|sequence)|if_(opt|seq)"
-        "|optional_get_element_(optional|sequence)|optional_has_element_(empty_)?(optional|tensor)"
-    ),
     "the op is not implemented": "ai_onnx_ml|image_decoder|dequantizepacked",
 }
 DIFFERENT = {
+    "ONNX's runner cannot compare a scalar in a sequence": "loop16_seq_none",
+    "the answer holds numpy's random numbers": "bernoulli|training_dropout(_default)?(_mask)?$",
     "the answer holds the rounding errors of numpy's arithmetic": (
         "dft_inverse|attention_4d_causal_fp16_expanded"
     ),
@@ -73,7 +67,7 @@ def outcome(case, device):
             Runner.assert_similar_outputs(as_arrays(outputs), results, case.rtol, case.atol)
     except roost.Error as error:
         return "is refused", str(error)
-    except AssertionError as error:
+    except (AssertionError, TypeError) as error:
         return "differs", " ".join(str(error).split())
     return "passes", ""
 

@@ -1,6 +1,7 @@
 #include <array>
 
 #include "graph/build.h"
+#include "graph/undecided.h"
 #include "tensor/device_state.h"
 #include "tensor/fail.h"
 #include "tensor/tensor_state.h"
@@ -20,6 +21,7 @@ Value constant(Graph& graph, Tensor host_tensor) {
 }
 
 Value scalar(Graph& graph, DType dtype, Scalar value) {
+  if (dtype == DType::string) fail("no op computes on strings");
   const auto bytes = std::make_shared<std::array<std::byte, sizeof(double)>>();
   store_scalar(dtype, value, bytes->data());
   return constant(graph, host_view(bytes->data(), dtype, {}, bytes));
@@ -52,9 +54,16 @@ Value coordinate(Graph& graph, const Dims& shape, int axis, DType dtype) {
   return view(iota(graph, shape[axis], dtype), std::move(layout));
 }
 
+Tensor fixed_elements(Value x) {
+  for (const Value source : reachable({x})) {
+    if (source.as<Input>() != nullptr) throw Undecided(x);
+  }
+  return x.graph().fix(x);
+}
+
 Dims fixed_dims(Value x) {
   if (std::optional<Dims> known = known_dims(x)) return std::move(*known);
-  const Tensor tensor = x.graph().fix(x);
+  const Tensor tensor = fixed_elements(x);
   const std::byte* data = tensor.state().data();
   Dims elements;
   for (std::int64_t i = 0; i < tensor.size(); ++i) {

@@ -118,22 +118,12 @@ auto over_rows(Value (*formula)(Value x, int axis)) {
   };
 }
 
-Values dropout(OpContext& op) {
-  const Value x = op.input(0);
-  const bool training = op.has_input(2) && fixed_integer(op.input(2)) != 0;
-  if (training && (!op.has_input(1) || fixed_real(op.input(1)) != 0)) {
-    fail("training mode, which draws random numbers, is not supported");
-  }
-  return {x, filled(op.graph(), x.shape(), op.opset() >= 10 ? DType::boolean : x.dtype(), 1)};
-}
-
 }  // namespace
 
 OpFamily activation_ops() {
   return {"Activations",
           {
               {"Celu", 12, in_full_precision(celu)},
-              {"Dropout", 7, dropout, "Training mode only with a ratio of 0."},
               {"Elu", 1, in_full_precision(elu_op)},
               {"GeGLU", 29, geglu},
               {"Gelu", 20, gelu},

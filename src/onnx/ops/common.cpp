@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/undecided.h"
 #include "onnx/limits.h"
 
 namespace roost::onnx {
@@ -57,7 +58,7 @@ double fixed_real(Value one_element) {
 }
 
 std::vector<double> fixed_reals(Value x) {
-  const Tensor tensor = x.graph().fix(x);
+  const Tensor tensor = fixed_elements(x);
   const std::byte* data = tensor.bytes().data();
   std::vector<double> elements(tensor.size());
   for (std::size_t i = 0; i < elements.size(); ++i) {

@@ -23,14 +23,16 @@ Item get_element(OpContext& op) {
 }  // namespace
 
 OpFamily control_flow_ops() {
-  return {
-      "Control flow and optionals",
-      {
-          {"If", 1, if_op, "The condition must follow from constants, shapes and small inputs."},
-          {"Optional", 15, make_optional},
-          {"OptionalGetElement", 15, get_element},
-          {"OptionalHasElement", 15, has_element},
-      }};
+  return {"Control flow and optionals",
+          {
+              {"If", 1, if_op, "A condition that depends on data ends a segment."},
+              {"Loop", 1, nullptr,
+               "The host counts the trips, and reads a condition that the body computes."},
+              {"Optional", 15, make_optional},
+              {"OptionalGetElement", 15, get_element},
+              {"OptionalHasElement", 15, has_element},
+              {"Scan", 8, nullptr, "The host counts the trips. No `sequence_lens` in opset 8."},
+          }};
 }
 
 }  // namespace roost::onnx

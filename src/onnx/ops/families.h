@@ -26,15 +26,18 @@ OpFamily padding_ops();
 OpFamily pooling_ops();
 OpFamily preview_ops();
 OpFamily quantization_ops();
+OpFamily random_ops();
 OpFamily recurrent_ops();
 OpFamily reduction_ops();
 OpFamily resize_ops();
 OpFamily sampling_ops();
 OpFamily scatter_ops();
+OpFamily selection_ops();
 OpFamily sequence_ops();
 OpFamily shape_ops();
 OpFamily signal_ops();
 OpFamily slicing_ops();
 OpFamily state_space_ops();
+OpFamily string_ops();
 
 }  // namespace roost::onnx

@@ -1,7 +1,9 @@
-// A sequence is a list of values while lowering, so its length is part of the plan.
+// A sequence is a list of values while lowering, so its length is part of the plan. One that
+// enters the model or crosses a cut is left to host/sequences.cpp.
 #include "onnx/ops/common.h"
 #include "onnx/ops/families.h"
 #include "onnx/ops/slicing.h"
+#include "onnx/sequence_position.h"
 
 namespace roost::onnx {
 namespace {
@@ -16,9 +18,7 @@ const Values& sequence_of(const OpContext& op) {
 std::int64_t position_in(const OpContext& op, int index, std::int64_t last) {
   const std::int64_t length = std::ssize(sequence_of(op));
   const std::int64_t given = op.has_input(index) ? fixed_integer(op.input(index)) : last;
-  const std::int64_t position = given < 0 ? given + length : given;
-  if (position < 0 || position > last) fail("a sequence of {} has no position {}", length, given);
-  return position;
+  return sequence_position(given, length, last);
 }
 
 Item empty(OpContext& /*op*/) { return Item::of_sequence({}); }

@@ -51,20 +51,29 @@ void read_tensor_type(std::string_view message, PortDef& port) {
   }
 }
 
+// A tensor may lie in a sequence, and either in an optional. No other nesting is read.
+void read_type(std::string_view message, PortDef& port) {
+  for (Fields type(message); type.next();) {
+    const bool is_sequence = type.number() == 4 && !port.sequence;
+    const bool is_optional = type.number() == 9 && !port.sequence && !port.optional;
+    if (type.number() == 1) {
+      read_tensor_type(type.bytes(), port);
+    } else if (is_sequence || is_optional) {
+      (is_sequence ? port.sequence : port.optional) = true;
+      for (Fields holder(type.bytes()); holder.next();) {
+        if (holder.number() == 1) read_type(holder.bytes(), port);
+      }
+    } else if (type.number() != 6) {  // The denotation.
+      port.kind = PortDef::Kind::other;
+    }
+  }
+}
+
 PortDef read_port(std::string_view message) {
   PortDef port;
   for (Fields field(message); field.next();) {
     if (field.number() == 1) port.name = field.text();
-    if (field.number() != 2) continue;
-    for (Fields type(field.bytes()); type.next();) {
-      switch (type.number()) {
-        case 1: read_tensor_type(type.bytes(), port); break;
-        case 4: port.kind = PortDef::Kind::sequence; break;
-        case 9: port.kind = PortDef::Kind::optional; break;
-        case 6: break;  // The denotation.
-        default: port.kind = PortDef::Kind::other;
-      }
-    }
+    if (field.number() == 2) read_type(field.bytes(), port);
   }
   return port;
 }

@@ -25,6 +25,7 @@ struct TensorFields {
   std::vector<float> floats;
   std::vector<double> doubles;
   Ints integers;
+  Names strings;
   bool is_external = false;
   std::map<std::string, std::string> external;
 };
@@ -48,6 +49,7 @@ TensorFields read_fields(std::string_view message) {
       case 5:  // int32_data, int64_data and uint64_data
       case 7:
       case 11: field.append_to(tensor.integers); break;
+      case 6: tensor.strings.push_back(field.text()); break;
       case 8: tensor.name = field.text(); break;
       case 9: tensor.raw = field.bytes(); break;
       case 10: field.append_to(tensor.doubles); break;
@@ -164,6 +166,13 @@ Bytes widen(std::string_view packed, const ElementType& type, std::int64_t count
 StoredTensor decode(TensorFields& tensor, Source& source) {
   const ElementType& type = element_type(tensor.element_code);
   const std::int64_t count = checked_count(tensor.shape);
+  if (type.dtype == DType::string) {
+    if (std::ssize(tensor.strings) != count) {
+      fail("shape {} takes {} strings, but it has {}", to_string(tensor.shape), count,
+           tensor.strings.size());
+    }
+    return {string_tensor(std::move(tensor.strings), tensor.shape), &type};
+  }
   const std::uint64_t size = (count * type.bits + 7) / 8;
   Bytes bytes = stored_bytes(tensor, type, size, source);
   if (bytes.data.size() != size) {
@@ -177,6 +186,7 @@ StoredTensor decode(TensorFields& tensor, Source& source) {
 // `indices` holds a row-major position, or a row of coordinates, for each value.
 Tensor densify(const Tensor& values, const Tensor& indices, const Shape& shape) {
   const std::int64_t count = checked_count(shape);
+  if (values.dtype() == DType::string) fail("strings cannot be sparse");
   const std::size_t size = size_of(values.dtype());
   if (count * size > kMaxDensifiedBytes) fail("shape {} is too large", to_string(shape));
   const Shape extents = indices.shape().size() == 2 ? shape : Shape{count};

@@ -1,0 +1,83 @@
+#include "onnx/decisions.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "onnx/cut.h"
+#include "onnx/scope.h"
+
+namespace roost::onnx {
+namespace {
+
+// A shape or a flag has no more elements than this, and a text or a picture does.
+constexpr std::int64_t kMostComputedElements = 8;
+constexpr std::int64_t kMostCopiedElements = 256;
+
+std::int64_t element_count(Value x) { return product(x.shape()).hint(); }
+
+Value viewed(Value x) {
+  while (x.as<View>() != nullptr) x = x.input(0);
+  return x;
+}
+
+bool depends_on_input(Value x) {
+  const Values sources = reachable({x});
+  return std::any_of(sources.begin(), sources.end(),
+                     [](Value source) { return source.as<Input>() != nullptr; });
+}
+
+// The node's input nearest to `needed`. Views of views fold, so only what they view can be found.
+int deciding_input(const OpContext& op, Value needed) {
+  const Values sources = reachable({needed});
+  for (auto source = sources.rbegin(); source != sources.rend(); ++source) {
+    int found = -1;
+    for (int i = 0; i < op.input_count(); ++i) {
+      const std::optional<Value>& input = op.item(i).tensor;
+      if (!input || viewed(*input) != *source || !depends_on_input(*input)) continue;
+      if (*input == needed) return i;
+      // Ops list their data first, so of two views that are as small the later one decides.
+      if (found < 0 || element_count(*input) <= element_count(op.input(found))) found = i;
+    }
+    if (found >= 0) return found;
+  }
+  fail("a shape or a branch depends on data that is none of its input tensors");
+}
+
+// Whether it only rearranges small inputs of the model, or does arithmetic on a few fed integers.
+bool is_parameter(Value x, const Trace& trace) {
+  std::unordered_set<int> fed;
+  const auto is_fed = [&](Value value) { return fed.contains(value.id()); };
+  std::int64_t largest = 0;
+  bool computes = false;
+  for (const Value source : reachable({x})) {
+    const Values& operands = source.node().inputs;
+    if (const auto* input = source.as<Input>()) {
+      if (trace.is_computed(input->index)) return false;
+      if (source == x) return true;
+      largest = std::max(largest, element_count(source));
+    } else if (std::none_of(operands.begin(), operands.end(), is_fed)) {
+      continue;
+    } else if (source.as<Map>() != nullptr || source.as<Gather>() != nullptr) {
+      computes = true;
+      const auto is_fed_float = [&](Value value) {
+        return is_fed(value) && is_float(value.dtype());
+      };
+      if (std::any_of(operands.begin(), operands.end(), is_fed_float)) return false;
+    } else if (source.as<View>() == nullptr && source.as<Concat>() == nullptr) {
+      return false;
+    }
+    fed.insert(source.id());
+  }
+  return largest <= (computes ? kMostComputedElements : kMostCopiedElements);
+}
+
+}  // namespace
+
+void decide(OpContext& op, Value needed) {
+  const int index = deciding_input(op, needed);
+  const Value input = op.input(index);
+  if (!is_parameter(input, op.scope().trace())) throw Cut(&op.node(), op.node().inputs[index]);
+  op.replace_input(index, constant(op.graph(), op.graph().fix(input)));
+}
+
+}  // namespace roost::onnx

@@ -1,0 +1,234 @@
+// The host counts the trips, and each trip replays the body's plans.
+#include <algorithm>
+#include <limits>
+
+#include "graph/build.h"
+#include "onnx/host/host_ops.h"
+#include "onnx/host/join.h"
+
+namespace roost::onnx {
+namespace {
+
+Data if_op(const HostContext& op) {
+  return op.run(op.subgraph(op.read_integer(0) != 0 ? "then_branch" : "else_branch", 0), {});
+}
+
+// The axes whose sizes differ. Once a size has changed, later plans take it as a symbol.
+std::uint64_t changed_axes(const Tensor* before, const Tensor* after) {
+  if (before == nullptr || after == nullptr || before->shape().size() != after->shape().size()) {
+    return Datum::kAllAxes;
+  }
+  std::uint64_t axes = 0;
+  for (std::size_t axis = 0; axis < after->shape().size(); ++axis) {
+    if (before->shape()[axis] != after->shape()[axis]) axes |= std::uint64_t{1} << (axis % 64);
+  }
+  return axes;
+}
+
+std::uint64_t without_axis(std::uint64_t axes, int axis) {
+  const std::uint64_t below = (std::uint64_t{1} << axis) - 1;
+  return (axes & below) | (axes >> 1U & ~below);
+}
+
+std::uint64_t with_axis(std::uint64_t axes, int axis) {
+  const std::uint64_t below = (std::uint64_t{1} << axis) - 1;
+  return (axes & below) | (below + 1) | (axes & ~below) << 1U;
+}
+
+// What the trips of a body hand to one another, and what they leave behind.
+class Trips {
+ public:
+  // The body's outputs from `first` on are the carried values, and then the scan outputs.
+  Trips(const GraphDef& body, std::size_t first, Data initial)
+      : body_(body), first_(first), carried_(std::move(initial)) {
+    if (body.outputs.size() < first + carried_.size()) {
+      fail("its body has {} outputs, but needs {}", body.outputs.size(), first + carried_.size());
+    }
+    for (Datum& datum : carried_) datum.fed = false;
+    scanned_.resize(body.outputs.size() - first - carried_.size());
+  }
+
+  const Data& carried() const { return carried_; }
+  std::size_t scan_count() const { return scanned_.size(); }
+
+  void record(Data& results) {
+    auto result = results.begin() + static_cast<std::ptrdiff_t>(first_);
+    for (Datum& datum : carried_) {
+      result->dynamic |= datum.dynamic | changed_axes(datum.tensor(), result->tensor());
+      result->fed = false;
+      datum = std::move(*result++);
+    }
+    for (Scanned& scanned : scanned_) {
+      if (result->tensor() == nullptr) fail("a scan output is not a tensor");
+      scanned.parts.push_back(*result->tensor());
+      scanned.type = result->type;
+      scanned.dynamic |= result++->dynamic;
+    }
+  }
+
+  Datum stacked(std::size_t index, std::int64_t axis, bool reversed, const HostContext& op) {
+    Scanned& scanned = scanned_[index];
+    if (scanned.parts.empty())
+      return none_of(body_.outputs[first_ + carried_.size() + index], axis);
+    if (reversed) std::reverse(scanned.parts.begin(), scanned.parts.end());
+    const Tensor all = join(scanned.parts, axis, Along::new_axis, op);
+    return {all, scanned.type,
+            with_axis(scanned.dynamic, checked_axis(axis, static_cast<int>(all.shape().size())))};
+  }
+
+ private:
+  struct Scanned {
+    std::vector<Tensor> parts;
+    const ElementType* type = nullptr;
+    std::uint64_t dynamic = 0;
+  };
+
+  // With no trip, only the declaration tells what one would have given.
+  static Datum none_of(const PortDef& port, std::int64_t axis) {
+    Shape shape;
+    for (const DeclaredDim& dim : port.shape.value_or(std::vector<DeclaredDim>())) {
+      const auto* size = std::get_if<std::int64_t>(&dim);
+      shape.push_back(size != nullptr ? *size : 0);
+    }
+    const int rank = static_cast<int>(shape.size()) + 1;
+    shape.insert(shape.begin() + (port.shape ? checked_axis(axis, rank) : 0), 0);
+    const ElementType& type =
+        port.element_code != 0 ? element_type(port.element_code) : element_type(DType::float32);
+    return {tensor(&rank, type.dtype, shape, host_device()), &type};
+  }
+
+  const GraphDef& body_;
+  std::size_t first_;
+  Data carried_;
+  std::vector<Scanned> scanned_;
+};
+
+Data inputs_between(const HostContext& op, int begin, int end) {
+  Data data;
+  for (int index = begin; index < end; ++index) data.push_back(op.input(index));
+  return data;
+}
+
+Data loop(const HostContext& op) {
+  const GraphDef& body = op.subgraph("body", std::max(op.input_count(), 2));
+  const std::int64_t most =
+      op.has_input(0) ? op.read_integer(0) : std::numeric_limits<std::int64_t>::max();
+  bool goes_on = !op.has_input(1) || op.read_integer(1) != 0;
+  Trips trips(body, 1, inputs_between(op, 2, op.input_count()));
+  const Datum yes{host_scalar(true)};
+  for (std::int64_t trip = 0; goes_on && trip < most; ++trip) {
+    Data arguments = {{host_scalar(trip)}, yes};
+    arguments.insert(arguments.end(), trips.carried().begin(), trips.carried().end());
+    Data results = op.run_deciding(body, std::move(arguments));
+    trips.record(results);
+    goes_on = op.read_integer(results.front(), body.outputs.front().name) != 0;
+  }
+  Data outputs = trips.carried();
+  for (std::size_t i = 0; i < trips.scan_count(); ++i) {
+    outputs.push_back(trips.stacked(i, 0, false, op));
+  }
+  return outputs;
+}
+
+// An attribute with an integer for each of `count` values, or else zeros.
+Ints one_each(const HostContext& op, std::string_view name, std::size_t count) {
+  Ints list = op.attribute(name, Ints(count));
+  if (list.size() != count) fail("\"{}\" has {} entries, not {}", name, list.size(), count);
+  return list;
+}
+
+// A tensor of which each trip takes one position.
+class Sliced {
+ public:
+  Sliced(const Datum& datum, std::int64_t axis, const HostContext& op)
+      : whole_(placed(datum, op)),
+        axis_(checked_axis(axis, static_cast<int>(whole_.shape().size()))),
+        type_(datum.type),
+        dynamic_(without_axis(datum.dynamic, axis_)) {}
+
+  std::int64_t length() const { return whole_.shape()[axis_]; }
+  Datum at(std::int64_t position) const {
+    return {whole_.select(axis_, position), type_, dynamic_};
+  }
+
+ private:
+  static Tensor placed(const Datum& datum, const HostContext& op) {
+    const Tensor* tensor = datum.tensor();
+    if (tensor == nullptr) fail("only a tensor can be scanned");
+    return op.on_device(*tensor, "a scanned input");
+  }
+
+  Tensor whole_;
+  int axis_;
+  const ElementType* type_;
+  std::uint64_t dynamic_;
+};
+
+std::vector<Sliced> sliced(const Data& data, const Ints& axes, const HostContext& op) {
+  std::vector<Sliced> all;
+  for (std::size_t i = 0; i < data.size(); ++i) {
+    if (all.emplace_back(data[i], axes[i], op).length() != all.front().length()) {
+      fail("it scans lengths of both {} and {}", all.front().length(), all.back().length());
+    }
+  }
+  return all;
+}
+
+// `inputs` holds the states, and then what is scanned.
+Data scan_once(const HostContext& op, const Data& inputs) {
+  const GraphDef& body = op.subgraph("body", inputs.size());
+  const std::int64_t count = op.count("num_scan_inputs");
+  if (count > std::ssize(inputs)) fail("it scans {} of {} inputs", count, inputs.size());
+  const Ints backward =
+      one_each(op, op.opset() < 9 ? "directions" : "scan_input_directions", count);
+  const std::vector<Sliced> sources =
+      sliced({inputs.end() - count, inputs.end()}, one_each(op, "scan_input_axes", count), op);
+  Trips trips(body, 0, {inputs.begin(), inputs.end() - count});
+  const Ints axes = one_each(op, "scan_output_axes", trips.scan_count());
+  const Ints reversed = one_each(op, "scan_output_directions", trips.scan_count());
+  for (std::int64_t trip = 0; trip < sources.front().length(); ++trip) {
+    Data arguments = trips.carried();
+    for (std::size_t i = 0; i < sources.size(); ++i) {
+      arguments.push_back(sources[i].at(backward[i] != 0 ? -1 - trip : trip));
+    }
+    Data results = op.run(body, std::move(arguments));
+    trips.record(results);
+  }
+  Data outputs = trips.carried();
+  for (std::size_t i = 0; i < trips.scan_count(); ++i) {
+    outputs.push_back(trips.stacked(i, axes[i], reversed[i] != 0, op));
+  }
+  return outputs;
+}
+
+// In opset 8 every value has a batch axis in front, and each of its rows is scanned by itself.
+Data scan_batch(const HostContext& op) {
+  if (op.has_input(0)) fail("sequence_lens is not supported");
+  const Data inputs = inputs_between(op, 1, op.input_count());
+  if (inputs.empty()) fail("it has nothing to scan");
+  const std::vector<Sliced> batch = sliced(inputs, Ints(inputs.size()), op);
+  Trips rows(op.subgraph("body", inputs.size()), 0, {});
+  for (std::int64_t row = 0; row < batch.front().length(); ++row) {
+    Data own;
+    for (const Sliced& input : batch) own.push_back(input.at(row));
+    Data results = scan_once(op, own);
+    rows.record(results);
+  }
+  Data outputs;
+  for (std::size_t i = 0; i < rows.scan_count(); ++i) {
+    outputs.push_back(rows.stacked(i, 0, false, op));
+  }
+  return outputs;
+}
+
+Data scan_op(const HostContext& op) {
+  return op.opset() < 9 ? scan_batch(op) : scan_once(op, inputs_between(op, 0, op.input_count()));
+}
+
+}  // namespace
+
+std::vector<HostOp> host_control_flow_ops() {
+  return {{"If", if_op}, {"Loop", loop}, {"Scan", scan_op}};
+}
+
+}  // namespace roost::onnx

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "onnx/node_view.h"
+#include "onnx/segments/computation.h"
+#include "onnx/segments/datum.h"
+
+namespace roost::onnx {
+
+class Block;
+struct Frame;
+
+/// A node as the host sees it, with values in place of a graph's promises. Whatever is missing or
+/// of the wrong kind raises an Error.
+class HostContext : public NodeView {
+ public:
+  HostContext(const NodeDef& node, Block& block, Frame& frame);
+
+  const Device& device() const;
+
+  int input_count() const { return static_cast<int>(node().inputs.size()); }
+  /// Whether the node names it. It may still be an empty optional.
+  bool has_input(int index) const { return index < input_count() && !node().inputs[index].empty(); }
+  Datum input(int index) const;
+  Tensor tensor(int index) const;
+  std::vector<Tensor> sequence(int index) const;
+
+  /// The tensor on the device. Strings stay where they are.
+  Tensor on_device(const Tensor& tensor, std::string_view name) const;
+
+  // These bring elements to the host, which waits for the device.
+
+  Tensor read(int index) const;
+  /// An input that holds one integer or bool.
+  std::int64_t read_integer(int index) const;
+  std::int64_t read_integer(const Datum& datum, std::string_view name) const;
+
+  /// Runs a subgraph, or the body of the function that the node calls.
+  Data run(const GraphDef& graph, Data arguments) const;
+  /// The same, for a caller that is going to read the first output.
+  Data run_deciding(const GraphDef& graph, Data arguments) const;
+  /// Runs a computation on the device. Its plans are kept under the name.
+  std::vector<Tensor> compute(const std::string& name, const std::vector<Tensor>& operands,
+                              Computation::Tracer tracer) const;
+
+ private:
+  Tensor read(const Datum& datum, std::string_view name) const;
+  const std::string& name_of_input(int index) const;
+
+  Block& block_;
+  Frame& frame_;
+};
+
+}  // namespace roost::onnx

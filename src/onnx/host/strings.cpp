@@ -1,0 +1,189 @@
+// Ops that take strings one by one.
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+
+#include "onnx/host/host_ops.h"
+#include "onnx/host/regex.h"
+#include "tensor/scalar.h"
+#include "tensor/tensor_state.h"
+
+namespace roost::onnx {
+namespace {
+
+struct Pairs {
+  Shape shape;
+  Names first;
+  Names second;
+};
+
+Names broadcast_strings(const Tensor& x, const Shape& shape) {
+  Shape strides(shape.size());
+  const std::size_t added = shape.size() - x.shape().size();
+  for (std::size_t axis = added; axis < shape.size(); ++axis) {
+    const std::int64_t size = x.shape()[axis - added];
+    if (size != 1 && size != shape[axis]) {
+      fail("shape {} does not broadcast to {}", to_string(x.shape()), to_string(shape));
+    }
+    strides[axis] = size == 1 ? 0 : x.strides()[axis - added];
+  }
+  return strided_view(x, shape, strides, 0).strings();
+}
+
+Pairs broadcast_pairs(const HostContext& op) {
+  const Tensor a = op.tensor(0);
+  const Tensor b = op.tensor(1);
+  Shape shape(std::max(a.shape().size(), b.shape().size()), 1);
+  for (const Shape* own : {&a.shape(), &b.shape()}) {
+    std::transform(own->rbegin(), own->rend(), shape.rbegin(), shape.rbegin(),
+                   [](std::int64_t size, std::int64_t other) { return other == 1 ? size : other; });
+  }
+  return {shape, broadcast_strings(a, shape), broadcast_strings(b, shape)};
+}
+
+Data flags(const std::vector<std::uint8_t>& elements, const Shape& shape) {
+  return {{tensor(elements.data(), DType::boolean, shape, host_device())}};
+}
+
+Data equal_strings(const HostContext& op) {
+  const Pairs pairs = broadcast_pairs(op);
+  std::vector<std::uint8_t> same(pairs.first.size());
+  for (std::size_t i = 0; i < same.size(); ++i) same[i] = pairs.first[i] == pairs.second[i] ? 1 : 0;
+  return flags(same, pairs.shape);
+}
+
+Data concat_strings(const HostContext& op) {
+  Pairs pairs = broadcast_pairs(op);
+  for (std::size_t i = 0; i < pairs.first.size(); ++i) pairs.first[i] += pairs.second[i];
+  return {{string_tensor(std::move(pairs.first), pairs.shape)}};
+}
+
+Data full_match(const HostContext& op) {
+  const Regex regex(op.attribute<std::string>("pattern"));
+  const Tensor x = op.tensor(0);
+  std::vector<std::uint8_t> matches;
+  for (const std::string& text : x.strings()) matches.push_back(regex.matches(text) ? 1 : 0);
+  return flags(matches, x.shape());
+}
+
+// As Python's str.split: with no delimiter, runs of white space divide, and give no empty part.
+Names split_text(std::string_view text, std::string_view delimiter, std::int64_t most_splits) {
+  constexpr std::string_view kSpaces = " \t\n\v\f\r";
+  Names parts;
+  for (;;) {
+    if (delimiter.empty()) {
+      text.remove_prefix(std::min(text.find_first_not_of(kSpaces), text.size()));
+      if (text.empty()) return parts;
+    }
+    std::size_t end = delimiter.empty() ? text.find_first_of(kSpaces) : text.find(delimiter);
+    if (std::ssize(parts) == most_splits) end = std::string_view::npos;
+    parts.emplace_back(text.substr(0, end));
+    if (end == std::string_view::npos) return parts;
+    text.remove_prefix(end + delimiter.size());
+  }
+}
+
+Data split_strings(const HostContext& op) {
+  const Tensor x = op.tensor(0);
+  std::vector<Names> rows;
+  Ints counts;
+  for (const std::string& text : x.strings()) {
+    rows.push_back(split_text(text, op.attribute("delimiter", ""), op.attribute("maxsplit", -1)));
+    counts.push_back(std::ssize(rows.back()));
+  }
+  Shape shape = x.shape();
+  shape.push_back(counts.empty() ? 0 : *std::max_element(counts.begin(), counts.end()));
+  Names parts;
+  for (Names& row : rows) {
+    row.resize(shape.back());
+    parts.insert(parts.end(), row.begin(), row.end());
+  }
+  return {{string_tensor(std::move(parts), shape)},
+          {tensor(counts.data(), DType::int64, x.shape(), host_device())}};
+}
+
+// The shortest text that reads back as the same number.
+std::string number_text(DType dtype, Scalar number) {
+  if (dtype == DType::uint64) return std::to_string(static_cast<std::uint64_t>(number.integer));
+  if (!is_float(dtype)) return std::to_string(number.integer);
+  if (std::isnan(number.real)) return "NaN";
+  if (std::isinf(number.real)) return number.real < 0 ? "-INF" : "INF";
+  return dtype == DType::float64 ? fmt::format("{}", number.real)
+                                 : fmt::format("{}", static_cast<float>(number.real));
+}
+
+template <class Number>
+std::optional<Number> parse(std::string_view text) {
+  if (text.starts_with('+')) text.remove_prefix(1);
+  Number number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
+  return number;
+}
+
+Scalar text_number(DType dtype, const std::string& text) {
+  if (is_integer(dtype)) {
+    if (const auto whole = parse<std::int64_t>(text)) return Scalar::of_integer(*whole);
+    if (const auto whole = parse<std::uint64_t>(text)) {
+      return Scalar::of_integer(static_cast<std::int64_t>(*whole));
+    }
+  }
+  const std::optional<double> real = parse<double>(text);
+  if (!real) fail("\"{}\" is not a number", text);
+  return Scalar::of_real(*real);
+}
+
+Data convert(const Tensor& x, const ElementType& type) {
+  if (x.dtype() == type.dtype) return {{x}};
+  if (type.dtype == DType::string) {
+    Names texts;
+    const std::byte* data = x.bytes().data();
+    for (std::int64_t i = 0; i < x.size(); ++i) {
+      texts.push_back(
+          number_text(x.dtype(), load_scalar(x.dtype(), data + i * size_of(x.dtype()))));
+    }
+    return {{string_tensor(std::move(texts), x.shape())}};
+  }
+  if (type.widened || type.small_float) fail("strings cannot be cast to {}", type.name);
+  std::vector<std::byte> numbers(x.size() * size_of(type.dtype));
+  std::byte* to = numbers.data();
+  for (const std::string& text : x.strings()) {
+    store_scalar(type.dtype, text_number(type.dtype, text), to);
+    to += size_of(type.dtype);
+  }
+  return {{tensor(numbers.data(), type.dtype, x.shape(), host_device())}};
+}
+
+Data cast_to(const HostContext& op) {
+  return convert(op.read(0), element_type(op.attribute<std::int64_t>("to")));
+}
+
+Data cast_like(const HostContext& op) {
+  const ElementType* type = op.input(1).type;
+  return convert(op.read(0), type != nullptr ? *type : element_type(op.tensor(1).dtype()));
+}
+
+Data constant_strings(const HostContext& op) {
+  if (op.has_attribute("value")) return {{op.attribute<StoredTensor>("value").tensor}};
+  if (op.has_attribute("value_string")) {
+    return {{string_tensor({op.attribute<std::string>("value_string")}, {})}};
+  }
+  const auto& list = op.attribute<Names>("value_strings");
+  return {{string_tensor(list, {std::ssize(list)})}};
+}
+
+}  // namespace
+
+std::vector<HostOp> host_string_ops() {
+  return {
+      {"Cast", cast_to},
+      {"CastLike", cast_like},
+      {"Constant", constant_strings},
+      {"Equal", equal_strings},
+      {"RegexFullMatch", full_match},
+      {"StringConcat", concat_strings},
+      {"StringSplit", split_strings},
+  };
+}
+
+}  // namespace roost::onnx

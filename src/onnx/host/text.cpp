@@ -1,0 +1,156 @@
+// Ops that take a row of words.
+#include <algorithm>
+#include <locale>
+#include <map>
+#include <set>
+
+#include "onnx/host/host_ops.h"
+#include "onnx/host/utf8.h"
+#include "onnx/limits.h"
+#include "tensor/scalar.h"
+
+namespace roost::onnx {
+namespace {
+
+enum class Case : std::uint8_t { unchanged, lower, upper };
+
+const std::ctype<wchar_t>& unicode_rules() try {
+  static const std::locale unicode("C.UTF-8");
+  return std::use_facet<std::ctype<wchar_t>>(unicode);
+} catch (const std::runtime_error&) {
+  fail("changing case needs the locale C.UTF-8, which this system lacks");
+}
+
+std::string in_case(const std::string& word, Case wanted) {
+  if (wanted == Case::unchanged) return word;
+  const std::ctype<wchar_t>& rules = unicode_rules();
+  std::u32string letters = decode_utf8(word);
+  for (char32_t& letter : letters) {
+    const auto wide = static_cast<wchar_t>(letter);
+    letter =
+        static_cast<char32_t>(wanted == Case::lower ? rules.tolower(wide) : rules.toupper(wide));
+  }
+  return encode_utf8(letters);
+}
+
+Data normalize(const HostContext& op) {
+  const Tensor x = op.tensor(0);
+  Shape shape = x.shape();
+  if (shape.empty() || shape.size() > 2 || (shape.size() == 2 && shape[0] != 1)) {
+    fail("it takes one row of words, not shape {}", to_string(shape));
+  }
+  const Case wanted =
+      op.choice<Case>("case_change_action",
+                      {{"NONE", Case::unchanged}, {"LOWER", Case::lower}, {"UPPER", Case::upper}});
+  const Case compared = op.flag("is_case_sensitive") ? Case::unchanged : Case::lower;
+  std::set<std::string> stops;
+  if (op.has_attribute("stopwords")) {
+    for (const std::string& word : op.attribute<Names>("stopwords")) {
+      stops.insert(in_case(word, compared));
+    }
+  }
+  Names kept;
+  for (const std::string& word : x.strings()) {
+    if (!stops.contains(in_case(word, compared))) kept.push_back(in_case(word, wanted));
+  }
+  if (kept.empty()) kept.emplace_back();
+  shape.back() = std::ssize(kept);
+  return {{string_tensor(std::move(kept), shape)}};
+}
+
+// Integer tokens are compared by their text.
+Names tokens_of(const Tensor& x) {
+  if (x.dtype() == DType::string) return x.strings();
+  if (!is_integer(x.dtype())) fail("tokens cannot be {}", name_of(x.dtype()));
+  Names tokens;
+  const std::byte* data = x.bytes().data();
+  for (std::int64_t i = 0; i < x.size(); ++i) {
+    tokens.push_back(std::to_string(load_scalar(x.dtype(), data + i * size_of(x.dtype())).integer));
+  }
+  return tokens;
+}
+
+// The column of each n-gram of the pool.
+std::map<Names, std::int64_t> read_pool(const HostContext& op, const Ints& columns) {
+  Names pool = op.has_attribute("pool_strings") ? op.attribute<Names>("pool_strings") : Names();
+  for (const std::int64_t token : op.attribute("pool_int64s", Ints())) {
+    pool.push_back(std::to_string(token));
+  }
+  Ints starts = op.attribute<Ints>("ngram_counts");
+  starts.push_back(std::ssize(pool));
+  if (starts.front() < 0 || !std::is_sorted(starts.begin(), starts.end())) {
+    fail("ngram_counts must be rising positions in the pool");
+  }
+  std::map<Names, std::int64_t> grams;
+  auto column = columns.begin();
+  for (std::int64_t length = 1; length < std::ssize(starts); ++length) {
+    for (std::int64_t at = starts[length - 1]; at + length <= starts[length]; at += length) {
+      if (column == columns.end()) fail("the pool has more n-grams than ngram_indexes");
+      grams.emplace(Names(pool.begin() + at, pool.begin() + at + length), *column++);
+    }
+  }
+  return grams;
+}
+
+void count_grams(const HostContext& op, const std::map<Names, std::int64_t>& pool,
+                 std::span<const std::string> row, std::span<float> counts) {
+  const std::int64_t size = std::ssize(row);
+  const std::int64_t shortest = op.count("min_gram_length");
+  const std::int64_t longest = op.count("max_gram_length");
+  const std::int64_t most_skipped = std::min(op.attribute<std::int64_t>("max_skip_count"), size);
+  for (std::int64_t step = 1; step <= most_skipped + 1; ++step) {
+    for (std::int64_t start = 0; start < size; ++start) {
+      Names gram;
+      for (std::int64_t at = start; at < size && std::ssize(gram) < longest; at += step) {
+        gram.push_back(row[at]);
+        // A single token is the same whatever the step, and counts once.
+        if (std::ssize(gram) < shortest || (gram.size() == 1 && step > 1)) continue;
+        if (const auto found = pool.find(gram); found != pool.end()) ++counts[found->second];
+      }
+    }
+  }
+}
+
+Data vectorize(const HostContext& op) {
+  enum class Mode : std::uint8_t { count, weight, both };
+  const Mode mode =
+      op.choice<Mode>("mode", {{"TF", Mode::count}, {"IDF", Mode::weight}, {"TFIDF", Mode::both}});
+  const Tensor x = op.read(0);
+  Shape shape = x.shape();
+  if (shape.empty() || shape.size() > 2) fail("it takes 1 or 2 axes, not {}", to_string(shape));
+  const Ints& columns = op.attribute<Ints>("ngram_indexes");
+  const std::int64_t rows = shape.size() == 2 ? shape[0] : 1;
+  const std::int64_t most_columns = kMaxDensifiedBytes / 4 / std::max<std::int64_t>(rows, 1);
+  std::int64_t width = 0;
+  for (const std::int64_t column : columns) {
+    if (column < 0 || column >= most_columns) fail("ngram_indexes cannot hold {}", column);
+    width = std::max(width, column + 1);
+  }
+  std::vector<float> weights(width, 1);
+  if (mode != Mode::count && op.has_attribute("weights")) {
+    const auto& given = op.attribute<std::vector<float>>("weights");
+    if (given.size() != columns.size()) fail("weights and ngram_indexes differ in length");
+    std::copy_n(given.begin(), std::min(given.size(), weights.size()), weights.begin());
+  }
+
+  const std::map<Names, std::int64_t> pool = read_pool(op, columns);
+  const Names tokens = tokens_of(x);
+  std::vector<float> counts(rows * width);
+  for (std::int64_t row = 0; row < rows; ++row) {
+    count_grams(op, pool, std::span(tokens).subspan(row * shape.back(), shape.back()),
+                std::span(counts).subspan(row * width, width));
+  }
+  for (std::size_t i = 0; i < counts.size(); ++i) {
+    counts[i] = (mode == Mode::weight ? std::min(counts[i], 1.0F) : counts[i]) * weights[i % width];
+  }
+  shape.back() = width;
+  return {{tensor(counts.data(), DType::float32, shape, host_device())}};
+}
+
+}  // namespace
+
+std::vector<HostOp> host_text_ops() {
+  return {{"StringNormalizer", normalize}, {"TfIdfVectorizer", vectorize}};
+}
+
+}  // namespace roost::onnx

@@ -1,0 +1,155 @@
+#include "onnx/segments/block.h"
+
+#include <algorithm>
+
+#include "onnx/host/host_ops.h"
+#include "tensor/device_state.h"
+
+namespace roost::onnx {
+namespace {
+
+Names names_of(const std::vector<PortDef>& ports) {
+  Names names;
+  for (const PortDef& port : ports) names.push_back(port.name);
+  return names;
+}
+
+}  // namespace
+
+Block::Block(const Setting& setting, const GraphDef& graph, Names inputs, const Names& outputs,
+             const Outline* outer, const std::optional<NodeView>& call)
+    : setting_(setting),
+      call_(call),
+      outline_(graph, std::move(inputs), outputs, outer, call_ ? &*call_ : nullptr) {
+  if (outline_.size() > 0) set_stage(0, {outline_.size()});
+}
+
+void Block::set_stage(int begin, Stage stage) {
+  if (Names results = outline_.results_of(begin, stage.end); !stage.on_host && !results.empty()) {
+    stage.segment = std::make_unique<Segment>(setting_, setting_.device, outline_,
+                                              std::move(results), begin, stage.end, stage.deciding);
+  }
+  stages_[begin] = std::make_shared<const Stage>(std::move(stage));
+}
+
+std::shared_ptr<const Block::Stage> Block::stage_at(int begin) {
+  const std::lock_guard lock(mutex_);
+  return stages_.at(begin);
+}
+
+Data Block::run(Data arguments, Frame* outer, Run& run, Place first_output) {
+  Frame frame{outline_, outer, run};
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    frame.values.emplace(outline_.inputs().at(i), std::move(arguments[i]));
+  }
+  for (int begin = 0; begin < outline_.size();) {
+    const std::shared_ptr<const Stage> stage = stage_at(begin);
+    try {
+      run_stage(*stage, begin, frame);
+    } catch (const Cut& cut) {
+      divide(*stage, begin, cut);
+      continue;
+    }
+    begin = stage->end;
+    std::erase_if(frame.values,
+                  [&](const auto& entry) { return !outline_.lives_at(entry.first, begin); });
+  }
+  Data results;
+  for (const std::string& name : outline_.outputs()) {
+    results.push_back(value(name, frame, results.empty() ? first_output : Place::device));
+  }
+  return results;
+}
+
+void Block::run_stage(const Stage& stage, int begin, Frame& frame) {
+  if (stage.on_host) run_on_host(*outline_.nodes()[begin], frame);
+  if (stage.segment == nullptr) return;
+  Data results = stage.segment->run(frame);
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    frame.values.emplace(outline_.lasting(stage.segment->results()[i]), std::move(results[i]));
+  }
+}
+
+void Block::run_on_host(const NodeDef& node, Frame& frame) try {
+  frame.run.note_host_node(node);
+  HostContext op(node, *this, frame);
+  Data results = run_host_op(op);
+  for (std::size_t i = 0; i < node.outputs.size(); ++i) {
+    if (node.outputs[i].empty()) continue;
+    if (i >= results.size()) {
+      fail("it lists {} outputs, but gives {}", node.outputs.size(), results.size());
+    }
+    frame.values.emplace(node.outputs[i], std::move(results[i]));
+  }
+} catch (const Error& error) {
+  fail("{}: {}", node.label(), error.what());
+}
+
+void Block::divide(const Stage& stage, int begin, const Cut& cut) {
+  const std::lock_guard lock(mutex_);
+  if (stages_.at(begin).get() != &stage) return;  // Another thread has.
+  const auto first = outline_.nodes().begin();
+  const int at = static_cast<int>(std::find(first + begin, first + stage.end, cut.node) - first);
+  if (at == stage.end) fail("{}: it cannot take these inputs", cut.node->label());
+
+  if (cut.deciding.empty()) {
+    if (at > begin) set_stage(begin, {at, false, stage.deciding});
+    if (at + 1 < stage.end) set_stage(at + 1, {stage.end, false, stage.deciding});
+    set_stage(at, {at + 1, true});
+    return;
+  }
+  Deciding deciding = stage.deciding;
+  const bool is_new = deciding.emplace(cut.deciding, cut.node).second;
+  const bool is_at_hand = stage.segment->reads(cut.deciding);
+  if (!is_new || (!is_at_hand && at == begin)) {
+    fail("{}: its input \"{}\" cannot be decided", cut.node->label(), cut.deciding);
+  }
+  if (!is_at_hand) set_stage(begin, {at, false, stage.deciding});
+  set_stage(is_at_hand ? begin : at, {stage.end, false, std::move(deciding)});
+}
+
+Datum Block::value(const std::string& name, Frame& frame, Place place) {
+  if (name.empty()) return {};
+  if (!outline_.is_repeatable(name)) {
+    const Frame* owner = &frame;
+    while (!owner->outline.defines(name)) owner = owner->outer;
+    const auto found = owner->values.find(name);
+    if (found != owner->values.end()) return found->second;
+    return {owner->outline.graph().initializers.at(name).tensor};
+  }
+  std::unique_lock lock(mutex_);
+  std::unique_ptr<Segment>& segment = repeated_[{name, place}];
+  if (segment == nullptr) {
+    segment = std::make_unique<Segment>(
+        setting_, place == Place::host ? host_device() : setting_.device, outline_, Names{name},
+        outline_.size(), outline_.size(), Deciding());
+  }
+  lock.unlock();
+  return segment->run(frame).front();
+}
+
+Block& Block::inner(const NodeView& node, const GraphDef& graph) {
+  const std::lock_guard lock(mutex_);
+  std::unique_ptr<Block>& block = inner_[{&node.node(), &graph}];
+  if (block == nullptr) {
+    const bool is_call = node.node().function != nullptr;
+    block = std::make_unique<Block>(setting_, graph, names_of(graph.inputs),
+                                    names_of(graph.outputs), is_call ? nullptr : &outline_,
+                                    is_call ? std::optional(node) : call_);
+  }
+  return *block;
+}
+
+Computation& Block::computation(const NodeDef& node, const std::string& name,
+                                std::size_t input_count, Computation::Tracer tracer) {
+  const std::lock_guard lock(mutex_);
+  std::unique_ptr<Computation>& computation = computations_[{&node, name}];
+  if (computation == nullptr) {
+    std::vector<Computation::Port> ports;
+    for (std::size_t i = 0; i < input_count; ++i) ports.push_back({fmt::format("operand {}", i)});
+    computation = setting_.compiler(setting_.device, std::move(ports), std::move(tracer));
+  }
+  return *computation;
+}
+
+}  // namespace roost::onnx

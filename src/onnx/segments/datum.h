@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include "onnx/element_type.h"
+#include "roost/session.h"
+
+namespace roost::onnx {
+
+/// What a name in a model stands for between segments.
+struct Datum {
+  static constexpr std::uint64_t kAllAxes = ~std::uint64_t{0};
+
+  const Tensor* tensor() const { return std::get_if<Tensor>(&value); }
+  const std::vector<Tensor>* sequence() const { return std::get_if<std::vector<Tensor>>(&value); }
+  bool present() const { return value.index() != 0; }
+
+  AnyValue value;
+  /// As in Item.
+  const ElementType* type = nullptr;
+  /// A bit for each axis whose size is expected to change. The others are compiled in.
+  std::uint64_t dynamic = kAllAxes;
+  /// It is an input of the model, so it may be a parameter.
+  bool fed = false;
+};
+using Data = std::vector<Datum>;
+
+}  // namespace roost::onnx

@@ -1,0 +1,76 @@
+#include "onnx/segments/segmented_model.h"
+
+#include <random>
+#include <unordered_set>
+
+#include "onnx/segments/block.h"
+#include "tensor/tensor_state.h"
+
+namespace roost::onnx {
+namespace {
+
+std::uint64_t fresh_entropy() {
+  std::random_device source;
+  return std::uint64_t{source()} << 32U | source();
+}
+
+Datum fed_datum(const PortDef& port, const AnyValue& value) {
+  Datum datum{value, &element_type(port.element_code), Datum::kAllAxes, true};
+  if (!port.shape || port.sequence) return datum;
+  for (std::size_t axis = 0; axis < port.shape->size(); ++axis) {
+    if (std::holds_alternative<std::int64_t>((*port.shape)[axis])) {
+      datum.dynamic &= ~(std::uint64_t{1} << axis);
+    }
+  }
+  return datum;
+}
+
+std::span<Tensor> tensors_in(AnyValue& value) {
+  if (auto* tensor = std::get_if<Tensor>(&value)) return {tensor, 1};
+  if (auto* sequence = std::get_if<std::vector<Tensor>>(&value)) return *sequence;
+  return {};
+}
+
+}  // namespace
+
+SegmentedModel::SegmentedModel(const Model& model, const Device& device, Compiler compiler,
+                               std::span<const int> inputs, std::span<const int> outputs)
+    : setting_{model, device, std::move(compiler), fresh_entropy()} {
+  Names input_names;
+  for (const int input : inputs) {
+    input_names.push_back(inputs_.emplace_back(&model.input_port(input))->name);
+  }
+  for (const int output : outputs) outputs_.push_back(model.outputs()[output].name);
+  block_ = std::make_unique<Block>(setting_, model.graph(), std::move(input_names), outputs_,
+                                   nullptr, std::nullopt);
+}
+
+SegmentedModel::~SegmentedModel() = default;
+
+std::vector<AnyValue> SegmentedModel::run(std::span<const AnyValue> feed, Run& run) const {
+  Data arguments;
+  std::unordered_set<const Buffer*> lent;
+  for (std::size_t i = 0; i < feed.size(); ++i) {
+    Datum& argument = arguments.emplace_back(fed_datum(*inputs_[i], feed[i]));
+    for (const Tensor& tensor : tensors_in(argument.value)) {
+      // A view of the caller's array is read-only to us, but not to the caller.
+      const Buffer& buffer = *tensor.state().buffer;
+      if (buffer.borrowed() || buffer.read_only()) lent.insert(&buffer);
+    }
+  }
+  std::vector<AnyValue> results;
+  for (Datum& result : block_->run(std::move(arguments), nullptr, run)) {
+    for (Tensor& tensor : tensors_in(result.value)) {
+      if (tensor.dtype() == DType::string) continue;
+      if (tensor.device() != setting_.device) {
+        tensor = run.upload(tensor, outputs_[results.size()], setting_.device);
+      } else if (lent.contains(tensor.state().buffer.get())) {
+        tensor = tensor.copy();
+      }
+    }
+    results.push_back(std::move(result.value));
+  }
+  return results;
+}
+
+}  // namespace roost::onnx

@@ -1,0 +1,93 @@
+#include "runtime/route.h"
+
+#include "onnx/cut.h"
+#include "runtime/segment_program.h"
+
+namespace roost {
+namespace {
+
+using onnx::Run;
+
+std::vector<Tensor> tensors_of(std::span<const AnyValue> values) {
+  std::vector<Tensor> tensors;
+  for (const AnyValue& value : values) tensors.push_back(std::get<Tensor>(value));
+  return tensors;
+}
+
+}  // namespace
+
+Tracer model_tracer(const onnx::Model& model, std::vector<int> inputs, std::vector<int> outputs) {
+  return [model, inputs = std::move(inputs), outputs = std::move(outputs)](Graph& graph,
+                                                                           const Values& values) {
+    std::vector<std::optional<Value>> placed(model.inputs().size() +
+                                             model.overridable_inputs().size());
+    for (std::size_t i = 0; i < values.size(); ++i) placed[inputs[i]] = values[i];
+    return model.lower(graph, placed, outputs);
+  };
+}
+
+Route::Route(const onnx::Model& model, const Device& device, const ProgramOptions& options,
+             const FeedChecker& feeds, const std::vector<int>& overrides, std::vector<int> outputs)
+    : model_(model),
+      device_(device),
+      options_(options),
+      inputs_(feeds.positions(overrides)),
+      outputs_(std::move(outputs)),
+      whole_(device, options, feeds.program_inputs(overrides),
+             model_tracer(model, inputs_, outputs_)),
+      needs_host_(!feeds.takes_only_numeric_tensors()) {}
+
+template <class Action>
+bool Route::try_whole(const Action& action) {
+  if (needs_host_.load(std::memory_order_relaxed)) return false;
+  try {
+    action();
+    return true;
+  } catch (const onnx::Cut&) {
+    needs_host_ = true;
+    return false;
+  }
+}
+
+const onnx::SegmentedModel& Route::segments() {
+  std::call_once(segmenting_, [&] {
+    const auto compile = [options = options_](const Device& device,
+                                              const std::vector<onnx::Computation::Port>& ports,
+                                              Tracer tracer) {
+      return std::make_unique<SegmentProgram>(device, options, ports, std::move(tracer));
+    };
+    segments_ = std::make_unique<onnx::SegmentedModel>(model_, device_, compile, inputs_, outputs_);
+  });
+  return *segments_;
+}
+
+std::vector<Tensor> Route::run(std::span<const Tensor> feed) {
+  std::vector<Tensor> results;
+  if (try_whole([&] { results = whole_.run(feed); })) return results;
+  return only_tensors(run(std::vector<AnyValue>(feed.begin(), feed.end())));
+}
+
+std::vector<AnyValue> Route::run(std::span<const AnyValue> feed) {
+  std::vector<Tensor> results;
+  if (try_whole([&] { results = whole_.run(tensors_of(feed)); })) {
+    return {results.begin(), results.end()};
+  }
+  Run run(Run::Purpose::results);
+  return segments().run(feed, run);
+}
+
+void Route::warm_up(std::span<const AnyValue> feed) {
+  if (try_whole([&] { whole_.warm_up(tensors_of(feed)); })) return;
+  Run run(Run::Purpose::warm_up);
+  segments().run(feed, run);
+}
+
+std::string Route::explain(std::span<const AnyValue> feed) {
+  std::string text;
+  if (try_whole([&] { text = whole_.explain(tensors_of(feed)); })) return text;
+  Run run(Run::Purpose::explain);
+  segments().run(feed, run);
+  return run.explanation();
+}
+
+}  // namespace roost

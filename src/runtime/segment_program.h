@@ -1,0 +1,32 @@
+#pragma once
+
+#include <utility>
+#include <vector>
+
+#include "onnx/segments/computation.h"
+#include "runtime/program.h"
+
+namespace roost {
+
+/// A segment takes the same road as everything else.
+class SegmentProgram : public onnx::Computation {
+ public:
+  SegmentProgram(const Device& device, const ProgramOptions& options,
+                 const std::vector<Port>& ports, Tracer tracer)
+      : program_(device, options, inputs_of(ports), std::move(tracer)) {}
+
+  std::vector<Tensor> run(std::span<const Tensor> feed) override { return program_.run(feed); }
+  void warm_up(std::span<const Tensor> feed) override { program_.warm_up(feed); }
+  std::string explain(std::span<const Tensor> feed) override { return program_.explain(feed); }
+
+  static std::vector<ProgramInput> inputs_of(const std::vector<Port>& ports) {
+    std::vector<ProgramInput> inputs;
+    for (const Port& port : ports) inputs.push_back({port.name, port.dynamic});
+    return inputs;
+  }
+
+ private:
+  Program program_;
+};
+
+}  // namespace roost
