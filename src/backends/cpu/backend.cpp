@@ -5,6 +5,7 @@
 
 #include "backends/cpu/constants.h"
 #include "backends/cpu/kernel_cache.h"
+#include "backends/cpu/kernels/quantized_matmul.h"
 #include "backends/cpu/threads/cpu_count.h"
 #include "tensor/device_state.h"
 
@@ -71,7 +72,7 @@ class CpuBackend final : public Backend {
       : threads_(threads > 0 ? threads : usable_cpu_count()), storage_(storage) {}
 
   bool supports(Value node) const override {
-    if (node.as<QuantizedMatMul>() != nullptr) return false;
+    if (node.as<QuantizedMatMul>() != nullptr) return suits_coded_dots(node);
     const bool is_composite = node.as<Softmax>() != nullptr || node.as<Norm>() != nullptr ||
                               node.as<Attention>() != nullptr;
     return !is_composite || node.dtype() != DType::float64;
@@ -80,7 +81,7 @@ class CpuBackend final : public Backend {
   // An input that a kernel reads many times is better computed once, by a step of its own.
   bool fuses_input(Value node, int input) const override {
     if (node.as<MatMul>() != nullptr) return input == 1;
-    if (node.as<Attention>() != nullptr) return input == 0;
+    if (node.as<Attention>() != nullptr || node.as<QuantizedMatMul>() != nullptr) return input == 0;
     return node.as<Conv>() == nullptr && node.as<Pool>() == nullptr;
   }
 

@@ -2,6 +2,7 @@
 
 #include "backends/cpu/kernels/ordered.h"
 #include "backends/cpu/kernels/panels.h"
+#include "backends/cpu/kernels/quantized_matmul.h"
 #include "backends/cpu/kernels/winograd.h"
 #include "tensor/device_state.h"
 
@@ -24,6 +25,7 @@ KernelPtr bind_kernel(const Binding& binding) {
     return is_depthwise(binding.step) ? bind_depthwise(binding) : bind_conv(binding);
   }
   if (std::holds_alternative<MatMul>(op)) return bind_matmul(binding);
+  if (std::holds_alternative<QuantizedMatMul>(op)) return bind_quantized_matmul(binding);
   if (std::holds_alternative<Concat>(op)) return bind_concat(binding);
   if (std::holds_alternative<Append>(op)) return bind_append(binding);
   if (std::holds_alternative<Scan>(op)) return bind_scan(binding);

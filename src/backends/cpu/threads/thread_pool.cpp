@@ -32,16 +32,16 @@ void relax() {
 #endif
 }
 
-/// Whether the condition came true within the spin time.
+/// Whether the condition came true within the spin time. It never yields: another library's
+/// spinning thread would then keep the CPU for a whole time slice.
 template <class Condition>
-bool spin_until(const Condition& condition, bool yields) {
+bool spin_until(const Condition& condition) {
   const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
   do {
     for (int spin = 0; spin < 256; ++spin) {
       if (condition()) return true;
       relax();
     }
-    if (yields) std::this_thread::yield();
   } while (std::chrono::steady_clock::now() < deadline);
   return false;
 }
@@ -139,9 +139,7 @@ class alignas(kCacheLine) Worker {
   // A sleeper that wakes too late for an offer spins again, and so catches the next one.
   void await(State state) {
     const auto reached = [&] { return state_ == state; };
-    // An idle worker yields, as its caller may be waiting for this very CPU. A caller does not:
-    // another library's spinning thread would keep the CPU for a whole time slice.
-    while (!spin_until(reached, state == State::offered)) {
+    while (!spin_until(reached)) {
       std::unique_lock lock(mutex_);
       const std::uint64_t seen = wakeups_;
       ++sleepers_;

@@ -61,10 +61,7 @@ Kernel window_kernel(const Step& step, const Context& context, const WindowPlan&
   const std::string name = pool != nullptr ? "pool" : "depthwise";
   return std::move(writer).finish(
       name, fmt::format("{}, {} outputs of {} channels", name, plan.tile, plan.lanes),
-      {.blocks = ceil_div(thread_count(step, plan), kThreads),
-       .threads = kThreads,
-       // Left to itself, the compiler saves registers by making a tall tile's reads one by one.
-       .blocks_per_multiprocessor = plan.tile > 8 ? 8 : 0},
+      {.blocks = ceil_div(thread_count(step, plan), kThreads), .threads = kThreads},
       pool != nullptr
           ? fmt::format("wait_for_inputs();\n  slide<Pooling<Reduce_{}<Source::Type>>>(a);",
                         name_of(pool->reduction))
