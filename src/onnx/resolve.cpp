@@ -17,23 +17,32 @@ struct Extent {
   int depth = 0;
 };
 
-// Puts the first half of each op that has one in front of it, as a node of its own.
+NodeDef first_half(const NodeDef& node) {
+  const Measurement& measurement = node.schema->measurement;
+  const auto named = std::find_if(node.outputs.begin(), node.outputs.end(),
+                                  [](const std::string& name) { return !name.empty(); });
+  const std::string result = named != node.outputs.end() ? *named : node.name;
+  NodeDef half = node;
+  half.name = node.display_name();
+  half.schema = measurement.schema;
+  half.outputs = {"the count of " + result};
+  for (int i = 1; i < measurement.result_count; ++i) {
+    half.outputs.push_back(fmt::format("list {} for {}", i, result));
+  }
+  return half;
+}
+
+// Puts the first half of each op that has one in front of it, as a node of its own. Exporters
+// repeat NonZero for each use of a mask, and each count is a wait, so equal halves are shared.
 void add_measurements(GraphDef& graph) {
   std::vector<NodeDef> nodes;
+  std::map<std::pair<std::string, Names>, Names> shared;
   for (NodeDef& node : graph.nodes) {
     if (node.schema != nullptr && node.schema->measurement.schema != nullptr) {
-      const Measurement& measurement = node.schema->measurement;
-      NodeDef& half = nodes.emplace_back(node);
-      half.name = node.display_name();
-      half.schema = measurement.schema;
-      half.outputs.clear();
-      std::string results;
-      for (const std::string& name : node.outputs) results += results.empty() ? name : "";
-      half.outputs.push_back("the count of " + results);
-      for (int i = 1; i < measurement.result_count; ++i) {
-        half.outputs.push_back(fmt::format("list {} for {}", i, results));
-      }
-      node.inputs.insert(node.inputs.begin(), half.outputs.begin(), half.outputs.end());
+      Names own;
+      Names& results = node.attributes.empty() ? shared[{node.op_type, node.inputs}] : own;
+      if (results.empty()) results = nodes.emplace_back(first_half(node)).outputs;
+      node.inputs.insert(node.inputs.begin(), results.begin(), results.end());
     }
     nodes.push_back(std::move(node));
   }

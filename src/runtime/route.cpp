@@ -10,6 +10,7 @@ using onnx::Run;
 
 std::vector<Tensor> tensors_of(std::span<const AnyValue> values) {
   std::vector<Tensor> tensors;
+  tensors.reserve(values.size());
   for (const AnyValue& value : values) tensors.push_back(std::get<Tensor>(value));
   return tensors;
 }

@@ -21,6 +21,7 @@ class SegmentProgram : public onnx::Computation {
 
   static std::vector<ProgramInput> inputs_of(const std::vector<Port>& ports) {
     std::vector<ProgramInput> inputs;
+    inputs.reserve(ports.size());
     for (const Port& port : ports) inputs.push_back({port.name, port.dynamic});
     return inputs;
   }

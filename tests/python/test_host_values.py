@@ -9,18 +9,22 @@ from onnx import helper
 
 import roost
 from roost import backend
-from support import counting, make_model, node, normal
+from support import counting, make_model, node, normal, run_python
 
 TENSOR = helper.make_tensor_type_proto(onnx.TensorProto.FLOAT, None)
 SEQUENCE = helper.make_sequence_type_proto(TENSOR)
 OPTIONAL = helper.make_optional_type_proto(TENSOR)
 
 
-def typed_session(nodes, inputs, outputs, device):
+def typed_model(nodes, inputs, outputs):
     ports = ([helper.make_value_info(*item) for item in side.items()] for side in (inputs, outputs))
     graph = helper.make_graph(nodes, "test", *ports)
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)])
-    return roost.Session(model.SerializeToString(), device)
+    return model.SerializeToString()
+
+
+def typed_session(nodes, inputs, outputs, device):
+    return roost.Session(typed_model(nodes, inputs, outputs), device)
 
 
 def appending(device):
@@ -59,6 +63,15 @@ def test_an_optional_may_be_none_or_left_out(device):
     session = typed_session([node("Identity", "x", "y")], {"x": OPTIONAL}, {"y": OPTIONAL}, device)
     assert session.run({})[0] is None and session.run({"x": None})[0] is None
     np.testing.assert_array_equal(session.run({"x": normal(3)})[0], normal(3))
+
+
+def test_the_command_line_lists_a_sequence(tmp_path):
+    path = tmp_path / "model.onnx"
+    path.write_bytes(
+        typed_model([node("SplitToSequence", "x", "y")], {"x": TENSOR}, {"y": SEQUENCE})
+    )
+    printed = run_python("-m", "roost", "run", path, "--device", "cpu", "--shape", "x=2").stdout
+    assert "y.0: float32 [1]" in printed and "y.1: float32 [1]" in printed
 
 
 def test_strings_meet_numbers(device):

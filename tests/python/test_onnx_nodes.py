@@ -39,7 +39,9 @@ if ONNX_VERSION >= (1, 24):
         "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
     )
 else:
-    DIFFERENT["onnx 1.24 corrects the answer"] = "resize_downsample_scales_.*_align_corners"
+    DIFFERENT["onnx 1.24 corrects the answer"] = (
+        "resize_downsample_scales_.*_align_corners|maxunpool_export_with_output_shape"
+    )
 if OUT_OF_RANGE_WRAPS:
     DIFFERENT["the answer is undefined, and comes from ml_dtypes"] = (
         "cast(like)?_FLOAT(16)?_to_U?INT[24]"

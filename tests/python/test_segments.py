@@ -134,8 +134,9 @@ def test_nested_branches_see_outer_values(device):
             node("Mul", "s sizes", "to"),
             node("Expand", "half to", "y"),
         ],
+        [node("TopK", "x sizes", "y where")],
     ],
-    ids=["range", "float range", "expand", "slice", "slice from the end", "with a shape"],
+    ids=["range", "float range", "expand", "slice", "slice from the end", "with a shape", "top k"],
 )
 def test_a_size_from_data(nodes, device):
     is_fraction = nodes[0].input[0] == "half"

@@ -58,3 +58,11 @@ def test_only_the_count_comes_back_and_a_new_one_needs_no_plan(device):
             (y,) = session.run({"x": x})
         assert (change["plans_compiled"], change["bytes_to_host"]) == (0, crossing(device, 8))
         np.testing.assert_array_equal(y, np.argwhere(x))
+
+
+def test_one_mask_is_counted_once(device):
+    nodes = [node("NonZero", "x", "a"), node("NonZero", "x", "b"), node("Add", "a b", "y")]
+    session = roost.Session(make_model(nodes, {"x": (bool, ["n"])}, {"y": np.int64}), device)
+    feed = {"x": np.array([False, True, True])}
+    assert session.run(feed)[0].numpy().tolist() == [[2, 4]]
+    assert session.explain(feed).count("needs its elements") == 1

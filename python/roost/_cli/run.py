@@ -23,7 +23,7 @@ def execute(args: argparse.Namespace) -> None:
     session = model.load(args)
     inputs = feed.make(session, args)
     start = time.perf_counter()
-    outputs = {name: tensor.numpy() for name, tensor in dict(session.run(inputs)).items()}
+    outputs = as_arrays(dict(session.run(inputs)))
     milliseconds = 1e3 * (time.perf_counter() - start)
     if args.save:
         save(args.save, outputs)
@@ -37,6 +37,17 @@ def execute(args: argparse.Namespace) -> None:
     for name, summary in summaries.items():
         head = f"{name}: {summary.pop('dtype')} {summary.pop('shape')}"
         print(head, *(f"{key}={value:.6g}" for key, value in summary.items()), sep="  ")
+
+
+def as_arrays(outputs: dict[str, Any]) -> dict[str, NDArray[Any]]:
+    """A sequence gives "name.0", "name.1" and so on, and an empty optional gives nothing."""
+    arrays = {}
+    for name, value in outputs.items():
+        if isinstance(value, list):
+            arrays.update({f"{name}.{i}": tensor.numpy() for i, tensor in enumerate(value)})
+        elif value is not None:
+            arrays[name] = value.numpy()
+    return arrays
 
 
 def summarise(array: NDArray[Any]) -> dict[str, Any]:

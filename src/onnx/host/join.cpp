@@ -74,7 +74,6 @@ Tensor join(std::span<const Tensor> parts, std::int64_t given_axis, Along along,
   const EventPtr done = queue.record();
   for (const Tensor& source : sources) source.state().buffer->after_read(queue, done);
   buffer->after_write(queue, done, Status::merge(statuses));
-  device.counters().bytes_copied += static_cast<std::int64_t>(rows * pitch);
   return dense_tensor(buffer, dtype, shape);
 }
 

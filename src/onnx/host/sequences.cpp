@@ -23,6 +23,7 @@ Data get_element(const HostContext& op) {
 
 Data construct(const HostContext& op) {
   std::vector<Tensor> sequence;
+  sequence.reserve(op.input_count());
   for (int i = 0; i < op.input_count(); ++i) sequence.push_back(op.tensor(i));
   return {{std::move(sequence)}};
 }
