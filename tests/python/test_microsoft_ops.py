@@ -56,10 +56,10 @@ def grouped(tokens, past, lengths, *more, fused=False, **attributes):
     )
 
 
-def nbits(bits, depth, *more):
-    blocks = -(-depth // 16)
-    codes, scales = packed(5, blocks, 2 * bits), weight(5 * blocks)
-    settings = {"K": depth, "N": 5, "bits": bits, "block_size": 16}
+def nbits(bits, depth, *more, block=16):
+    blocks = -(-depth // block)
+    codes, scales = packed(5, blocks, block * bits // 8), weight(5 * blocks)
+    settings = {"K": depth, "N": 5, "bits": bits, "block_size": block}
     return microsoft("MatMulNBits", normal((2, 3, depth)), codes, scales, *more, **settings)
 
 
@@ -143,6 +143,8 @@ ATTENTION = [
 
 QUANTIZED = [
     nbits(4, 32),
+    nbits(2, 128, block=64),
+    nbits(4, 100, packed(5, 1), block=64),
     nbits(4, 40, packed(5, 2), None, weight(5)),
     nbits(4, 32, weight(5, 2)),
     nbits(8, 48, packed(5, 3)),

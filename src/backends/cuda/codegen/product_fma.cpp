@@ -49,7 +49,7 @@ void add_fma_candidates(const Product& product, ProductCandidates& candidates) {
     if (size_of(product.step.dtype) == 8 && tile.patch > 4) continue;
     const std::int64_t blocks = product.batches.hint() * tiles_in(product.rows, tile.size) *
                                 tiles_in(product.columns, tile.size);
-    const std::int64_t rounds = (blocks + multiprocessors - 1) / multiprocessors;
+    const std::int64_t rounds = tiles_in(blocks, multiprocessors);
     // A step's multiplies share the issue slots with its loads, and alone it waits for memory.
     const double work =
         tile.size * tile.depth * (tile.size * (tile.patch == 8 ? 1.2 : 1.7) + 24) / 128;

@@ -63,7 +63,7 @@ MmaTile fitted(MmaTile tile, const Product& product, std::int64_t blocks) {
 
 double microseconds(const Product& product, const MmaTile& tile, std::int64_t blocks) {
   const int multiprocessors = product.context.target.multiprocessors;
-  const auto rounds = static_cast<double>((blocks + multiprocessors - 1) / multiprocessors);
+  const auto rounds = static_cast<double>(tiles_in(blocks, multiprocessors));
   const auto steps = static_cast<double>(
       tiles_in(product.depth, std::int64_t{tile.chunks} * full_lanes(product.step.dtype)));
   const double area = tile.rows * tile.columns;

@@ -155,8 +155,8 @@ Kernel wgmma_kernel(const Product& product, const Sources& sources, const WgmmaT
 bool fit(WgmmaTile& tile, const Product& product) {
   const Target& target = product.context.target;
   const std::int64_t blocks = block_count(product, tile).hint();
-  const std::int64_t rounds = (blocks + target.multiprocessors - 1) / target.multiprocessors;
-  const std::int64_t steps = (step_count(product) + tile.split - 1) / tile.split;
+  const std::int64_t rounds = tiles_in(blocks, target.multiprocessors);
+  const std::int64_t steps = tiles_in(step_count(product), tile.split);
   const int warps_per_scheduler = 16384 / 32 / (tile.sums_per_thread() + 46);
   const int by_registers = std::max(warps_per_scheduler * 4 / (tile.threads() / 32), 1);
   const int least_bytes = (steps > 2 ? 3 : 2) * tile.stage_bytes() + tile.other_bytes();
@@ -168,7 +168,7 @@ bool fit(WgmmaTile& tile, const Product& product) {
   // A small grid leaves room for the next kernel's blocks, which then load their weights early.
   const bool leaves_room = rounds == 1 && most_resident > 1 && tile.stage_bytes() <= 24 * 1024;
   const int budget = (target.shared_memory_bytes + 1024) / (leaves_room ? 2 : tile.resident) - 1024;
-  const std::int64_t useful = steps * ((rounds + tile.resident - 1) / tile.resident);
+  const std::int64_t useful = steps * tiles_in(rounds, tile.resident);
   tile.stages = static_cast<int>(std::clamp<std::int64_t>(
       std::min<std::int64_t>((budget - tile.other_bytes()) / tile.stage_bytes(), useful), 2, 12));
   return true;
@@ -179,8 +179,8 @@ double microseconds(const Product& product, const WgmmaTile& tile) {
   // Clusters of more than two cannot use every multiprocessor.
   const int usable = tile.split > 2 ? multiprocessors * 10 / 11 : multiprocessors;
   const std::int64_t blocks = block_count(product, tile).hint();
-  const auto rounds = static_cast<double>((blocks + usable - 1) / usable);
-  const auto steps = static_cast<double>((step_count(product) + tile.split - 1) / tile.split);
+  const auto rounds = static_cast<double>(tiles_in(blocks, usable));
+  const auto steps = static_cast<double>(tiles_in(step_count(product), tile.split));
   const double area = tile.rows * tile.columns;
   const double fetched = (tile.rows + tile.columns / (tile.pair ? 1.8 : 1.0)) * 128;
   const double bandwidth = blocks * 2 <= multiprocessors ? 62 : 48;
