@@ -49,7 +49,10 @@ def make_model(nodes, inputs, outputs, weights=None, opset=20):
 
 
 def reference_session(model):
-    return onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
+    options = onnxruntime.SessionOptions()
+    # Threads that spin while they wait starve Roost's, on a machine with few cores.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
 def normal(shape, dtype=np.float32, seed=0):
