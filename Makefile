@@ -1,4 +1,5 @@
 VENV ?= .venv
+EXPORTER ?= build/exporter
 JOBS ?= $(shell nproc)
 PYTHON := $(abspath $(VENV))/bin/python
 TOOLS := $(VENV)/installed
@@ -6,7 +7,7 @@ export PYTHONPATH := $(CURDIR)/python
 NVRTC_FOLDER = $(shell echo $(abspath $(VENV))/lib/python3*/site-packages/nvidia/cu13/lib)
 CPP_FILES = $(shell find include src python tests examples -name '*.cpp' -o -name '*.h' -o -name '*.cuh')
 
-.PHONY: setup build demo test test-models prepared-models lint format gpu-bundle clean
+.PHONY: setup build demo test test-models exported-models prepared-models lint format gpu-bundle clean
 
 ## System packages if any are missing, then .venv with Roost and the development tools.
 setup: $(TOOLS)
@@ -38,9 +39,20 @@ test: setup
 	LD_LIBRARY_PATH=$(NVRTC_FOLDER)$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH} build/roost_tests --gtest_brief=1
 	$(PYTHON) -m pytest --numprocesses $(JOBS)
 
-## Trained models against onnxruntime. It downloads 190 MB.
-test-models: setup
+## Trained models against onnxruntime. It downloads 0.8 GB of them.
+test-models: setup exported-models
 	$(PYTHON) -m pytest tests/models
+
+## distilgpt2 and whisper-tiny as ONNX. Only this needs torch, which gets an environment of its own.
+exported-models: build/exported/done
+
+build/exported/done: tests/models/export.py $(EXPORTER)/installed
+	$(EXPORTER)/bin/python tests/models/export.py $(@D)
+	touch $@
+
+$(EXPORTER)/installed: scripts/make-exporter | $(TOOLS)
+	scripts/make-exporter $(EXPORTER)
+	touch $@
 
 ## The same models with weights rounded to float16, for a machine with no network.
 prepared-models: setup

@@ -9,6 +9,7 @@ import pytest
 from tokenizers import Tokenizer
 
 import roost
+import speech
 import trained
 from support import counting, reference_session, relative_error
 
@@ -30,14 +31,18 @@ def folder(pytestconfig):
     return pytestconfig.getoption("--models")
 
 
+def require(folder, name):
+    if folder and not (Path(folder) / name).exists():
+        pytest.skip(f"{folder} has no {name}")
+
+
 @pytest.fixture(scope="session")
 def model_files(folder, tmp_path_factory):
     """From a model's name to its file in each dtype."""
 
     @functools.cache
     def write(name):
-        if folder and not (Path(folder) / name).is_dir():
-            pytest.skip(f"{folder} has no {name}")
+        require(folder, f"{name}/{trained.ROUNDED}")
         files = {dtype: tmp_path_factory.mktemp(name) / f"{dtype}.onnx" for dtype in TOLERANCE}
         model = trained.load(name, folder)
         onnx.save(model, files["float32"])
@@ -49,7 +54,7 @@ def model_files(folder, tmp_path_factory):
 
 
 def tokenize(folder, sentences):
-    tokenizer = Tokenizer.from_file(trained.tokenizer_path(folder))
+    tokenizer = Tokenizer.from_file(trained.path("minilm/tokenizer.json", folder))
     rows = [np.trim_zeros(np.array(tokenizer.encode(text).ids), "b") for text in sentences]
     ids = np.array([np.pad(row, (0, max(map(len, rows)) - len(row))) for row in rows], np.int64)
     mask = (ids != 0).astype(np.int64)
@@ -95,6 +100,33 @@ def test_minilm_compiles_nothing_for_a_nearby_length(device, model_files, folder
     with counting(device) as change:
         session.run({name: value[:, :-1] for name, value in feed.items()})[0].numpy()
     assert (change["plans_compiled"], change["kernels_compiled"]) == (0, 0)
+
+
+def test_quantized_minilm(device, folder):
+    require(folder, "minilm/quantized.onnx")
+    path = trained.path("minilm/quantized.onnx", folder)
+    session, reference = roost.Session(path, device), reference_session(path)
+    errors = []
+    for batch in [[0], [1], [3], [5], [0, 1, 2], [4, 5]]:
+        feed = tokenize(folder, [SENTENCES[i] for i in batch])
+        errors.append(relative_error(session.run(feed)[0], reference.run(None, feed)[0]))
+        print(f"quantized minilm {feed['input_ids'].shape} on {device}: error {errors[-1]:.1e}")
+    # One activation that rounds to the next code upsets all later layers: onnxruntime differs from
+    # itself by 0.09 here when its optimiser is off. Where none does, only float error is left.
+    assert np.max(errors) < 0.15
+    assert np.min(errors) < 1e-5
+
+
+def test_piper_voice_without_noise(device, folder):
+    require(folder, f"piper/{trained.ROUNDED}")
+    model = trained.load("piper", folder).SerializeToString()
+    session, reference = roost.Session(model, device), reference_session(model)
+    for text in speech.PHONEMES:
+        feed = speech.piper_feed(text, folder)
+        sound = session.run(feed)[0]
+        error = relative_error(sound, reference.run(None, feed)[0])
+        print(f"piper {sound.shape} on {device}: relative error {error:.1e}")
+        assert error < 1e-3
 
 
 @pytest.mark.parametrize("dtype", TOLERANCE)

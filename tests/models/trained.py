@@ -18,9 +18,17 @@ import resnet
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
 RESNET = "timm/resnet18.a1_in1k"
+PIPER = "rhasspy/piper-voices"
+VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 DOWNLOADS = {
     "minilm": lambda: onnx.load(hf_hub_download(MINILM, "onnx/model.onnx")),
     "resnet18": lambda: resnet.resnet18(load_file(hf_hub_download(RESNET, "model.safetensors"))),
+    "piper": lambda: onnx.load(hf_hub_download(PIPER, VOICE)),
+}
+UNCHANGED = {
+    "minilm/tokenizer.json": (MINILM, "tokenizer.json"),
+    "minilm/quantized.onnx": (MINILM, "onnx/model_quantized.onnx"),
+    "piper/voice.json": (PIPER, f"{VOICE}.json"),
 }
 ROUNDED = "rounded.onnx"
 
@@ -43,10 +51,9 @@ def load(name, folder=None):
     return model
 
 
-def tokenizer_path(folder=None):
-    if folder is None:
-        return hf_hub_download(MINILM, "tokenizer.json")
-    return str(Path(folder) / "minilm" / "tokenizer.json")
+def path(name, folder=None):
+    """Of a file that is used as the hub has it."""
+    return hf_hub_download(*UNCHANGED[name]) if folder is None else str(Path(folder) / name)
 
 
 def narrow(graph):
@@ -68,7 +75,8 @@ def prepare(folder):
         convert(model.graph.initializer, np.float32, np.float16)
         (folder / name).mkdir(parents=True, exist_ok=True)
         onnx.save(model, folder / name / ROUNDED)
-    shutil.copyfile(tokenizer_path(), tokenizer_path(folder))
+    for name in UNCHANGED:
+        shutil.copyfile(path(name), path(name, folder))
 
 
 if __name__ == "__main__":
