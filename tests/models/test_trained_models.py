@@ -103,8 +103,8 @@ def test_minilm_compiles_nothing_for_a_nearby_length(device, model_files, folder
 
 
 def test_quantized_minilm(device, folder):
-    require(folder, "minilm/quantized.onnx")
-    path = trained.path("minilm/quantized.onnx", folder)
+    require(folder, "minilm_quantized.onnx")
+    path = trained.path("minilm_quantized.onnx", folder)
     session, reference = roost.Session(path, device), reference_session(path)
     errors = []
     for batch in [[0], [1], [3], [5], [0, 1, 2], [4, 5]]:

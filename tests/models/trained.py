@@ -27,7 +27,7 @@ DOWNLOADS = {
 }
 UNCHANGED = {
     "minilm/tokenizer.json": (MINILM, "tokenizer.json"),
-    "minilm/quantized.onnx": (MINILM, "onnx/model_quantized.onnx"),
+    "minilm_quantized.onnx": (MINILM, "onnx/model_quantized.onnx"),
     "piper/voice.json": (PIPER, f"{VOICE}.json"),
 }
 ROUNDED = "rounded.onnx"
