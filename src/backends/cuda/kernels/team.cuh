@@ -7,16 +7,18 @@
 template <class E, int Stride, class Load, class Consume>
 INLINE void walk(Index first, Index end, Load load, Consume consume) {
   constexpr int kInFlight = 4;
-  Index at = first;
-  for (; at + (kInFlight - 1) * Stride < end; at += kInFlight * Stride) {
+#pragma unroll 1
+  for (Index at = first; at < end; at += kInFlight * Stride) {
+    // The last batch repeats a read rather than make its reads one by one.
     typename E::Loaded loaded[kInFlight];
 #pragma unroll
-    for (int i = 0; i < kInFlight; ++i) loaded[i] = load(at + i * Stride);
+    for (int i = 0; i < kInFlight; ++i)
+      loaded[i] = load(at + i * Stride < end ? at + i * Stride : at);
 #pragma unroll
-    for (int i = 0; i < kInFlight; ++i) consume(loaded[i], at + i * Stride);
+    for (int i = 0; i < kInFlight; ++i) {
+      if (at + i * Stride < end) consume(loaded[i], at + i * Stride);
+    }
   }
-#pragma unroll 1
-  for (; at < end; at += Stride) consume(load(at), at);
 }
 
 template <class T>
