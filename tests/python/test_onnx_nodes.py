@@ -34,11 +34,6 @@ DIFFERENT = {
     ),
     "the expanded formula is too coarse": "logsoftmax_small_.*float(32|64).*expanded(_ver18)?$",
 }
-DIFFERENT_ON_CUDA = {
-    "tensor cores take the softmax weights in float16, and the tolerance is one unit of that": (
-        "attention_4d_(causal_)?fp16$"
-    ),
-}
 if ONNX_VERSION >= (1, 24):
     DIFFERENT["the answer counts cells beyond the padding, and onnxruntime does not"] = (
         "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
@@ -79,9 +74,8 @@ def outcome(case, device):
     return "passes", ""
 
 
-def expected_outcome(case, device):
-    different = DIFFERENT | (DIFFERENT_ON_CUDA if device == "cuda" else {})
-    for verdict, patterns in (("is refused", REFUSED), ("differs", different)):
+def expected_outcome(case):
+    for verdict, patterns in (("is refused", REFUSED), ("differs", DIFFERENT)):
         for reason, pattern in patterns.items():
             if re.match(pattern, case.name.removeprefix("test_")):
                 return verdict, reason
@@ -94,7 +88,7 @@ def test_node_tests(cases, device):
         outcomes = list(pool.map(lambda case: outcome(case, device), cases))
     surprises = []
     for case, (verdict, details) in zip(cases, outcomes, strict=True):
-        expected, reason = expected_outcome(case, device)
+        expected, reason = expected_outcome(case)
         if verdict != expected:
             listed = f' (listed because "{reason}")' if reason else ""
             surprises.append(f"{case.name}{listed} {verdict}: {details[:300]}")

@@ -105,7 +105,9 @@ struct Running {
       mma<Element>(scores[0], x, chunk.keys[0][i / 2].words + i % 2 * 2);
       mma<Element>(scores[1], x, chunk.keys[1][i / 2].words + i % 2 * 2);
     }
+    // This kernel waits for memory, so it has the time to add what rounding takes off the weights.
     u32 weights[4] = {};
+    u32 remainders[4] = {};
 #pragma unroll
     for (int half = 0; half < kHalves; ++half) {
       float x[4];
@@ -122,8 +124,13 @@ struct Running {
 #pragma unroll
       for (float& score : x) score = weight_of(score, most);
       total[half] = total[half] * decay + (x[0] + x[1]) + (x[2] + x[3]);
-      weights[half] = narrow_pair<Element>(x[0], x[1]);
-      weights[half + 2] = narrow_pair<Element>(x[2], x[3]);
+#pragma unroll
+      for (int i = 0; i < 2; ++i) {
+        const Pack<Element, 2> rounded = {narrow_pair<Element>(x[2 * i], x[2 * i + 1])};
+        weights[half + 2 * i] = rounded.words[0];
+        remainders[half + 2 * i] =
+            narrow_pair<Element>(x[2 * i] - widen(rounded[0]), x[2 * i + 1] - widen(rounded[1]));
+      }
 #pragma unroll
       for (int i = 0; i < kWidthParts * 16; ++i) sums[i / 16][i / 2 % 8][half * 2 + i % 2] *= decay;
     }
@@ -134,6 +141,7 @@ struct Running {
       const u32 y[2] = {__byte_perm(word(0), word(1), halves),
                         __byte_perm(word(2), word(3), halves)};
       mma<Element>(sums[i / 8][i % 8], weights, y);
+      mma<Element>(sums[i / 8][i % 8], remainders, y);
     }
   }
 
