@@ -69,9 +69,15 @@ class Tensor {
   /// A copy of the elements. `Element` must match the dtype.
   template <class Element>
   std::vector<Element> to_vector() const {
-    std::vector<Element> elements(static_cast<std::size_t>(size()));
+    // A vector of bool packs its elements into bits.
+    using Stored = std::conditional_t<std::is_same_v<Element, bool>, std::uint8_t, Element>;
+    std::vector<Stored> elements(static_cast<std::size_t>(size()));
     read_into(elements.data(), dtype_of<Element>());
-    return elements;
+    if constexpr (std::is_same_v<Element, bool>) {
+      return {elements.begin(), elements.end()};
+    } else {
+      return elements;
+    }
   }
   /// The elements of a tensor of strings.
   std::vector<std::string> strings() const;

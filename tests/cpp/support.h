@@ -55,10 +55,12 @@ class OnEveryDevice : public ::testing::TestWithParam<std::string> {
   std::optional<Device> device_;
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a class name.
 #define ROOST_DEVICE_SUITE(Suite)                                     \
   class Suite : public OnEveryDevice {};                              \
   INSTANTIATE_TEST_SUITE_P(, Suite, ::testing::Values("cpu", "cuda"), \
                            [](const auto& test) { return test.param; })
+// NOLINTEND(bugprone-macro-parentheses)
 
 /// The message of the Error that the action raises.
 inline std::string error_of(const std::function<void()>& action) {

@@ -14,6 +14,7 @@ ROOST_DEVICE_SUITE(Tensors);
 
 std::vector<DType> number_dtypes() {
   std::vector<DType> dtypes;
+  dtypes.reserve(static_cast<std::size_t>(DType::string));
   for (int i = 0; i < static_cast<int>(DType::string); ++i) dtypes.push_back(static_cast<DType>(i));
   return dtypes;
 }
@@ -48,6 +49,12 @@ TEST_P(Tensors, EveryDtypeComesBackExactly) {
       EXPECT_EQ(bytes_of(resident.copy()), bytes) << name_of(dtype);
     }
   }
+}
+
+TEST_P(Tensors, BoolsComeBackAsAVector) {
+  const std::array flags = {true, false, true};
+  EXPECT_THAT(tensor(flags.data(), DType::boolean, {3}, device()).to_vector<bool>(),
+              ElementsAre(true, false, true));
 }
 
 TEST_P(Tensors, TransfersOfEverySizeAreStagedBeforeTheyReturn) {
