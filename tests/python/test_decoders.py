@@ -141,7 +141,8 @@ def test_warming_up_leaves_the_past_free_to_grow(device):
     talk.session.warmup(talk.feed(4, talk.past) | {"mask": np.ones((1, 6), int)})
     with counting(device) as counts:
         talk.say(1)
-    assert counts["bytes_copied"] == 0
+    # The token and its position are slices, which the CPU copies to align them.
+    assert counts["bytes_copied"] <= 2 * talk.tokens.itemsize
     talk.check()
 
 
