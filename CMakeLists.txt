@@ -26,6 +26,7 @@ target_include_directories(roost PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/
 target_include_directories(roost SYSTEM PRIVATE ${CUDA_H_DIR} ${PROTOZERO_DIR} ${XXHASH_DIR})
 target_compile_features(roost INTERFACE cxx_std_20)
 target_compile_options(roost PRIVATE ${ROOST_WARNINGS} -fno-semantic-interposition)
+precompile_standard_headers(roost)
 target_link_libraries(roost PRIVATE fmt::fmt hwy::hwy Threads::Threads ${CMAKE_DL_LIBS})
 
 include(cmake/install.cmake)

@@ -18,5 +18,17 @@ find_program(CCACHE ccache)
 if(CCACHE)
   cmake_path(GET CMAKE_CURRENT_LIST_DIR PARENT_PATH checkout)
   set(CMAKE_CXX_COMPILER_LAUNCHER
-      ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${checkout} CCACHE_NOHASHDIR=1 ${CCACHE})
+      ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${checkout} CCACHE_NOHASHDIR=1
+      CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime ${CCACHE})
 endif()
+
+# Parsing these is half of a typical file's compile time. The linter does without them, so a file
+# must still include what it uses.
+function(precompile_standard_headers target)
+  target_precompile_headers(${target} PRIVATE
+    <algorithm> <array> <atomic> <cmath> <deque> <filesystem> <functional> <list> <map> <memory>
+    <mutex> <numeric> <optional> <span> <string> <unordered_map> <unordered_set> <variant> <vector>)
+  if(CCACHE AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    target_compile_options(${target} PRIVATE -fpch-preprocess)
+  endif()
+endfunction()

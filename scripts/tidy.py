@@ -7,6 +7,8 @@ includes, so a run costs only what has changed, in any checkout.
 import hashlib
 import json
 import os
+import re
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -16,8 +18,19 @@ ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "roost-tidy"
 FOLDERS = {"include", "src", "python", "tests", "examples"}
+DATABASE = BUILD / "tidy"
+# Version 22 skips the system's headers, which makes it three times as quick.
+TIDY = "clang-tidy-22" if shutil.which("clang-tidy-22") else "clang-tidy-14"
 # The build's flags are GCC's, and clang does not know them all.
-COMMAND = ["clang-tidy-14", "--quiet", "-p", str(BUILD), "--extra-arg=-Wno-unknown-warning-option"]
+COMMAND = [TIDY, "--quiet", "-p", str(DATABASE), "--extra-arg=-Wno-unknown-warning-option"]
+
+
+def write_database() -> None:
+    """The build's commands without GCC's precompiled header, which clang cannot read."""
+    commands = (BUILD / "compile_commands.json").read_text()
+    DATABASE.mkdir(exist_ok=True)
+    plain = re.sub(r" -include \S+cmake_pch\.hxx| -fpch-preprocess", "", commands)
+    (DATABASE / "compile_commands.json").write_text(plain)
 
 
 def is_ours(path: Path) -> bool:
@@ -40,7 +53,7 @@ def sources_with_headers() -> dict[Path, list[Path]]:
 
 
 def is_clean(source: Path, files: list[Path]) -> bool:
-    digest = hashlib.sha256()
+    digest = hashlib.sha256(TIDY.encode())
     for path in (ROOT / ".clang-tidy", *files):
         digest.update(hashlib.sha256(path.read_bytes()).digest())
     record = CACHE / digest.hexdigest()
@@ -62,6 +75,7 @@ def main() -> int:
         for source, files in sources_with_headers().items()
         if any(map(source.is_relative_to, chosen))
     }
+    write_database()
     CACHE.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(int(jobs)) as pool:
         clean = sum(pool.map(is_clean, sources, sources.values()))

@@ -5,6 +5,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "graph/graph.h"
 #include "graph/schedule.h"
@@ -30,6 +31,9 @@ class Instance {
   virtual bool drift(std::span<const std::int64_t> /*symbols*/) { return false; }
   /// Finishes all compiling and tuning for these dims. It may launch any number of times.
   virtual void warm_up(const Launch& /*launch*/) {}
+  /// The seconds that each step takes, or none if the back end cannot tell. It may launch any
+  /// number of times, and waits.
+  virtual std::vector<double> time_steps(const Launch& /*launch*/) { return {}; }
 };
 
 /// A compiled schedule, with its weights resident. Thread-safe, and outlives its instances.

@@ -213,6 +213,8 @@ struct Norm {
 /// (q [B, H, S, D], k [B, G, T, D], v [B, G, T, E], optional bias [B, H, S, T]) -> [B, S, H, E]:
 /// softmax(scale * q k' + bias) v, with the heads next to each other as the next layer wants them.
 /// Each of the G heads of k and v serves H / G neighbouring heads of q.
+/// A fifth input, int32 [B, H, S, 4], may bound each query's keys: those outside [0]..[1] have no
+/// weight, and the bias is zero within [2]..[3]. It follows from the bias, so it may be ignored.
 struct Attention {
   double scale = 1;
   /// A query whose weights would be NaN, as when every key is masked with -inf, gives zeros.
