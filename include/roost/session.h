@@ -25,6 +25,13 @@ struct SessionOptions {
   int threads = 0;
 };
 
+struct Profile;
+
+struct ProfileOptions {
+  /// Off leaves out the times and the roofline, and with them the tuning that comes first.
+  bool timed = true;
+};
+
 /// An axis as the model declares it: unknown, a size or a name.
 using DeclaredDim = std::variant<std::monostate, std::int64_t, std::string>;
 
@@ -68,12 +75,16 @@ class Session {
   /// The same for assumed sizes of the dynamic axes, which the text states.
   std::string explain() const;
 
-  // The same three, for models that take or give sequences and optionals.
+  /// What `explain` says, as data, with each kernel's time. Declared in roost/profile.h.
+  Profile profile(const Feed& feed, const ProfileOptions& options = {}) const;
+
+  // The same four, for models that take or give sequences and optionals.
 
   std::vector<AnyValue> run_any(const AnyFeed& feed,
                                 const std::vector<std::string>& outputs = {}) const;
   void warmup_any(const AnyFeed& feed) const;
   std::string explain_any(const AnyFeed& feed) const;
+  Profile profile_any(const AnyFeed& feed, const ProfileOptions& options = {}) const;
 
   class State;
   /// Internal.

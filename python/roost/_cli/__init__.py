@@ -1,4 +1,7 @@
-"""The `roost` command. Each subcommand is a module with `add_arguments` and `execute`."""
+"""The `roost` command.
+
+Each subcommand is a module with `add_arguments` and `execute`, which may return an exit status.
+"""
 
 import argparse
 import sys
@@ -20,10 +23,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         command.add_arguments(subparsers.add_parser(name, help=summary, description=summary))
     args = parser.parse_args(argv)
     try:
-        COMMANDS[args.command].execute(args)
+        return COMMANDS[args.command].execute(args) or 0
     except (roost.Error, OSError, MemoryError) as error:
         print(f"roost: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return INTERRUPTED
-    return 0

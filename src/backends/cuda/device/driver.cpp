@@ -59,6 +59,7 @@ Driver load() {
 #define ROOST_FIND(name) find(library, ROOST_SYMBOL(name), driver.name);
   ROOST_CUDA_FUNCTIONS(ROOST_REQUIRE)
   ROOST_OPTIONAL_CUDA_FUNCTIONS(ROOST_FIND)
+  require(library, "cuEventElapsedTime", driver.cuEventElapsedTime);
 
   if (const CUresult result = driver.cuInit(0); result != CUDA_SUCCESS) {
     fail("the NVIDIA driver did not start: {}", describe(driver, result));

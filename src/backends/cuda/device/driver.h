@@ -16,6 +16,7 @@ namespace roost::cuda {
   X(cuDeviceGet)                                 \
   X(cuDeviceGetAttribute)                        \
   X(cuDeviceGetCount)                            \
+  X(cuDeviceGetName)                             \
   X(cuDevicePrimaryCtxRetain)                    \
   X(cuDeviceTotalMem)                            \
   X(cuEventCreate)                               \
@@ -66,6 +67,8 @@ struct Driver {
   ROOST_CUDA_FUNCTIONS(ROOST_DECLARE)
   ROOST_OPTIONAL_CUDA_FUNCTIONS(ROOST_DECLARE)
 #undef ROOST_DECLARE
+  /// In its first version, which every driver has. cuda.h declares only a later one.
+  decltype(&::cuEventElapsedTime) cuEventElapsedTime = nullptr;
 };
 
 /// Raises an Error with the cause if there is no usable driver.
