@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "graph/build.h"
 #include "graph/shape_arithmetic.h"
 #include "graph/verify.h"
 #include "tensor/fail.h"
@@ -128,6 +129,16 @@ Tensor Graph::fix(Value value) {
     }
   }
   return evaluator_({value}).front();
+}
+
+bool Graph::holds(Value condition) {
+  if (const std::optional<Scalar> known = known_scalar(condition)) return known->integer != 0;
+  for (const Condition& asked : conditions_) {
+    if (asked.value == condition) return asked.holds;
+  }
+  const bool answer = evaluator_({condition}).front().bytes().front() != std::byte{0};
+  conditions_.push_back({condition, answer});
+  return answer;
 }
 
 void Graph::begin_origin(std::string name) {

@@ -75,6 +75,14 @@ class Graph {
   Tensor fix(Value value);
   /// The indices of the inputs whose elements were fixed.
   const std::vector<int>& fixed_inputs() const { return fixed_inputs_; }
+  /// Whether a scalar bool is true. Unlike `fix`, it guards the answer and not the inputs: the host
+  /// computes it again for each feed, so it must be cheap.
+  bool holds(Value condition);
+  struct Condition {
+    Value value;
+    bool holds = false;
+  };
+  const std::vector<Condition>& conditions() const { return conditions_; }
   /// Computes constant values.
   std::vector<Tensor> evaluate(const Values& constants) const { return evaluator_(constants); }
 
@@ -89,6 +97,7 @@ class Graph {
   std::deque<Node> nodes_;
   std::unordered_multimap<std::size_t, const Node*> by_hash_;
   std::vector<int> fixed_inputs_;
+  std::vector<Condition> conditions_;
   std::vector<std::string> origin_names_ = {""};
   int origin_ = 0;
 };

@@ -213,12 +213,14 @@ struct Norm {
 /// (q [B, H, S, D], k [B, G, T, D], v [B, G, T, E], optional bias [B, H, S, T]) -> [B, S, H, E]:
 /// softmax(scale * q k' + bias) v, with the heads next to each other as the next layer wants them.
 /// Each of the G heads of k and v serves H / G neighbouring heads of q.
-/// A fifth input, int32 [B, H, S, 4], may bound each query's keys: those outside [0]..[1] have no
-/// weight, and the bias is zero within [2]..[3]. It follows from the bias, so it may be ignored.
+/// A fifth input, int32 [B, H, S, 3], may sum up each row of the bias, and so may be ignored: the
+/// first key that has any weight, the end of those keys, and whether their bias is all zeros.
 struct Attention {
   double scale = 1;
   /// A query whose weights would be NaN, as when every key is masked with -inf, gives zeros.
   bool zero_masked_rows = false;
+  /// With the above: only masking gives zeros, and a NaN among the scores still spreads.
+  bool keeps_nan = false;
   bool operator==(const Attention&) const = default;
 };
 

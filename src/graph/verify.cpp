@@ -97,7 +97,8 @@ class Verifier {
     return q.size() == 4 && v.size() == 4 && shape_ == Shape{q[0], q[2], q[1], v[3]} &&
            input(1) == Shape{q[0], v[1], v[2], q[3]} && v[0] == q[0] &&
            (v[1] == q[1] || q[1] % v[1] == 0) &&
-           (node_.inputs.size() == 3 || input(3) == Shape{q[0], q[1], q[2], v[2]});
+           (node_.inputs.size() == 3 || input(3) == Shape{q[0], q[1], q[2], v[2]}) &&
+           (node_.inputs.size() <= 4 || input(4) == Shape{q[0], q[1], q[2], 3});
   }
 
  private:
