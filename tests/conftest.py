@@ -2,11 +2,15 @@
 
 import collections
 import functools
+import os
 
 import pytest
 
 import roost
 from roost import _testing
+
+# Otherwise onnxruntime reports to Microsoft from every process that imports it.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 def pytest_addoption(parser):
