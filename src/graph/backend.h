@@ -43,6 +43,8 @@ class Executable {
   virtual std::unique_ptr<Instance> bind(std::span<const std::int64_t> symbols) = 0;
   /// The kernel that runs a step at these dims, in a few words, for explain.
   virtual std::string describe(int step, std::span<const std::int64_t> symbols) = 0;
+  /// Whether the device leaves this step to the CPU.
+  virtual bool runs_on_host(int /*step*/) const { return false; }
 };
 
 /// Can you run this node, compile it, launch it. The passes ask; the back end never sees ONNX.

@@ -15,7 +15,7 @@ std::size_t bytes_in_use(DeviceState& device) {
 }  // namespace
 
 const std::string& Device::name() const { return state_->name(); }
-bool Device::unified() const { return state_->is_host(); }
+bool Device::unified() const { return state_->is_unified(); }
 Cache& Device::cache() const { return state_->cache(); }
 
 void Device::synchronize() const {

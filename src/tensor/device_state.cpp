@@ -11,6 +11,7 @@ namespace roost {
 DeviceState::DeviceState(Description description)
     : name_(std::move(description.name)),
       is_host_(description.is_host),
+      is_unified_(description.is_unified),
       pool_(*this),
       status_words_([this](std::size_t count) { return allocate_shared_words(count); }),
       weights_(std::make_unique<WeightStore>(*this, description.idle_weight_allowance)),
@@ -52,7 +53,7 @@ BufferPtr DeviceState::weight(const WeightKey& key, std::size_t bytes,
     Queue& queue = upload_queue();
     BufferPtr buffer = allocate(bytes, queue, MemoryPool::Fit::tight);
     buffer->mark_read_only();
-    if (is_host_) {
+    if (is_unified_) {
       pack(buffer->data());
       return buffer;
     }

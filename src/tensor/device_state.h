@@ -53,6 +53,9 @@ class DeviceState : public std::enable_shared_from_this<DeviceState>, private Me
 
   const std::string& name() const { return name_; }
   bool is_host() const { return is_host_; }
+  /// Whether the host can read and write its memory in place, at the same addresses. Its
+  /// upload_queue then works on the host, at once.
+  bool is_unified() const { return is_unified_; }
   Counters& counters() { return counters_; }
 
   /// Where work goes unless it runs beside other work.
@@ -96,13 +99,14 @@ class DeviceState : public std::enable_shared_from_this<DeviceState>, private Me
   struct Description {
     std::string name;
     bool is_host = false;
+    bool is_unified = is_host;
     /// How many bytes of weights may stay resident with no one holding them.
     std::size_t idle_weight_allowance = 0;
   };
 
   explicit DeviceState(Description description);
 
-  /// Memory that is never freed, and has the same address on the host and on the device.
+  /// Memory that is never freed, and that the host and kernels both know by this address.
   virtual std::uint32_t* allocate_shared_words(std::size_t count) = 0;
 
  private:
@@ -113,6 +117,7 @@ class DeviceState : public std::enable_shared_from_this<DeviceState>, private Me
 
   std::string name_;
   bool is_host_;
+  bool is_unified_;
   Counters counters_;
   MemoryPool pool_;
   StatusWords status_words_;

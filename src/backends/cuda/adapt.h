@@ -11,8 +11,4 @@ std::optional<Value> adapt_for(const Target& target, bool tf32, Value node);
 /// Whether this is a product of few rows by constants, which the matrix-vector kernel takes.
 bool runs_as_matvec(const Target& target, Value node);
 
-/// Whether this is a product with few rows whose B is computed from packed integers, which is
-/// then best done as B is read.
-bool reads_packed_operand(Value matmul);
-
 }  // namespace roost::cuda

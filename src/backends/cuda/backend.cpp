@@ -3,6 +3,7 @@
 #include "backends/cuda/adapt.h"
 #include "backends/cuda/codegen/generators.h"
 #include "backends/cuda/execution/executable.h"
+#include "backends/gpu/restate.h"
 #include "graph/build.h"
 
 namespace roost::cuda {

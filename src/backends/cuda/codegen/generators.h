@@ -12,7 +12,6 @@ Kernel reduce_kernel(const Step& step, const Context& context);
 Kernel scan_kernel(const Step& step, const Context& context);
 /// For rows of up to kLongestSortedRow elements.
 Kernel sort_kernel(const Step& step, const Context& context);
-constexpr int kLongestSortedRow = 2048;
 Kernel scatter_kernel(const Step& step, const Context& context);
 /// Softmax and Norm.
 std::vector<Kernel> row_kernels(const Step& step, const Context& context);
@@ -24,8 +23,6 @@ std::vector<Kernel> product_kernels(const Step& step, const Context& context, st
 std::vector<Kernel> matvec_kernels(const Step& step, const Context& context);
 std::vector<Kernel> attention_kernels(const Step& step, const Context& context);
 
-/// Whether no symbol has a part in it.
-bool is_fixed(const Layout& layout);
 /// 0 if the kernel cannot take this depth.
 std::int64_t most_matvec_rows(std::int64_t depth);
 bool suits_matvec(DType dtype, const Dims& left, const Layout& right, const Target& target);
@@ -33,11 +30,7 @@ bool suits_matvec(DType dtype, const Dims& left, const Layout& right, const Targ
 bool has_few_queries(const Dims& query, const Dims& value);
 /// Whether an Attention step has few queries, and its appends are the ends of its keys and values.
 bool is_attention_step(const Step& step);
-/// One filter for each channel.
-bool is_depthwise(const Conv& conv, const Dims& weight_shape);
 bool uses_tensor_cores(DType dtype, const Target& target, bool tf32);
-/// Whether every line along the last axis can be read in aligned pieces of 16 bytes.
-bool has_aligned_lines(const Layout& layout, DType dtype);
 bool has_attention_kernel(DType dtype, const Dim& depth, const Dim& width, const Target& target);
 
 }  // namespace roost::cuda

@@ -50,13 +50,6 @@ bool DriftTable::drifts(const Dim& dim) const {
   return std::find_first_of(used.begin(), used.end(), symbols.begin(), symbols.end()) != used.end();
 }
 
-bool is_fixed(const Layout& layout) {
-  const auto constant = [](const Dim& dim) { return dim.is_constant(); };
-  return layout.offset.is_constant() &&
-         std::all_of(layout.shape.begin(), layout.shape.end(), constant) &&
-         std::all_of(layout.strides.begin(), layout.strides.end(), constant);
-}
-
 bool suits_matvec(DType dtype, const Dims& left, const Layout& right, const Target& target) {
   constexpr std::int64_t kFewRows = 2;
   return uses_tensor_cores(dtype, target, false) && left.size() == 2 && left[0].is_constant() &&
@@ -64,22 +57,9 @@ bool suits_matvec(DType dtype, const Dims& left, const Layout& right, const Targ
          left[0].hint() <= std::min(most_matvec_rows(left[1].hint()), kFewRows);
 }
 
-bool is_depthwise(const Conv& conv, const Dims& weight_shape) {
-  return conv.groups > 1 && weight_shape.front() == conv.groups && weight_shape.back() == 1;
-}
-
 bool uses_tensor_cores(DType dtype, const Target& target, bool tf32) {
   return target.architecture >= 80 &&
          (dtype == DType::float16 || dtype == DType::bfloat16 || (dtype == DType::float32 && tf32));
-}
-
-bool has_aligned_lines(const Layout& layout, DType dtype) {
-  const auto piece = static_cast<std::int64_t>(16 / size_of(dtype));
-  for (int axis = 0; axis + 1 < layout.rank(); ++axis) {
-    if (!layout.strides[axis].always_multiple_of(piece)) return false;
-  }
-  return layout.strides.back() == 1 && layout.shape.back().always_multiple_of(piece) &&
-         layout.offset.always_multiple_of(piece);
 }
 
 }  // namespace roost::cuda

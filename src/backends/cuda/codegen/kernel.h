@@ -6,10 +6,15 @@
 #include <vector>
 
 #include "backends/cuda/device/gpu.h"
+#include "backends/gpu/lanes.h"
+#include "backends/gpu/product_form.h"
 #include "graph/guards.h"
 #include "graph/schedule.h"
 
 namespace roost::cuda {
+
+// This back end is built on the shared layer, and uses its words as its own.
+using namespace roost::gpu;
 
 /// How the tensor cores want a constant B: [batches][columns][depth], with the columns padded to
 /// a multiple of 32 and interleaved as kernels/fragments.cuh describes.

@@ -6,24 +6,6 @@
 #include "tensor/fail.h"
 
 namespace roost::cuda {
-namespace {
-
-template <class T>
-int index_in(std::vector<T>& list, const T& item) {
-  const auto found = std::find(list.begin(), list.end(), item);
-  if (found != list.end()) return static_cast<int>(found - list.begin());
-  list.push_back(item);
-  return static_cast<int>(list.size()) - 1;
-}
-
-}  // namespace
-
-AxisGroups rows_and_columns(const Dims& shape) {
-  const int rank = static_cast<int>(shape.size());
-  const int last = std::max(rank - 1, 0);
-  return {{0, last}, {last, rank}};
-}
-
 std::string KernelWriter::argument(const Dim& dim) {
   if (context_.table->drifts(dim)) return text(dim);
   kernel_.dims.push_back(dim);
@@ -56,25 +38,6 @@ void KernelWriter::window(const Window& window, const Layout& input) {
          axis.dilation, pad, size, output, text(input.strides[i + 1]));
   }
   line("  return {{1, 1, 1, 0, 1, 1, 0}};\n}}");
-}
-
-std::string KernelWriter::walk(const Layout& layout, std::string_view index) {
-  const Layout flat = layout.coalesced();
-  std::string sum = "Index(0)";
-  if (product(flat.shape).hint() == 0) return sum;
-  // Dividing axis by axis lets the compiler share the quotients between operands.
-  std::string rest = fmt::format("UIndex({})", index);
-  for (int axis = flat.rank(); axis-- > 0;) {
-    const Dims outer(flat.strides.begin(), flat.strides.begin() + axis + 1);
-    if (outer == Dims(axis + 1)) break;
-    const std::string size = axis == 0 ? "" : fmt::format("UIndex({})", text(flat.shape[axis]));
-    if (flat.strides[axis] != 0) {
-      sum += fmt::format(" + Index({}{}{}) * {}", rest, axis == 0 ? "" : " % ", size,
-                         text(flat.strides[axis]));
-    }
-    rest += " / " + size;
-  }
-  return sum;
 }
 
 int KernelWriter::pointer_index(const Pointer& pointer) {
@@ -113,7 +76,7 @@ Kernel KernelWriter::finish(std::string name, std::string description, const Lau
   if (!kernel_.maps.empty()) source += fmt::format("  TensorMap maps[{}];\n", kernel_.maps.size());
   source += fmt::format("  void* pointers[{}];\n", kernel_.pointers.size());
   if (!kernel_.dims.empty()) source += fmt::format("  i64 dims[{}];\n", kernel_.dims.size());
-  source += fmt::format("}};\nconstexpr int kThreads = {};\n{}", launch.threads, body_);
+  source += fmt::format("}};\nconstexpr int kThreads = {};\n{}", launch.threads, body());
   source += fmt::format(
       "extern \"C\" __global__ void __launch_bounds__(kThreads{}){}\n"
       "{}(const __grid_constant__ Args a) {{\n  {}\n}}\n",
@@ -157,8 +120,6 @@ std::string_view stored_type(DType dtype) {
   }
 }
 
-bool is_narrow_float(DType dtype) { return is_float(dtype) && size_of(dtype) < 4; }
-
 std::string_view register_type(DType dtype) {
   return is_narrow_float(dtype) ? "float" : stored_type(dtype);
 }
@@ -173,12 +134,5 @@ std::string literal_text(DType dtype, const Scalar& value) {
   }
   return fmt::format("{}({:#x}ULL)", stored_type(dtype), static_cast<std::uint64_t>(value.integer));
 }
-
-int lanes_dividing(const Dim& size, int most) {
-  while (most > 1 && !size.always_multiple_of(most)) most /= 2;
-  return most;
-}
-
-int full_lanes(DType dtype) { return static_cast<int>(16 / size_of(dtype)); }
 
 }  // namespace roost::cuda

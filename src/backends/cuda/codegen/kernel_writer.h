@@ -6,18 +6,9 @@
 #include <string_view>
 
 #include "backends/cuda/codegen/kernel.h"
+#include "backends/gpu/source_writer.h"
 
 namespace roost::cuda {
-
-/// Consecutive axes that one flat index counts through.
-struct AxisGroup {
-  int begin = 0;
-  int end = 0;
-};
-using AxisGroups = std::vector<AxisGroup>;
-
-/// All axes but the last, and the last.
-AxisGroups rows_and_columns(const Dims& shape);
 
 struct LaunchShape {
   Dim blocks;
@@ -30,17 +21,13 @@ struct LaunchShape {
 };
 
 /// Collects the generated half of a kernel: the constants, sizes and expressions that a template
-/// in kernels/ asks for. No text from a model ever reaches it.
-class KernelWriter {
+/// in kernels/ asks for.
+class KernelWriter final : public SourceWriter {
  public:
   explicit KernelWriter(const Context& context) : context_(context) {}
 
   const Context& context() const { return context_; }
 
-  template <class... Args>
-  void line(fmt::format_string<Args...> text, Args&&... args) {
-    body_ += fmt::format(text, std::forward<Args>(args)...) + "\n";
-  }
   void constant(std::string_view name, int value) { line("constexpr int {} = {};", name, value); }
   void flag(std::string_view name, bool value) { line("constexpr bool {} = {};", name, value); }
   /// Defines name(a).
@@ -49,14 +36,8 @@ class KernelWriter {
   void varying_size(std::string_view name, const Dim& value) { define_size(name, argument(value)); }
   /// Defines window_axis(a, i) for a channels-last input.
   void window(const Window& window, const Layout& input);
-  void include(std::string_view header) { line("#include \"{}\"", header); }
 
-  /// C++ for a dim, as an Index.
-  std::string text(const Dim& dim) { return "Index(" + wide_text(dim) + ")"; }
-  /// The same with all 64 bits, for a dim that is data and not a position.
-  std::string wide_text(const Dim& dim);
-  /// C++ for the offset of flat position `index` in a layout, less the layout's own offset.
-  std::string walk(const Layout& layout, std::string_view index);
+  std::string wide_text(const Dim& dim) override;
   /// C++ for a slot's address, typed.
   std::string address(const Pointer& pointer, DType dtype);
   std::string status_word();
@@ -74,19 +55,12 @@ class KernelWriter {
 
   const Context& context_;
   Kernel kernel_;
-  std::string body_;
 };
 
 /// The type in memory, and the one in registers.
 std::string_view stored_type(DType dtype);
 std::string_view register_type(DType dtype);
-bool is_narrow_float(DType dtype);
 /// C++ for a number of this dtype's register type, exactly.
 std::string literal_text(DType dtype, const Scalar& value);
-
-/// The largest power of two, up to `most`, that always divides `size`.
-int lanes_dividing(const Dim& size, int most);
-/// How many elements fill 16 bytes.
-int full_lanes(DType dtype);
 
 }  // namespace roost::cuda

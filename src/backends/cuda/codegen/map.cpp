@@ -8,43 +8,10 @@ namespace {
 
 constexpr int kThreads = 256;
 
-AxisGroups all_axes(const Expression& expression) {
-  return {{0, static_cast<int>(expression.shape.size())}};
-}
-
 // Several vectors for each thread, once there is work enough to fill the GPU many times.
 int unroll_for(std::int64_t vectors, const Context& context) {
   const std::int64_t resident = std::int64_t{context.target.multiprocessors} * 2048;
   return vectors >= 8 * resident ? 4 : vectors >= 2 * resident ? 2 : 1;
-}
-
-struct Transposition {
-  Dim across;
-  Dim width;
-};
-
-std::optional<Transposition> find_transposition(const Expression& expression) {
-  constexpr std::int64_t kSmallest = 8;
-  const Layout* read = main_read(expression);
-  if (read == nullptr) return std::nullopt;
-  const Layout flat = read->coalesced();
-  if (product(flat.shape).hint() == 0 || flat.rank() < 2) return std::nullopt;
-  if (flat.strides.back() == 0 || flat.strides.back() == 1) return std::nullopt;
-  for (int axis = flat.rank() - 1; axis-- > 0;) {
-    if (flat.strides[axis] == 1 && flat.shape[axis].hint() >= kSmallest) {
-      return Transposition{flat.shape[axis], product(std::span(flat.shape).subspan(axis + 1))};
-    }
-  }
-  return std::nullopt;
-}
-
-// A plain copy moves bits, and has no need to widen narrow floats and round them again.
-Expression as_bits(Expression expression) {
-  Instruction& load = expression.code.front();
-  if (expression.as_load() != nullptr && is_narrow_float(load.dtype)) {
-    load.dtype = size_of(load.dtype) == 2 ? DType::uint16 : DType::uint8;
-  }
-  return expression;
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include "backends/cuda/codegen/expression_writer.h"
 #include "backends/cuda/codegen/generators.h"
+#include "backends/gpu/long_rows.h"
 #include "tensor/fail.h"
 
 namespace roost::cuda {

@@ -9,71 +9,6 @@
 namespace roost::cuda {
 namespace {
 
-Layout joined(Layout outer, const Layout& inner) {
-  outer.shape.insert(outer.shape.end(), inner.shape.begin(), inner.shape.end());
-  outer.strides.insert(outer.strides.end(), inner.strides.begin(), inner.strides.end());
-  return outer;
-}
-
-// As one axis, if its axes allow that.
-std::optional<Layout> as_one_axis(const Layout& layout) {
-  const Layout flat = layout.coalesced();
-  if (flat.rank() > 1) return std::nullopt;
-  return flat.rank() == 1 ? flat : Layout{{1}, {0}, flat.offset};
-}
-
-template <class Change>
-Expression with_layouts(Expression expression, const Change& change) {
-  expression.shape = change(Layout::dense(expression.shape)).shape;
-  for (Instruction& instruction : expression.code) {
-    const Opcode opcode = instruction.opcode;
-    if (opcode == Opcode::load || opcode == Opcode::index || opcode == Opcode::gather) {
-      instruction.access.layout = change(instruction.access.layout);
-    }
-  }
-  return expression;
-}
-
-void read_matmul(Product& product) {
-  const Layout& a = product.step.inputs[0].as_load()->layout;
-  const int batch_rank = a.rank() - 2;
-  product.left_batch = a.axes(0, batch_rank);
-  product.left = a.axes(batch_rank, a.rank());
-  product.right_batch_rank = batch_rank;
-  product.right = with_layouts(product.step.inputs[1], [&](Layout layout) {
-    std::swap(layout.shape[batch_rank], layout.shape[batch_rank + 1]);
-    std::swap(layout.strides[batch_rank], layout.strides[batch_rank + 1]);
-    return layout;
-  });
-}
-
-void read_conv(Product& product, const Conv& conv) {
-  product.grouped = true;
-  product.window = conv.window;
-  Layout& x = product.left = product.step.inputs[0].as_load()->layout;
-  x.shape.back() = product.step.inputs[1].shape.back();
-  product.left_batch = Layout{{conv.groups}, {x.strides.back() * x.shape.back()}, 0}.normalized();
-  product.right_batch_rank = 1;
-  product.right = with_layouts(product.step.inputs[1], [&](Layout layout) {
-    const Dim filters = floor_div(layout.shape[0], conv.groups);
-    layout.shape[0] = filters;
-    return joined(Layout{{conv.groups}, {layout.strides[0] * filters}, layout.offset}, layout)
-        .normalized();
-  });
-
-  bool pointwise = true;
-  for (std::size_t i = 0; i < conv.window.size(); ++i) {
-    const WindowAxis& axis = conv.window[i];
-    pointwise = pointwise && axis.size == 1 && axis.stride == 1 && axis.pad == 0 &&
-                axis.output == x.shape[i + 1];
-  }
-  const std::optional<Layout> cells = as_one_axis(x.axes(0, x.rank() - 1));
-  if (pointwise && cells) {
-    x = joined(*cells, x.axes(x.rank() - 1, x.rank()));
-    product.window.clear();
-  }
-}
-
 void check_tensor_cores(Product& product) {
   const DType dtype = product.step.dtype;
   const Access* right = product.right.as_load();
@@ -106,18 +41,8 @@ std::optional<WeightPacking> packing_for(const Access& right, int batch_rank,
                        product(shape.subspan(batch_rank + 1)).hint()};
 }
 
-Product::Product(const Step& step, const Context& context) : step(step), context(context) {
-  if (const auto* conv = std::get_if<Conv>(&step.op)) {
-    read_conv(*this, *conv);
-  } else {
-    read_matmul(*this);
-  }
-  batches = product(left_batch.shape);
-  rows = left.shape.front();
-  for (const WindowAxis& axis : window) rows = rows * axis.output;
-  columns = right.shape[right_batch_rank];
-  channels = left.shape.back();
-  depth = product(std::span(right.shape).subspan(right_batch_rank + 1));
+Product::Product(const Step& step, const Context& context)
+    : ProductForm(step), step(step), context(context) {
   check_tensor_cores(*this);
 }
 

@@ -7,28 +7,11 @@
 
 namespace roost::cuda {
 
-struct Product {
+struct Product : ProductForm {
   Product(const Step& step, const Context& context);
 
   const Step& step;
   const Context& context;
-  Dim batches;
-  Dim rows;
-  Dim columns;
-  /// For each tap.
-  Dim channels;
-  Dim depth;
-  /// Whether batches are groups of channels, which lie side by side in the result.
-  bool grouped = false;
-  /// Empty for MatMul, and for a Conv that amounts to one.
-  Window window;
-
-  /// A's batch axes, and its [image, *spatial, channel] with the offset.
-  Layout left_batch;
-  Layout left;
-  /// B as [*batch, column, *depth].
-  Expression right;
-  int right_batch_rank = 0;
 
   /// Whether both operands are laid out as the tensor cores need.
   bool suits_tensor_cores = false;
@@ -60,9 +43,5 @@ using ProductCandidates = std::vector<ProductCandidate>;
 void add_fma_candidates(const Product& product, ProductCandidates& candidates);
 void add_mma_candidates(const Product& product, ProductCandidates& candidates);
 void add_wgmma_candidates(const Product& product, ProductCandidates& candidates);
-
-inline std::int64_t tiles_in(const Dim& size, std::int64_t tile) {
-  return (size.hint() + tile - 1) / tile;
-}
 
 }  // namespace roost::cuda

@@ -1,15 +1,12 @@
 #include "backends/cuda/compiler/kernel_library.h"
 
-#include <sched.h>
-
-#include <algorithm>
-#include <future>
 #include <map>
 #include <mutex>
 
-#include "backends/cuda/compiler/disk_cache.h"
 #include "backends/cuda/compiler/kernel_headers.h"
 #include "backends/cuda/compiler/nvrtc.h"
+#include "backends/gpu/disk_cache.h"
+#include "backends/gpu/parallel.h"
 #include "tensor/fail.h"
 
 namespace roost::cuda {
@@ -65,11 +62,6 @@ void build(const std::string& key, const Kernel& kernel, const CompileJob& job) 
   if (job.counter != nullptr) ++*job.counter;
 }
 
-int usable_cores() {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : 1;
-}
-
 }  // namespace
 
 std::string toolchain_digest(const Target& target) {
@@ -95,18 +87,8 @@ std::vector<CUfunction> load_kernels(std::span<const Kernel* const> kernels,
 
   const std::vector<std::pair<std::string, const Kernel*>> missing(distinct.begin(),
                                                                    distinct.end());
-  std::atomic<std::size_t> next = 0;
-  const auto work = [&] {
-    for (std::size_t i = next++; i < missing.size(); i = next++) {
-      build(missing[i].first, *missing[i].second, job);
-    }
-  };
-  const std::size_t threads =
-      std::min<std::size_t>(missing.size(), job.threads > 0 ? job.threads : usable_cores());
-  std::vector<std::future<void>> workers;
-  for (std::size_t i = 1; i < threads; ++i) workers.push_back(std::async(std::launch::async, work));
-  work();
-  for (std::future<void>& worker : workers) worker.get();
+  in_parallel(missing.size(), job.threads,
+              [&](std::size_t i) { build(missing[i].first, *missing[i].second, job); });
 
   std::vector<CUfunction> functions;
   functions.reserve(keys.size());

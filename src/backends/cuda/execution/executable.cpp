@@ -2,22 +2,20 @@
 
 #include <algorithm>
 #include <future>
-#include <list>
 #include <mutex>
 #include <utility>
 
-#include "backends/cuda/execution/assumptions.h"
-#include "backends/cuda/execution/background.h"
 #include "backends/cuda/execution/sequence.h"
 #include "backends/cuda/execution/tuner.h"
+#include "backends/gpu/assumptions.h"
+#include "backends/gpu/background.h"
+#include "backends/gpu/specializations.h"
 #include "tensor/fail.h"
 
 namespace roost::cuda {
 namespace {
 
 constexpr std::size_t kMostCandidates = 8;
-constexpr std::size_t kMostSpecializations = 64;
-constexpr int kRunsBeforeSpecializing = 32;
 
 using KernelSetPtr = std::shared_ptr<const KernelSet>;
 
@@ -73,12 +71,11 @@ class CudaExecutable final : public Executable {
   Gpu& gpu() const { return *platform_.gpu; }
   const Weights& weights() const { return weights_; }
   /// Changes whenever kernels_at may give a new answer.
-  int revision() const { return revision_; }
+  int revision() const { return special_.revision(); }
 
   KernelSetPtr kernels_at(const Shape& symbols) {
-    const std::lock_guard lock(mutex_);
-    const Specialization* found = find(symbols);
-    return found != nullptr ? found->kernels : general_;
+    const KernelSetPtr special = special_.find(symbols);
+    return special ? special : general_;
   }
 
   /// False if the background is busy with other shapes.
@@ -89,7 +86,7 @@ class CudaExecutable final : public Executable {
       quiet.counter = &gpu().counters().kernels_compiled_in_background;
       quiet.threads = 2;
       quiet.cancelled = &cancelled;
-      remember(
+      special_.remember(
           {symbols, std::make_shared<const KernelSet>(tuner_for(symbols, quiet).best_known())});
     });
   }
@@ -97,22 +94,16 @@ class CudaExecutable final : public Executable {
   void tune(const Shape& symbols, const Launch& launch) {
     // Two at once would spoil each other's timings, and might settle on different kernels.
     const std::lock_guard tuning(tuning_mutex_);
-    if (is_tuned(symbols)) return;
+    if (special_.is_tuned(symbols)) return;
     Tuner tuner = tuner_for(symbols, job());
     // Steps that run out of order read stale indices, and their faults are not the run's.
     const StatusPtr ignored = Status::create(gpu(), {});
     tuner.measure({launch.queue, launch.slots, ignored->word()}, weights_);
     ignored->ends_at(launch.queue.record());
-    remember({symbols, std::make_shared<const KernelSet>(tuner.best_known()), true});
+    special_.remember({symbols, std::make_shared<const KernelSet>(tuner.best_known()), true});
   }
 
  private:
-  struct Specialization {
-    Shape symbols;
-    KernelSetPtr kernels;
-    bool tuned = false;
-  };
-
   /// Kernels that run together are generated in one of these, and share its table.
   Context context() const {
     return {slots_,
@@ -121,12 +112,6 @@ class CudaExecutable final : public Executable {
             platform_.target,
             platform_.options.tf32,
             wide_indices_};
-  }
-
-  /// Special kernels are special for the steady symbols alone.
-  Shape steady(Shape symbols) const {
-    for (const int symbol : drifting_) symbols[symbol] = 0;
-    return symbols;
   }
 
   CompileJob job() const {
@@ -142,8 +127,7 @@ class CudaExecutable final : public Executable {
   }
 
   Tuner tuner_for(const Shape& symbols, const CompileJob& job) const {
-    Dims sizes = to_dims(symbols);
-    for (const int symbol : drifting_) sizes[symbol] = Dim::symbol(symbol, symbols[symbol]);
+    const Dims sizes = special_.sizes(symbols);
     const Context shared = context();
     std::vector<std::vector<Kernel>> all;
     for (const Step& step : steps_) {
@@ -161,37 +145,6 @@ class CudaExecutable final : public Executable {
     return {std::move(all), symbols, job};
   }
 
-  Specialization* find(const Shape& symbols) {
-    const Shape key = steady(symbols);
-    const auto found =
-        std::find_if(specializations_.begin(), specializations_.end(),
-                     [&](const Specialization& other) { return steady(other.symbols) == key; });
-    return found == specializations_.end() ? nullptr : &*found;
-  }
-
-  bool is_tuned(const Shape& symbols) {
-    const std::lock_guard lock(mutex_);
-    const Specialization* found = find(symbols);
-    return found != nullptr && found->tuned;
-  }
-
-  // What warm_up settled on stays, so that its feed's bits never change.
-  void remember(Specialization specialization) {
-    const std::lock_guard lock(mutex_);
-    if (Specialization* found = find(specialization.symbols)) {
-      if (!found->tuned) *found = std::move(specialization);
-    } else {
-      const auto untuned = [](const Specialization& other) { return !other.tuned; };
-      if (std::count_if(specializations_.begin(), specializations_.end(), untuned) >=
-          std::int64_t{kMostSpecializations}) {
-        specializations_.erase(
-            std::find_if(specializations_.begin(), specializations_.end(), untuned));
-      }
-      specializations_.push_back(std::move(specialization));
-    }
-    ++revision_;
-  }
-
   Platform platform_;
   std::vector<Slot> slots_;
   std::vector<Step> steps_;
@@ -202,9 +155,7 @@ class CudaExecutable final : public Executable {
   KernelSetPtr general_;
 
   std::mutex tuning_mutex_;
-  std::mutex mutex_;
-  std::list<Specialization> specializations_;
-  std::atomic<int> revision_ = 0;
+  Specializations<KernelSet> special_{drifting_};
   /// Last, so that its work ends before anything that it uses is destroyed.
   BackgroundTask background_;
 };

@@ -4,10 +4,9 @@
 
 #include <algorithm>
 #include <chrono>
-#include <map>
 
-#include "backends/cuda/compiler/disk_cache.h"
 #include "backends/cuda/execution/sequence.h"
+#include "backends/gpu/disk_cache.h"
 
 namespace roost::cuda {
 namespace {
@@ -18,15 +17,6 @@ std::string key_of(const std::vector<Kernel>& candidates, const std::string& gpu
     text += kernel.source + to_string(kernel.dims) + to_string(kernel.blocks);
   }
   return digest(text) + ".choice";
-}
-
-std::optional<std::size_t> stored_choice(const std::string& key, std::size_t count) {
-  if (count == 1) return 0;
-  const std::optional<std::string> stored = read_cached(key);
-  for (std::size_t choice = 0; stored && choice < count; ++choice) {
-    if (*stored == std::to_string(choice)) return choice;
-  }
-  return std::nullopt;
 }
 
 }  // namespace
@@ -48,12 +38,8 @@ Tuner::Tuner(std::vector<std::vector<Kernel>> candidates, Shape symbols, const C
     : candidates_(std::move(candidates)), symbols_(std::move(symbols)), job_(job) {
   const std::string gpu =
       fmt::format("{} {}", toolchain_digest(job.target), job.target.multiprocessors);
-  std::map<std::string, std::size_t> positions;
-  for (int step = 0; step < std::ssize(candidates_); ++step) {
-    const std::string key = key_of(candidates_[step], gpu);
-    const auto [position, added] = positions.emplace(key, groups_.size());
-    if (added) groups_.push_back({key, {}, stored_choice(key, candidates_[step].size())});
-    groups_[position->second].steps.push_back(step);
+  for (const std::vector<Kernel>& kernels : candidates_) {
+    add_step(groups_, key_of(kernels, gpu), kernels.size());
   }
 }
 
@@ -111,9 +97,7 @@ void Tuner::measure(const Launch& launch, const Weights& weights) {
       use(choice);
       times[choice] = time(group, kernels, launch, weights);
     }
-    group.choice = std::min_element(times.begin(), times.end()) - times.begin();
-    use(*group.choice);
-    write_cached(group.key, std::to_string(*group.choice));
+    use(group.choose(times));
     function += std::ssize(times);
   }
 }

@@ -2,6 +2,7 @@
 
 #include "backends/cuda/compiler/kernel_library.h"
 #include "backends/cuda/execution/kernel_call.h"
+#include "backends/gpu/tuning.h"
 
 namespace roost::cuda {
 
@@ -22,12 +23,7 @@ class Tuner {
   void measure(const Launch& launch, const Weights& weights);
 
  private:
-  /// Steps that have the same candidates, such as one layer of each block.
-  struct Group {
-    std::string key;
-    std::vector<int> steps;
-    std::optional<std::size_t> choice;
-  };
+  using Group = TuningGroup;
 
   double time(const Group& group, const KernelSet& kernels, const Launch& launch,
               const Weights& weights) const;

@@ -4,7 +4,7 @@
 #include "graph/guards.h"
 #include "graph/schedule.h"
 
-namespace roost::cuda {
+namespace roost::gpu {
 
 /// Whether some position may not fit in 32 bits, with room for a tile's overhang.
 bool needs_wide_indices(const Schedule& schedule, Guards& guards);
@@ -16,4 +16,4 @@ bool is_large(const Schedule& schedule, Guards& guards);
 /// kernels can use vectors.
 Dims assume_alignment(Guards& guards);
 
-}  // namespace roost::cuda
+}  // namespace roost::gpu

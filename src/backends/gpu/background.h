@@ -4,7 +4,7 @@
 #include <functional>
 #include <memory>
 
-namespace roost::cuda {
+namespace roost::gpu {
 
 /// Runs optional work, one piece at a time, off the caller's thread. Work that fails is dropped.
 /// It is cancelled and awaited when this is destroyed, or when the process exits.
@@ -26,4 +26,4 @@ class BackgroundTask {
   std::shared_ptr<State> state_;
 };
 
-}  // namespace roost::cuda
+}  // namespace roost::gpu

@@ -1,4 +1,4 @@
-#include "backends/cuda/compiler/disk_cache.h"
+#include "backends/gpu/disk_cache.h"
 
 #include <fmt/core.h>
 #include <sys/stat.h>
@@ -12,7 +12,7 @@
 
 #include "tensor/device_state.h"
 
-namespace roost::cuda {
+namespace roost::gpu {
 namespace {
 
 namespace fs = std::filesystem;
@@ -76,4 +76,4 @@ void write_cached(const std::string& name, std::string_view content) {
   if (!file || error) fs::remove(draft, error);
 }
 
-}  // namespace roost::cuda
+}  // namespace roost::gpu

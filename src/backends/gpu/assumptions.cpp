@@ -1,9 +1,9 @@
-#include "backends/cuda/execution/assumptions.h"
+#include "backends/gpu/assumptions.h"
 
 #include <algorithm>
 #include <bit>
 
-namespace roost::cuda {
+namespace roost::gpu {
 namespace {
 
 // The largest first.
@@ -60,4 +60,4 @@ Dims assume_alignment(Guards& guards) {
   return symbols;
 }
 
-}  // namespace roost::cuda
+}  // namespace roost::gpu

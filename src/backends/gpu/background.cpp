@@ -1,4 +1,4 @@
-#include "backends/cuda/execution/background.h"
+#include "backends/gpu/background.h"
 
 #include <unistd.h>
 
@@ -7,7 +7,7 @@
 #include <thread>
 #include <vector>
 
-namespace roost::cuda {
+namespace roost::gpu {
 
 struct BackgroundTask::State {
   std::atomic<bool> running = false;
@@ -76,4 +76,4 @@ bool BackgroundTask::try_start(Work work) {
   return true;
 }
 
-}  // namespace roost::cuda
+}  // namespace roost::gpu

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-namespace roost::cuda {
+namespace roost::gpu {
 
 /// 32 hex digits that stand for the text.
 std::string digest(std::string_view text);
@@ -14,4 +14,4 @@ std::string digest(std::string_view text);
 std::optional<std::string> read_cached(const std::string& name);
 void write_cached(const std::string& name, std::string_view content);
 
-}  // namespace roost::cuda
+}  // namespace roost::gpu

@@ -1,12 +1,11 @@
-#include "backends/cuda/long_rows.h"
+#include "backends/gpu/long_rows.h"
 
 #include <limits>
 
-#include "backends/cuda/codegen/generators.h"
-#include "backends/cuda/codegen/kernel_writer.h"
+#include "backends/gpu/lanes.h"
 #include "graph/build.h"
 
-namespace roost::cuda {
+namespace roost::gpu {
 namespace {
 
 constexpr Gather kClamped = {.checked = false};
@@ -86,7 +85,7 @@ Value merged_places(Value runs) {
   const Value bound = select(less(other_run, own_run), key, key - 1);
 
   Value last = scalar(graph, DType::int32, Scalar::of_integer(-1));
-  // NVRTC takes minutes over a long chain of probes, so each kernel gets a few.
+  // A compiler takes minutes over a long chain of probes, so each kernel gets a few.
   constexpr int kProbesInKernel = 6;
   int probes = 0;
   const auto try_step = [&](std::int64_t step) {
@@ -142,4 +141,4 @@ std::optional<Value> split_long_rows(Value node) {
   return reshape(sort_rows(sort->descending ? ~keys_of(x) : keys_of(x)), node.shape());
 }
 
-}  // namespace roost::cuda
+}  // namespace roost::gpu
