@@ -7,6 +7,7 @@
 #include "roost/error.h"
 #include "roost/interop.h"
 #include "roost/ops.h"
+#include "roost/profile.h"
 #include "roost/quantized.h"
 #include "roost/session.h"
 #include "roost/tensor.h"

@@ -30,4 +30,5 @@ NB_MODULE(_core, module) {
   python::bind_quantization(module);
   python::bind_layers(module);
   python::bind_session(module);
+  python::bind_inventory(module);
 }

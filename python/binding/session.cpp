@@ -10,6 +10,8 @@
 #include "arguments.h"
 #include "arrays.h"
 #include "onnx/registry.h"
+#include "profile.h"
+#include "runtime/session_state.h"
 #include "runtime/testing.h"
 #include "tensor/fail.h"
 
@@ -116,6 +118,18 @@ nb::str explain(const Session& self, const std::optional<nb::dict>& given) {
   return to_str(without_gil([&] { return self.explain_any(feed); }));
 }
 
+nb::object profile(const Session& self, const nb::dict& given, bool timed) {
+  const AnyFeed feed = to_any_feed(self, given);
+  return to_python(without_gil([&] { return self.profile_any(feed, {timed}); }));
+}
+
+nb::dict assumed_feed(const Session& self) {
+  nb::dict feed;
+  for (const auto& [name, tensor] : self.state().feeds().assumed_feed())
+    feed[to_str(name)] = tensor;
+  return feed;
+}
+
 Session with_diagnostics(const Session& self, bool optimize, std::optional<int> kernel_choice) {
   return testing::with_diagnostics(self, {.optimize = optimize, .kernel_choice = kernel_choice});
 }
@@ -144,6 +158,8 @@ void bind_session(nb::module_& module) {
       .def("run_any", &run_any)
       .def("warmup", &warmup)
       .def("explain", &explain, "feed"_a.none())
+      .def("profile", &profile)
+      .def("assumed_feed", &assumed_feed)
       .def("with_diagnostics", &with_diagnostics, "optimize"_a, "kernel_choice"_a.none(),
            ReleaseGil())
       .def("compile_for_cuda", &compile_for_cuda);

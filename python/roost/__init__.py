@@ -4,6 +4,7 @@ from roost import ops
 from roost._cache import Cache
 from roost._core import Device, QuantizedTensor, Tensor, device, devices, from_dlpack, tensor
 from roost._errors import Error
+from roost._profile import Profile
 from roost._session import Outputs, Session, ValueInfo
 
 __version__ = "0.1.0"
@@ -13,6 +14,7 @@ __all__ = [
     "Device",
     "Error",
     "Outputs",
+    "Profile",
     "QuantizedTensor",
     "Session",
     "Tensor",

@@ -12,6 +12,7 @@ import numpy as np
 from roost import _core
 from roost._core import Device, Tensor
 from roost._errors import Error, OutOfRangeError, UnknownKeyError
+from roost._profile import Profile
 
 Feed = Mapping[str, Any]
 Precision = Literal["exact", "tf32", "float16"]
@@ -129,6 +130,13 @@ class Session:
     def explain(self, feed: Feed | None = None) -> str:
         """Describes a run's kernels, transfers and memory. With no feed, it assumes the sizes."""
         return self._core.explain(None if feed is None else _as_dict(feed))
+
+    def profile(self, feed: Feed, *, timed: bool = True) -> Profile:
+        """What `explain` says, as data, with each kernel's time and distance from the roofline.
+
+        It warms up first, and runs the feed many times. With `timed` off it does neither.
+        """
+        return self._core.profile(_as_dict(feed), bool(timed))
 
 
 def _as_dict(feed: Feed) -> dict[str, Any]:

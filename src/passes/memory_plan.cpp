@@ -9,13 +9,6 @@ namespace {
 
 constexpr std::int64_t kAlignment = 256;
 
-struct Lifetime {
-  int slot = 0;
-  std::int64_t bytes = 0;
-  int first = -1;
-  int last = -1;
-};
-
 std::vector<Lifetime> lifetimes_of(const Schedule& schedule,
                                    std::span<const std::int64_t> symbols) {
   std::vector<Lifetime> lifetimes(schedule.slots.size());
@@ -95,6 +88,7 @@ MemoryPlan plan_memory(const Schedule& schedule, std::span<const std::int64_t> s
     plan.offsets[lifetime.slot] = offset;
     plan.arena_bytes = std::max(plan.arena_bytes, end);
   }
+  plan.lifetimes = std::move(lifetimes);
   return plan;
 }
 

@@ -98,7 +98,8 @@ bool Binding::drift(const Shape& symbols) {
   return true;
 }
 
-std::vector<Tensor> Binding::run(std::span<const Tensor> feed, const Site& site, Action action) {
+std::vector<Tensor> Binding::run(std::span<const Tensor> feed, const Site& site, Action action,
+                                 std::vector<double>* step_seconds) {
   Queue& queue = site.queue;
   std::vector<BufferPtr> reads;
   std::vector<StatusPtr> inherited;
@@ -156,7 +157,9 @@ std::vector<Tensor> Binding::run(std::span<const Tensor> feed, const Site& site,
     if (arena_bytes_ > 0) arena->after_write(queue, done);
   };
   try {
-    (*instance_.*action)({queue, addresses_, can_fault_ ? status->word() : nullptr});
+    const Launch launch{queue, addresses_, can_fault_ ? status->word() : nullptr};
+    (*instance_.*action)(launch);
+    if (step_seconds != nullptr) *step_seconds = instance_->time_steps(launch);
   } catch (...) {
     mark_uses();
     throw;

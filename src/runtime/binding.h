@@ -26,8 +26,10 @@ class Binding {
   /// Moves to these dims if only drifting symbols differ, and the memory plan has the room.
   bool drift(const Shape& symbols);
 
-  /// Brings the inputs to the device, allocates the outputs and queues the work.
-  std::vector<Tensor> run(std::span<const Tensor> feed, const Site& site, Action action);
+  /// Brings the inputs to the device, allocates the outputs and queues the work. With
+  /// `step_seconds`, it then times the steps.
+  std::vector<Tensor> run(std::span<const Tensor> feed, const Site& site, Action action,
+                          std::vector<double>* step_seconds = nullptr);
 
  private:
   struct Placed {

@@ -6,8 +6,8 @@
 
 #include "runtime/binding.h"
 #include "runtime/devices.h"
-#include "runtime/explain.h"
 #include "runtime/plan.h"
+#include "runtime/profile/plan_profile.h"
 #include "tensor/device_state.h"
 #include "tensor/fail.h"
 
@@ -54,7 +54,7 @@ class Program::State {
         backend_(backend_for(device_, options_)) {}
 
   std::vector<Tensor> run(std::span<const Tensor> feed, std::optional<Stream> stream,
-                          Binding::Action action) {
+                          Binding::Action action, std::vector<double>* step_seconds = nullptr) {
     const Lease context = lease();
     DeviceState& device = device_.state();
     const std::shared_ptr<Queue> queue = stream ? device.queue_for(*stream) : context->queue;
@@ -62,11 +62,11 @@ class Program::State {
     return binding_for(feed, *context)
         .run(feed,
              {device, queue ? *queue : device.queue(), options_.is_model ? context->arena : arena},
-             action);
+             action, step_seconds);
   }
 
-  std::string explain(std::span<const Tensor> feed) {
-    return roost::explain(*plan_for(feed).first, device_, inputs_, feed);
+  FedPlan fed_plan(std::span<const Tensor> feed) {
+    return {plan_for(feed).first, device_, options_, inputs_, feed};
   }
 
  private:
@@ -164,6 +164,19 @@ void Program::warm_up(std::span<const Tensor> inputs) {
   state_->run(inputs, std::nullopt, &Instance::warm_up);
 }
 
-std::string Program::explain(std::span<const Tensor> inputs) { return state_->explain(inputs); }
+std::vector<double> Program::time_steps(std::span<const Tensor> inputs) {
+  std::vector<double> seconds;
+  state_->run(inputs, std::nullopt, &Instance::warm_up, &seconds);
+  return seconds;
+}
+
+Profile Program::profile(std::span<const Tensor> inputs, const ProfileOptions& options) {
+  const std::vector<double> seconds = options.timed ? time_steps(inputs) : std::vector<double>();
+  return profile_of(state_->fed_plan(inputs), seconds);
+}
+
+std::vector<Profile::Transfer> Program::transfers(std::span<const Tensor> inputs) {
+  return transfers_for(state_->fed_plan(inputs));
+}
 
 }  // namespace roost

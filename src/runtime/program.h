@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "graph/graph.h"
+#include "roost/profile.h"
 #include "roost/session.h"
 
 namespace roost {
@@ -51,7 +52,10 @@ class Program {
   /// Inputs may be on any device, with any strides.
   std::vector<Tensor> run(std::span<const Tensor> inputs, std::optional<Stream> stream = {});
   void warm_up(std::span<const Tensor> inputs);
-  std::string explain(std::span<const Tensor> inputs);
+  /// Warms up, and gives the seconds of each step, or none if the back end cannot tell.
+  std::vector<double> time_steps(std::span<const Tensor> inputs);
+  Profile profile(std::span<const Tensor> inputs, const ProfileOptions& options);
+  std::vector<Profile::Transfer> transfers(std::span<const Tensor> inputs);
 
  private:
   class State;

@@ -83,12 +83,12 @@ void Route::warm_up(std::span<const AnyValue> feed) {
   segments().run(feed, run);
 }
 
-std::string Route::explain(std::span<const AnyValue> feed) {
-  std::string text;
-  if (try_whole([&] { text = whole_.explain(tensors_of(feed)); })) return text;
-  Run run(Run::Purpose::explain);
+Profile Route::profile(std::span<const AnyValue> feed, const ProfileOptions& options) {
+  Profile profile;
+  if (try_whole([&] { profile = whole_.profile(tensors_of(feed), options); })) return profile;
+  Run run(device_, options);
   segments().run(feed, run);
-  return run.explanation();
+  return run.profile();
 }
 
 }  // namespace roost

@@ -21,7 +21,7 @@ class Route {
   std::vector<Tensor> run(std::span<const Tensor> feed);
   std::vector<AnyValue> run(std::span<const AnyValue> feed);
   void warm_up(std::span<const AnyValue> feed);
-  std::string explain(std::span<const AnyValue> feed);
+  Profile profile(std::span<const AnyValue> feed, const ProfileOptions& options);
 
  private:
   /// Whether the one Program could do it.

@@ -17,7 +17,12 @@ class SegmentProgram : public onnx::Computation {
 
   std::vector<Tensor> run(std::span<const Tensor> feed) override { return program_.run(feed); }
   void warm_up(std::span<const Tensor> feed) override { program_.warm_up(feed); }
-  std::string explain(std::span<const Tensor> feed) override { return program_.explain(feed); }
+  Profile profile(std::span<const Tensor> feed, const ProfileOptions& options) override {
+    return program_.profile(feed, options);
+  }
+  std::vector<Profile::Transfer> transfers(std::span<const Tensor> feed) override {
+    return program_.transfers(feed);
+  }
 
   static std::vector<ProgramInput> inputs_of(const std::vector<Port>& ports) {
     std::vector<ProgramInput> inputs;

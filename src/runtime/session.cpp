@@ -87,8 +87,16 @@ void Session::warmup_any(const AnyFeed& feed) const {
 }
 
 std::string Session::explain_any(const AnyFeed& feed) const {
+  return to_string(profile_any(feed, {.timed = false}));
+}
+
+Profile Session::profile(const Feed& feed, const ProfileOptions& options) const {
+  return profile_any(as_any(feed), options);
+}
+
+Profile Session::profile_any(const AnyFeed& feed, const ProfileOptions& options) const {
   const Ordered<AnyValue> ordered = state_->feeds().check(feed);
-  return state_->route(ordered.overrides, {})->explain(ordered.values);
+  return state_->route(ordered.overrides, {})->profile(ordered.values, options);
 }
 
 std::string Session::explain() const {

@@ -6,6 +6,7 @@
 #include "backends/cpu/constants.h"
 #include "backends/cpu/kernel_cache.h"
 #include "backends/cpu/kernels/quantized_matmul.h"
+#include "backends/cpu/step_timer.h"
 #include "backends/cpu/threads/cpu_count.h"
 #include "tensor/device_state.h"
 
@@ -20,15 +21,23 @@ class CpuInstance final : public Instance {
       : kernels_(std::move(kernels)), slots_(constants.addresses()), threads_(threads) {}
 
   void launch(const Launch& launch) override {
-    for (std::size_t slot = 0; slot < slots_.size(); ++slot) {
-      if (launch.slots[slot] != nullptr) slots_[slot] = launch.slots[slot];
-    }
-    const Context context{{slots_, launch.status}, launch.queue, threads_};
+    const Context context = context_for(launch);
     for (const SharedKernel& kernel : kernels_) kernel->run(context);
     host_device().state().counters().kernels_launched += std::ssize(kernels_);
   }
 
+  std::vector<double> time_steps(const Launch& launch) override {
+    return time_kernels(kernels_, context_for(launch));
+  }
+
  private:
+  Context context_for(const Launch& launch) {
+    for (std::size_t slot = 0; slot < slots_.size(); ++slot) {
+      if (launch.slots[slot] != nullptr) slots_[slot] = launch.slots[slot];
+    }
+    return {{slots_, launch.status}, launch.queue, threads_};
+  }
+
   std::vector<SharedKernel> kernels_;
   std::vector<std::byte*> slots_;
   int threads_;

@@ -8,6 +8,8 @@
 #include <vector>
 
 #include "graph/graph.h"
+#include "roost/profile.h"
+#include "roost/session.h"
 
 namespace roost::onnx {
 
@@ -24,7 +26,9 @@ class Computation {
   virtual ~Computation() = default;
   virtual std::vector<Tensor> run(std::span<const Tensor> feed) = 0;
   virtual void warm_up(std::span<const Tensor> feed) = 0;
-  virtual std::string explain(std::span<const Tensor> feed) = 0;
+  /// With one segment.
+  virtual Profile profile(std::span<const Tensor> feed, const ProfileOptions& options) = 0;
+  virtual std::vector<Profile::Transfer> transfers(std::span<const Tensor> feed) = 0;
 };
 
 using Compiler = std::function<std::unique_ptr<Computation>(

@@ -24,12 +24,14 @@ struct Setting {
 };
 
 /// One run of a model in segments. All that the device does for it, and all that the host reads,
-/// passes through here, so an explanation cannot leave anything out.
+/// passes through here, so a profile cannot leave anything out.
 class Run {
  public:
-  enum class Purpose : std::uint8_t { results, warm_up, explain };
+  enum class Purpose : std::uint8_t { results, warm_up, profile };
 
   explicit Run(Purpose purpose) : purpose_(purpose) {}
+  /// A run that is profiled, on the Session's device.
+  Run(const Device& device, const ProfileOptions& options);
 
   std::vector<Tensor> launch(Computation& computation, std::string_view title,
                              std::span<const Tensor> feed);
@@ -39,21 +41,20 @@ class Run {
   void note_host_node(const NodeDef& node);
 
   /// Each thing that happened, in order, with how often it did.
-  std::string explanation() const;
+  const Profile& profile() const { return profile_; }
 
  private:
-  struct Event {
-    std::string heading;
-    std::string details;
-    std::int64_t count = 0;
-  };
-
-  Event& note(const std::string& heading);
+  void note_segment(Computation& computation, std::string_view title, std::span<const Tensor> feed);
+  void note(Profile::Transfer transfer);
+  int position() const { return static_cast<int>(profile_.segments.size()); }
 
   Purpose purpose_;
-  std::unordered_map<const Computation*, int> numbers_;
-  std::unordered_map<std::string, std::size_t> positions_;
-  std::vector<Event> events_;
+  ProfileOptions options_;
+  Profile profile_;
+  /// What has been met, and where the profile lists it.
+  std::unordered_map<const Computation*, std::size_t> segments_;
+  std::unordered_map<const NodeDef*, std::size_t> host_nodes_;
+  std::unordered_map<std::string, std::size_t> transfers_;
 };
 
 }  // namespace roost::onnx

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "backends/cuda/execution/sequence.h"
+#include "backends/cuda/execution/step_timer.h"
 #include "backends/cuda/execution/tuner.h"
 #include "backends/gpu/assumptions.h"
 #include "backends/gpu/background.h"
@@ -192,6 +193,12 @@ class CudaInstance final : public Instance {
     this->launch(launch);
     this->launch(launch);  // Builds the graph.
     ROOST_CUDA(cuStreamSynchronize, static_cast<CUstream>(launch.queue.handle()));
+  }
+
+  std::vector<double> time_steps(const Launch& launch) override {
+    const ContextScope scope(executable_.gpu());
+    const KernelSetPtr kernels = executable_.kernels_at(symbols_);
+    return time_kernels({*kernels, symbols_, executable_.weights(), executable_.gpu()}, launch);
   }
 
  private:

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "backends/cpu/kernels/kernel.h"
+
+namespace roost::cpu {
+
+/// The median seconds of each kernel over several runs of them all, in order, so that the caches
+/// hold what they do in a real run.
+std::vector<double> time_kernels(std::span<const std::shared_ptr<const Kernel>> kernels,
+                                 const Context& context);
+
+}  // namespace roost::cpu
