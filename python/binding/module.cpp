@@ -31,4 +31,5 @@ NB_MODULE(_core, module) {
   python::bind_layers(module);
   python::bind_session(module);
   python::bind_inventory(module);
+  python::bind_side_files(module);
 }

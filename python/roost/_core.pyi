@@ -1,4 +1,4 @@
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from types import EllipsisType
 from typing import Any, Literal, Protocol, SupportsIndex, TypeAlias, overload
 
@@ -258,6 +258,8 @@ class Session:
     def compile_for_cuda(self, feed: dict[str, Any], architecture: str, /) -> list[str]: ...
 
 def operator_tables() -> str: ...
+def visit_external_files(model: bytes, visit: Callable[[str], object], /) -> None: ...
+def read_tensor_file(path: bytes, /) -> tuple[str, Tensor]: ...
 
 class CudaLibrary:
     @property

@@ -31,8 +31,9 @@ bool is_hub_blob(const fs::path& path, const fs::path& model_folder) {
 
 }  // namespace
 
-Source Source::of_file(const fs::path& path) {
+Source Source::of_file(const fs::path& path, Visitor visit) {
   Source source;
+  source.visit_ = std::move(visit);
   source.model_ = source.map(path);
   source.model_path_ = path;
   return source;
@@ -60,6 +61,7 @@ fs::path Source::confine(const std::string& location) const {
       std::find(relative.begin(), relative.end(), "..") != relative.end()) {
     fail("it lies outside the model's folder");
   }
+  if (visit_) visit_(location);
   const fs::path folder =
       real_path(model_path_->has_parent_path() ? model_path_->parent_path() : ".");
   fs::path real = real_path(folder / relative);

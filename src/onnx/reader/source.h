@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -21,7 +22,10 @@ class MappedFile;
 /// Where a model's bytes come from: its file or a copy in memory, and its external data files.
 class Source {
  public:
-  static Source of_file(const std::filesystem::path& path);
+  /// Gets the location of an external data file before that is opened, and so may fetch it.
+  using Visitor = std::function<void(const std::string& location)>;
+
+  static Source of_file(const std::filesystem::path& path, Visitor visit = {});
   static Source of_copy(std::string_view bytes);
 
   const Bytes& model() const { return model_; }
@@ -37,6 +41,7 @@ class Source {
   Bytes map(const std::filesystem::path& path);
 
   Bytes model_;
+  Visitor visit_;
   std::optional<std::filesystem::path> model_path_;
   std::map<std::filesystem::path, std::shared_ptr<const MappedFile>> files_;
   std::map<std::string, Bytes> by_location_;
