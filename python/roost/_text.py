@@ -25,6 +25,10 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
+def printable_lines(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))
+
+
 def table(rows: Sequence[Sequence[str]], right: Container[int] = ()) -> str:
     """The columns in `right` align to the right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
