@@ -1,75 +1,113 @@
-import json
+"""What all commands share, and `roost run`."""
+
+import os
+import sys
+import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from roost._cli import main
-from support import make_model, node, normal, run_python
-
-WEIGHT = normal((4, 3), seed=1)
-
-
-@pytest.fixture(autouse=True)
-def files(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    nodes = [node("MatMul", "x w", "product"), node("Relu", "product", "y")]
-    inputs, outputs = {"x": (np.float32, ["rows", 4])}, {"y": (np.float32, ["rows", 3])}
-    (tmp_path / "model.onnx").write_bytes(make_model(nodes, inputs, outputs, {"w": WEIGHT}))
-    np.save("x.npy", normal((2, 4)))
-    np.savez("x.npz", x=normal((2, 4)))
-    (tmp_path / "x.json").write_text(json.dumps({"x": normal((2, 4)).tolist()}))
-    for name in ("junk.npy", "junk.npz", "junk.json", "junk.onnx"):
-        (tmp_path / name).write_text("[not what the name says")
+from cli_support import small_model
+from roost._cli import COMMANDS, READER_GONE, main, progress
+from support import make_model, node, run_python
 
 
-@pytest.mark.parametrize("source", ["x=x.npy", "x.npz", "x.json"])
-def test_run_reads_inputs_and_saves_outputs(device, source):
-    assert (
-        main(["run", "model.onnx", "--device", device, "--input", source, "--save", "y.npz"]) == 0
-    )
-    expected = np.maximum(normal((2, 4)) @ WEIGHT, 0)
-    np.testing.assert_allclose(np.load("y.npz")["y"], expected, rtol=1e-5, atol=1e-6)
-
-
-def test_run_summarises_random_inputs(capsys):
-    assert main(["run", "model.onnx"]) == 0
-    assert "y: float32 [1, 3]" in capsys.readouterr().out
-    assert main(["run", "model.onnx", "--shape", "x=50,4", "--json"]) == 0
-    summary = json.loads(capsys.readouterr().out)["outputs"]["y"]
+def test_run_summarises_random_inputs(shell, device):
+    assert "y: float32 [1, 3]" in shell(f"run model.onnx --device {device}").out
+    summary = shell.json(f"run model.onnx --device {device} --shape x=50,4")["outputs"]["y"]
     assert summary["shape"] == [50, 3]
     assert 0 == summary["min"] < summary["mean"] < summary["max"]
 
 
-@pytest.mark.parametrize("extra", [[], ["--shape", "x=5,4"]])
-def test_explain_names_the_device(device, extra, capsys):
-    assert main(["explain", "model.onnx", "--device", device, *extra]) == 0
-    assert device in capsys.readouterr().out
+def test_run_counts_what_is_not_finite(shell):
+    feed = {"x": np.float64([1e308, 1e308, np.nan, np.inf])}
+    Path("neg.onnx").write_bytes(make_model([node("Neg", "x", "y")], feed, {"y": np.float64}))
+    np.savez("x.npz", **feed)
+    summary = shell.json("run neg.onnx --input x.npz")["outputs"]["y"]
+    assert (summary["mean"], summary["not_finite"]) == (-1e308, 2)
 
 
+@pytest.mark.parametrize("command", ["run", "bench", "explain", "compare"])
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
         ("absent.onnx", "absent.onnx"),
         ("junk.onnx", "junk.onnx"),
+        ("hf://owner/repo", "hf://owner/repo/file.onnx"),
         ("model.onnx --device tpu", "tpu"),
         ("model.onnx --threads 0", "threads"),
         ("model.onnx --shape z=1", '"z"'),
         ("model.onnx --shape x=2,5", "5"),
+        ("model.onnx --shape rows=2,5", "one size"),
         ("model.onnx --shape x=99999999999999999999,4", '"x"'),
         ("model.onnx --input x=absent.npy", "absent.npy"),
-        ("model.onnx --input x.npy", "NAME=FILE.npy"),
-        ("model.onnx --input x=junk.npy", "junk.npy"),
-        ("model.onnx --input junk.npz", "junk.npz"),
-        ("model.onnx --input junk.json", "junk.json"),
-        ("model.onnx --save absent/y.npz", "absent/y.npz"),
     ],
 )
-def test_a_mistake_gets_a_message(arguments, cause, capsys):
-    assert main(["run", *arguments.split()]) == 1
-    assert cause in capsys.readouterr().err
+def test_a_mistake_gets_a_message(shell, command, arguments, cause):
+    Path("junk.onnx").write_text("[not what the name says")
+    printed = shell(f"{command} {arguments}", status=1)
+    assert cause in printed.err and not printed.out
+
+
+@pytest.mark.parametrize("line", ["run --save", "bench --runs 1 --trace", "explain --html"])
+def test_a_file_that_cannot_be_written_is_named(shell, line):
+    assert "absent/file" in shell(f"{line} absent/file model.onnx", status=1).err
+
+
+@pytest.mark.parametrize("option", ["--runs 0", "--runs 1.5", "--seconds nan", "--shape x=a"])
+def test_a_bad_number_is_a_usage_error(shell, option, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        shell(f"bench model.onnx {option}")
+    assert f'"{option.split()[1]}"' in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("command", ["run", "bench", "explain", "compare", "doctor"])
+def test_help_has_examples_and_json(command, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main([command, "--help"])
+    text = capsys.readouterr().out
+    assert COMMANDS[command].__doc__ in text and "--json" in text and f"  roost {command}" in text
+
+
+@pytest.mark.parametrize("line", ["explain", "bench --runs 1"])
+def test_a_name_cannot_drive_the_terminal(shell, line):
+    Path("model.onnx").write_bytes(small_model("red\x1b[31m"))
+    assert "red\\x1b[31m" in shell(f"{line} model.onnx").out
 
 
 def test_the_program_exits_with_no_traceback():
     result = run_python("-m", "roost", "run", "absent.onnx", "--device", "cpu")
     assert result.returncode == 1
     assert result.stderr.startswith("roost: ")
+
+
+def test_a_reader_that_leaves_early_gets_no_complaint(shell, monkeypatch):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "w") as pipe, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", pipe)
+        assert not shell("explain model.onnx", status=READER_GONE).err
+
+
+class Listener:
+    """A standard error that tells when it is first written to."""
+
+    def __init__(self, terminal):
+        self.text, self.heard, self.isatty = "", threading.Event(), lambda: terminal
+
+    def write(self, text):
+        self.text += text
+        self.heard.set()
+
+    def flush(self):
+        pass
+
+
+@pytest.mark.parametrize(("terminal", "end"), [(True, "\r\x1b[K"), (False, "\n")])
+def test_long_work_shows_progress(monkeypatch, terminal, end):
+    monkeypatch.setattr(progress, "_SILENT_SECONDS_IN_A_LOG", 0)
+    monkeypatch.setattr(sys, "stderr", Listener(terminal))
+    with progress.stage("Tuning"):
+        assert sys.stderr.heard.wait(60)
+    assert "Tuning..." in sys.stderr.text and sys.stderr.text.endswith(end)

@@ -4,14 +4,22 @@ Each subcommand is a module with `add_arguments` and `execute`, which may return
 """
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 
 import roost
-from roost._cli import explain, run
+from roost._cli import bench, compare, doctor, explain, progress, run
 
-COMMANDS = {"run": run, "explain": explain}
+COMMANDS = {
+    "run": run,
+    "bench": bench,
+    "explain": explain,
+    "compare": compare,
+    "doctor": doctor,
+}
 INTERRUPTED = 130
+READER_GONE = 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -23,9 +31,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         command.add_arguments(subparsers.add_parser(name, help=summary, description=summary))
     args = parser.parse_args(argv)
     try:
-        return COMMANDS[args.command].execute(args) or 0
+        status: int | None = COMMANDS[args.command].execute(args)
+        sys.stdout.flush()
+        return status or 0
+    except BrokenPipeError:  # As under `| head`. Python would flush again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return READER_GONE
     except (roost.Error, OSError, MemoryError) as error:
-        print(f"roost: {error}", file=sys.stderr)
+        progress.note(str(error))
         return 1
     except KeyboardInterrupt:
         return INTERRUPTED

@@ -1,29 +1,31 @@
 """A feed from the command line: arrays from files, and random ones for the other inputs."""
 
 import argparse
-import json
-import zipfile
-from pathlib import Path
+import re
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 import roost
+from roost._cli import input_files, progress
+
+Shape = tuple[int, ...]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group(
         "inputs",
-        "An input that no file gives is random: normal floats, or integers that are 0 or 1. "
-        "Its dynamic axes have size 1 unless --shape says otherwise.",
+        "An input that no file gives is random: normal floats, or integers that are 0 or 1.\n"
+        "Its dynamic axes have size 1, unless --shape or a file says otherwise.",
     )
     group.add_argument(
         "--input",
         action="append",
         default=[],
         metavar="[NAME=]FILE",
-        help="NAME=FILE.npy, or several inputs by name in a .npz or .json file; may be repeated",
+        help="one input in a .npy, .pb or .json file, several by name in a .npz or .json file, "
+        "or a folder of input_N.pb files; may be repeated",
     )
     group.add_argument(
         "--shape",
@@ -31,70 +33,96 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         type=parse_shape,
         metavar="NAME=2,3",
-        help="the shape of a random input; may be repeated",
+        help="the shape of a random input, or the size of a named axis, as in batch_size=8; "
+        "may be repeated",
     )
 
 
-def parse_shape(text: str) -> tuple[str, tuple[int, ...]]:
+def parse_shape(text: str) -> tuple[str, Shape]:
     name, _, axes = text.rpartition("=")
-    sizes = axes.split(",") if axes else []
+    axes = axes.strip("[]() ")
+    sizes = [size.strip() for size in re.split("[,x]", axes)] if axes else []
     if not name or not all(size.isdecimal() for size in sizes):
         raise argparse.ArgumentTypeError(f'"{text}" is not like pixels=1,3,224,224')
     return name, tuple(map(int, sizes))
 
 
-def make(session: roost.Session, args: argparse.Namespace) -> dict[str, NDArray[Any]]:
+def make(session: roost.Session, args: argparse.Namespace) -> dict[str, Any]:
     declared = {info.name: info for info in session.inputs}
-    feed: dict[str, NDArray[Any]] = {}
+    feed: dict[str, Any] = {}
     for argument in args.input:
-        try:
-            feed.update(read(argument, declared))
-        except (ValueError, TypeError, OverflowError, EOFError, zipfile.BadZipFile) as error:
-            raise roost.Error(f"cannot read --input {argument}: {error}") from None
+        feed.update(input_files.read(argument, declared))
 
+    missing = {name: info for name, info in declared.items() if name not in feed}
     shapes = dict(args.shape)
-    missing = [name for name in declared if name not in feed]
-    for name in shapes.keys() - missing:
-        raise roost.Error(f'--shape names "{name}", but the random inputs are {missing}')
+    known = {name: value.shape for name, value in feed.items() if isinstance(value, np.ndarray)}
+    axes = _axes_in(known | shapes, declared) | _axes_named(shapes, missing)
+    drawn = [info for info in missing.values() if info.name in shapes or not info.optional]
+    if drawn and args.input:
+        progress.note(f"no file gives {[info.name for info in drawn]}, so they are random")
+    unsized = {
+        axis or f"an axis of {info.name}": None
+        for info in drawn
+        if info.name not in shapes
+        for axis in info.shape or ()
+        if not isinstance(axis, int) and axis not in axes
+    }
+    if unsized:
+        progress.note(f"taking size 1 for {', '.join(unsized)}; --shape gives another")
     rng = np.random.default_rng(0)
-    for name in missing:
-        feed[name] = draw(declared[name], shapes.get(name), rng)
+    for info in drawn:
+        array = _draw(info, shapes[info.name] if info.name in shapes else _shape(info, axes), rng)
+        feed[info.name] = [array] if info.sequence else array
     return feed
 
 
-def read(argument: str, declared: dict[str, roost.ValueInfo]) -> dict[str, NDArray[Any]]:
-    if argument.endswith(".npz"):
-        with np.load(argument) as arrays:
-            return dict(arrays)
-    if argument.endswith(".json"):
-        lists = json.loads(Path(argument).read_text())
-        if not isinstance(lists, dict):
-            raise ValueError("it must hold an object, from input names to nested lists")
-        return {name: from_lists(value, declared.get(name)) for name, value in lists.items()}
-    name, _, path = argument.partition("=")
-    if not path.endswith(".npy"):
-        raise ValueError("give NAME=FILE.npy, FILE.npz or FILE.json")
-    return {name: np.load(path)}
+def describe(feed: dict[str, Any]) -> dict[str, Any]:
+    """The shape of each input, or of each element of a sequence."""
+
+    def shape_of(value: Any) -> Any:
+        if isinstance(value, list):
+            return [shape_of(element) for element in value]
+        return None if value is None else list(value.shape)
+
+    return {name: shape_of(value) for name, value in feed.items()}
 
 
-def from_lists(value: Any, info: roost.ValueInfo | None) -> NDArray[Any]:
-    """JSON has no dtypes, so the model's is taken, unless that would drop fractions."""
-    array = np.asarray(value)
-    if info is None or (array.size and array.dtype.kind == "f" and info.dtype.kind in "iub"):
-        return array
-    return np.asarray(value, info.dtype)
+def _axes_in(shapes: dict[str, Shape], declared: input_files.Declared) -> dict[str, int]:
+    """The sizes that these inputs give to the axes that the model names."""
+    return {
+        axis: size
+        for name, shape in shapes.items()
+        if name in declared
+        for axis, size in zip(declared[name].shape or (), shape, strict=False)
+        if isinstance(axis, str)
+    }
 
 
-def draw(
-    info: roost.ValueInfo, shape: tuple[int, ...] | None, rng: np.random.Generator
-) -> NDArray[Any]:
-    if shape is None:
-        if info.shape is None:
-            raise roost.Error(f'the model declares no shape for "{info.name}": give --shape')
-        shape = tuple(axis if isinstance(axis, int) else 1 for axis in info.shape)
-    whole = info.dtype.kind in "iub"
+def _axes_named(shapes: dict[str, Shape], missing: input_files.Declared) -> dict[str, int]:
+    """What --shape says of axes, and not of inputs."""
+    every = (axis for info in missing.values() for axis in info.shape or ())
+    names = sorted({axis for axis in every if isinstance(axis, str)})
+    axes = {}
+    for name in shapes.keys() - missing.keys():
+        if name not in names:
+            choices = f"the random inputs are {list(missing)}, and their axes {names}"
+            raise roost.Error(f'--shape names "{name}", but {choices}')
+        if len(shapes[name]) != 1:
+            raise roost.Error(f'--shape: "{name}" is an axis, so it takes one size')
+        (axes[name],) = shapes[name]
+    return axes
+
+
+def _shape(info: roost.ValueInfo, axes: dict[str, int]) -> Shape:
+    if info.shape is None:
+        raise roost.Error(f'the model declares no shape for "{info.name}": give --shape')
+    return tuple(axis if isinstance(axis, int) else axes.get(axis or "", 1) for axis in info.shape)
+
+
+def _draw(info: roost.ValueInfo, shape: Shape, rng: np.random.Generator) -> NDArray[Any]:
+    whole = info.dtype.kind in "iubO"
     try:
-        values = rng.integers(0, 2, shape) if whole else rng.standard_normal(shape)
-    except ValueError as error:
+        values = np.asarray(rng.integers(0, 2, shape) if whole else rng.standard_normal(shape))
+    except (ValueError, MemoryError) as error:
         raise roost.Error(f'cannot make "{info.name}" with shape {shape}: {error}') from None
-    return np.asarray(values).astype(info.dtype)
+    return (values.astype(str) if info.dtype.kind == "O" else values).astype(info.dtype)

@@ -1,15 +1,21 @@
 """The arguments that choose a model and its device."""
 
 import argparse
+from pathlib import Path
 from typing import get_args
 
 import roost
+from roost._cli import hub, progress
 from roost._session import Precision
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="an ONNX file")
-    parser.add_argument("--device", default="auto", help="cpu, cuda or cuda:N (default: the best)")
+    parser.add_argument(
+        "model", metavar="MODEL", help="an ONNX file, or hf://owner/repo[@revision]/file"
+    )
+    parser.add_argument(
+        "--device", default="auto", help="one that `roost doctor` lists (default: the best)"
+    )
     parser.add_argument(
         "--precision",
         default="exact",
@@ -19,5 +25,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--threads", type=int, metavar="N", help="CPU threads (default: all)")
 
 
-def load(args: argparse.Namespace) -> roost.Session:
-    return roost.Session(args.model, args.device, args.precision, args.threads)
+def locate(model: str) -> Path:
+    """The file that MODEL stands for, which is downloaded if it is on the hub."""
+    return hub.download(model) if model.startswith(hub.SCHEME) else Path(model)
+
+
+def load(args: argparse.Namespace, path: Path | None = None) -> roost.Session:
+    """MODEL, or another file with the same options."""
+    path = path or locate(args.model)
+    with progress.stage("Loading the model"):
+        return roost.Session(path, args.device, args.precision, args.threads)

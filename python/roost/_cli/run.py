@@ -1,7 +1,6 @@
 """Run a model once, and summarise or save its outputs."""
 
 import argparse
-import json
 import time
 import zipfile
 from typing import Any
@@ -9,45 +8,41 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from roost._cli import feed, model
+from roost._cli import feed, model, progress, report
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     model.add_arguments(parser)
     feed.add_arguments(parser)
     parser.add_argument("--save", metavar="FILE.npz", help="write the outputs there, by name")
-    parser.add_argument("--json", action="store_true", help="print the summary as JSON")
+    report.add_arguments(
+        parser,
+        "roost run model.onnx --shape pixels=8,3,224,224",
+        "roost run model.onnx --input pixels=cat.npy --save outputs.npz",
+        "roost run hf://Xenova/all-MiniLM-L6-v2/onnx/model.onnx --shape sequence_length=16",
+    )
 
 
 def execute(args: argparse.Namespace) -> None:
     session = model.load(args)
     inputs = feed.make(session, args)
-    start = time.perf_counter()
-    outputs = as_arrays(dict(session.run(inputs)))
-    milliseconds = 1e3 * (time.perf_counter() - start)
+    with progress.stage("Compiling and running"):
+        start = time.perf_counter()
+        outputs = report.as_arrays(dict(session.run(inputs)))
+        milliseconds = 1e3 * (time.perf_counter() - start)
     if args.save:
         save(args.save, outputs)
 
     summaries = {name: summarise(array) for name, array in outputs.items()}
     if args.json:
-        report = {"device": session.device.name, "first_run_ms": milliseconds, "outputs": summaries}
-        print(json.dumps(report, indent=2))
+        report.print_json(
+            {"device": session.device.name, "first_run_ms": milliseconds, "outputs": summaries}
+        )
         return
     print(f"Ran on {session.device} in {milliseconds:.1f} ms, compiling included.")
     for name, summary in summaries.items():
         head = f"{name}: {summary.pop('dtype')} {summary.pop('shape')}"
-        print(head, *(f"{key}={value:.6g}" for key, value in summary.items()), sep="  ")
-
-
-def as_arrays(outputs: dict[str, Any]) -> dict[str, NDArray[Any]]:
-    """A sequence gives "name.0", "name.1" and so on, and an empty optional gives nothing."""
-    arrays = {}
-    for name, value in outputs.items():
-        if isinstance(value, list):
-            arrays.update({f"{name}.{i}": tensor.numpy() for i, tensor in enumerate(value)})
-        elif value is not None:
-            arrays[name] = value.numpy()
-    return arrays
+        report.print_text("  ".join([head, *(f"{key}={x:.6g}" for key, x in summary.items())]))
 
 
 def summarise(array: NDArray[Any]) -> dict[str, Any]:
@@ -57,15 +52,16 @@ def summarise(array: NDArray[Any]) -> dict[str, Any]:
     values = array.astype(np.float64).ravel()
     finite = values[np.isfinite(values)]
     if finite.size:
-        summary.update(min=finite.min(), mean=finite.mean(), max=finite.max())
+        # Divided first, since the sum may overflow.
+        summary.update(min=finite.min(), mean=(finite / finite.size).sum(), max=finite.max())
     if finite.size < values.size:
         summary.update(not_finite=values.size - finite.size)
     return summary
 
 
 def save(path: str, outputs: dict[str, NDArray[Any]]) -> None:
-    """Unlike np.savez, this takes any name, such as "file"."""
+    """Unlike np.savez, this takes any name, such as "file", and pickles no strings."""
     with zipfile.ZipFile(path, "w") as archive:
         for name, array in outputs.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, array)
+                np.save(member, array.astype(str) if array.dtype == object else array)

@@ -2,33 +2,28 @@
 
 #include <algorithm>
 #include <chrono>
+#include <limits>
 
 namespace roost::cpu {
 
 std::vector<double> time_kernels(std::span<const std::shared_ptr<const Kernel>> kernels,
                                  const Context& context) {
   using Clock = std::chrono::steady_clock;
-  constexpr int kFewestRuns = 3;
-  constexpr int kMostRuns = 51;
+  constexpr int kFewestRuns = 5;
+  constexpr int kMostRuns = 50;
   constexpr std::chrono::milliseconds kBudget(200);
 
-  for (const auto& kernel : kernels) kernel->run(context);  // The first run faults pages in.
-  std::vector<std::vector<double>> samples(kernels.size());
+  std::vector<double> least(kernels.size(), std::numeric_limits<double>::infinity());
   const Clock::time_point deadline = Clock::now() + kBudget;
   for (int run = 0; run < kFewestRuns || (run < kMostRuns && Clock::now() < deadline); ++run) {
     for (std::size_t step = 0; step < kernels.size(); ++step) {
       const Clock::time_point start = Clock::now();
       kernels[step]->run(context);
-      samples[step].push_back(std::chrono::duration<double>(Clock::now() - start).count());
+      const std::chrono::duration<double> taken = Clock::now() - start;
+      least[step] = std::min(least[step], taken.count());
     }
   }
-  std::vector<double> medians;
-  medians.reserve(samples.size());
-  for (std::vector<double>& seconds : samples) {
-    std::sort(seconds.begin(), seconds.end());
-    medians.push_back(seconds[seconds.size() / 2]);
-  }
-  return medians;
+  return least;
 }
 
 }  // namespace roost::cpu

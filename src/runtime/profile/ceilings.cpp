@@ -67,10 +67,11 @@ double Ceilings::measure_copy() const {
 }
 
 double Ceilings::measure_product(DType dtype) const {
-  // It takes the larger size to fill a device with memory as fast as this, and a slower one would
-  // take seconds over it.
-  constexpr double kFastMemory = 200e9;
-  std::int64_t size = bytes_per_second() > kFastMemory ? 4096 : 1024;
+  // It takes a large product to fill a fast device, and a slow one would take seconds over that.
+  const double memory_speed = bytes_per_second();
+  std::int64_t size = 512;
+  if (memory_speed > 20e9) size = 2048;
+  if (memory_speed > 200e9) size = 4096;
   const std::int64_t most_elements = allowance(device_) / static_cast<std::int64_t>(size_of(dtype));
   while (size > 1 && size * size > most_elements) size /= 2;
 

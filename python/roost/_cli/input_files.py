@@ -1,0 +1,159 @@
+"""Reads what --input names, and gives it the dtypes that the model declares."""
+
+import json
+import os
+import re
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import roost
+from roost import _core
+from roost._cli import progress
+
+Declared = Mapping[str, roost.ValueInfo]
+_FORMS = "[NAME=]FILE.npy, [NAME=]FILE.pb, FILE.npz, [NAME=]FILE.json or a folder of input_N.pb"
+_FAULTS = (ValueError, TypeError, OverflowError, EOFError, RecursionError, zipfile.BadZipFile)
+
+
+def read(argument: str, declared: Declared) -> dict[str, Any]:
+    """Arrays by name, or lists of them for sequences."""
+    try:
+        name, path = _split(argument, declared)
+        found = _read_values(path, name, declared)
+        return {key: _fit(value, declared.get(key)) for key, value in found.items()}
+    except (*_FAULTS, OSError, roost.Error) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise roost.Error(f"cannot read --input {argument}: {cause}") from None
+
+
+def _split(argument: str, declared: Declared) -> tuple[str | None, Path]:
+    """Both a name and a path may hold "=". The shell leaves a "~" after one as it is."""
+    known = [name for name in declared if argument.startswith(f"{name}=")]
+    if not known and ("=" not in argument or os.path.exists(argument)):
+        return None, Path(argument)
+    name = max(known, key=len, default=argument.partition("=")[0])
+    return name, Path(os.path.expanduser(argument[len(name) + 1 :]))
+
+
+def _read_values(path: Path, name: str | None, declared: Declared) -> dict[str, Any]:
+    suffix = path.suffix.lower()
+    if path.is_dir() and name is None:
+        return _read_test_data(path, declared)
+    if suffix == ".pb":
+        own_name, array = _read_tensor(path)
+        return {name or (own_name if own_name in declared else _only_input(declared)): array}
+    if suffix in (".npy", ".npz"):
+        content = _read_numpy(path)
+    elif suffix == ".json":
+        content = json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
+    else:
+        raise ValueError(f"give {_FORMS}")
+
+    if not isinstance(content, dict):
+        return {name or _only_input(declared): content}
+    if not content:
+        raise ValueError("it holds no input")
+    if name is None:
+        return _by_position(content, r"arr_(\d+)", declared)
+    if name not in content and len(content) > 1:
+        raise ValueError(f'it holds {list(content)}, and none of them is "{name}"')
+    return {name: content.get(name, next(iter(content.values())))}
+
+
+def _read_numpy(path: Path) -> NDArray[Any] | dict[str, NDArray[Any]]:
+    # np.load takes any other file for a pickle, and advises loading it unsafely.
+    with path.open("rb") as file:
+        if not file.read(6).startswith((b"\x93NUMPY", b"PK")):
+            raise ValueError("it was not written by numpy.save or numpy.savez")
+    content: NDArray[Any] | np.lib.npyio.NpzFile = np.load(path)
+    if isinstance(content, np.ndarray):
+        return content
+    with content:
+        arrays = dict(content)
+    if not all(isinstance(array, np.ndarray) for array in arrays.values()):
+        raise ValueError("it is a zip archive, but numpy.savez did not write it")
+    return arrays
+
+
+def _read_tensor(path: Path) -> tuple[str, NDArray[Any]]:
+    name, tensor = _core.read_tensor_file(os.fsencode(path))
+    return name, np.array(tensor)
+
+
+def _read_test_data(folder: Path, declared: Declared) -> dict[str, Any]:
+    """As in ONNX's test_data_set_N folders, where a tensor need not have a name."""
+    tensors = {path.stem: _read_tensor(path) for path in sorted(folder.glob("input_*.pb"))}
+    if not tensors:
+        raise ValueError("the folder holds no input_0.pb")
+    if {name for name, _ in tensors.values()} <= declared.keys():
+        return dict(tensors.values())
+    arrays = {stem: array for stem, (_, array) in tensors.items()}
+    return _by_position(arrays, r"input_(\d+)", declared)
+
+
+def _by_position(values: dict[str, Any], pattern: str, declared: Declared) -> dict[str, Any]:
+    """Keys that only count, as numpy.savez makes them up, follow the order of the inputs."""
+    names = list(declared)
+
+    def name_of(key: str) -> str:
+        number = None if key in declared else re.fullmatch(pattern, key)
+        return names[int(number[1])] if number and int(number[1]) < len(names) else key
+
+    return {name_of(key): value for key, value in values.items()}
+
+
+def _only_input(declared: Declared) -> str:
+    if len(declared) != 1:
+        raise ValueError(f"give it as NAME=FILE, where NAME is one of {list(declared)}")
+    return next(iter(declared))
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    names = [name for name, _ in pairs]
+    for name in names:
+        if names.count(name) > 1:
+            raise ValueError(f'it gives "{name}" twice')
+    return dict(pairs)
+
+
+def _fit(value: Any, info: roost.ValueInfo | None) -> Any:
+    if info is None:
+        return np.asarray(
+            value
+        )  # It overrides an initializer, or the Session will refuse its name.
+    if value is None and info.optional:
+        return None
+    try:
+        if info.sequence:
+            return [_convert(element, info) for element in value]
+        return _convert(value, info)
+    except ValueError as error:
+        raise ValueError(f'input "{info.name}": {error}') from None
+
+
+def _convert(value: Any, info: roost.ValueInfo) -> NDArray[Any]:
+    """People save numpy's default types, and JSON has none. Only floats may lose anything."""
+    array, dtype = np.asarray(value), info.dtype
+    if dtype.kind == "O":
+        if array.size and array.dtype.kind not in "USO":
+            raise ValueError(f"it takes strings, not {array.dtype}")
+        return array.astype(str).astype(object) if array.dtype.kind == "U" else array.astype(object)
+    if array.dtype.type is np.void and not array.dtype.names and array.itemsize == dtype.itemsize:
+        return array.view(dtype)  # A .npy file has no name for bfloat16 or float8.
+    if not np.can_cast(array.dtype, np.longdouble):
+        odd = next((x for x in array.ravel().tolist() if not isinstance(x, int | float)), value)
+        raise ValueError(f"it takes {dtype}, but holds {odd!r:.40}")
+    with np.errstate(all="ignore"):
+        converted = array.astype(dtype, order="C")
+    changed = (converted != array) & (array == array)
+    lost = changed if dtype.kind in "iub" else changed & ~np.isfinite(converted)
+    if lost.any():
+        raise ValueError(f"it takes {dtype}, which cannot hold {array[lost][0]}")
+    if changed.any() and isinstance(value, np.ndarray):
+        progress.note(f'input "{info.name}" was rounded from {array.dtype} to {dtype}')
+    return converted

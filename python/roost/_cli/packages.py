@@ -1,0 +1,24 @@
+"""The packages that only some commands need."""
+
+import importlib
+from types import ModuleType
+
+import roost
+
+PURPOSES = {
+    "huggingface_hub": "hf:// models",
+    "onnxruntime": "comparing against onnxruntime",
+    "onnx": "finding the node that diverges",
+}
+
+
+def fix_for(package: str) -> str:
+    return f"pip install {package}"
+
+
+def require(package: str) -> ModuleType:
+    try:
+        return importlib.import_module(package)
+    except ImportError as error:
+        needs = f"{package} is needed for {PURPOSES[package]}"
+        raise roost.Error(f"{needs}, but {error}; get it with: {fix_for(package)}") from None
