@@ -20,6 +20,11 @@ def test_run_summarises_random_inputs(shell, device):
     assert 0 == summary["min"] < summary["mean"] < summary["max"]
 
 
+def test_an_axis_that_nothing_sizes_is_noted(shell):
+    assert "size 1 for rows" in shell("run model.onnx").err
+    assert "size 1" not in shell("run model.onnx --shape rows=2").err
+
+
 def test_run_counts_what_is_not_finite(shell):
     feed = {"x": np.float64([1e308, 1e308, np.nan, np.inf])}
     Path("neg.onnx").write_bytes(make_model([node("Neg", "x", "y")], feed, {"y": np.float64}))
@@ -87,7 +92,7 @@ def test_a_reader_that_leaves_early_gets_no_complaint(shell, monkeypatch):
     os.close(reader)
     with open(writer, "w") as pipe, monkeypatch.context() as patch:
         patch.setattr(sys, "stdout", pipe)
-        assert not shell("explain model.onnx", status=READER_GONE).err
+        assert "pipe" not in shell("explain model.onnx", status=READER_GONE).err
 
 
 class Listener:

@@ -78,6 +78,7 @@ def test_rounding_an_input_is_noted(shell):
     [
         (np.int32, [1.0, -2]),
         (np.int64, [2**62 + 1]),
+        (np.uint64, [2**63 + 1, 1]),
         (bool, [0, 1]),
         (np.float32, []),
         (object, ["é", "b"]),
@@ -105,6 +106,7 @@ def test_saved_outputs_serve_as_inputs(shell, dtype, values):
         (np.float32, "[[1], [2, 3]]", "inhomogeneous"),
         (np.float32, '{"x": [1], "x": [2]}', "twice"),
         (np.float32, '{"z": [1]}', '"z"'),
+        (np.float32, "[1, 2,]", "not JSON"),
         (np.float32, "{}", "no input"),
         (np.float32, "[" * 100_000, "x.json"),
         (object, "[1]", "takes strings"),
@@ -164,6 +166,10 @@ def test_a_hub_model_brings_its_external_data_from_the_same_commit(shell, hub):
         ("owner/repo", "onnx/model.onnx", "v1"),
         ("owner/repo", "onnx/weights.bin", "c0ffee"),
     ]
+
+
+def test_onnxruntime_reads_a_hub_model_too(shell, hub):
+    assert shell.json("compare hf://owner/repo/onnx/model.onnx")["agree"]
 
 
 def test_a_hub_model_cannot_ask_for_files_outside_its_folder(shell, hub):

@@ -50,7 +50,7 @@ def _read_values(path: Path, name: str | None, declared: Declared) -> dict[str, 
     if suffix in (".npy", ".npz"):
         content = _read_numpy(path)
     elif suffix == ".json":
-        content = json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
+        content = _read_json(path)
     else:
         raise ValueError(f"give {_FORMS}")
 
@@ -78,6 +78,13 @@ def _read_numpy(path: Path) -> NDArray[Any] | dict[str, NDArray[Any]]:
     if not all(isinstance(array, np.ndarray) for array in arrays.values()):
         raise ValueError("it is a zip archive, but numpy.savez did not write it")
     return arrays
+
+
+def _read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"it is not JSON: {error}") from None
 
 
 def _read_tensor(path: Path) -> tuple[str, NDArray[Any]]:
@@ -148,6 +155,8 @@ def _convert(value: Any, info: roost.ValueInfo) -> NDArray[Any]:
     if not np.can_cast(array.dtype, np.longdouble):
         odd = next((x for x in array.ravel().tolist() if not isinstance(x, int | float)), value)
         raise ValueError(f"it takes {dtype}, but holds {odd!r:.40}")
+    if dtype.kind in "iu" and isinstance(value, list):
+        array = np.asarray(value, np.longdouble)  # numpy's guess of float64 would round 2**63 + 1.
     with np.errstate(all="ignore"):
         converted = array.astype(dtype, order="C")
     changed = (converted != array) & (array == array)

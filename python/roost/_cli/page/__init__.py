@@ -67,7 +67,7 @@ def _figures(profile: roost.Profile, kernels: list[Shown]) -> Markup:
     weights = sum(segment.weight_bytes for segment in segments)
     moves = [each for each in profile.transfers if each.name and each.source != each.destination]
     figures = [
-        ("Kernel time", duration(profile.seconds), f"the roofline allows {duration(floor)}")
+        ("Kernel time", duration(profile.seconds), f"roofline: {duration(floor)}")
         if profile.seconds
         else ("Kernel time", "none", "no kernel was timed"),
         ("Kernels", str(len(kernels)), f"from {nodes} nodes"),
