@@ -4,6 +4,7 @@
 
 #include "backends/gpu/lanes.h"
 #include "graph/build.h"
+#include "graph/reductions.h"
 
 namespace roost::gpu {
 namespace {
@@ -19,15 +20,6 @@ Value in_pieces(Value x, std::int64_t length, Value fill) {
 // The way back, for rows of `count` elements.
 Value joined(Value pieces, const Dim& count) {
   return slice(reshape(pieces, {pieces.dim(0), pieces.dim(1) * pieces.dim(2)}), 1, 0, count);
-}
-
-Function function_of(Reduction reduction) {
-  switch (reduction) {
-    case Reduction::product: return Function::mul;
-    case Reduction::max: return Function::max;
-    case Reduction::min: return Function::min;
-    default: return Function::add;
-  }
 }
 
 // Enough rows fill the GPU by themselves.

@@ -5,19 +5,11 @@
 #include "backends/cpu/expression/functions.h"
 #include "backends/cpu/expression/lanes.h"
 #include "backends/cpu/expression/strided_copy.h"
+#include "graph/reductions.h"
 #include "tensor/scalar.h"
 
 namespace roost::cpu {
 namespace {
-
-Function function_of(Reduction reduction) {
-  switch (reduction) {
-    case Reduction::product: return Function::mul;
-    case Reduction::max: return Function::max;
-    case Reduction::min: return Function::min;
-    default: return Function::add;
-  }
-}
 
 Scalar identity_of(Function function, DType dtype) {
   if (function == Function::add) return {};
