@@ -6,7 +6,6 @@
 #include <array>
 #include <atomic>
 #include <chrono>
-#include <condition_variable>
 #include <exception>
 #include <memory>
 #include <mutex>
@@ -15,36 +14,16 @@
 
 #include "backends/cpu/block.h"
 #include "backends/cpu/threads/cpu_count.h"
+#include "backends/cpu/threads/waiting.h"
 
 namespace roost::cpu {
 namespace {
 
 constexpr int kMaxWorkers = 255;
 
-/// Longer than the gap between two kernels of a run, and than waking a thread takes.
-constexpr std::chrono::microseconds kSpinTime{300};
-
-void relax() {
-#if defined(__x86_64__) || defined(__i386__)
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  asm volatile("yield");
-#endif
-}
-
-/// Whether the condition came true within the spin time. It never yields: another library's
-/// spinning thread would then keep the CPU for a whole time slice.
-template <class Condition>
-bool spin_until(const Condition& condition) {
-  const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
-  do {
-    for (int spin = 0; spin < 256; ++spin) {
-      if (condition()) return true;
-      relax();
-    }
-  } while (std::chrono::steady_clock::now() < deadline);
-  return false;
-}
+/// A worker offers its CPU to other threads this often, between tasks. That is sooner than the
+/// system would take it away in the middle of one, for which the whole run would have to wait.
+constexpr std::chrono::microseconds kTurn{1000};
 
 /// One call of parallel_for.
 class Job {
@@ -56,14 +35,19 @@ class Job {
     }
   }
 
-  void work(std::size_t first_share) noexcept {
+  /// Runs tasks until none is left, or, returning false, until `should_pause()` after one.
+  template <class Condition>
+  bool work(std::size_t first_share, const Condition& should_pause) noexcept {
     try {
       for (std::size_t turn = 0; turn < shares_.size(); ++turn) {
-        drain(shares_[(first_share + turn) % shares_.size()]);
+        while (run_next(shares_[(first_share + turn) % shares_.size()])) {
+          if (should_pause()) return false;
+        }
       }
     } catch (...) {
       if (!failed_.exchange(true)) failure_ = std::current_exception();
     }
+    return true;
   }
 
   void rethrow_failure() const {
@@ -76,11 +60,11 @@ class Job {
     std::int64_t end = 0;
   };
 
-  void drain(Share& share) const {
-    while (share.next.load(std::memory_order_relaxed) < share.end) {
-      const std::int64_t task = share.next.fetch_add(1, std::memory_order_relaxed);
-      if (task < share.end) task_(task);
-    }
+  bool run_next(Share& share) const {
+    if (share.next.load(std::memory_order_relaxed) >= share.end) return false;
+    const std::int64_t task = share.next.fetch_add(1, std::memory_order_relaxed);
+    if (task < share.end) task_(task);
+    return task < share.end;
   }
 
   TaskRef task_;
@@ -89,8 +73,13 @@ class Job {
   std::exception_ptr failure_;
 };
 
-/// A thread that serves one caller at a time. An offer that it has not yet taken can be withdrawn,
-/// so a caller never waits for a worker that is asleep or has lost its CPU before starting.
+struct Offer {
+  Job* job = nullptr;
+  std::size_t share = 0;
+};
+
+/// A thread that serves one caller at a time. An offer can be withdrawn whenever the worker is not
+/// in a task, so a caller never waits for one that is asleep or has given up its CPU.
 class alignas(kCacheLine) Worker {
  public:
   Worker() {
@@ -98,63 +87,63 @@ class alignas(kCacheLine) Worker {
   }
 
   /// False if another caller has this worker. Else `dismiss` must follow.
-  bool offer(Job& job, std::size_t share) {
-    if (!change(State::free, State::reserved)) return false;
-    job_ = &job;
-    share_ = share;
-    announce(State::offered);
+  bool offer(const Offer& offer, int caller_cpu) {
+    if (hired_.load(std::memory_order_relaxed) || hired_.exchange(true)) return false;
+    offer_ = offer;
+    caller_cpu_.store(caller_cpu, std::memory_order_relaxed);
+    state_ = State::offered;
+    offered_.ring();
     return true;
   }
 
   void dismiss() {
-    if (change(State::offered, State::free)) return;
-    await(State::reserved);
-    state_.store(State::free, std::memory_order_release);
+    const auto released = [&] {
+      const State state = state_;
+      return state == State::idle || (state == State::offered && change(state, State::idle));
+    };
+    while (!released()) {
+      const auto has_stopped = [&] { return state_ != State::working; };
+      if (!spin_until(has_stopped, [] {})) stopped_.sleep_unless(has_stopped);
+    }
+    hired_.store(false, std::memory_order_release);
   }
 
  private:
-  enum class State : std::uint8_t { free, reserved, offered, working };
+  enum class State : std::uint8_t { idle, offered, working };
 
   [[noreturn]] void serve() {
+    Clock::time_point turn_end = Clock::now() + kTurn;
+    const auto is_offered = [&] { return state_ == State::offered; };
+    const auto turn_is_over = [&] { return Clock::now() >= turn_end; };
+    // Time on the caller's own CPU is only taken from the caller.
+    const auto make_way = [&] {
+      const int cpu = current_cpu();
+      if (!turn_is_over() && (cpu < 0 || cpu != caller_cpu_.load(std::memory_order_relaxed)))
+        return;
+      std::this_thread::yield();
+      turn_end = Clock::now() + kTurn;
+    };
     while (true) {
-      await(State::offered);
+      // A sleeper that wakes too late for an offer spins again, and so catches the next one.
+      while (!spin_until(is_offered, make_way)) {
+        offered_.sleep_unless(is_offered);
+        turn_end = Clock::now() + kTurn;
+      }
       if (!change(State::offered, State::working)) continue;
-      job_->work(share_);
-      announce(State::reserved);
+      state_ = offer_.job->work(offer_.share, turn_is_over) ? State::idle : State::offered;
+      stopped_.ring();
     }
   }
 
   bool change(State from, State to) { return state_.compare_exchange_strong(from, to); }
 
-  void announce(State state) {
-    state_ = state;
-    if (sleepers_ == 0) return;
-    {
-      const std::lock_guard lock(mutex_);
-      ++wakeups_;
-    }
-    changed_.notify_all();
-  }
-
-  // A sleeper that wakes too late for an offer spins again, and so catches the next one.
-  void await(State state) {
-    const auto reached = [&] { return state_ == state; };
-    while (!spin_until(reached)) {
-      std::unique_lock lock(mutex_);
-      const std::uint64_t seen = wakeups_;
-      ++sleepers_;
-      changed_.wait(lock, [&] { return reached() || wakeups_ != seen; });
-      --sleepers_;
-    }
-  }
-
-  std::atomic<State> state_ = State::free;
-  std::atomic<int> sleepers_ = 0;
-  Job* job_ = nullptr;
-  std::size_t share_ = 0;
-  std::uint64_t wakeups_ = 0;
-  std::mutex mutex_;
-  std::condition_variable changed_;
+  /// Apart from the line that the worker spins on, so that a caller finds it in its own cache.
+  std::atomic<bool> hired_ = false;
+  alignas(kCacheLine) std::atomic<State> state_ = State::idle;
+  std::atomic<int> caller_cpu_ = -1;
+  Offer offer_;
+  Bell offered_;
+  Bell stopped_;
 };
 
 /// Workers start when they are first needed, and last as long as the process.
@@ -170,12 +159,14 @@ class Pool {
   void run(Job& job, int threads) {
     std::array<Worker*, kMaxWorkers> helpers;  // NOLINT(cppcoreguidelines-pro-type-member-init)
     int hired = 0;
+    const int cpu = current_cpu();
     const int limit = std::max(threads, cpus_) - 1;
     for (int index = 0; index < std::min(limit, kMaxWorkers) && hired + 1 < threads; ++index) {
       if (index >= size_ && !grow(index + 1)) break;
-      if (workers_[index]->offer(job, hired + 1)) helpers[hired++] = workers_[index];
+      const Offer offer{&job, static_cast<std::size_t>(hired) + 1};
+      if (workers_[index]->offer(offer, cpu)) helpers[hired++] = workers_[index];
     }
-    job.work(0);
+    job.work(0, [] { return false; });
     std::for_each_n(helpers.begin(), hired, [](Worker* helper) { helper->dismiss(); });
   }
 
