@@ -59,6 +59,13 @@ from support import node, normal
             (19, 1, 7, 7),
             {"group": 19, "pads": [3] * 4},
         ),
+        "depthwise, 7x7, in several strips": (
+            f32,
+            (1, 200, 5, 90),
+            (200, 1, 7, 7),
+            {"group": 200, "pads": [3, 9, 1, 8]},
+        ),
+        "depthwise, 1d, strided": (f32, (2, 9, 40), (9, 1, 3), {"group": 9, "strides": [2]}),
         "depthwise, 1d, dilated": (
             f32,
             (1, 20, 999),

@@ -22,18 +22,25 @@ class DepthwiseKernel final : public Kernel {
     Scratch unpacked;
     const Block weights =
         filters_.read(context, {.depth = filters_.layout().extent.rows}, unpacked);
-    walk_.run(context.threads, [&](const Tile& tile, std::span<const StripWalk::Stretch> parts) {
+    walk_.run(context.threads, [&](const Tile& tile, const Tile& strip) {
       thread_local Scratch scratch;
       const Target sums = result_.staging(context, tile, scratch);
-      for (const StripWalk::Stretch& stretch : parts) {
-        DepthwiseProduct product{.image = image.block,
-                                 .taps = stretch.taps,
-                                 .stride = walk_.stride(),
-                                 .weights = weights,
-                                 .extent = {stretch.count, tile.extent.columns},
-                                 .to = sums.from(stretch.first)};
-        result_.extend(product.finish, context, {.row = tile.row + stretch.first});
-        simd::multiply_depthwise(product);
+      const auto product = [&](std::int64_t first, std::int64_t count, std::span<const Tap> taps) {
+        DepthwiseProduct part{.image = image.block,
+                              .taps = taps,
+                              .stride = walk_.stride(),
+                              .weights = weights,
+                              .extent = {count, tile.extent.columns},
+                              .to = sums.from(first)};
+        result_.extend(part.finish, context, {.row = tile.row + first});
+        return part;
+      };
+      if (const std::optional<LineWindow> window = line_window(strip)) {
+        simd::slide_depthwise(product(0, tile.extent.rows, walk_.lines(strip)), *window);
+      } else {
+        for (const StripWalk::Stretch& stretch : walk_.stretches(strip)) {
+          simd::multiply_depthwise(product(stretch.first, stretch.count, stretch.taps));
+        }
       }
       result_.store(context, tile, sums);
     });
@@ -44,6 +51,14 @@ class DepthwiseKernel final : public Kernel {
   }
 
  private:
+  std::optional<LineWindow> line_window(const Tile& strip) const {
+    const SlidingAxis& axis = walk_.last_axis();
+    if (axis.dilation != 1 || !simd::can_slide(axis.size, axis.stride, strip.extent.columns))
+      return std::nullopt;
+    return LineWindow{
+        .size = axis.size, .origin = strip.column * axis.stride - axis.pad, .width = axis.input};
+  }
+
   Staged image_;
   Panels filters_;
   StripWalk walk_;

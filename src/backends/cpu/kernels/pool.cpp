@@ -26,10 +26,10 @@ class PoolKernel final : public Kernel {
 
   void run(const Context& context) const override {
     const Staged::Matrix image = image_.fetch(context);
-    walk_.run(context.threads, [&](const Tile& tile, std::span<const Stretch> stretches) {
+    walk_.run(context.threads, [&](const Tile& tile, const Tile& strip) {
       thread_local Scratch scratch;
       const Target to = result_.staging(context, tile, scratch);
-      for (const Stretch& stretch : stretches) {
+      for (const Stretch& stretch : walk_.stretches(strip)) {
         const Extent extent{stretch.count, tile.extent.columns};
         if (reduction_ != Reduction::argmax) {
           reduce(image.block, stretch.taps, to.from(stretch.first), extent);

@@ -1,6 +1,8 @@
 #include "backends/cpu/kernels/sliding.h"
 
 #include <algorithm>
+#include <array>
+#include <utility>
 
 namespace roost::cpu {
 namespace {
@@ -64,15 +66,9 @@ StripWalk::StripWalk(const Binding& binding)
       channels_(binding.step.shape.back().evaluate(binding.symbols)),
       strips_(cut_into_strips(binding, axes_.back().output, channels_)) {}
 
-std::span<const StripWalk::Stretch> StripWalk::stretches(const Tile& strip) const {
-  struct Lists {
-    std::vector<Tap> outer;
-    std::vector<Tap> taps;
-    std::vector<Stretch> stretches;
-  };
-  thread_local Lists lists;
-  auto& [outer, taps, stretches] = lists;
-
+std::span<const Tap> StripWalk::lines(const Tile& strip) const {
+  thread_local std::array<std::vector<Tap>, 2> lists;
+  auto& [outer, taps] = lists;
   const std::span<const SlidingAxis> outer_axes(axes_.data(), axes_.size() - 1);
   std::int64_t line = strip.row;
   std::int64_t lines = 1;
@@ -85,7 +81,13 @@ std::span<const StripWalk::Stretch> StripWalk::stretches(const Tile& strip) cons
     extend(outer, axis, clip(axis, line / lines), taps);
     outer.swap(taps);
   }
+  return outer;
+}
 
+std::span<const StripWalk::Stretch> StripWalk::stretches(const Tile& strip) const {
+  thread_local std::pair<std::vector<Tap>, std::vector<Stretch>> lists;
+  auto& [taps, stretches] = lists;
+  const std::span<const Tap> outer = lines(strip);
   const SlidingAxis& axis = axes_.back();
   taps.clear();
   stretches.clear();

@@ -41,21 +41,25 @@ class StripWalk {
   /// The input pixels between two output pixels of a strip.
   std::int64_t stride() const { return axes_.back().stride; }
 
-  /// Calls `visit(tile, stretches)` for each strip, in parallel. The tile has all the channels.
+  const SlidingAxis& last_axis() const { return axes_.back(); }
+
+  /// Calls `visit(tile, strip)` for each strip, in parallel. The tile has all the channels.
   template <class Visit>
   void run(int threads, const Visit& visit) const {
     parallel_for(threads, strips_.count(), [&](std::int64_t index) {
       const Tile strip = strips_[index];
       const Tile tile{.row = strip.row * axes_.back().output + strip.column,
                       .extent = {strip.extent.columns, channels_}};
-      visit(tile, stretches(strip));
+      visit(tile, strip);
     });
   }
 
- private:
-  /// They last until the thread's next call.
+  /// The taps over all the axes but the last, whose pixels count lines of the input. These two
+  /// last until the thread's next call.
+  std::span<const Tap> lines(const Tile& strip) const;
   std::span<const Stretch> stretches(const Tile& strip) const;
 
+ private:
   std::vector<SlidingAxis> axes_;
   std::int64_t channels_;
   /// A row for each line of output pixels.

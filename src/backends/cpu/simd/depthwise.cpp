@@ -35,9 +35,83 @@ struct Convolve {
   }
 };
 
+/// With these, the sums and one line of the widest window's weights fill the registers.
+constexpr int kSlidPixels = 7;
+constexpr int kSlidVectors = kMaxVectors / 2;
+
+template <int kSize, int kStride, int kVectors>
+HWY_INLINE void slide_tile(const DepthwiseProduct& product, const LineWindow& window,
+                           const Place& place) {
+  constexpr int kSpan = (kSlidPixels - 1) * kStride + kSize;
+  const std::int64_t origin = window.origin + place.row * kStride;
+  const std::int64_t begin = std::clamp<std::int64_t>(-origin, 0, kSpan);
+  const std::int64_t end = std::clamp<std::int64_t>(window.width - origin, begin, kSpan);
+  const unsigned inside = (1U << end) - (1U << begin);
+  const std::int64_t across = place.column * kBytes<float>;
+  Sums<kSlidPixels, kVectors> sums(place);
+  for (const Tap& line : product.taps) {
+    const Block weights = product.weights.from(line.index * kSize, across);
+    Floats weight[kSize][kVectors];
+    ROOST_UNROLLED
+    for (int index = 0; index < kSize * kVectors; ++index) {
+      weight[index / kVectors][index % kVectors] =
+          sums.load(weights.row(index / kVectors), index % kVectors);
+    }
+    const std::byte* cell = product.image.row(line.pixel * window.width + origin + begin) + across;
+#pragma GCC unroll 32
+    for (int position = 0; position < kSpan; ++position) {
+      if (HWY_UNLIKELY((inside >> position & 1U) == 0)) continue;
+      Floats pixel[kVectors];
+      ROOST_UNROLLED
+      for (int vector = 0; vector < kVectors; ++vector) pixel[vector] = sums.load(cell, vector);
+      cell += product.image.pitch;
+      sums.update([&](Floats sum, int row, int vector) HWY_ATTR {
+        const int tap = position - row * kStride;
+        return tap >= 0 && tap < kSize ? hn::MulAdd(pixel[vector], weight[tap][vector], sum) : sum;
+      });
+    }
+  }
+  sums.store(product.finish, product.to);
+}
+
+// The last tile moves back to fit, and computes some pixels again.
+template <int kSize, int kStride>
+HWY_FLATTEN void slide_line(const DepthwiseProduct& product, const LineWindow& window) {
+  const auto [pixels, channels] = product.extent;
+  for (std::int64_t pixel = 0; pixel < pixels; pixel += kSlidPixels) {
+    for (std::int64_t channel = 0; channel < channels; channel += kSlidVectors * kLanes) {
+      const Place place{std::min(pixel, pixels - kSlidPixels), channel,
+                        std::min(kSlidVectors * kLanes, channels - channel)};
+      if (kSlidVectors == 1 || place.columns <= kLanes) {
+        slide_tile<kSize, kStride, 1>(product, window, place);
+      } else {
+        slide_tile<kSize, kStride, kSlidVectors>(product, window, place);
+      }
+    }
+  }
+}
+
+template <int kSize>
+void slide_line(const DepthwiseProduct& product, const LineWindow& window) {
+  product.stride == 1 ? slide_line<kSize, 1>(product, window)
+                      : slide_line<kSize, 2>(product, window);
+}
+
 }  // namespace
 
 void convolve(const DepthwiseProduct& product) { cover<Convolve>(product, product.extent); }
+
+bool slides(std::int64_t size, std::int64_t stride, std::int64_t pixels) {
+  return kLanes > 1 && (size == 3 || size == 5 || size == 7) && stride <= 2 &&
+         pixels >= kSlidPixels;
+}
+
+void slide(const DepthwiseProduct& product, const LineWindow& window) {
+  if constexpr (kLanes > 1) {
+    if (window.size == 3) return slide_line<3>(product, window);
+    window.size == 5 ? slide_line<5>(product, window) : slide_line<7>(product, window);
+  }
+}
 
 }  // namespace roost::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -46,9 +120,19 @@ HWY_AFTER_NAMESPACE();
 namespace roost::cpu::simd {
 
 HWY_EXPORT(convolve);
+HWY_EXPORT(slides);
+HWY_EXPORT(slide);
 
 void multiply_depthwise(const DepthwiseProduct& product) {
   HWY_DYNAMIC_DISPATCH(convolve)(product);
+}
+
+bool can_slide(std::int64_t size, std::int64_t stride, std::int64_t pixels) {
+  return HWY_DYNAMIC_DISPATCH(slides)(size, stride, pixels);
+}
+
+void slide_depthwise(const DepthwiseProduct& product, const LineWindow& window) {
+  HWY_DYNAMIC_DISPATCH(slide)(product, window);
 }
 
 }  // namespace roost::cpu::simd

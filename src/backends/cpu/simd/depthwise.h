@@ -31,9 +31,24 @@ struct DepthwiseProduct {
   Target to;
 };
 
+/// The last axis of a window, which is not dilated.
+struct LineWindow {
+  std::int64_t size = 0;
+  /// Where in a line the first output pixel's window starts. It may start outside.
+  std::int64_t origin = 0;
+  /// The pixels of an input line.
+  std::int64_t width = 0;
+};
+
 namespace simd {
 
 void multiply_depthwise(const DepthwiseProduct& product);
+
+/// Whether slide_depthwise takes this many output pixels, with such a window.
+bool can_slide(std::int64_t size, std::int64_t stride, std::int64_t pixels);
+/// Loads an input pixel once for all the windows that cover it, and clips them itself. The taps are
+/// those of the other axes, and their pixels count lines.
+void slide_depthwise(const DepthwiseProduct& product, const LineWindow& window);
 
 }  // namespace simd
 }  // namespace roost::cpu
