@@ -15,6 +15,14 @@
 namespace roost::cpu {
 namespace {
 
+constexpr std::int64_t kBytesPerThread = 2 << 20;
+
+int threads_worth_waking(const Schedule& schedule, int most) {
+  std::int64_t bytes = 0;
+  for (const Slot& slot : schedule.slots) bytes += slot.constant ? slot.bytes().hint() : 0;
+  return static_cast<int>(std::clamp<std::int64_t>(bytes / kBytesPerThread, 1, most));
+}
+
 bool all_constant(const Dims& dims) {
   return std::all_of(dims.begin(), dims.end(), [](const Dim& dim) { return dim.is_constant(); });
 }
@@ -48,10 +56,17 @@ BufferPtr pack_weight(const Schedule& schedule, Step step, int threads) {
 }
 
 /// The copy that all plans share.
-Tensor resident(const Tensor& constant) {
+Tensor resident(const Tensor& constant, int threads) {
   const std::span<const std::byte> bytes = constant.bytes();
   if (bytes.empty()) return constant;
-  const auto copy = [&](std::byte* to) { std::memcpy(to, bytes.data(), bytes.size()); };
+  // Most of the time goes into the first touch of each page.
+  const auto copy = [&](std::byte* to) {
+    parallel_for(threads, divide_up(std::ssize(bytes), kBytesPerThread), [&](std::int64_t part) {
+      const std::int64_t first = part * kBytesPerThread;
+      std::memcpy(to + first, bytes.data() + first,
+                  std::min(kBytesPerThread, std::ssize(bytes) - first));
+    });
+  };
   return dense_tensor(
       host_device().state().weight(weight_key(bytes, "as it is"), bytes.size(), copy),
       constant.dtype(), constant.shape());
@@ -60,14 +75,27 @@ Tensor resident(const Tensor& constant) {
 }  // namespace
 
 Constants::Constants(const Schedule& schedule, int threads, ConstantStorage storage)
-    : storage_(storage), addresses_(schedule.slots.size()) {
-  for (const Step& step : schedule.steps) {
-    packed_.push_back(pack_weight(schedule, step, threads));
+    : packed_(schedule.steps.size()),
+      kept_(schedule.slots.size()),
+      addresses_(schedule.slots.size()) {
+  threads = threads_worth_waking(schedule, threads);
+  parallel_for(threads, std::ssize(packed_), [&](std::int64_t step) {
+    packed_[step] = pack_weight(schedule, schedule.steps[step], threads);
+  });
+  for (std::size_t index = 0; index < packed_.size(); ++index) {
+    const Step& step = schedule.steps[index];
     for (std::size_t input = 0; input < step.inputs.size(); ++input) {
-      if (input != 1 || packed_.back() == nullptr) keep(schedule, step.inputs[input]);
+      if (input != 1 || packed_[index] == nullptr) keep(schedule, step.inputs[input]);
     }
     keep(schedule, step.result);
   }
+  parallel_for(threads, std::ssize(kept_), [&](std::int64_t slot) {
+    std::optional<Tensor>& constant = kept_[slot];
+    if (!constant) return;
+    if (storage == ConstantStorage::resident) constant = resident(*constant, threads);
+    // No step writes a constant's slot.
+    addresses_[slot] = const_cast<std::byte*>(constant->bytes().data());
+  });
 }
 
 const std::byte* Constants::packed_weight(std::size_t step) const {
@@ -77,12 +105,7 @@ const std::byte* Constants::packed_weight(std::size_t step) const {
 void Constants::keep(const Schedule& schedule, const Expression& expression) {
   for (const Instruction& instruction : expression.code) {
     const int slot = instruction.access.slot;
-    if (slot < 0 || addresses_[slot] != nullptr) continue;
-    if (const std::optional<Tensor>& constant = schedule.slots[slot].constant) {
-      kept_.push_back(storage_ == ConstantStorage::resident ? resident(*constant) : *constant);
-      // No step writes a constant's slot.
-      addresses_[slot] = const_cast<std::byte*>(kept_.back().bytes().data());
-    }
+    if (slot >= 0) kept_[slot] = schedule.slots[slot].constant;
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "backends/cpu/backend.h"
@@ -27,9 +28,9 @@ class Constants {
  private:
   void keep(const Schedule& schedule, const Expression& expression);
 
-  ConstantStorage storage_;
   std::vector<std::shared_ptr<Buffer>> packed_;
-  std::vector<Tensor> kept_;
+  /// For each slot.
+  std::vector<std::optional<Tensor>> kept_;
   std::vector<std::byte*> addresses_;
 };
 

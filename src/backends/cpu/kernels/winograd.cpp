@@ -15,6 +15,7 @@ using simd::kPatchSide;
 using simd::kPatchStep;
 
 constexpr int kTaps = 3;
+constexpr int kWindow = kTaps * kTaps;
 constexpr int kCells = kPatchSide * kPatchSide;
 constexpr std::int64_t kFloat = kBytes<float>;
 /// With these, a task's transformed inputs and products stay in the second-level cache.
@@ -34,24 +35,47 @@ std::array<double, kPatchSide> transform_taps(double a, double b, double c) {
   return {a, (a + b + c) / 2, (a - b + c) / 2, c};
 }
 
+/// Filters are transformed a cache line at a time, because the lines of all the cells compete for
+/// one set of the cache.
+using FilterLine = std::array<float, kCacheLine / kFloat>;
+
+std::array<FilterLine, kCells> transform_line(const std::array<FilterLine, kWindow>& taps) {
+  std::array<FilterLine, kCells> cells;  // NOLINT(*-member-init)
+  for (std::size_t index = 0; index < FilterLine().size(); ++index) {
+    const auto row = [&](std::size_t y) {
+      return transform_taps(taps[y * kTaps][index], taps[y * kTaps + 1][index],
+                            taps[y * kTaps + 2][index]);
+    };
+    const std::array rows = {row(0), row(1), row(2)};
+#pragma GCC unroll 4
+    for (int x = 0; x < kPatchSide; ++x) {
+      const auto column = transform_taps(rows[0][x], rows[1][x], rows[2][x]);
+#pragma GCC unroll 4
+      for (int y = 0; y < kPatchSide; ++y)
+        cells[y * kPatchSide + x][index] = static_cast<float>(column[y]);
+    }
+  }
+  return cells;
+}
+
 /// `taps` is a panel of the filters, with a row for each tap and channel.
 void transform_filters(const Block& taps, const PanelLayout& layout, std::int64_t panel,
                        std::byte* to) {
   const Block by_tap{taps.data, layout.extent.rows * taps.pitch};
   const Target by_cell{to + layout.offset({.panel = panel}), layout.offset({.matrix = 1})};
-  for (std::int64_t index = 0; index < by_tap.pitch / kFloat; ++index) {
-    const auto row = [&](std::int64_t y) {
-      const auto tap = [&](int x) { return element<float>(by_tap.row(y * kTaps + x), index); };
-      return transform_taps(tap(0), tap(1), tap(2));
-    };
-    const std::array rows = {row(0), row(1), row(2)};
-    for (int x = 0; x < kPatchSide; ++x) {
-      const auto column = transform_taps(rows[0][x], rows[1][x], rows[2][x]);
-      for (int y = 0; y < kPatchSide; ++y) {
-        set_element(by_cell.row(y * kPatchSide + x), index, static_cast<float>(column[y]));
-      }
-    }
+  std::array<FilterLine, kWindow> lines{};
+  const auto transform = [&](std::int64_t offset, auto bytes) {
+    for (int tap = 0; tap < kWindow; ++tap)
+      std::memcpy(lines[tap].data(), by_tap.row(tap) + offset, bytes);
+    const std::array<FilterLine, kCells> cells = transform_line(lines);
+    for (int cell = 0; cell < kCells; ++cell)
+      std::memcpy(by_cell.row(cell) + offset, cells[cell].data(), bytes);
+  };
+  std::int64_t offset = 0;
+  for (; offset + kCacheLine <= by_tap.pitch; offset += kCacheLine) {
+    transform(offset, std::integral_constant<std::size_t, kCacheLine>());
   }
+  if (offset < by_tap.pitch) transform(offset, by_tap.pitch - offset);
 }
 
 /// A matrix for each cell, with a row for each patch of a task.
@@ -235,7 +259,7 @@ bool suits_winograd(const Step& step) {
 
 std::shared_ptr<Buffer> pack_for_winograd(const Panels& filters, const WeightSource& source) {
   const auto [depth, count] = filters.layout().extent;
-  const PanelLayout layout = transformed_layout(depth / kTaps / kTaps, count);
+  const PanelLayout layout = transformed_layout(depth / kWindow, count);
   return source.pack("Winograd", layout, [&, depth = depth](const Frame& frame, std::byte* to) {
     parallel_for(source.threads, layout.count(), [&](std::int64_t panel) {
       Scratch scratch;
