@@ -96,6 +96,17 @@ def test_matmul_from_the_packed_form(device, dtype, name, scheme):
         )
 
 
+@pytest.mark.parametrize("name", ["int4", "uint2"])
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_matmul_by_codes_that_share_bytes(device, name, scheme):
+    weight = roost.tensor(normal(SHAPE), device)
+    quantized = ops.quantize(weight, name, **SCHEMES[scheme], zero_points=name[0] == "u")
+    for rows in [(), (2, 3)]:
+        x = normal((*rows, SHAPE[0]), seed=1)
+        result = ops.matmul(roost.tensor(x, device), quantized)
+        assert relative_error(result, x @ meaning(quantized)) < 1e-5
+
+
 def test_it_crosses_the_bus_packed(device):
     original = ops.quantize(normal((64, 64)), "int4", axis=1, block_size=32)
     size = 64 * 64 // 2 + 64 * 2 * 4

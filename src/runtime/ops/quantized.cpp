@@ -43,6 +43,25 @@ struct Format {
     if (!shape.empty()) shape.back() = shape.back() * (8 / bits_of(scheme.type)) - unused_codes;
     return decode(operands[0], shape, scheme, parameters(operands));
   }
+
+  /// Each field of the bytes is a matrix of its own, so that only the results are interleaved.
+  Value multiplied(Value left, const Values& operands) const {
+    const Value packed = operands[0];
+    const std::int64_t per_byte = 8 / bits_of(scheme.type);
+    if (per_byte == 1 || packed.rank() != 2 || left.rank() == 0 ||
+        product(packed.shape()).hint() == 0 || !left.guards().equal(left.dim(-1), packed.dim(0))) {
+      return roost::matmul(left, roost::cast(decoded(operands), left.dtype()));
+    }
+    Dims shape = left.shape();
+    const Dim rows = product(std::span(shape).first(shape.size() - 1));
+    const Dim columns = packed.dim(1) * per_byte;
+    shape.back() = columns - unused_codes;
+    const Value fields =
+        roost::cast(decode_by_field(packed, scheme, parameters(operands)), left.dtype());
+    const Value parts = roost::matmul(reshape(left, {rows, packed.dim(0)}), fields);
+    return reshape(slice(reshape(move_axis(parts, 0, -1), {rows, columns}), 1, 0, shape.back()),
+                   shape);
+  }
 };
 
 std::vector<Tensor> operands_of(const Tensor& first, const Tensor& scales,
@@ -112,7 +131,7 @@ Tensor matmul(const Tensor& input, const QuantizedTensor& other, Precision preci
   const auto trace = [format](Graph& /*graph*/, const Values& operands) {
     const Value left = operands.back();
     require_float(left, "input");
-    return Values{roost::matmul(left, roost::cast(format.decoded(operands), left.dtype()))};
+    return Values{format.multiplied(left, operands)};
   };
   std::vector<Tensor> operands = operands_of(other);
   operands.push_back(input);

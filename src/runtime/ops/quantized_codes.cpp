@@ -85,21 +85,37 @@ Value pack(Value codes, QuantizedType type) {
               DType::uint8);
 }
 
-Value unpack(Value packed, QuantizedType type, const Dims& shape) {
-  const int per_byte = codes_per_byte(type);
-  if (per_byte == 1) return bitcast(packed, code_dtype(type));
-  Value bits = cast(packed, DType::int32);
-  if (!shape.empty()) {
-    const Value place =
-        cast(positions(packed.graph(), shape.back()), DType::int32) & (per_byte - 1);
-    bits =
-        map(Function::shift_right, cast(repeat(packed, -1, per_byte, shape.back()), DType::int32),
-            place * bits_of(type));
-  }
+/// The code in the low bits of an int32.
+Value lowest_field(Value bits, QuantizedType type) {
   const Value code = bits & code_mask(type);
   // Flipping the sign bit and subtracting it again extends the sign.
   const double sign_bit = -lowest_code(type);
   return sign_bit == 0 ? code : map(Function::bit_xor, code, sign_bit) - sign_bit;
+}
+
+Value unpack(Value packed, QuantizedType type, const Dims& shape) {
+  const int per_byte = codes_per_byte(type);
+  if (per_byte == 1) return bitcast(packed, code_dtype(type));
+  if (shape.empty()) return lowest_field(cast(packed, DType::int32), type);
+  const Value place = cast(positions(packed.graph(), shape.back()), DType::int32) & (per_byte - 1);
+  const Value bytes = cast(repeat(packed, -1, per_byte, shape.back()), DType::int32);
+  return lowest_field(map(Function::shift_right, bytes, place * bits_of(type)), type);
+}
+
+/// A scale or a zero point of a matrix, to broadcast as decode_by_field lays it out.
+Value per_field(Value parameter, const Quantization& scheme, Value packed) {
+  if (!scheme.axis) return parameter;
+  const bool along_rows = scheme.axis == 0;
+  if (scheme.block_size == 0 && along_rows) return unsqueeze(parameter, 1);
+  if (scheme.block_size == 0) parameter = unsqueeze(parameter, 0);
+  Graph& graph = packed.graph();
+  const int per_byte = codes_per_byte(scheme.type);
+  const Value columns = positions(graph, packed.dim(1) * per_byte);
+  Value column = move_axis(reshape(columns, {packed.dim(1), per_byte}), 1, 0);
+  if (!along_rows && scheme.block_size != 0)
+    column = column / static_cast<double>(scheme.block_size);
+  parameter = move_axis(take(parameter, 1, column, {.checked = false}), 1, 0);
+  return along_rows ? repeat(parameter, 1, scheme.block_size, packed.dim(0)) : parameter;
 }
 
 }  // namespace
@@ -141,6 +157,20 @@ Value decode(Value packed, const Dims& shape, const Quantization& scheme,
     steps = steps - per_element(*parameters.zero_points, scheme, shape, wide);
   }
   return steps * per_element(parameters.scales, scheme, shape, wide);
+}
+
+Value decode_by_field(Value packed, const Quantization& scheme, const CodeParameters& parameters) {
+  const int per_byte = codes_per_byte(scheme.type);
+  const Value shifts = reshape(iota(packed.graph(), per_byte, DType::int32) * bits_of(scheme.type),
+                               {per_byte, 1, 1});
+  const Value bits = map(Function::shift_right, cast(packed, DType::int32), shifts);
+  const DType wide = widened(parameters.scales).dtype();
+  const auto spread = [&](Value parameter) {
+    return per_field(cast(parameter, wide), scheme, packed);
+  };
+  Value steps = cast(lowest_field(bits, scheme.type), wide);
+  if (parameters.zero_points) steps = steps - spread(*parameters.zero_points);
+  return steps * spread(parameters.scales);
 }
 
 }  // namespace roost::ops

@@ -25,4 +25,8 @@ Value encode(Value x, const Quantization& scheme, const CodeParameters& paramete
 Value decode(Value packed, const Dims& shape, const Quantization& scheme,
              const CodeParameters& parameters);
 
+/// The same for a matrix, as [fields of a byte, rows, bytes of a row]. Bytes are then read in order
+/// with no gather. Fields past the end of a row hold anything.
+Value decode_by_field(Value packed, const Quantization& scheme, const CodeParameters& parameters);
+
 }  // namespace roost::ops

@@ -11,7 +11,7 @@ namespace roost::cpu {
 namespace {
 
 /// Leaves a tile enough rows to use whole cache lines of a transposed load.
-constexpr std::int64_t kTransposedColumns = 64;
+constexpr std::int64_t kTallTileColumns = 64;
 
 }  // namespace
 
@@ -56,6 +56,8 @@ Formula::Formula(const Expression& expression, Symbols symbols, const MatrixAxes
         accesses_.emplace_back(bind_access(*instruction, symbols, shape, axes));
     transposes_ |= access.slot >= 0 && access.rows.stride() != 0 &&
                    std::abs(access.rows.stride()) < std::abs(access.columns.stride());
+    repeats_indices_ |=
+        access.slot < 0 && access.rows.stride() == 0 && access.columns.stride() != 0;
   }
   code_.accesses.clear();
 }
@@ -71,8 +73,8 @@ void Formula::write(const Frame& frame, const Tile& tile, Target to, const Block
   TileEvaluator evaluator(code_, accesses_, frame);
   if (!transposes_ && operation_count() == 1) return evaluator.run(tile, to, anchor);
 
-  const std::int64_t width =
-      std::min(columns, transposes_ ? std::max(kTransposedColumns, kTileSize / rows) : kTileSize);
+  const std::int64_t width = std::min(
+      columns, favours_tall_tiles() ? std::max(kTallTileColumns, kTileSize / rows) : kTileSize);
   const std::int64_t height = kTileSize / width;
   const auto anchor_use = std::find_if(
       code_.operations.begin(), code_.operations.end(),

@@ -68,6 +68,8 @@ class Formula {
   const std::vector<MatrixAccess>& accesses() const { return accesses_; }
   /// Whether some load lies closer together down the columns than along the rows.
   bool transposes() const { return transposes_; }
+  /// Whether tiles need many rows: to transpose, or to share indices that all rows compute alike.
+  bool favours_tall_tiles() const { return transposes_ || repeats_indices_; }
   /// The access, if the elements are in memory already, and need no conversion.
   const MatrixAccess* as_load() const;
 
@@ -83,6 +85,7 @@ class Formula {
   std::vector<MatrixAccess> accesses_;
   Extent extent_{1, 1};
   bool transposes_ = false;
+  bool repeats_indices_ = false;
 };
 
 }  // namespace roost::cpu

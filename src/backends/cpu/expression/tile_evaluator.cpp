@@ -88,6 +88,7 @@ bool displace(const Block& offsets, const Block& indices, GatherAxis axis, Targe
 
 template <class Bits>
 void gather_row(Strided from, const std::byte* offsets, std::byte* to, std::int64_t count) {
+#pragma GCC unroll 4
   for (std::int64_t index = 0; index < count; ++index, from.data += from.column_stride) {
     set_element(to, index, element<Bits>(from.data + element<std::int64_t>(offsets, index)));
   }

@@ -11,11 +11,11 @@ Tiling::Tiling(Extent whole, Extent tile)
       counts_{divide_up(whole.rows, tile_.rows), divide_up(whole.columns, tile_.columns)} {}
 
 Tiling Tiling::of(const Formula& formula) {
-  constexpr std::int64_t kTransposedRows = 32;
+  constexpr std::int64_t kTallRows = 32;
   constexpr std::int64_t kAlignment = 64;
   const Extent whole = formula.extent();
   const std::int64_t least_rows =
-      formula.transposes() ? std::clamp<std::int64_t>(whole.rows, 1, kTransposedRows) : 1;
+      formula.favours_tall_tiles() ? std::clamp<std::int64_t>(whole.rows, 1, kTallRows) : 1;
   const std::int64_t widest = kTaskElements / least_rows;
   const std::int64_t columns = whole.columns <= widest
                                    ? std::max<std::int64_t>(whole.columns, 1)

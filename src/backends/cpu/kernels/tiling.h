@@ -23,7 +23,7 @@ class Tiling {
 
   Tiling() = default;
   Tiling(Extent whole, Extent tile);
-  /// Tiles of about kTaskElements, and square enough for the formula's transposes.
+  /// Tiles of about kTaskElements, and as tall as the formula needs.
   static Tiling of(const Formula& formula);
   /// The even tiles with which the last thread finishes soonest.
   static Tiling quickest(Extent whole, const Costs& costs);
