@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "backends/cpu/constants.h"
+#include "backends/cpu/integer_products.h"
 #include "backends/cpu/kernel_cache.h"
 #include "backends/cpu/kernels/quantized_matmul.h"
 #include "backends/cpu/step_timer.h"
@@ -86,6 +87,8 @@ class CpuBackend final : public Backend {
                               node.as<Attention>() != nullptr;
     return !is_composite || node.dtype() != DType::float64;
   }
+
+  std::optional<Value> adapt(Value node) const override { return narrow_integer_product(node); }
 
   // An input that a kernel reads many times is better computed once, by a step of its own.
   bool fuses_input(Value node, int input) const override {

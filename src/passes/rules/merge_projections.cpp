@@ -14,10 +14,11 @@ struct Projection {
   std::optional<Value> bias;
 };
 
+// Integer products stay apart: each has a scale of its own to apply as it stores its sums.
 bool has_constant_weights(Value node) {
   const Values& inputs = node.node().inputs;
   return (node.as<MatMul>() != nullptr || node.as<QuantizedMatMul>() != nullptr) &&
-         node.rank() == 2 && !node.node().constant &&
+         is_float(node.dtype()) && node.rank() == 2 && !node.node().constant &&
          std::all_of(inputs.begin() + 1, inputs.end(),
                      [](Value input) { return input.node().constant; });
 }

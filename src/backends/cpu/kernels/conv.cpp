@@ -1,6 +1,7 @@
 #include <utility>
 
 #include "backends/cpu/expression/lanes.h"
+#include "backends/cpu/integer_products.h"
 #include "backends/cpu/kernels/gemm.h"
 
 namespace roost::cpu {
@@ -16,7 +17,9 @@ Panels conv_panels(const Binding& binding) {
   MatrixAxes axes = MatrixAxes::split(weight.shape.size(), 1);
   std::swap(axes.rows, axes.columns);
   Formula formula(weight, binding.symbols, axes, Form::lanes);
-  Panels::Cut cut{.extent = formula.extent(), .order = Panels::Order::side_by_side};
+  Panels::Cut cut{.extent = formula.extent(),
+                  .order = Panels::Order::side_by_side,
+                  .terms = terms_per_word(binding.step)};
   if (is_depthwise(binding.step)) {
     cut.width = round_up(cut.extent.columns, kPanelPadding);
   } else {
@@ -34,7 +37,8 @@ KernelPtr bind_conv(const Binding& binding) {
   const std::vector<SlidingAxis>& axes = image.padded_axes();
   const std::int64_t bytes = lane_bytes(step.dtype);
   const std::int64_t groups = std::get<Conv>(step.op).groups;
-  const std::int64_t group_channels = step.inputs[1].shape.back().evaluate(binding.symbols);
+  const std::int64_t group_channels =
+      step.inputs[1].shape.back().evaluate(binding.symbols) / filters.terms();
 
   // The first stride is that of the batch axis.
   Shape strides(axes.size() + 1, image.pitch());

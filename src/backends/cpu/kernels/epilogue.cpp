@@ -114,7 +114,7 @@ Epilogue split_epilogue(const Expression& result, Symbols symbols) {
   const auto anchor = std::find_if(code.begin(), code.end(), is_anchor);
   Chain chain(code, static_cast<int>(anchor - code.begin()));
   epilogue.addends = take_addends(chain, result.shape, symbols);
-  epilogue.activation = take_activation(chain);
+  if (is_float(anchor->dtype)) epilogue.activation = take_activation(chain);
   epilogue.rest.code[chain.end()] = *anchor;
   return epilogue;
 }

@@ -6,6 +6,8 @@
 #include <array>
 
 #include "backends/cpu/expression/lanes.h"
+#include "backends/cpu/integer_products.h"
+#include "backends/cpu/simd/word_product.h"
 
 namespace roost::cpu {
 namespace {
@@ -42,8 +44,9 @@ void multiply_plainly(const PanelProduct& product) {
   }
 }
 
-auto multiplier_for(DType dtype) {
-  switch (lane_type(dtype)) {
+PanelMultiplier multiplier_for(const Step& step) {
+  if (const int terms = terms_per_word(step); terms > 1) return simd::word_multiplier(terms);
+  switch (lane_type(step.dtype)) {
     case DType::float32: return simd::multiply_panel;
     case DType::float64: return multiply_plainly<double>;
     case DType::int32:
@@ -59,9 +62,10 @@ GemmKernel::GemmKernel(const Binding& binding, Staged left, Panels right, GemmGe
       right_(std::move(right)),
       geometry_(std::move(geometry)),
       result_(Result::after_finish(binding)),
-      dtype_(binding.step.dtype),
-      element_bytes_(lane_bytes(dtype_)),
-      multiply_(multiplier_for(dtype_)) {
+      dtype_(terms_per_word(binding.step) > 1 ? binding.step.inputs[1].dtype()
+                                              : lane_type(binding.step.dtype)),
+      element_bytes_(lane_bytes(binding.step.dtype)),
+      multiply_(multiplier_for(binding.step)) {
   cut_depth();
   cut_tasks(binding.threads);
 }
@@ -179,10 +183,11 @@ void GemmKernel::run(const Context& context) const {
 }
 
 std::string GemmKernel::describe() const {
-  return fmt::format("{} gemm {}x{}x{}, {} panels, {} tasks{}", name_of(lane_type(dtype_)),
+  return fmt::format("{} gemm {}x{}x{}, {} panels, {} tasks{}", name_of(dtype_),
                      geometry_.left_rows.size(), right_.layout().extent.columns,
-                     right_.layout().extent.rows, right_.is_packed() ? "packed" : "computed",
-                     tasks_, left_.is_copied() ? ", staged input" : "");
+                     right_.layout().extent.rows * right_.terms(),
+                     right_.is_packed() ? "packed" : "computed", tasks_,
+                     left_.is_copied() ? ", staged input" : "");
 }
 
 }  // namespace roost::cpu

@@ -58,9 +58,10 @@ class GemmKernel final : public Kernel {
   Panels right_;
   GemmGeometry geometry_;
   Result result_;
+  /// Of the factors.
   DType dtype_;
   std::int64_t element_bytes_;
-  void (*multiply_)(const PanelProduct&);
+  PanelMultiplier multiply_;
   std::vector<DepthBlock> blocks_;
   Tiling tiling_;
   /// Whether consecutive tasks share their rows, rather than their panels.

@@ -1,6 +1,7 @@
 #include <utility>
 
 #include "backends/cpu/expression/lanes.h"
+#include "backends/cpu/integer_products.h"
 #include "backends/cpu/kernels/gemm.h"
 
 namespace roost::cpu {
@@ -35,7 +36,11 @@ Panels matmul_panels(const Binding& binding) {
   Formula formula(right, binding.symbols, distinct_matrices(right), Form::lanes);
   const Extent extent{right.shape[right.shape.size() - 2].evaluate(binding.symbols),
                       formula.extent().columns};
-  return {std::move(formula), {extent, even_panel_width(extent.columns)}, binding.packed_weight};
+  return {std::move(formula),
+          {.extent = extent,
+           .width = even_panel_width(extent.columns),
+           .terms = terms_per_word(binding.step)},
+          binding.packed_weight};
 }
 
 KernelPtr bind_matmul(const Binding& binding) {
@@ -44,7 +49,7 @@ KernelPtr bind_matmul(const Binding& binding) {
   const std::int64_t rows = batch[batch.size() - 2];
   batch.resize(batch.size() - 2);
 
-  Staged left(inputs[0], binding.symbols, distinct_matrices(inputs[0]));
+  Staged left(binding, distinct_matrices(inputs[0]));
   Panels right = matmul_panels(binding);
   GemmGeometry geometry{.left_matrices = batch_map(inputs[0], batch, rows * left.pitch()),
                         .right_matrices = batch_map(inputs[1], batch, 1),

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "backends/cpu/simd/panel_product.h"
+#include "backends/cpu/simd/word_product.h"
 #include "tensor/device_state.h"
 
 namespace roost::cpu {
@@ -53,10 +54,11 @@ Panels::Panels(Formula formula, Cut cut, const std::byte* packed)
     : formula_(std::move(formula)),
       layout_{.matrices = formula_.extent().rows * formula_.extent().columns /
                           std::max<std::int64_t>(1, cut.extent.rows * cut.extent.columns),
-              .extent = cut.extent,
+              .extent = {cut.extent.rows / cut.terms, cut.extent.columns},
               .width = cut.width,
               .element_bytes = formula_.element_bytes()},
       order_(cut.order),
+      terms_(cut.terms),
       packed_(packed) {}
 
 Tile Panels::tile(const PanelSlice& slice) const {
@@ -75,13 +77,24 @@ void Panels::write(const Frame& frame, const PanelSlice& slice, std::byte* to) c
   if (layout_.columns(slice.panel) * layout_.element_bytes < target.pitch) {
     std::memset(to, 0, slice.depth * target.pitch);
   }
+  if (terms_ > 1) return write_words(frame, tile(slice), target);
   formula_.write(frame, tile(slice), target);
+}
+
+void Panels::write_words(const Frame& frame, const Tile& words, Target to) const {
+  constexpr std::int64_t kRowsAtOnce = 16;
+  thread_local Scratch scratch;
+  for (std::int64_t row = 0; row < words.extent.rows; row += kRowsAtOnce) {
+    const Extent part{std::min(kRowsAtOnce, words.extent.rows - row), words.extent.columns};
+    const Tile source{(words.row + row) * terms_, words.column, {part.rows * terms_, part.columns}};
+    simd::join_into_words(formula_.read(frame, source, scratch), terms_, to.from(row), part);
+  }
 }
 
 Block Panels::read(const Frame& frame, const PanelSlice& slice, Scratch& scratch) const {
   const std::int64_t pitch = layout_.pitch(slice.panel);
   if (is_packed()) return {packed_ + layout_.offset(slice), pitch};
-  if (layout_.columns(slice.panel) * layout_.element_bytes == pitch) {
+  if (terms_ == 1 && layout_.columns(slice.panel) * layout_.element_bytes == pitch) {
     // Rows that are far apart compete for a few sets of the cache.
     constexpr std::int64_t kWidestPitch = 512;
     const std::optional<Block> view = formula_.view(frame, tile(slice));

@@ -59,11 +59,14 @@ class Panels {
     Extent extent;
     std::int64_t width = 0;
     Order order = Order::stacked;
+    /// So many rows of narrow integers become one row of words. The layout counts those.
+    int terms = 1;
   };
 
   Panels(Formula formula, Cut cut, const std::byte* packed = nullptr);
 
   const PanelLayout& layout() const { return layout_; }
+  int terms() const { return terms_; }
   bool is_packed() const { return packed_ != nullptr; }
   /// The slice's memory if it is packed, and else nothing.
   std::span<const std::byte> packed(const PanelSlice& slice) const {
@@ -77,10 +80,12 @@ class Panels {
 
  private:
   Tile tile(const PanelSlice& slice) const;
+  void write_words(const Frame& frame, const Tile& words, Target to) const;
 
   Formula formula_;
   PanelLayout layout_;
   Order order_;
+  int terms_;
   const std::byte* packed_;
 };
 

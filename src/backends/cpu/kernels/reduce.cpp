@@ -16,6 +16,7 @@ namespace {
 
 /// How many elements are folded at a time.
 constexpr std::int64_t kLeafElements = 4096;
+constexpr std::int64_t kLeavesPerTask = kTaskElements / kLeafElements;
 /// Long reductions are cut into chunks until there are this many tasks.
 constexpr std::int64_t kEnoughTasks = 64;
 
@@ -73,7 +74,7 @@ class ReduceKernel final : public Kernel {
     }
     leaf_ = kLeafElements / group_;
     const std::int64_t chunks = divide_up(kEnoughTasks, divide_up(outputs_, group_));
-    chunk_ = std::max(8 * leaf_, round_up(divide_up(terms_, chunks), leaf_));
+    chunk_ = std::max(kLeavesPerTask * leaf_, round_up(divide_up(terms_, chunks), leaf_));
   }
 
   void run(const Context& context) const override {

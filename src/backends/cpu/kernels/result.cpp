@@ -22,7 +22,8 @@ Result Result::flat(const Binding& binding) {
 }
 
 Result Result::after_finish(const Binding& binding) {
-  if (binding.step.dtype != DType::float32) return by_rows(binding);
+  const DType dtype = binding.step.dtype;
+  if (dtype != DType::float32 && dtype != DType::int32) return by_rows(binding);
   Epilogue epilogue = split_epilogue(binding.step.result, binding.symbols);
   Result result(binding, epilogue.rest, MatrixAxes::last(epilogue.rest.shape.size()));
   result.addends_ = std::move(epilogue.addends);

@@ -2,13 +2,15 @@
 
 #include <algorithm>
 
+#include "backends/cpu/integer_products.h"
 #include "tensor/buffer.h"
 #include "tensor/fail.h"
 
 namespace roost::cpu {
 
-Staged::Staged(const Expression& input, Symbols symbols, const MatrixAxes& axes)
-    : formula_(input, symbols, axes, Form::lanes) {
+Staged::Staged(const Binding& binding, const MatrixAxes& axes)
+    : formula_(binding.step.inputs[0], binding.symbols, axes,
+               terms_per_word(binding.step) > 1 ? Form::stored : Form::lanes) {
   const MatrixAccess* load = formula_.as_load();
   is_copied_ = load == nullptr || !load->rows.is_linear() ||
                !load->columns.is_contiguous(formula_.element_bytes());
@@ -16,8 +18,7 @@ Staged::Staged(const Expression& input, Symbols symbols, const MatrixAxes& axes)
 }
 
 Staged Staged::image(const Binding& binding) {
-  const Expression& input = binding.step.inputs[0];
-  return {input, binding.symbols, MatrixAxes::last(input.shape.size())};
+  return {binding, MatrixAxes::last(binding.step.inputs[0].shape.size())};
 }
 
 Staged Staged::padded_image(const Binding& binding) {
@@ -27,6 +28,10 @@ Staged Staged::padded_image(const Binding& binding) {
         return axis.pad == 0 && axis.reach() <= axis.input;
       })) {
     return staged;
+  }
+  if (binding.step.inputs.size() > kPaddingInput) {
+    staged.padding_.emplace(binding.step.inputs[kPaddingInput], binding.symbols, MatrixAxes(),
+                            Form::stored);
   }
   staged.axes_ = staged.padded_;
   staged.is_copied_ = true;
@@ -58,19 +63,27 @@ Staged::Matrix Staged::fetch(const Context& context) const {
   if (axes_.empty()) {
     write_all(context, formula_, to);
   } else {
+    const int padding = padding_byte(context);
     const Tiling tiling({padded_lines_, 1},
                         {kTaskElements / (width * formula_.extent().columns), 1});
     parallel_for(context.threads, tiling.count(), [&](std::int64_t task) {
       const Tile lines = tiling[task];
       for (std::int64_t line = lines.row; line < lines.row + lines.extent.rows; ++line) {
-        write_padded_line(context, line, to.from(line * width));
+        write_padded_line(context, line, padding, to.from(line * width));
       }
     });
   }
   return {to, std::move(buffer)};
 }
 
-void Staged::write_padded_line(const Frame& frame, std::int64_t line, Target to) const {
+int Staged::padding_byte(const Frame& frame) const {
+  std::byte byte{0};
+  if (padding_) padding_->write(frame, {.extent = {1, 1}}, {&byte});
+  return std::to_integer<int>(byte);
+}
+
+void Staged::write_padded_line(const Frame& frame, std::int64_t line, int padding,
+                               Target to) const {
   const SlidingAxis& last = axes_.back();
   const std::int64_t width = last.reach();
   const std::int64_t begin = std::clamp<std::int64_t>(last.pad, 0, width);
@@ -84,10 +97,10 @@ void Staged::write_padded_line(const Frame& frame, std::int64_t line, Target to)
     pixel += position * stride;
     stride *= axis->input;
   }
-  std::memset(to.data, 0, begin * pitch_);
+  std::memset(to.data, padding, begin * pitch_);
   formula_.write(frame, {pixel + line * stride, 0, {end - begin, formula_.extent().columns}},
                  to.from(begin));
-  std::memset(to.row(end), 0, (width - end) * pitch_);
+  std::memset(to.row(end), padding, (width - end) * pitch_);
 }
 
 }  // namespace roost::cpu

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "backends/cpu/kernels/kernel.h"
@@ -17,10 +18,11 @@ class Staged {
     std::shared_ptr<Buffer> owner;
   };
 
-  Staged(const Expression& input, Symbols symbols, const MatrixAxes& axes);
+  /// The step's first input. Integers that are multiplied a word at a time keep their width.
+  Staged(const Binding& binding, const MatrixAxes& axes);
   /// A channels-last image, with a row for each pixel.
   static Staged image(const Binding& binding);
-  /// The same, with zeros wherever a window overhangs it, so that no tap needs a test.
+  /// The same, with padding wherever a window overhangs it, so that no tap needs a test.
   static Staged padded_image(const Binding& binding);
 
   /// The axes of the padded image: `pad` is 0, and `input` counts the padding.
@@ -30,7 +32,8 @@ class Staged {
   Matrix fetch(const Context& context) const;
 
  private:
-  void write_padded_line(const Frame& frame, std::int64_t line, Target to) const;
+  int padding_byte(const Frame& frame) const;
+  void write_padded_line(const Frame& frame, std::int64_t line, int padding, Target to) const;
 
   Formula formula_;
   bool is_copied_ = true;
@@ -39,6 +42,8 @@ class Staged {
   std::vector<SlidingAxis> axes_;
   std::vector<SlidingAxis> padded_;
   std::int64_t padded_lines_ = 0;
+  /// The byte that pads, if it need not be zero.
+  std::optional<Formula> padding_;
 };
 
 }  // namespace roost::cpu

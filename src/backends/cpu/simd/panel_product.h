@@ -28,6 +28,8 @@ struct PanelProduct {
   bool result_is_cold = false;
 };
 
+using PanelMultiplier = void (*)(const PanelProduct&);
+
 namespace simd {
 
 /// The most columns of float32 that are computed in one pass over the left matrix.

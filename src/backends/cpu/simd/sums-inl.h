@@ -30,12 +30,16 @@ struct Place {
   std::int64_t columns = 0;
 };
 
-template <int kRows, int kVectors>
+/// Lane is float or int32, and is that of the addends too.
+template <int kRows, int kVectors, class Lane = float>
 class Sums {
  public:
+  using Vector = hn::Vec<Tag<Lane>>;
+
   HWY_INLINE explicit Sums(const Place& place)
       : place_(place), last_(place.columns - (kVectors - 1) * kLanes) {
-    update([](Floats /*sum*/, int /*row*/, int /*vector*/) HWY_ATTR { return splat(0); });
+    update([](Vector /*sum*/, int /*row*/, int /*vector*/)
+               HWY_ATTR { return hn::Zero(Tag<Lane>()); });
   }
 
   /// Replaces each sum with `change(sum, row, vector)`.
@@ -51,9 +55,9 @@ class Sums {
   }
 
   /// One vector of a row that is as wide as this tile.
-  HWY_INLINE Floats load(const std::byte* row, int vector) const {
+  HWY_INLINE Vector load(const std::byte* row, int vector) const {
     const std::byte* from = row + vector * kVectorBytes;
-    return vector + 1 < kVectors ? Whole().load(from) : last_.load(from);
+    return vector + 1 < kVectors ? Whole().load<Lane>(from) : last_.template load<Lane>(from);
   }
 
   /// `finish` and `to` are those of the whole result.
@@ -61,12 +65,12 @@ class Sums {
     const std::int64_t across = place_.column * kBytes<float>;
     for (int index = 0; index < finish.addend_count; ++index) {
       const Block addend = finish.addends[index].from(place_.row, across);
-      update([&](Floats sum, int row, int vector)
+      update([&](Vector sum, int row, int vector)
                  HWY_ATTR { return hn::Add(sum, load(addend.row(row), vector)); });
     }
-    activate(finish.activation);
+    if constexpr (std::is_same_v<Lane, float>) activate(finish.activation);
     to = to.from(place_.row, across);
-    update([&](Floats sum, int row, int vector) HWY_ATTR {
+    update([&](Vector sum, int row, int vector) HWY_ATTR {
       std::byte* out = to.row(row) + vector * kVectorBytes;
       vector + 1 < kVectors ? Whole().store(sum, out) : last_.store(sum, out);
       return sum;
@@ -92,7 +96,7 @@ class Sums {
     });
   }
 
-  Floats sums_[kRows][kVectors];
+  Vector sums_[kRows][kVectors];
   Place place_;
   Partial last_;
 };

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "graph/graph.h"
+
+namespace roost::cpu {
+
+/// Both ends are included.
+struct IntegerRange {
+  std::int64_t low = 0;
+  std::int64_t high = 0;
+
+  bool within(const IntegerRange& other) const { return low >= other.low && high <= other.high; }
+  bool operator==(const IntegerRange&) const = default;
+};
+
+/// All that int8 or uint8 can hold; nothing for another dtype.
+std::optional<IntegerRange> byte_range(DType dtype);
+
+/// Bounds on the elements of an integer value that is made of bytes and of known numbers. It reads
+/// constant bytes through.
+std::optional<IntegerRange> range_of(Value x);
+
+}  // namespace roost::cpu

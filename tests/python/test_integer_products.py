@@ -1,0 +1,95 @@
+"""Products of 8-bit codes are exact, whichever kernel their ranges and shapes lead to."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+import roost
+from support import assert_same, make_model, node
+
+BYTES = [np.uint8, np.int8]
+
+
+def codes(shape, dtype, seed, span=256):
+    """`span` values around the middle of the type. Half are the ends, where sums saturate first."""
+    rng = np.random.default_rng(seed)
+    low = np.iinfo(dtype).min + 128 - span // 2
+    values = rng.integers(low - span // 2, low + span + span // 2, shape)
+    return np.clip(values, low, low + span - 1).astype(dtype)
+
+
+def run(device, op, operands, constants, **attributes):
+    weights = {name: operands[name] for name in constants}
+    feed = {name: value for name, value in operands.items() if name not in weights}
+    nodes = [node(op, " ".join(operands), "y", **attributes)]
+    session = roost.Session(make_model(nodes, feed, {"y": np.int32}, weights), device)
+    return session.run(feed)[0], session.explain(feed)
+
+
+@pytest.mark.parametrize(("left", "right"), list(itertools.product(BYTES, BYTES)))
+@pytest.mark.parametrize("span", [129, 130, 256])
+@pytest.mark.parametrize(
+    ("a_shape", "b_shape", "zero_shapes", "constants"),
+    [
+        ((13, 64), (64, 83), ((), ()), "b b_zero"),
+        ((2, 7, 2051), (2051, 17), ((), (17,)), "b a_zero b_zero"),
+        ((5, 6), (6, 130), ((5,), (130,)), "b"),
+        ((3, 9, 21), (3, 21, 33), ((), ()), ""),
+    ],
+)
+def test_matrices(device, left, right, span, a_shape, b_shape, zero_shapes, constants):
+    operands = {
+        "a": codes(a_shape, left, 0),
+        "b": codes(b_shape, right, 1, span),
+        "a_zero": codes(zero_shapes[0], left, 2),
+        "b_zero": codes(zero_shapes[1], right, 3),
+    }
+    a, b, a_zero, b_zero = (np.asarray(value, np.int32) for value in operands.values())
+    result, _ = run(device, "MatMulInteger", operands, constants.split())
+    assert_same(result, (a - a_zero.reshape(-1, 1)) @ (b - b_zero))
+
+
+def convolve(x, weight, group, pads, strides):
+    x = np.pad(x, [(0, 0), (0, 0), *zip(pads[:2], pads[2:], strict=True)])
+    windows = np.lib.stride_tricks.sliding_window_view(x, weight.shape[2:], (2, 3))
+    windows = windows[:, :, :: strides[0], :: strides[1]]
+    pairs = zip(np.split(windows, group, 1), np.split(weight, group), strict=True)
+    return np.concatenate([np.einsum("ncyxij,mcij->nmyx", *pair) for pair in pairs], 1)
+
+
+@pytest.mark.parametrize(("left", "right"), [(np.uint8, np.int8), (np.int8, np.uint8)])
+@pytest.mark.parametrize("span", [129, 256])
+@pytest.mark.parametrize("symmetric", [True, False])
+@pytest.mark.parametrize(
+    ("weight_shape", "group"),
+    [((20, 8, 3, 3), 1), ((7, 3, 3, 2), 1), ((6, 5, 1, 1), 2), ((9, 1, 3, 3), 9)],
+)
+def test_convolutions(device, left, right, span, symmetric, weight_shape, group):
+    middle = right(np.iinfo(right).min + 128)
+    operands = {
+        "x": codes((2, weight_shape[1] * group, 9, 11), left, 0),
+        "w": codes(weight_shape, right, 1, span),
+        "x_zero": left(93),
+        "w_zero": middle if symmetric else codes(weight_shape[0], right, 2),
+    }
+    x, weight, x_zero, w_zero = (np.asarray(value, np.int32) for value in operands.values())
+    window = {"group": group, "pads": [1, 0, 2, 1], "strides": [1, 2]}
+    result, _ = run(device, "ConvInteger", operands, ["w", "w_zero"], **window)
+    assert_same(result, convolve(x - x_zero, weight - w_zero.reshape(-1, 1, 1, 1), **window))
+
+
+def test_one_session_serves_every_depth(device):
+    inputs = {"a": (np.uint8, [4, "k"]), "b": (np.int8, ["k", 5])}
+    model = make_model([node("MatMulInteger", "a b", "y")], inputs, {"y": np.int32})
+    session = roost.Session(model, device)
+    for depth in [8, 7, 12, 1, 10, 0]:
+        a, b = codes((4, depth), np.uint8, 0), codes((depth, 5), np.int8, 1)
+        assert_same(session.run({"a": a, "b": b})[0], a.astype(np.int32) @ b)
+
+
+@pytest.mark.parametrize(("span", "kernels"), [(129, ["int8"]), (256, ["int8", "int16"])])
+def test_the_cpu_keeps_weights_narrow(span, kernels):
+    operands = {"a": codes((8, 64), np.uint8, 0), "b": codes((64, 64), np.int8, 1, span)}
+    _, plan = run("cpu", "MatMulInteger", operands, ["b"])
+    assert any(f"{dtype} gemm" in plan for dtype in kernels), plan
