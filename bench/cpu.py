@@ -129,15 +129,18 @@ def race_load(name: str, path: Path, threads: int | None) -> dict[str, float]:
 
 def race_calls(name: str, sizes: list[int], path: Path, threads: int | None) -> dict[str, float]:
     runs = [opener(path, threads) for opener in (open_peer, open_roost)]
-    if name == "vad":
-        count, loops = VAD_CALLS, [listen(run, *sizes) for run in runs]
-    else:
-        count, loops = 15, [repeat(run, text_feed(*sizes)) for run in runs]
+
+    def start() -> list[Iterator[list[np.ndarray]]]:
+        return [
+            listen(run, *sizes) if name == "vad" else repeat(run, text_feed(*sizes)) for run in runs
+        ]
+
+    count, loops = VAD_CALLS if name == "vad" else 15, start()
     rounds = [
         [median_ms(loop.__next__, lambda: None, count) for loop in loops] for _ in range(ROUNDS)
     ]
     peer_ms, ms = map(min, zip(*rounds, strict=True))
-    errors = [error_of(ours, peer) for peer, ours in islice(zip(*loops, strict=True), 3)]
+    errors = [error_of(ours, peer) for peer, ours in islice(zip(*start(), strict=True), 3)]
     return {"peer_ms": peer_ms, "ms": ms, "error": float(np.max(errors))}
 
 
