@@ -22,6 +22,9 @@ target_include_directories(_core PRIVATE ../src)
 target_compile_options(_core PRIVATE ${ROOST_WARNINGS})
 target_link_libraries(_core PRIVATE roost::roost fmt::fmt)
 set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN/lib;$ORIGIN/lib/roost.libs")
+# A RUNPATH would hide the interpreter's RPATH. Under conda the system's older libstdc++ would then
+# be loaded, and torch could no longer be imported.
+target_link_options(_core PRIVATE LINKER:--disable-new-dtags)
 install(TARGETS _core DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)
 
 if(NOT SKBUILD AND NOT PROJECT_IS_TOP_LEVEL)
