@@ -8,7 +8,9 @@
 
 #include "arguments.h"
 #include "tensor/device_state.h"
+#include "tensor/extraction.h"
 #include "tensor/fail.h"
+#include "tensor/shape.h"
 #include "tensor/tensor_state.h"
 
 namespace roost::python {
@@ -19,6 +21,7 @@ constexpr std::size_t kDTypeCount = static_cast<std::size_t>(DType::string) + 1;
 /// What is needed of numpy on every call. The references are never given back.
 struct Numpy {
   nb::handle ndarray;
+  /// Each is null until it is first used, so that ml_dtypes is imported only for its own.
   std::array<nb::handle, kDTypeCount> dtypes;
 };
 
@@ -33,21 +36,19 @@ nb::object call_helper(const char* name, nb::handle argument) {
 }
 
 // Guarded by the GIL. A static's own guard could deadlock, because importing may release the GIL.
-const Numpy& numpy() {
+Numpy& numpy() {
   static Numpy cached;
-  if (cached.ndarray.is_valid()) return cached;
-  for (std::size_t i = 0; i < kDTypeCount; ++i) {
-    cached.dtypes[i] = call_helper("numpy_dtype", to_str(name_of(static_cast<DType>(i)))).release();
+  if (!cached.ndarray.is_valid()) {
+    cached.ndarray = nb::object(nb::module_::import_("numpy").attr("ndarray")).release();
   }
-  cached.ndarray = nb::object(nb::module_::import_("numpy").attr("ndarray")).release();
   return cached;
 }
 
-template <class Matches>
-std::optional<DType> find_dtype(const Matches& matches) {
+/// If this is the very object that stands for a dtype which has been used before.
+std::optional<DType> known_dtype(nb::handle given) {
   const auto& dtypes = numpy().dtypes;
   for (std::size_t i = 0; i < dtypes.size(); ++i) {
-    if (matches(dtypes[i])) return static_cast<DType>(i);
+    if (dtypes[i].is(given)) return static_cast<DType>(i);
   }
   return std::nullopt;
 }
@@ -71,8 +72,7 @@ std::optional<Tensor> view_array(nb::handle array, DType dtype) {
 /// The usual case, which runs no Python code.
 std::optional<Tensor> view_plain_array(nb::handle value) {
   if (!value.type().is(numpy().ndarray)) return std::nullopt;
-  const nb::object given = value.attr("dtype");
-  const auto dtype = find_dtype([&](nb::handle known) { return known.is(given); });
+  const auto dtype = known_dtype(value.attr("dtype"));
   if (!dtype || *dtype == DType::string) return std::nullopt;
   return view_array(value, *dtype);
 }
@@ -91,15 +91,36 @@ nb::object decode(const std::string& text) {
   return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "surrogateescape"));
 }
 
+nb::object take_array(Tensor tensor) {
+  const DType dtype = tensor.dtype();
+  if (dtype == DType::string) return to_numpy(tensor).attr("copy")();
+  const nb::tuple shape = to_tuple(tensor.shape());
+  const std::size_t size = byte_count(dtype, tensor.shape());
+  auto bytes = std::make_unique<HostBytes>(without_gil([&] { return extract(std::move(tensor)); }));
+  if (size == 0) return numpy().ndarray(shape, to_numpy_dtype(dtype));
+  std::byte* data = bytes->get();
+  const nb::capsule owner(bytes.release(),
+                          [](void* ended) noexcept { delete static_cast<HostBytes*>(ended); });
+  return numpy().ndarray(shape, to_numpy_dtype(dtype),
+                         nb::ndarray<nb::memview, std::uint8_t>(data, {size}, owner).cast());
+}
+
 }  // namespace
 
-nb::handle to_numpy_dtype(DType dtype) { return numpy().dtypes[static_cast<std::size_t>(dtype)]; }
+nb::handle to_numpy_dtype(DType dtype) {
+  nb::handle& known = numpy().dtypes[static_cast<std::size_t>(dtype)];
+  if (!known.is_valid()) known = call_helper("numpy_dtype", to_str(name_of(dtype))).release();
+  return known;
+}
 
 DType to_dtype(nb::handle dtype) {
-  if (const auto same = find_dtype([&](nb::handle known) { return known.is(dtype); })) return *same;
+  if (const auto same = known_dtype(dtype)) return *same;
   const nb::object given = call_helper("numpy_dtype", dtype);
-  if (const auto equal = find_dtype([&](nb::handle known) { return known.equal(given); })) {
-    return *equal;
+  const nb::str name(given.attr("name"));
+  for (std::size_t i = 0; i < kDTypeCount; ++i) {
+    const auto each = static_cast<DType>(i);
+    const std::string_view its_name = each == DType::string ? "object" : name_of(each);
+    if (its_name == name.c_str() && to_numpy_dtype(each).equal(given)) return each;
   }
   fail("Roost has no dtype {}", nb::str(given).c_str());
 }
@@ -145,6 +166,18 @@ nb::object to_numpy(const Tensor& tensor) {
                           bytes.data(), {bytes.size()}, nb::cast(host, nb::rv_policy::copy))
                           .cast();
   return numpy().ndarray(shape, to_numpy_dtype(tensor.dtype()), memory);
+}
+
+void take_arrays(const nb::list& values) {
+  for (std::size_t i = 0; i < nb::len(values); ++i) {
+    if (nb::isinstance<nb::list>(values[i])) {
+      take_arrays(nb::borrow<nb::list>(values[i]));
+    } else if (nb::isinstance<Tensor>(values[i])) {
+      auto tensor = nb::cast<Tensor>(values[i]);
+      values[i] = nb::none();
+      values[i] = take_array(std::move(tensor));
+    }
+  }
 }
 
 }  // namespace roost::python

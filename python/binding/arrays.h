@@ -26,4 +26,8 @@ Tensor from_dlpack(nb::handle source, nb::handle stream);
 /// A read-only array over the tensor's host bytes, which are fetched if need be.
 nb::object to_numpy(const Tensor& tensor);
 
+/// Replaces each Tensor in the list, and in the lists within it, by a writable array of its own.
+/// A tensor on the CPU that only the list held gives its memory to the array.
+void take_arrays(const nb::list& values);
+
 }  // namespace roost::python

@@ -9,6 +9,7 @@
 
 #include "arguments.h"
 #include "arrays.h"
+#include "onnx/reader/metadata.h"
 #include "onnx/registry.h"
 #include "profile.h"
 #include "runtime/session_state.h"
@@ -52,6 +53,25 @@ nb::list describe(const std::vector<ValueInfo>& values) {
                                        value.sequence, value.optional));
   }
   return descriptions;
+}
+
+nb::list overridable_inputs(const Session& self) {
+  return describe(self.state().model().overridable_inputs());
+}
+
+nb::dict metadata(const Session& self) {
+  const onnx::Metadata metadata = self.state().model().metadata();
+  const nb::dict properties;
+  for (const auto& [key, value] : metadata.properties) properties[to_str(key)] = to_str(value);
+  nb::dict fields;
+  fields["producer_name"] = to_str(metadata.producer_name);
+  fields["domain"] = to_str(metadata.domain);
+  fields["description"] = to_str(metadata.description);
+  fields["graph_name"] = to_str(metadata.graph_name);
+  fields["graph_description"] = to_str(metadata.graph_description);
+  if (metadata.version) fields["version"] = *metadata.version;
+  fields["custom_metadata_map"] = properties;
+  return fields;
 }
 
 // `convert` takes an input's name and what is given for it.
@@ -143,6 +163,7 @@ std::vector<std::string> compile_for_cuda(const Session& self, const nb::dict& g
 }  // namespace
 
 void bind_session(nb::module_& module) {
+  module.def("take_arrays", &take_arrays);
   module.def("operator_tables", &onnx::operator_tables);
 
   nb::class_<SessionOptions>(module, "SessionOptions")
@@ -153,7 +174,9 @@ void bind_session(nb::module_& module) {
       .def_static("from_bytes", &open_bytes)
       .def_prop_ro("inputs", [](const Session& self) { return describe(self.inputs()); })
       .def_prop_ro("outputs", [](const Session& self) { return describe(self.outputs()); })
+      .def_prop_ro("overridable_inputs", &overridable_inputs)
       .def_prop_ro("device", &Session::device)
+      .def("metadata", &metadata)
       .def("run", &run)
       .def("run_any", &run_any)
       .def("warmup", &warmup)

@@ -4,6 +4,7 @@ from roost import ops
 from roost._cache import Cache
 from roost._core import Device, QuantizedTensor, Tensor, device, devices, from_dlpack, tensor
 from roost._errors import Error
+from roost._install import install
 from roost._profile import Profile
 from roost._session import Outputs, Session, ValueInfo
 
@@ -22,6 +23,7 @@ __all__ = [
     "device",
     "devices",
     "from_dlpack",
+    "install",
     "ops",
     "tensor",
 ]

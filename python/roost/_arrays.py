@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import ml_dtypes  # noqa: F401  (gives numpy the names of bfloat16 and float8)
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,6 +10,8 @@ def numpy_dtype(dtype: Any) -> np.dtype[Any]:
     """The dtype in native byte order. Strings of every kind are Python objects."""
     if isinstance(dtype, str) and dtype == "string":
         return np.dtype(object)
+    if isinstance(dtype, str) and dtype.startswith(("bfloat", "float8")):
+        import ml_dtypes  # noqa: F401  (gives numpy these names, and is slow to import)
     given: np.dtype[Any] = np.dtype(dtype)
     if given.kind in "SUT":
         return np.dtype(object)

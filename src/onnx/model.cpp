@@ -1,6 +1,7 @@
 #include "onnx/model.h"
 
 #include "onnx/cut.h"
+#include "onnx/reader/metadata.h"
 #include "onnx/reader/parse.h"
 #include "onnx/reader/structure.h"
 #include "onnx/resolve.h"
@@ -83,6 +84,11 @@ const std::vector<ValueInfo>& Model::overridable_inputs() const {
   return state_->overridable_inputs;
 }
 const std::vector<ValueInfo>& Model::outputs() const { return state_->outputs; }
+
+Metadata Model::metadata() const {
+  check_unchanged();
+  return parse_metadata(state_->source.model().data);
+}
 
 const GraphDef& Model::graph() const { return state_->definition.graph; }
 const PortDef& Model::input_port(int index) const {

@@ -12,6 +12,7 @@
 namespace roost::onnx {
 
 struct GraphDef;
+struct Metadata;
 struct PortDef;
 
 /// A model that has been read and checked: its structure is sound and every op is known.
@@ -32,6 +33,9 @@ class Model {
   /// if the model has to run in segments.
   Values lower(Graph& graph, std::span<const std::optional<Value>> inputs,
                std::span<const int> outputs) const;
+
+  /// Read from the file on each call.
+  Metadata metadata() const;
 
   const GraphDef& graph() const;
   /// `index` counts as in `lower`.

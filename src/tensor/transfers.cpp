@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "tensor/device_state.h"
+#include "tensor/extraction.h"
 #include "tensor/fail.h"
 #include "tensor/shape.h"
 #include "tensor/tensor_state.h"
@@ -117,6 +118,18 @@ Tensor Tensor::to(const Device& device) const {
   DeviceState& target = device.state();
   if (&target == &state_->buffer->device()) return *this;
   return target.is_host() ? on_host(*this) : upload(*this, target, target.queue());
+}
+
+HostBytes extract(Tensor tensor) {
+  if (!tensor.state().buffer->device().is_host()) return download(tensor);
+  check_status(tensor.state());
+  // Copies of a tensor share one reference to the buffer, so only a new view can count the others.
+  tensor = strided_view(tensor, tensor.shape(), tensor.strides(), 0);
+  const TensorState& state = tensor.state();
+  const bool is_ours_alone =
+      state.buffer.use_count() == 1 && !state.buffer->borrowed() && !state.buffer->read_only();
+  if (is_ours_alone && state.is_dense()) return {state.buffer, state.data()};
+  return gather_on_host(tensor);
 }
 
 Tensor kernel_ready(const Tensor& tensor, DeviceState& device, Queue& queue) {

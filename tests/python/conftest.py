@@ -1,6 +1,12 @@
+"""Fixtures that several files here share."""
+
 import pytest
 
 from cli_support import Shell, small_model
+from held_streams import stream, torch
+from runtimes import either, ours
+
+__all__ = ["either", "ours", "stream", "torch"]
 
 
 @pytest.fixture

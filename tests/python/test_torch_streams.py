@@ -1,54 +1,12 @@
-"""Sharing GPU memory and streams with torch.
-
-A long kernel holds a stream up, so that work which failed to wait for it would see stale memory.
-"""
+"""Sharing GPU memory and streams with torch."""
 
 import numpy as np
 import pytest
 
 import roost
+from held_streams import COUNT, filled_late, hold_up, only_value
 from roost import ops
 from support import counting, make_model, node
-
-COUNT = 1 << 16
-
-
-@pytest.fixture(scope="module")
-def torch(cuda):
-    torch = pytest.importorskip("torch", reason="torch is not installed")
-    if not torch.cuda.is_available():
-        pytest.skip("this torch was built without CUDA")
-    # Compiling, or the first load of a kernel, would outlast the hold-up and hide a fault.
-    x = torch.zeros(COUNT, device="cuda").fill_(1).clone()
-    (roost.from_dlpack(x) + roost.from_dlpack(x)).numpy()
-    hold_up(torch)
-    torch.cuda.synchronize()
-    return torch
-
-
-@pytest.fixture(params=["default-stream", "side-stream"])
-def stream(request, torch):
-    """torch's current stream."""
-    side = request.param == "side-stream"
-    with torch.cuda.stream(torch.cuda.Stream() if side else torch.cuda.default_stream()):
-        yield torch.cuda.current_stream()
-    torch.cuda.synchronize()
-
-
-def hold_up(torch):
-    torch.cuda._sleep(200_000_000)  # Cycles: about 0.1 s.
-
-
-def filled_late(torch, value):
-    x = torch.zeros(COUNT, device="cuda")
-    torch.cuda.synchronize()
-    hold_up(torch)
-    return x.fill_(value)
-
-
-def only_value(array):
-    (value,) = np.unique(np.asarray(array))
-    return value
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 
 import roost
-from roost._cli import bench, compare, doctor, explain, progress, run
+from roost._cli import bench, compare, doctor, exec, explain, progress, run
 
 COMMANDS = {
     "run": run,
@@ -17,6 +17,7 @@ COMMANDS = {
     "explain": explain,
     "compare": compare,
     "doctor": doctor,
+    "exec": exec,
 }
 INTERRUPTED = 130
 READER_GONE = 141

@@ -1,0 +1,101 @@
+"""The options of a session and of a run. Those that only tune onnxruntime are kept, and unused."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass, field
+from typing import NoReturn
+
+from roost.onnxruntime import _errors
+
+
+class GraphOptimizationLevel(enum.IntEnum):
+    ORT_DISABLE_ALL = 0
+    ORT_ENABLE_BASIC = 1
+    ORT_ENABLE_EXTENDED = 2
+    ORT_ENABLE_LAYOUT = 3
+    ORT_ENABLE_ALL = 99
+
+
+class ExecutionMode(enum.IntEnum):
+    ORT_SEQUENTIAL = 0
+    ORT_PARALLEL = 1
+
+
+class ExecutionOrder(enum.IntEnum):
+    DEFAULT = 0
+    PRIORITY_BASED = 1
+    MEMORY_EFFICIENT = 2
+
+
+@dataclass(slots=True, eq=False)
+class SessionOptions:
+    intra_op_num_threads: int = 0
+    inter_op_num_threads: int = 0
+    use_per_session_threads: bool = True
+    graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
+    execution_mode: ExecutionMode = ExecutionMode.ORT_SEQUENTIAL
+    execution_order: ExecutionOrder = ExecutionOrder.DEFAULT
+    enable_cpu_mem_arena: bool = True
+    enable_mem_pattern: bool = True
+    enable_mem_reuse: bool = True
+    use_deterministic_compute: bool = False
+    enable_profiling: bool = False
+    profile_file_prefix: str = "onnxruntime_profile_"
+    optimized_model_filepath: str = ""
+    logid: str = ""
+    log_severity_level: int = -1
+    log_verbosity_level: int = 0
+    _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
+    _axis_sizes: dict[str, int] = field(default_factory=dict, init=False, repr=False)
+
+    def add_session_config_entry(self, key: str, value: str, /) -> None:
+        self._entries[key] = value
+
+    def get_session_config_entry(self, key: str, /) -> str:
+        return entry(self._entries, key)
+
+    def add_free_dimension_override_by_name(self, name: str, size: int, /) -> None:
+        """Changes the shapes that the session reports. Other sizes still run."""
+        self._axis_sizes[name] = size
+
+    def add_free_dimension_override_by_denotation(self, denotation: str, size: int, /) -> None:
+        """Does nothing: kernels are made for the sizes that are fed."""
+
+    def register_custom_ops_library(self, path: str, /) -> None:
+        """Does nothing. A model that uses the library's ops is refused when it loads."""
+
+    def add_initializer(self, name: str, value: object, /) -> NoReturn:
+        refuse_initializers()
+
+    def add_external_initializers(self, names: list[str], values: list[object], /) -> NoReturn:
+        refuse_initializers()
+
+
+@dataclass(slots=True, eq=False)
+class RunOptions:
+    terminate: bool = False
+    only_execute_path_to_fetches: bool = False
+    logid: str = ""
+    log_severity_level: int = -1
+    log_verbosity_level: int = 0
+    _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
+
+    def add_run_config_entry(self, key: str, value: str, /) -> None:
+        self._entries[key] = value
+
+    def get_run_config_entry(self, key: str, /) -> str:
+        return entry(self._entries, key)
+
+
+def entry(entries: dict[str, str], key: str) -> str:
+    if key not in entries:
+        raise _errors.NotFound(f'the options have no entry "{key}"')
+    return entries[key]
+
+
+def refuse_initializers() -> NoReturn:
+    raise _errors.NotImplemented(
+        "Roost takes weights only from the model and its external data. Sessions share equal "
+        "weights by themselves, and an initializer that is also an input can be fed."
+    )

@@ -1,0 +1,93 @@
+"""A Roost Session that takes onnxruntime's feeds, and gives its results and its errors."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+import roost
+from roost import _core
+from roost._errors import Error
+from roost._install import OutputKind
+from roost._session import Feed, ValueInfo
+from roost.onnxruntime._errors import LOAD_CAUSES, RUN_CAUSES, Fail, InvalidArgument, translated
+from roost.onnxruntime._feedback import Feedback
+from roost.onnxruntime._options import RunOptions
+from roost.onnxruntime._providers import Placement
+from roost.onnxruntime._streams import wait_for_caller
+from roost.onnxruntime._value import OrtValue, tensors_in
+
+Names = Sequence[str] | None
+
+# One run can be staged while another computes. Each one more would hold an arena of its own.
+ASYNC_RUNS = 2
+
+
+class Runner:
+    def __init__(
+        self, model: str | bytes, placement: Placement, threads: int, outputs: OutputKind
+    ) -> None:
+        try:
+            self.session = roost.Session(
+                model, placement.device, placement.precision, threads if threads > 0 else None
+            )
+        except Error as error:
+            raise translated(error, LOAD_CAUSES) from None
+        core = self.session._core
+        self.placement = placement
+        self.overridable = [ValueInfo(*declared) for declared in core.overridable_inputs]
+        self.inputs = {value.name: value for value in self.session.inputs + self.overridable}
+        self.background = ThreadPoolExecutor(ASYNC_RUNS, "roost-run")
+        self._run = core.run if self.session._only_tensors else core.run_any
+        self._gives_arrays = outputs == "numpy"
+        self._feedback = Feedback() if outputs == "auto" else None
+
+    def run(self, names: Names, feed: Feed, options: RunOptions | None) -> list[Any]:
+        try:
+            results = self.launch(names, feed, options)
+            if self._gives_arrays:
+                _core.take_arrays(results)
+            elif self._feedback is not None:
+                self._feedback.notice(feed)
+                self._feedback.deliver(names or self.session._output_names, results)
+        except Error as error:
+            raise translated(error, RUN_CAUSES) from None
+        return results
+
+    def launch(self, names: Names, feed: Feed, options: RunOptions | None) -> list[Any]:
+        """Roost's own results, possibly before the device has finished, and its own errors."""
+        if options is not None and options.terminate:
+            raise Fail("the run was not started, because its terminate flag is set")
+        if isinstance(names, str):
+            raise TypeError(f"output_names is a list of names, not {names!r}")
+        if type(feed) is not dict:
+            return self._run(self._converted(feed), names or ())
+        for value in feed.values():
+            if type(value) is not np.ndarray:
+                return self._run(self._converted(feed), names or ())
+        return self._run(feed, names or ())
+
+    def _converted(self, feed: Feed) -> dict[str, Any]:
+        if not isinstance(feed, Mapping):
+            raise InvalidArgument(f"a feed maps input names to arrays, not {type(feed).__name__}")
+        if held := [value._content for value in feed.values() if isinstance(value, OrtValue)]:
+            wait_for_caller(tensors_in(held), self.placement.stream)
+        return {name: converted(value, self.inputs.get(name)) for name, value in feed.items()}
+
+
+def converted(value: Any, declared: ValueInfo | None) -> Any:
+    """Python's lists and numbers have no dtype, so they take the declared one."""
+    if isinstance(value, OrtValue):
+        return value._content
+    if declared is None or type(value) not in (list, tuple, float, int, bool):
+        return value
+    if declared.sequence:
+        element = ValueInfo(declared.name, declared.dtype, None)
+        return [converted(item, element) for item in value] if isinstance(value, list) else value
+    try:
+        return np.array(value, declared.dtype)
+    except (ValueError, TypeError, OverflowError) as error:
+        raise InvalidArgument(f'input "{declared.name}": {error}') from None

@@ -1,0 +1,201 @@
+"""InferenceSession."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import sys
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from roost import _core
+from roost._errors import Error
+from roost._install import OutputKind, checked_output_kind, overrides
+from roost._session import Feed, ValueInfo
+from roost.onnxruntime._errors import RUN_CAUSES, InvalidArgument, NoSuchFile, translated
+from roost.onnxruntime._io_binding import IOBinding
+from roost.onnxruntime._options import RunOptions, SessionOptions
+from roost.onnxruntime._providers import (
+    Options,
+    ProviderOptions,
+    Providers,
+    Request,
+    is_on,
+    place,
+    requests_of,
+)
+from roost.onnxruntime._runner import Names, Runner
+from roost.onnxruntime._runtime import shared_pool
+from roost.onnxruntime._types import ModelMetadata, NodeArg, node_arg
+from roost.onnxruntime._value import OrtValue, tensors_in
+
+
+class InferenceSession:
+    """A model on the first of the providers that can be had, or with none, on the best device.
+
+    `outputs` is what `run` returns: "numpy" for arrays, "device" for Roost's tensors, and "auto"
+    for tensors only where a large output has been fed back as it was.
+    """
+
+    def __init__(
+        self,
+        path_or_bytes: str | bytes | os.PathLike[str],
+        sess_options: SessionOptions | None = None,
+        providers: Providers | None = None,
+        provider_options: ProviderOptions | None = None,
+        *,
+        outputs: OutputKind | None = None,
+        **kwargs: Any,
+    ) -> None:
+        if not isinstance(path_or_bytes, str | bytes | os.PathLike):
+            raise TypeError(f"a model is a path or bytes, not {type(path_or_bytes).__name__}")
+        # Clients read these, as they do `_providers` and `_provider_options`.
+        self._model_bytes = path_or_bytes if isinstance(path_or_bytes, bytes) else None
+        self._model_path = None if isinstance(path_or_bytes, bytes) else os.fspath(path_or_bytes)
+        self._sess_options = SessionOptions() if sess_options is None else sess_options
+        self._output_kind = checked_output_kind(overrides.outputs if outputs is None else outputs)
+        self.__load(requests_of(providers, provider_options))
+        self.__answer_diagnostic_options()
+
+    def run(
+        self, output_names: Names, input_feed: Feed, run_options: RunOptions | None = None
+    ) -> list[Any]:
+        """The named outputs, or all of them. Later runs never touch them."""
+        return self._sess.run(output_names, input_feed, run_options)
+
+    def run_async(
+        self,
+        output_names: Names,
+        input_feed: Feed,
+        callback: Callable[[list[Any], Any, str], object],
+        user_data: Any,
+        run_options: RunOptions | None = None,
+    ) -> None:
+        """Another thread calls `callback(results, user_data, error)`. No error is ""."""
+        runner, feed = self._sess, dict(input_feed)
+
+        def run_and_report() -> None:
+            try:
+                results, message = runner.run(output_names, feed, run_options), ""
+            except Exception as error:
+                results, message = [], str(error)
+            try:
+                callback(results, user_data, message)
+            except Exception:  # Its future is never read.
+                sys.excepthook(*sys.exc_info())
+
+        runner.background.submit(run_and_report)
+
+    def run_with_ort_values(
+        self,
+        output_names: Names,
+        input_dict_ort_values: dict[str, OrtValue],
+        run_options: RunOptions | None = None,
+    ) -> list[OrtValue]:
+        """The results stay on the session's device."""
+        try:
+            results = self._sess.launch(output_names, input_dict_ort_values, run_options)
+            _core.wait_for_tensors(tensors_in(results))
+        except Error as error:
+            raise translated(error, RUN_CAUSES) from None
+        return [OrtValue(result) for result in results]
+
+    def io_binding(self) -> IOBinding:
+        return IOBinding(self)
+
+    def run_with_iobinding(
+        self, iobinding: IOBinding, run_options: RunOptions | None = None
+    ) -> None:
+        """Starts after the work on the caller's stream, and returns with the outputs complete."""
+        try:
+            iobinding._run(self._sess, run_options)
+        except Error as error:
+            raise translated(error, RUN_CAUSES) from None
+
+    def get_inputs(self) -> list[NodeArg]:
+        return self._inputs_meta
+
+    def get_outputs(self) -> list[NodeArg]:
+        return self._outputs_meta
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        return self.__describe(self._sess.overridable)
+
+    def get_modelmeta(self) -> ModelMetadata:
+        return ModelMetadata(**self._sess.session._core.metadata())
+
+    def get_session_options(self) -> SessionOptions:
+        return self._sess_options
+
+    def get_providers(self) -> list[str]:
+        """Where the model runs, which need not be what was asked for."""
+        return self._providers
+
+    def get_provider_options(self) -> dict[str, Options]:
+        return self._provider_options
+
+    def set_providers(
+        self, providers: Providers | None = None, provider_options: ProviderOptions | None = None
+    ) -> None:
+        """Loads the model again. If that fails, the session stays as it was."""
+        self.__load(requests_of(providers, provider_options))
+
+    def enable_fallback(self) -> None:
+        """Does nothing: a run that fails is never tried again on another device."""
+
+    def disable_fallback(self) -> None:
+        """Does nothing: a run that fails is never tried again on another device."""
+
+    def end_profiling(self) -> str:
+        """No file name, as when profiling is off."""
+        return ""
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The path or the bytes travel, and the model is loaded again from them."""
+        return {name: value for name, value in vars(self).items() if name != "_sess"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.__load(self.__requests)
+
+    # Mangled names cannot collide with those of a subclass that was written for onnxruntime.
+
+    def __load(self, requests: list[Request]) -> None:
+        model = self._model_path if self._model_bytes is None else self._model_bytes
+        if model is None or (isinstance(model, str) and not os.path.exists(model)):
+            raise NoSuchFile(f'cannot load "{model}": there is no such file')
+        options = self._sess_options
+        if not isinstance(options, SessionOptions):
+            kind = f"{type(options).__module__}.{type(options).__name__}"
+            raise InvalidArgument(f"sess_options is Roost's SessionOptions or None, not {kind}")
+        own_threads = options.use_per_session_threads
+        threads = options.intra_op_num_threads if own_threads else shared_pool.threads
+        gpu_only = is_on(options._entries.get("session.disable_cpu_ep_fallback", "0"))
+        placement = place(requests, may_fall_back=not gpu_only)
+
+        self._sess = Runner(model, placement, threads, self._output_kind)
+        self.__requests = requests
+        self._provider_options = placement.describe()
+        self._providers = list(self._provider_options)
+        self._inputs_meta = self.__describe(self._sess.session.inputs)
+        self._outputs_meta = self.__describe(self._sess.session.outputs)
+
+    def __describe(self, values: list[ValueInfo]) -> list[NodeArg]:
+        return [node_arg(value, self._sess_options._axis_sizes) for value in values]
+
+    def __answer_diagnostic_options(self) -> None:
+        if self._sess_options.enable_profiling:
+            warnings.warn("Roost writes no profile here: use `roost bench --trace`", stacklevel=3)
+        # Callers go on to load that file, so it has to exist.
+        if target := self._sess_options.optimized_model_filepath:
+            warnings.warn(
+                f"Roost optimizes in memory: {target} is the model as it was", stacklevel=3
+            )
+            if self._model_bytes is not None:
+                Path(target).write_bytes(self._model_bytes)
+            elif self._model_path is not None:
+                with contextlib.suppress(shutil.SameFileError):
+                    shutil.copyfile(self._model_path, target)

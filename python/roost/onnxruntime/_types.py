@@ -1,0 +1,82 @@
+"""Types and models, as onnxruntime describes them."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from roost._arrays import numpy_dtype
+from roost._session import ValueInfo
+from roost.onnxruntime._errors import UsageError
+
+
+class ElementType(NamedTuple):
+    code: int  # TensorProto.DataType
+    name: str
+
+
+# By numpy's names.
+ELEMENT_TYPES = {
+    "float32": ElementType(1, "float"),
+    "uint8": ElementType(2, "uint8"),
+    "int8": ElementType(3, "int8"),
+    "uint16": ElementType(4, "uint16"),
+    "int16": ElementType(5, "int16"),
+    "int32": ElementType(6, "int32"),
+    "int64": ElementType(7, "int64"),
+    "object": ElementType(8, "string"),
+    "bool": ElementType(9, "bool"),
+    "float16": ElementType(10, "float16"),
+    "float64": ElementType(11, "double"),
+    "uint32": ElementType(12, "uint32"),
+    "uint64": ElementType(13, "uint64"),
+    "bfloat16": ElementType(16, "bfloat16"),
+    "float8_e4m3fn": ElementType(17, "float8e4m3fn"),
+    "float8_e5m2": ElementType(19, "float8e5m2"),
+}
+NAME_OF_CODE = {element.code: name for name, element in ELEMENT_TYPES.items()}
+
+
+@dataclass(frozen=True)
+class NodeArg:
+    """An input or an output. The shape is empty if the model declares none."""
+
+    name: str
+    type: str
+    shape: list[int | str | None]
+
+
+@dataclass(frozen=True)
+class ModelMetadata:
+    producer_name: str
+    domain: str
+    description: str
+    graph_name: str
+    graph_description: str
+    custom_metadata_map: dict[str, str]
+    version: int = 2**63 - 1  # What onnxruntime reports for a model that has none.
+
+
+@functools.cache
+def dtype_of(element_type: Any) -> np.dtype[Any]:
+    """From what numpy takes as a dtype, or from ONNX's code."""
+    given = NAME_OF_CODE.get(element_type) if isinstance(element_type, int) else element_type
+    dtype = None if given is None else numpy_dtype(given)
+    if dtype is None or dtype.name not in ELEMENT_TYPES:
+        raise UsageError(f"Roost has no tensors of element type {element_type!r}")
+    return dtype
+
+
+def type_name(dtype: np.dtype[Any], sequence: bool = False, optional: bool = False) -> str:
+    name = f"tensor({ELEMENT_TYPES[dtype.name].name})"
+    name = f"seq({name})" if sequence else name
+    return f"optional({name})" if optional else name
+
+
+def node_arg(value: ValueInfo, axis_sizes: dict[str, int]) -> NodeArg:
+    declared = () if value.sequence or value.shape is None else value.shape
+    shape = [axis_sizes.get(axis, axis) if isinstance(axis, str) else axis for axis in declared]
+    return NodeArg(value.name, type_name(value.dtype, value.sequence, value.optional), shape)

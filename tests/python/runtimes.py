@@ -1,0 +1,69 @@
+"""Runs a test on Roost, and on onnxruntime itself to show that it expects the right thing."""
+
+from dataclasses import dataclass
+from types import ModuleType
+
+import numpy as np
+import onnxruntime
+import pytest
+
+import roost.onnxruntime
+from support import make_model, node
+
+CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+
+SQUARE = make_model(
+    [node("Mul", "x x", "square"), node("Neg", "x", "negative")],
+    {"x": (np.float32, ["rows", 2])},
+    {"square": (np.float32, ["rows", 2]), "negative": (np.float32, ["rows", 2])},
+)
+CACHE_SHAPE = [1, 2, "length", 1024]
+APPEND = make_model(
+    [node("Concat", "past new", "present", axis=2), node("Neg", "present", "negative")],
+    {"past": (np.float32, CACHE_SHAPE), "new": (np.float32, [1, 2, 1, 1024])},
+    {"present": np.float32, "negative": np.float32},
+)
+
+
+@dataclass
+class Runtime:
+    ort: ModuleType
+    device: str
+
+    @property
+    def providers(self):
+        return [CUDA, CPU] if self.device == "cuda" else [CPU]
+
+    @property
+    def errors(self):
+        return self.ort.capi.onnxruntime_pybind11_state
+
+    def load(self, model, options=None, **arguments):
+        return self.ort.InferenceSession(model, options, self.providers, **arguments)
+
+    def value(self, array):
+        return self.ort.OrtValue.ortvalue_from_numpy(array, self.device, 0)
+
+
+def runtime_named(request):
+    if request.param == "onnxruntime":
+        return Runtime(onnxruntime, "cpu")
+    if request.param == "cuda":
+        request.getfixturevalue("cuda")
+    return Runtime(roost.onnxruntime, request.param)
+
+
+either = pytest.fixture(runtime_named, params=["onnxruntime", "cpu", "cuda"], name="either")
+ours = pytest.fixture(runtime_named, params=["cpu", "cuda"], name="ours")
+
+
+def rows(count=3, start=1):
+    return np.arange(start, start + 2 * count, dtype=np.float32).reshape(count, 2)
+
+
+def step(value):
+    return np.full((1, 2, 1, 1024), value, np.float32)
+
+
+def steps(count):
+    return np.concatenate([step(value) for value in range(count)], axis=2)
