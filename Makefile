@@ -1,5 +1,6 @@
 VENV ?= .venv
 EXPORTER ?= build/exporter
+export CLIENTS ?= build/clients
 JOBS ?= $(shell nproc)
 PYTHON := $(abspath $(VENV))/bin/python
 TOOLS := $(VENV)/installed
@@ -7,7 +8,7 @@ export PYTHONPATH := $(CURDIR)/python
 NVRTC_FOLDER = $(shell echo $(abspath $(VENV))/lib/python3*/site-packages/nvidia/cu13/lib)
 CPP_FILES = $(shell find include src python tests examples -name '*.cpp' -o -name '*.h' -o -name '*.cuh')
 
-.PHONY: setup build demo test test-models exported-models prepared-models lint format gpu-bundle clean
+.PHONY: setup build demo test test-models exported-models clients prepared-models lint format gpu-bundle clean
 
 ## System packages if any are missing, then .venv with Roost and the development tools.
 setup: $(TOOLS)
@@ -40,10 +41,10 @@ test: setup
 	$(PYTHON) -m pytest --numprocesses $(JOBS)
 
 ## Trained models against onnxruntime. It downloads 0.8 GB of them.
-test-models: setup exported-models
+test-models: setup exported-models clients
 	$(PYTHON) -m pytest tests/models
 
-## distilgpt2 and whisper-tiny as ONNX. Only this needs torch, which gets an environment of its own.
+## distilgpt2 and whisper-tiny as ONNX. This needs torch, which gets an environment of its own.
 exported-models: build/exported/done
 
 build/exported/done: tests/models/export.py $(EXPORTER)/installed
@@ -52,6 +53,13 @@ build/exported/done: tests/models/export.py $(EXPORTER)/installed
 
 $(EXPORTER)/installed: scripts/make-exporter | $(TOOLS)
 	scripts/make-exporter $(EXPORTER)
+	touch $@
+
+## Libraries that import onnxruntime, in an environment of their own.
+clients: $(CLIENTS)/installed
+
+$(CLIENTS)/installed: scripts/make-clients tests/models/clients/requirements.txt $(EXPORTER)/installed
+	scripts/make-clients $(CLIENTS) $(EXPORTER)
 	touch $@
 
 ## The same models with weights rounded to float16, for a machine with no network.

@@ -33,10 +33,16 @@ def mel_filters(bands, bins):
     return np.array([np.interp(hertz, three, [0, 2 / np.ptp(three), 0]) for three in corners])
 
 
+def resampled(sound):
+    """From Piper's rate to Whisper's."""
+    length = len(sound) * WHISPER_RATE // PIPER_RATE
+    return np.fft.irfft(np.fft.rfft(sound), length)
+
+
 def log_mel(sound):
     """Whisper's 80 bands by 3,000 frames, from a sound at Piper's rate."""
-    resampled = np.fft.irfft(np.fft.rfft(sound), len(sound) * WHISPER_RATE // PIPER_RATE)
-    padded = np.pad(resampled, (200, 30 * WHISPER_RATE + 199 - len(resampled)))
+    samples = resampled(sound)
+    padded = np.pad(samples, (200, 30 * WHISPER_RATE + 199 - len(samples)))
     frames = np.lib.stride_tricks.sliding_window_view(padded, 400)[::160]
     power = np.abs(np.fft.rfft(frames * np.hanning(401)[:-1])) ** 2
     levels = np.log10(np.maximum(mel_filters(80, 201) @ power.T, 1e-10))
