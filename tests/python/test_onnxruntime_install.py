@@ -180,6 +180,11 @@ def test_exec_names_a_mistake(arguments, word):
     assert word in result.stderr and "Traceback" not in result.stderr
 
 
+def test_roost_is_never_compared_with_itself():
+    result = roost_exec("-m", "roost", "compare", "model.onnx", "--shape", "x=3,2")
+    assert result.returncode == 1 and "no reference" in result.stderr
+
+
 def test_the_manuals_examples_run():
     page = (Path(__file__).parents[2] / "docs/onnxruntime.md").read_text()
     examples = re.findall(r"```python\n(.*?)```", page, re.DOTALL)

@@ -23,7 +23,7 @@ def reference(against: str, model: Path) -> Engine:
     if against != ONNXRUNTIME:
         return of_session(roost.Session(model, against))
     ort = packages.require(ONNXRUNTIME)
-    if ort.__name__ != ONNXRUNTIME:
+    if ort.InferenceSession.__module__.startswith("roost."):
         raise roost.Error("roost.install() has replaced onnxruntime, so it is no reference")
     options = ort.SessionOptions()
     options.log_severity_level = _FATAL_ONLY  # It raises what it would log.
