@@ -20,6 +20,7 @@ file(GLOB binding_sources CONFIGURE_DEPENDS binding/*.cpp)
 nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS ${binding_sources})
 target_include_directories(_core PRIVATE ../src)
 target_compile_options(_core PRIVATE ${ROOST_WARNINGS})
+set_source_files_properties(binding/session.cpp PROPERTIES COMPILE_OPTIONS -O2)
 target_link_libraries(_core PRIVATE roost::roost fmt::fmt)
 set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN/lib;$ORIGIN/lib/roost.libs")
 # A RUNPATH would hide the interpreter's RPATH. Under conda the system's older libstdc++ would then

@@ -53,6 +53,12 @@ std::optional<DType> known_dtype(nb::handle given) {
   return std::nullopt;
 }
 
+// nanobind's casts look it up each time, which a decoder's step would do hundreds of times.
+nb::handle tensor_type() {
+  static const nb::handle type = nb::type<Tensor>();
+  return type;
+}
+
 void release_view(Py_buffer* view) {
   const std::unique_ptr<Py_buffer> owned(view);
   if (!nb::is_alive()) return;
@@ -125,9 +131,22 @@ DType to_dtype(nb::handle dtype) {
   fail("Roost has no dtype {}", nb::str(given).c_str());
 }
 
+nb::list to_list(std::vector<Tensor> tensors) {
+  auto list = nb::steal<nb::list>(PyList_New(std::ssize(tensors)));
+  if (!list.is_valid()) throw nb::python_error();
+  for (Py_ssize_t i = 0; i < std::ssize(tensors); ++i) {
+    nb::object item = nb::inst_alloc(tensor_type());
+    new (nb::inst_ptr<Tensor>(item)) Tensor(std::move(tensors[i]));
+    nb::inst_mark_ready(item);
+    PyList_SET_ITEM(list.ptr(), i, item.release().ptr());
+  }
+  return list;
+}
+
 Tensor view_tensor(nb::handle value) {
-  if (nb::isinstance<Tensor>(value)) return nb::cast<Tensor>(value);
+  if (value.type().is(tensor_type()) && nb::inst_ready(value)) return *nb::inst_ptr<Tensor>(value);
   if (auto tensor = view_plain_array(value)) return *std::move(tensor);
+  if (nb::isinstance<Tensor>(value)) return nb::cast<Tensor>(value);
   if (!nb::isinstance(value, numpy().ndarray) && nb::hasattr(value, "__dlpack__")) {
     return from_dlpack(value, nb::none());
   }

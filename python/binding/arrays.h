@@ -30,4 +30,6 @@ nb::object to_numpy(const Tensor& tensor);
 /// A tensor on the CPU that only the list held gives its memory to the array.
 void take_arrays(const nb::list& values);
 
+nb::list to_list(std::vector<Tensor> tensors);
+
 }  // namespace roost::python

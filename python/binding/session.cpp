@@ -115,10 +115,9 @@ AnyFeed to_any_feed(const Session& session, const nb::dict& given) {
   });
 }
 
-std::vector<Tensor> run(const Session& self, const nb::dict& given,
-                        const std::vector<std::string>& outputs) {
+nb::list run(const Session& self, const nb::dict& given, const std::vector<std::string>& outputs) {
   const Feed feed = to_feed(given);
-  return without_gil([&] { return self.run(feed, outputs); });
+  return to_list(without_gil([&] { return self.run(feed, outputs); }));
 }
 
 std::vector<AnyValue> run_any(const Session& self, const nb::dict& given,

@@ -56,16 +56,8 @@ Polynomial normalized(std::vector<Term> terms) {
   return result;
 }
 
-std::int64_t checked_add(std::int64_t a, std::int64_t b) {
-  std::int64_t sum = 0;
-  if (__builtin_add_overflow(a, b, &sum)) fail("the size {} + {} overflows", a, b);
-  return sum;
-}
-
-std::int64_t checked_multiply(std::int64_t a, std::int64_t b) {
-  std::int64_t result = 0;
-  if (__builtin_mul_overflow(a, b, &result)) fail("the size {} * {} overflows", a, b);
-  return result;
+void fail_overflow(std::int64_t a, char operation, std::int64_t b) {
+  fail("the size {} {} {} overflows", a, operation, b);
 }
 
 std::int64_t checked_floor_div(std::int64_t a, std::int64_t b) {

@@ -38,8 +38,19 @@ int compare(const Polynomial& a, const Polynomial& b);
 /// Sorts and merges the terms.
 Polynomial normalized(std::vector<Term> terms);
 
-std::int64_t checked_add(std::int64_t a, std::int64_t b);
-std::int64_t checked_multiply(std::int64_t a, std::int64_t b);
+[[noreturn]] void fail_overflow(std::int64_t a, char operation, std::int64_t b);
+
+// Inline, because a decoder's step checks hundreds of guards.
+inline std::int64_t checked_add(std::int64_t a, std::int64_t b) {
+  std::int64_t sum = 0;
+  if (__builtin_add_overflow(a, b, &sum)) fail_overflow(a, '+', b);
+  return sum;
+}
+inline std::int64_t checked_multiply(std::int64_t a, std::int64_t b) {
+  std::int64_t result = 0;
+  if (__builtin_mul_overflow(a, b, &result)) fail_overflow(a, '*', b);
+  return result;
+}
 std::int64_t checked_floor_div(std::int64_t a, std::int64_t b);
 
 }  // namespace roost

@@ -73,6 +73,21 @@ bool is_parameter(Value x, const Trace& trace) {
 
 }  // namespace
 
+bool surely_holds(const OpContext& op, Value condition) {
+  if (const std::optional<Dims> known = known_dims(condition);
+      known && known->front().is_constant() && known->size() == 1) {
+    return known->front() != 0;
+  }
+  for (const Value source : reachable({condition})) {
+    const auto* input = source.as<Input>();
+    if (is_float(source.dtype()) ||
+        (input != nullptr && op.scope().trace().is_computed(input->index))) {
+      return false;
+    }
+  }
+  return op.graph().holds(reduce(condition, Reduction::min, axis_range(0, condition.rank())));
+}
+
 void decide(OpContext& op, Value needed) {
   const int index = deciding_input(op, needed);
   const Value input = op.input(index);

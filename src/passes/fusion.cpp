@@ -23,6 +23,22 @@ bool is_anchor(Value node) {
   return !node.node().inputs.empty() && !is_elementwise(node) && node.as<View>() == nullptr;
 }
 
+// A view that reads each element many times, so that reading it costs next to no memory traffic.
+bool is_broadcast(Value node) {
+  const auto* view = node.as<View>();
+  for (int axis = 0; view != nullptr && axis < node.rank(); ++axis) {
+    if (view->layout.strides[axis] == 0 && node.dim(axis) != 1) return true;
+  }
+  return false;
+}
+
+bool is_one_instruction(Function function) {
+  using enum Function;
+  constexpr Function kCheap[] = {cast,    neg,    bit_not, add,   sub,  mul,        min,   max,
+                                 bit_and, bit_or, bit_xor, equal, less, less_equal, select};
+  return std::find(std::begin(kCheap), std::end(kCheap), function) != std::end(kCheap);
+}
+
 bool is_empty(Value node) { return product(node.shape()).hint() == 0; }
 
 std::optional<Layout> layout_at_input(Value node, const Layout& layout, int input) {
@@ -83,10 +99,12 @@ void Fusion::study(const Values& nodes) {
     bool indexes = node.as<View>() != nullptr || is_generated(node) ||
                    (node.as<Map>() != nullptr && !is_map(node, Function::copy));
     int cost = node.as<View>() != nullptr ? 0 : 1;
+    bool loads = false;
     for (const Value input : node.node().inputs) {
       const auto known = index_costs_.find(input.id());
       indexes = indexes && known != index_costs_.end();
-      if (indexes) cost += known->second;
+      if (indexes) cost += known->second.instructions;
+      loads = loads || (indexes && known->second.loads);
 
       const Value source = without_reshape(input);
       const bool leads = is_anchor(source) && edges[source.id()] == 1 && edges[input.id()] == 1 &&
@@ -100,7 +118,13 @@ void Fusion::study(const Values& nodes) {
       }
     }
     const bool literal = node.as<Constant>() != nullptr && product(node.shape()) == 1;
-    if (literal || (indexes && cost <= kMostIndexCost)) index_costs_.emplace(node.id(), cost);
+    if (loads && node.as<Map>() != nullptr && !is_one_instruction(node.as<Map>()->function))
+      continue;
+    if (literal || (indexes && cost <= kMostIndexCost)) {
+      index_costs_.emplace(node.id(), IndexCost{cost, loads});
+    } else if (is_broadcast(node)) {
+      index_costs_.emplace(node.id(), IndexCost{1, true});
+    }
   }
 }
 

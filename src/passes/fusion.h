@@ -52,6 +52,11 @@ class Fusion {
     Read read;
   };
 
+  struct IndexCost {
+    int instructions = 0;
+    bool loads = false;
+  };
+
   void study(const Values& nodes);
   void decide(Value node, bool is_root);
   bool is_shareable(Value node) const;
@@ -70,8 +75,9 @@ class Fusion {
   std::unordered_map<int, int> kernel_sizes_;
   std::unordered_set<int> joined_;
   std::unordered_set<int> gathered_;
-  /// Instruction counts of the values that need no memory at all.
-  std::unordered_map<int, int> index_costs_;
+  /// The values that follow from positions and from broadcast vectors, as a mask does. Computing
+  /// one again is cheaper than storing it.
+  std::unordered_map<int, IndexCost> index_costs_;
   /// Maps that could run in the epilogue of an op that they follow, with that op.
   std::unordered_map<int, Value> epilogues_;
 };

@@ -9,6 +9,13 @@ namespace {
 
 constexpr std::int64_t kAlignment = 256;
 
+// Slot::bytes multiplies polynomials, which is too slow for each new shape.
+std::int64_t bytes_of(const Slot& slot, std::span<const std::int64_t> symbols) {
+  auto bytes = static_cast<std::int64_t>(size_of(slot.dtype));
+  for (const Dim& dim : slot.shape) bytes = checked_multiply(bytes, dim.evaluate(symbols));
+  return bytes;
+}
+
 std::vector<Lifetime> lifetimes_of(const Schedule& schedule,
                                    std::span<const std::int64_t> symbols) {
   std::vector<Lifetime> lifetimes(schedule.slots.size());
@@ -17,7 +24,7 @@ std::vector<Lifetime> lifetimes_of(const Schedule& schedule,
     for (const int slot : step.slots_read()) lifetimes[slot].last = index;
     const Slot& output = schedule.slots[step.output];
     if (output.kind != Slot::Kind::temporary) continue;
-    const std::int64_t bytes = checked_add(output.bytes().evaluate(symbols), kAlignment - 1);
+    const std::int64_t bytes = checked_add(bytes_of(output, symbols), kAlignment - 1);
     Lifetime& lifetime = lifetimes[step.output];
     lifetime = {step.output, bytes / kAlignment * kAlignment,
                 lifetime.first < 0 ? index : lifetime.first, index};

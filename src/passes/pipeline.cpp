@@ -18,8 +18,9 @@ Schedule run_passes(Values outputs, const Backend& backend, const PipelineOption
     }
     outputs = merge_projections(outputs);
   }
-  if (options.narrow_to_float16) outputs = rewrite(outputs, narrow_to_float16);
   if (folds) outputs = rewrite(outputs, follow_layout);
+  if (options.narrow_to_float16) outputs = narrow_to_float16(outputs);
+  if (folds) outputs = rewrite(outputs, find_visible_keys);
   // Merged codes must be plain constants by now, for a decomposition to keep them packed.
   if (folds)
     outputs = fold_constants(outputs, [](Value value) { return value.dtype() == DType::uint8; });

@@ -2,30 +2,15 @@
 
 #include <algorithm>
 #include <bit>
-#include <utility>
 
 #include "passes/memory_plan.h"
 #include "runtime/growing.h"
+#include "runtime/small_uploads.h"
 #include "tensor/device_state.h"
+#include "tensor/shape.h"
 #include "tensor/tensor_state.h"
 
 namespace roost {
-namespace {
-
-Tensor prefix_of(BufferPtr buffer, DType dtype, Shape shape, Shape room, StatusPtr status) {
-  std::int64_t stride = 1;
-  for (auto size = room.rbegin(); size != room.rend(); ++size)
-    stride *= std::exchange(*size, stride);
-  auto state = std::make_shared<TensorState>();
-  state->buffer = std::move(buffer);
-  state->dtype = dtype;
-  state->shape = std::move(shape);
-  state->strides = std::move(room);
-  state->own_status = std::move(status);
-  return Tensor(std::move(state));
-}
-
-}  // namespace
 
 Binding::Binding(const Schedule& schedule, Executable& executable, const Shape& symbols)
     : schedule_(schedule),
@@ -42,15 +27,34 @@ Binding::Binding(const Schedule& schedule, Executable& executable, const Shape& 
     const Slot& slot = schedule.slots[index];
     if (slot.kind == Slot::Kind::output || growth[index] != nullptr) {
       buffer_of[index] = written_.size();
-      written_.push_back({index, slot.bytes(), growth[index]});
+      written_.push_back({index, sizes_for(slot.shape), growth[index]});
     } else if (slot.kind == Slot::Kind::input) {
       inputs_.push_back({index, slot.input});
     }
   }
   for (const Schedule::Output& output : schedule.outputs) {
-    output_buffers_.push_back(buffer_of[output.slot]);
+    results_.push_back({buffer_of[output.slot], sizes_for(output.shape)});
   }
+  evaluate_sizes();
   place_temporaries();
+}
+
+std::size_t Binding::sizes_for(const Dims& dims) {
+  constexpr std::size_t kFarthestSearch = 16;
+  for (std::size_t i = sizes_.size() - std::min(sizes_.size(), kFarthestSearch); i < sizes_.size();
+       ++i) {
+    if (sizes_[i].dims == dims) return i;
+  }
+  sizes_.push_back({dims, !std::all_of(dims.begin(), dims.end(),
+                                       [](const Dim& dim) { return dim.is_constant(); })});
+  return sizes_.size() - 1;
+}
+
+void Binding::evaluate_sizes() {
+  for (Sizes& sizes : sizes_) {
+    sizes.shape = evaluate(sizes.dims, symbols_);
+    sizes.strides = row_major_strides(sizes.shape);
+  }
 }
 
 // With room for drifting symbols to reach the next power of two, so that addresses stay fixed.
@@ -95,6 +99,7 @@ bool Binding::drift(const Shape& symbols) {
   if (steady != symbols_ || !has_room(symbols)) return false;
   if (!instance_->drift(symbols)) instance_ = executable_.bind(symbols);
   symbols_ = symbols;
+  evaluate_sizes();
   return true;
 }
 
@@ -104,18 +109,22 @@ std::vector<Tensor> Binding::run(std::span<const Tensor> feed, const Site& site,
   std::vector<BufferPtr> reads;
   std::vector<StatusPtr> inherited;
   const auto inherit = [&](const Tensor& tensor) {
+    if (!inherited.empty() && tensor.state().own_status == inherited.back()) return;
     StatusPtr status = tensor.state().status();
     if (status && std::find(inherited.begin(), inherited.end(), status) == inherited.end()) {
       inherited.push_back(std::move(status));
     }
   };
   reads.reserve(inputs_.size());
+  SmallUploads uploads(site.device);
   for (const auto& [slot, position] : inputs_) {
+    if (uploads.add(feed[position], addresses_[slot])) continue;
     const Tensor input = kernel_ready(feed[position], site.device, queue);
     reads.emplace_back(input.state().buffer)->before_read(queue);
     addresses_[slot] = input.state().data();
     inherit(input);
   }
+  if (BufferPtr uploaded = uploads.send(queue)) reads.push_back(std::move(uploaded));
 
   BufferPtr& arena = site.arena;
   if (arena_bytes_ > 0) {
@@ -130,14 +139,18 @@ std::vector<Tensor> Binding::run(std::span<const Tensor> feed, const Site& site,
 
   std::vector<BufferPtr> writes;
   writes.reserve(written_.size());
-  for (const auto& [slot, bytes, growing] : written_) {
+  for (const auto& [slot, sizes, growing] : written_) {
+    const Shape& shape = sizes_[sizes].shape;
     if (growing == nullptr) {
-      writes.push_back(site.device.allocate(bytes.evaluate(symbols_), queue));
+      constexpr std::size_t kLargestRounded = 16U << 20U;
+      const std::size_t bytes = byte_count(schedule_.slots[slot].dtype, shape);
+      const bool rounds = site.rounds_outputs && !site.device.is_host() && sizes_[sizes].varies &&
+                          bytes <= kLargestRounded;
+      writes.push_back(site.device.allocate(rounds ? std::bit_ceil(bytes) : bytes, queue));
     } else {
       const Tensor& past = feed[schedule_.slots[slot].input];
-      const Extension extension{evaluate(schedule_.slots[slot].shape, symbols_), growing->axis,
-                                growing->new_length.evaluate(symbols_),
-                                action == &Instance::launch};
+      const Extension extension{shape, growing->axis, growing->new_length.evaluate(symbols_),
+                                action == Action::launch};
       writes.push_back(buffer_to_extend(past, extension, site.device, queue));
       inherit(past);
     }
@@ -149,6 +162,7 @@ std::vector<Tensor> Binding::run(std::span<const Tensor> feed, const Site& site,
   // Also after a failed launch, when some kernels may be running on these buffers.
   const auto mark_uses = [&] {
     const EventPtr done = queue.record();
+    if (site.end != nullptr) *site.end = done;
     if (status) status->ends_at(done);
     for (const BufferPtr& buffer : reads) buffer->after_read(queue, done);
     for (std::size_t i = 0; i < writes.size(); ++i) {
@@ -158,7 +172,11 @@ std::vector<Tensor> Binding::run(std::span<const Tensor> feed, const Site& site,
   };
   try {
     const Launch launch{queue, addresses_, can_fault_ ? status->word() : nullptr};
-    (*instance_.*action)(launch);
+    if (action == Action::launch) {
+      instance_->launch(launch);
+    } else {
+      instance_->warm_up(launch);
+    }
     if (step_seconds != nullptr) *step_seconds = instance_->time_steps(launch);
   } catch (...) {
     mark_uses();
@@ -171,15 +189,17 @@ std::vector<Tensor> Binding::run(std::span<const Tensor> feed, const Site& site,
 std::vector<Tensor> Binding::results(const std::vector<BufferPtr>& writes,
                                      const StatusPtr& status) const {
   std::vector<Tensor> tensors;
-  tensors.reserve(output_buffers_.size());
-  for (std::size_t i = 0; i < output_buffers_.size(); ++i) {
-    const std::size_t buffer = output_buffers_[i];
-    const Slot& slot = schedule_.slots[written_[buffer].slot];
-    Shape shape = evaluate(schedule_.outputs[i].shape, symbols_);
-    tensors.push_back(written_[buffer].growing == nullptr
-                          ? dense_tensor(writes[buffer], slot.dtype, std::move(shape))
-                          : prefix_of(writes[buffer], slot.dtype, std::move(shape),
-                                      evaluate(slot.shape, symbols_), status));
+  tensors.reserve(results_.size());
+  for (const auto& [buffer, sizes] : results_) {
+    const Written& written = written_[buffer];
+    auto state = std::make_shared<TensorState>();
+    state->buffer = writes[buffer];
+    state->dtype = schedule_.slots[written.slot].dtype;
+    state->shape = sizes_[sizes].shape;
+    // A cache is the start of its buffer, and has that buffer's strides.
+    state->strides = sizes_[written.growing == nullptr ? sizes : written.sizes].strides;
+    if (written.growing != nullptr) state->own_status = status;
+    tensors.emplace_back(std::move(state));
   }
   return tensors;
 }

@@ -18,11 +18,16 @@ class Binding {
     DeviceState& device;
     Queue& queue;
     BufferPtr& arena;
+    /// If set, it is given the end of the run's work.
+    EventPtr* end = nullptr;
+    /// Small outputs whose size varies take a power of two, so that new shapes find idle memory.
+    bool rounds_outputs = false;
   };
-  using Action = void (Instance::*)(const Launch&);
+  enum class Action : std::uint8_t { launch, warm_up };
 
   Binding(const Schedule& schedule, Executable& executable, const Shape& symbols);
 
+  const Shape& symbols() const { return symbols_; }
   /// Moves to these dims if only drifting symbols differ, and the memory plan has the room.
   bool drift(const Shape& symbols);
 
@@ -40,14 +45,29 @@ class Binding {
   /// A slot that outlives the run: a fresh output, or an input that grows.
   struct Written {
     int slot;
-    Dim bytes;
+    /// Its position in `sizes_`.
+    std::size_t sizes;
     const Schedule::Growing* growing = nullptr;
+  };
+  struct Result {
+    /// Positions in `written_` and in `sizes_`.
+    std::size_t buffer;
+    std::size_t sizes;
+  };
+  /// A shape at the present symbols. The many tensors of a cache share one.
+  struct Sizes {
+    Dims dims;
+    bool varies;
+    Shape shape;
+    Shape strides;
   };
   struct Allowance {
     Dim bytes;
     std::int64_t most;
   };
 
+  std::size_t sizes_for(const Dims& dims);
+  void evaluate_sizes();
   void place_temporaries();
   bool has_room(const Shape& symbols) const;
   std::vector<Tensor> results(const std::vector<BufferPtr>& writes, const StatusPtr& status) const;
@@ -59,8 +79,8 @@ class Binding {
   std::vector<Placed> inputs_;
   std::vector<Placed> temporaries_;
   std::vector<Written> written_;
-  /// For each output, its position in `written_`.
-  std::vector<std::size_t> output_buffers_;
+  std::vector<Result> results_;
+  std::vector<Sizes> sizes_;
   /// The temporaries whose size drifts.
   std::vector<Allowance> allowances_;
   std::vector<std::byte*> addresses_;

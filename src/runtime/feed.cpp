@@ -111,16 +111,21 @@ Ordered<AnyValue> FeedChecker::check(const AnyFeed& feed) const {
 template <class Given>
 Ordered<Given> FeedChecker::order(const std::vector<std::pair<std::string, Given>>& feed) const {
   std::vector<const Given*> given(inputs_.size());
+  std::size_t position = 0;
   for (const auto& [name, value] : feed) {
-    const auto position = positions_.find(name);
-    if (position == positions_.end()) {
-      fail("unknown input \"{}\": the model's inputs are {}", name,
-           quoted_names(std::span(inputs_).first(required_)));
+    // Most feeds are in the model's own order, which saves hashing their names.
+    if (position == inputs_.size() || inputs_[position].name != name) {
+      const auto found = positions_.find(name);
+      if (found == positions_.end()) {
+        fail("unknown input \"{}\": the model's inputs are {}", name,
+             quoted_names(std::span(inputs_).first(required_)));
+      }
+      position = found->second;
     }
-    if (std::exchange(given[position->second], &value) != nullptr) {
+    if (std::exchange(given[position], &value) != nullptr) {
       fail("input \"{}\" is given twice", name);
     }
-    check_input(inputs_[position->second], value);
+    check_input(inputs_[position++], value);
   }
 
   Ordered<Given> ordered;

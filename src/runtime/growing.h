@@ -8,7 +8,7 @@ namespace roost {
 /// Where a run is about to append to a tensor.
 struct Extension {
   /// The buffer's shape, which is the tensor's with more room along the axis.
-  Shape room;
+  const Shape& room;
   int axis = 0;
   std::int64_t new_length = 0;
   /// Off leaves the tensor's own buffer for a later run to claim.

@@ -2,33 +2,15 @@
 
 #include <algorithm>
 
-#include "backends/cpu/backend.h"
-#include "runtime/binding.h"
-#include "tensor/device_state.h"
+#include "graph/build.h"
 #include "tensor/fail.h"
 
 namespace roost {
-namespace {
-
-std::vector<Tensor> evaluate_on_host(const Values& values, Guards& guards,
-                                     std::span<const Tensor> feed) {
-  const std::shared_ptr<Backend> backend = cpu::make_backend(0, cpu::ConstantStorage::in_place);
-  const Schedule schedule = run_passes(values, *backend, {.fold_constants = false});
-  const std::unique_ptr<Executable> executable = backend->compile(schedule, guards);
-  DeviceState& host = host_device().state();
-  BufferPtr arena;
-  std::vector<Tensor> results = Binding(schedule, *executable, guards.symbol_hints())
-                                    .run(feed, {host, host.queue(), arena}, &Instance::launch);
-  for (const Tensor& result : results) result.bytes();  // Raises if an index was out of range.
-  return results;
-}
-
-}  // namespace
 
 Plan::Plan(const Source& source, const Backend& backend, std::span<const Tensor> feed) {
   for (std::size_t i = 0; i < feed.size(); ++i) expect(feed[i], source.inputs[i]);
   const auto evaluator = [&](const Values& values) {
-    return evaluate_on_host(values, guards_, feed);
+    return HostComputation(values, guards_).run(feed, guards_.symbol_hints());
   };
 
   // Tracing finds which symbols are equal. Tracing again from merged symbols gives equal dims one
@@ -44,6 +26,12 @@ Plan::Plan(const Source& source, const Backend& backend, std::span<const Tensor>
     const std::span<const std::byte> bytes = feed[input].bytes();
     inputs_[input].elements.emplace(bytes.begin(), bytes.end());
   }
+  std::optional<Value> as_assumed;
+  for (const auto& [condition, holds] : graph->conditions()) {
+    const Value same = holds ? condition : ~condition;
+    as_assumed = as_assumed ? *as_assumed & same : same;
+  }
+  if (as_assumed) conditions_.emplace(Values{*as_assumed}, guards_);
   Growth growth = source.pipeline.optimize ? append_in_place(outputs) : Growth{outputs};
   capacities_ = std::move(growth.capacities);
   schedule_ = run_passes(std::move(growth.outputs), backend, source.pipeline);
@@ -76,6 +64,7 @@ Values Plan::trace(Graph& graph, const Tracer& tracer) const {
 
 std::optional<Shape> Plan::match(std::span<const Tensor> feed) const {
   Shape symbols;
+  symbols.reserve(guards_.symbol_hints().size());
   for (std::size_t i = 0; i < inputs_.size(); ++i) {
     const Dims& expected = inputs_[i].shape;
     const Shape& shape = feed[i].shape();
@@ -91,18 +80,18 @@ std::optional<Shape> Plan::match(std::span<const Tensor> feed) const {
   for (const Capacity& capacity : capacities_) {
     symbols.push_back(capacity.at(capacity.length.evaluate(symbols)));
   }
-  if (!guards_.hold(symbols) || !fixed_inputs_match(feed)) return std::nullopt;
+  if (!guards_.hold(symbols) || !data_matches(feed, symbols)) return std::nullopt;
   return symbols;
 }
 
-bool Plan::fixed_inputs_match(std::span<const Tensor> feed) const {
+bool Plan::data_matches(std::span<const Tensor> feed, const Shape& symbols) const {
   for (std::size_t i = 0; i < inputs_.size(); ++i) {
     const auto& expected = inputs_[i].elements;
     if (!expected) continue;
     const std::span<const std::byte> bytes = feed[i].bytes();
     if (!std::equal(bytes.begin(), bytes.end(), expected->begin(), expected->end())) return false;
   }
-  return true;
+  return !conditions_ || conditions_->run(feed, symbols).front().bytes().front() != std::byte{0};
 }
 
 }  // namespace roost

@@ -8,6 +8,7 @@
 #include "graph/backend.h"
 #include "passes/append_in_place.h"
 #include "passes/pipeline.h"
+#include "runtime/host_computation.h"
 #include "runtime/program.h"
 
 namespace roost {
@@ -26,8 +27,9 @@ class Plan {
 
   /// The values of the symbols, if the plan serves this feed.
   std::optional<Shape> match(std::span<const Tensor> feed) const;
-  /// Whether the inputs whose elements shaped the plan still hold the same ones.
-  bool fixed_inputs_match(std::span<const Tensor> feed) const;
+  /// Whether the inputs whose elements shaped the plan still hold the same ones, and the
+  /// conditions that lowering asked have the same answers.
+  bool data_matches(std::span<const Tensor> feed, const Shape& symbols) const;
 
   /// Its constants are dropped: the executable holds them as it needs them.
   const Schedule& schedule() const { return schedule_; }
@@ -51,6 +53,7 @@ class Plan {
   std::vector<ExpectedInput> inputs_;
   /// The symbols that follow those of the inputs.
   std::vector<Capacity> capacities_;
+  std::optional<HostComputation> conditions_;
   Schedule schedule_;
   std::unique_ptr<Executable> executable_;
 };

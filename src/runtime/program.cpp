@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <list>
 #include <mutex>
+#include <thread>
 
 #include "runtime/binding.h"
 #include "runtime/devices.h"
@@ -15,12 +16,19 @@ namespace roost {
 namespace {
 
 constexpr std::size_t kMostPlans = 32;
-constexpr std::size_t kMostBindings = 64;
+/// Of shapes that have run once, and as many of shapes that have recurred.
+constexpr int kMostBindings = 64;
+/// A model that has met more will go on meeting new ones.
+constexpr std::size_t kFewShapes = 16;
+/// Each needs an arena, and a GPU gains nothing from more.
+constexpr std::size_t kMostOverlappedRuns = 4;
 
 struct BoundPlan {
   Shape signature;
   std::shared_ptr<const Plan> plan;
   Binding binding;
+  /// Up to 2, which stands for any more.
+  int runs = 0;
 };
 
 // What one run in progress needs for itself.
@@ -31,8 +39,19 @@ struct Context {
   /// The most recently used first.
   std::list<BoundPlan> bound;
   Shape signature;
+  /// Of the last run.
+  std::thread::id thread;
+  EventPtr end;
   bool busy = false;
 };
+
+// The two kinds are counted apart, so a stream of new shapes neither flushes the graphs of those
+// that recur nor waits while one is freed.
+void evict_beyond_limit(std::list<BoundPlan>& bound, int runs) {
+  int count = 0;
+  bound.remove_if(
+      [&](const BoundPlan& entry) { return entry.runs == runs && ++count > kMostBindings; });
+}
 
 void write_signature(std::span<const Tensor> feed, Shape& signature) {
   signature.clear();
@@ -59,10 +78,14 @@ class Program::State {
     DeviceState& device = device_.state();
     const std::shared_ptr<Queue> queue = stream ? device.queue_for(*stream) : context->queue;
     BufferPtr arena;
-    return binding_for(feed, *context)
-        .run(feed,
-             {device, queue ? *queue : device.queue(), options_.is_model ? context->arena : arena},
-             action, step_seconds);
+    Binding& binding = binding_for(feed, *context);
+    return binding.run(feed,
+                       {.device = device,
+                        .queue = queue ? *queue : device.queue(),
+                        .arena = options_.is_model ? context->arena : arena,
+                        .end = &context->end,
+                        .rounds_outputs = options_.is_model && context->bound.size() > kFewShapes},
+                       action, step_seconds);
   }
 
   FedPlan fed_plan(std::span<const Tensor> feed) {
@@ -79,15 +102,28 @@ class Program::State {
   };
   using Lease = std::unique_ptr<Context, Release>;
 
-  // The first free one, so that a single thread always gets the device's own queue.
+  // A run returns before its work ends. So a thread keeps its context while that work is in
+  // flight, and another thread's run goes beside it and not behind it. A single thread always gets
+  // the device's own queue.
   Lease lease() {
+    const std::thread::id thread = std::this_thread::get_id();
     const std::lock_guard lock(contexts_mutex_);
-    auto context = std::find_if(contexts_.begin(), contexts_.end(),
-                                [](const Context& other) { return !other.busy; });
+    const auto first_free = [&](const auto& suits) {
+      return std::find_if(contexts_.begin(), contexts_.end(),
+                          [&](const Context& other) { return !other.busy && suits(other); });
+    };
+    auto context = first_free([&](const Context& other) { return other.thread == thread; });
+    if (context == contexts_.end()) {
+      const bool may_add = options_.is_model && contexts_.size() < kMostOverlappedRuns;
+      context = first_free([&](const Context& other) {
+        return !may_add || other.end == nullptr || other.end->done();
+      });
+    }
     if (context == contexts_.end()) {
       context = contexts_.insert(
           context, Context{.queue = contexts_.empty() ? nullptr : device_.state().make_queue()});
     }
+    context->thread = thread;
     context->busy = true;
     return {&*context, Release{&contexts_mutex_}};
   }
@@ -96,7 +132,8 @@ class Program::State {
     write_signature(feed, context.signature);
     std::list<BoundPlan>& bound = context.bound;
     auto known = std::find_if(bound.begin(), bound.end(), [&](const BoundPlan& entry) {
-      return entry.signature == context.signature && entry.plan->fixed_inputs_match(feed);
+      return entry.signature == context.signature &&
+             entry.plan->data_matches(feed, entry.binding.symbols());
     });
     if (known == bound.end()) {
       const auto [plan, symbols] = plan_for(feed);
@@ -106,11 +143,14 @@ class Program::State {
       if (known == bound.end()) {
         known = bound.insert(bound.begin(),
                              {{}, plan, Binding(plan->schedule(), plan->executable(), symbols)});
-        if (bound.size() > kMostBindings) bound.pop_back();
       }
       known->signature = context.signature;
     }
     bound.splice(bound.begin(), bound, known);
+    if (known->runs < 2) {
+      ++known->runs;
+      evict_beyond_limit(bound, known->runs);
+    }
     return bound.front().binding;
   }
 
@@ -157,16 +197,16 @@ Program::Program(Device device, ProgramOptions options, std::vector<ProgramInput
 Program::~Program() = default;
 
 std::vector<Tensor> Program::run(std::span<const Tensor> inputs, std::optional<Stream> stream) {
-  return state_->run(inputs, stream, &Instance::launch);
+  return state_->run(inputs, stream, Binding::Action::launch);
 }
 
 void Program::warm_up(std::span<const Tensor> inputs) {
-  state_->run(inputs, std::nullopt, &Instance::warm_up);
+  state_->run(inputs, std::nullopt, Binding::Action::warm_up);
 }
 
 std::vector<double> Program::time_steps(std::span<const Tensor> inputs) {
   std::vector<double> seconds;
-  state_->run(inputs, std::nullopt, &Instance::warm_up, &seconds);
+  state_->run(inputs, std::nullopt, Binding::Action::warm_up, &seconds);
   return seconds;
 }
 

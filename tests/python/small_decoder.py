@@ -1,4 +1,4 @@
-"""A small Llama, spelled as PyTorch exports it, with seeded random weights."""
+"""A small Llama with seeded random weights, spelled as PyTorch exports it or with fused ops."""
 
 from dataclasses import dataclass
 
@@ -19,6 +19,7 @@ class Decoder:
     head_size: int = 32
     bits: int = 0  # 0 for plain weights
     zero_points: bool = False
+    op: str = ""  # "Attention" or "GroupQueryAttention", in place of the spelled-out form
 
     @property
     def width(self):
@@ -42,6 +43,7 @@ class _Builder:
         self.code = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
         self.rng = np.random.default_rng(0)
         self.nodes, self.weights = [], {}
+        self.rates = 1e4 ** -np.linspace(0, 1, sizes.head_size // 2)
 
     def op(self, kind, *inputs, name=None, **attributes):
         name = name or f"v{len(self.nodes)}"
@@ -81,10 +83,8 @@ class _Builder:
         unit = self.op("Cast", self.op("Mul", wide, self.op("Reciprocal", root)), to=self.code)
         return self.op("Mul", self.real(self.rng.normal(1, 0.1, self.sizes.width)), unit)
 
-    def project(self, x, heads):
-        size = self.sizes.head_size
-        flat = self.linear(x, self.sizes.width, heads * size)
-        split = self.op("Reshape", flat, self.constant([0, 0, heads, size]))
+    def split_heads(self, flat):
+        split = self.op("Reshape", flat, self.constant([0, 0, -1, self.sizes.head_size]))
         return self.op("Transpose", split, perm=[0, 2, 1, 3])
 
     def rotate(self, x, cos, sin):
@@ -113,11 +113,39 @@ class _Builder:
         allowed = self.op("And", causal, self.op("Unsqueeze", kept, self.constant([1, 2])))
         return self.op("Where", allowed, self.real(0), self.real(-np.inf))
 
+    def fused_attention(self, q, k, v, layer, tables, bias):
+        sizes, mixed = self.sizes, f"mixed{layer}"
+        pasts, results = f"past{layer}k past{layer}v", f"{mixed} present{layer}k present{layer}v"
+        if sizes.op == "Attention":
+            q, k = (
+                self.op("RotaryEmbedding", x, *tables, "positions", num_heads=heads)
+                for x, heads in ((q, sizes.heads), (k, sizes.key_heads))
+            )
+            settings = {"q_num_heads": sizes.heads}
+            rest = f"{bias} {pasts}"
+        else:
+            counts = self.op("ReduceSum", "mask", self.constant([1]))
+            last = self.op("Cast", self.op("Sub", counts, self.constant(1)), to=TensorProto.INT32)
+            total = self.op("Gather", self.op("Shape", "mask"), self.constant(1))
+            settings = {"num_heads": sizes.heads, "do_rotary": 1, "domain": "com.microsoft"}
+            rest = " ".join([pasts, last, self.op("Cast", total, to=TensorProto.INT32), *tables])
+        self.nodes.append(
+            node(sizes.op, f"{q} {k} {v} {rest}", results, kv_num_heads=sizes.key_heads, **settings)
+        )
+        return mixed
+
     def attention(self, x, layer, turns, bias):
         sizes = self.sizes
-        q = self.rotate(self.project(x, sizes.heads), *turns)
-        k = self.remember(f"{layer}k", self.rotate(self.project(x, sizes.key_heads), *turns))
-        v = self.remember(f"{layer}v", self.project(x, sizes.key_heads))
+        q, k, v = (
+            self.linear(x, sizes.width, heads * sizes.head_size)
+            for heads in (sizes.heads, sizes.key_heads, sizes.key_heads)
+        )
+        if sizes.op:
+            mixed = self.fused_attention(q, k, v, layer, turns, bias)
+            return self.linear(mixed, sizes.width, sizes.width)
+        q = self.rotate(self.split_heads(q), *turns)
+        k = self.remember(f"{layer}k", self.rotate(self.split_heads(k), *turns))
+        v = self.remember(f"{layer}v", self.split_heads(v))
         scale = self.real(sizes.head_size**-0.25)
         k = self.op("Mul", self.op("Transpose", k, perm=[0, 1, 3, 2]), scale)
         scores = self.op("Add", self.op("MatMul", self.op("Mul", q, scale), k), bias)
@@ -136,11 +164,13 @@ class _Builder:
     def model(self):
         sizes = self.sizes
         table = self.real(self.rng.normal(0, 1, (VOCABULARY, sizes.width)))
-        rates = np.tile(1e4 ** -np.linspace(0, 1, sizes.head_size // 2), 2)
+        rates = np.tile(self.rates, 2)
         positions = self.op("Unsqueeze", "positions", self.constant([1, 3]))
         positions = self.op("Cast", positions, to=TensorProto.FLOAT)
         angles = self.op("Mul", positions, self.constant(rates, np.float32))
         turns = [self.op("Cast", self.op(kind, angles), to=self.code) for kind in ("Cos", "Sin")]
+        if sizes.op:
+            turns = [self.real(f(np.arange(4096)[:, None] * self.rates)) for f in (np.cos, np.sin)]
         x, bias = self.op("Gather", table, "ids"), self.bias()
         for layer in range(sizes.layers):
             x = self.op("Add", x, self.attention(self.norm(x), layer, turns, bias))
@@ -152,4 +182,4 @@ class _Builder:
         for name in sizes.past_names():
             inputs[name] = (self.dtype, ["batch", sizes.key_heads, "past", sizes.head_size])
             outputs[name.replace("past", "present")] = self.dtype
-        return make_model(self.nodes, inputs, outputs, self.weights)
+        return make_model(self.nodes, inputs, outputs, self.weights, 23 if sizes.op else 20)

@@ -7,10 +7,11 @@ import pytest
 import roost
 from roost import _testing
 from small_decoder import VOCABULARY, Decoder
-from support import counting, reference_session, relative_error
+from support import counting, make_model, node, normal, reference_session, relative_error
 
 f16, bf16 = np.float16, ml_dtypes.bfloat16
 TOLERANCE = {np.float32: 1e-4, f16: 1e-2, bf16: 8e-2}
+OPS = ["", "Attention", "GroupQueryAttention"]
 
 
 class Conversation:
@@ -71,6 +72,9 @@ DECODERS = {
     "4 bits with zero points": Decoder(bf16, layers=1, bits=4, zero_points=True),
     "8 bits": Decoder(f16, layers=1, bits=8, zero_points=True),
     "8 bits in bfloat16": Decoder(bf16, layers=1, bits=8),
+    "float32 heads of 128": Decoder(layers=1, head_size=128),
+    "Attention": Decoder(f16, op="Attention"),
+    "GroupQueryAttention": Decoder(f16, op="GroupQueryAttention"),
 }
 
 
@@ -85,7 +89,7 @@ def test_steps_and_chunks_agree_with_one_pass(device, decoder):
     talk.check()
 
 
-@pytest.mark.parametrize("name", ["float32", "float16", "4 bits"])
+@pytest.mark.parametrize("name", ["float32", "float16", "4 bits", "Attention"])
 @pytest.mark.parametrize("padding", [(0, 5), (3, 0, 8, 1, 0)])
 def test_batches_with_left_padding(device, name, padding):
     talk = start(DECODERS[name], device, padding=padding)
@@ -94,7 +98,7 @@ def test_batches_with_left_padding(device, name, padding):
     talk.check()
 
 
-@pytest.mark.parametrize("name", ["float32", "float16"])
+@pytest.mark.parametrize("name", ["float32", "float16", "Attention", "GroupQueryAttention"])
 def test_one_past_fed_twice_gives_two_right_answers(device, name):
     first = start(DECODERS[name], device)
     for count in (6, 1, 1):
@@ -107,8 +111,9 @@ def test_one_past_fed_twice_gives_two_right_answers(device, name):
         talk.check()
 
 
-def test_a_long_generation_moves_and_compiles_almost_nothing(device):
-    decoder = Decoder(f16, layers=1)
+@pytest.mark.parametrize("op", OPS)
+def test_a_long_generation_moves_and_compiles_almost_nothing(device, op):
+    decoder = Decoder(f16, layers=1, op=op)
     talk = start(decoder, device)
     for count in (5, 1, 1):
         talk.say(count)
@@ -121,6 +126,44 @@ def test_a_long_generation_moves_and_compiles_almost_nothing(device):
     assert counts["bytes_to_device"] < masks + 2000 * 256
     assert counts["bytes_copied"] < 3 * cache
     talk.check()
+
+
+@pytest.mark.parametrize(
+    "lengths, room",
+    [((5, 5), 0), ((5, 2), 0), ((5, 3), 16)],
+    ids=["even", "padded", "shared buffer"],
+)
+def test_fed_lengths_need_no_plan_for_each_step(device, lengths, room):
+    """GroupQueryAttention writes each entry's token after that entry's own last key."""
+    names, heads = "q k v past_k past_v last total", {"num_heads": 4, "kv_num_heads": 2}
+    op = node("GroupQueryAttention", names, "y k2 v2", domain="com.microsoft", **heads)
+    inputs = {name: np.float32 for name in names.split()} | {"last": np.int32, "total": np.int32}
+    model = make_model([op], inputs, dict.fromkeys(["y", "k2", "v2"], np.float32))
+    session, reference = roost.Session(model, device=device), reference_session(model)
+    filled = np.arange(room or max(lengths))[:, None] < np.reshape(lengths, (2, 1, 1, 1))
+    pasts = [normal((2, 2, room or max(lengths), 16), seed=seed) * filled for seed in (0, 1)]
+    for step in range(6):
+        new = [normal((2, 1, 16 * h), seed=[step, i]) for i, h in enumerate((4, 2, 2))]
+        sizes = [np.int32(lengths) + step, np.array(max(lengths) + step + 1, np.int32)]
+        feed = dict(zip(names.split(), [*new, *pasts, *sizes], strict=True))
+        with counting(device) as counts:
+            results = session.run(feed)
+        assert counts["plans_compiled"] == (step == 0)
+        expected = reference.run(None, {name: np.asarray(x) for name, x in feed.items()})
+        for result, answer in zip(results, expected, strict=True):
+            assert relative_error(result, answer) < 1e-5
+        pasts = results[1:]
+
+
+@pytest.mark.parametrize("op", OPS)
+@pytest.mark.parametrize("dtype", [np.float32, f16])
+def test_a_prompt_needs_no_memory_that_grows_with_its_square(device, dtype, op):
+    def arena(count):
+        talk = start(Decoder(dtype, layers=2, op=op), device)
+        talk.tokens = np.zeros((1, count), np.int64)
+        return talk.session.profile(talk.feed(0, talk.past), timed=False).segments[0].arena.bytes
+
+    assert arena(2048) <= 2.1 * arena(1024)
 
 
 def test_a_bad_token_does_not_spoil_the_past(device):
@@ -146,11 +189,13 @@ def test_warming_up_leaves_the_past_free_to_grow(device):
     talk.check()
 
 
-@pytest.mark.parametrize("bits", [0, 4])
-@pytest.mark.parametrize("architecture", ["sm_80", "sm_90a"])
-def test_a_layer_is_five_kernels(bits, architecture):
+@pytest.mark.parametrize(
+    "architecture, bits, op",
+    [("sm_80", 0, ""), ("sm_80", 4, ""), ("sm_90a", 4, ""), *(("sm_90a", 0, op) for op in OPS)],
+)
+def test_a_layer_is_five_kernels(architecture, bits, op):
     def kernel_count(layers):
-        decoder = Decoder(f16, layers=layers, bits=bits)
+        decoder = Decoder(f16, layers=layers, bits=bits, op=op)
         talk = start(decoder, "cpu")
         talk.say(5)
         feed = talk.feed(4, talk.past) | {"mask": np.ones((1, 6), int)}

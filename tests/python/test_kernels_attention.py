@@ -31,6 +31,19 @@ def attention_mask(kind, batch, queries, keys):
         # Whole blocks of keys are masked before the first one that counts.
         starts = np.linspace(keys - 2, 0, batch).reshape(batch, 1, 1, 1)
         return np.where(np.arange(keys) < starts, -np.inf, 0)
+    lag = np.arange(keys - queries, keys)[:, None] - np.arange(keys)
+    if kind == "window":
+        return np.where((lag >= 0) & (lag < 100), 0, -np.inf)
+    if kind == "holes":
+        return np.where((lag >= 0) & (lag % 7 != 3), 0, -65504)
+    if kind == "slope":
+        return np.where(lag >= 0, -lag / 16, -np.inf)
+    if kind == "blind rows":
+        # Where every key is masked with a finite number, every key counts.
+        return np.where((lag >= 0) & (np.arange(keys) >= 40), 0, -65504)
+    if kind == "right padding":
+        ends = np.linspace(9, keys - 30, batch).reshape(batch, 1, 1, 1)
+        return np.where(np.arange(keys) < ends, 0, -65504)
     return normal((1, 3, queries, keys), seed=4)
 
 
@@ -44,6 +57,17 @@ def attention_mask(kind, batch, queries, keys):
         "left padding": (f32, 19, 601, 32, 32, "left padding"),
         "left padding, bfloat16": (bf16, 128, 128, 32, 32, "left padding"),
         "a bias for each head": (f16, 45, 51, 40, 24, "bias"),
+        "long causal": (f16, 600, 600, 64, 64, "causal"),
+        "causal, float32": (f32, 150, 150, 128, 128, "causal"),
+        "window": (bf16, 333, 700, 96, 96, "window"),
+        "window, float32": (f32, 260, 520, 64, 40, "window"),
+        "holes": (f16, 130, 270, 256, 256, "holes"),
+        "slope": (f16, 200, 200, 64, 128, "slope"),
+        "blind rows": (f16, 140, 140, 64, 64, "blind rows"),
+        "short padding": (f16, 128, 128, 64, 64, "right padding"),
+        "right padding": (f16, 100, 300, 64, 64, "right padding"),
+        "a bias for each head, float32": (f32, 45, 51, 256, 256, "bias"),
+        "three queries, float32": (f32, 3, 1500, 64, 64, "window"),
         "one query": (f16, 1, 333, 64, 64, "left padding"),
         "one query, float32": (f32, 1, 333, 72, 64, None),
     },
@@ -58,3 +82,13 @@ def test_attention(device, dtype, queries, keys, depth, width, mask):
         scores += feed["mask"].astype(f64)
     result = run(device, attention(np.array(1 / 8, dtype), mask), feed)
     assert_close(result, np.einsum("bhst,bthe->bshe", ref.softmax(scores), v, optimize=True))
+
+
+def test_a_masked_row_is_zero_but_nan_spreads(device):
+    q, k, v = (normal((1, 2, 80, 32), f16, seed) for seed in range(3))
+    q[0, 0, 5, 0] = np.nan
+    mask = np.tril(np.ones((80, 80), bool), -1)
+    feed = {"q": q, "k": k, "v": v, "mask": mask}
+    result = run(device, [node("Attention", "q k v mask", "y")], feed, opset=23)
+    assert not result[:, :, 0].any()
+    assert np.argwhere(np.isnan(result).any(-1)).tolist() == [[0, 0, 5]]

@@ -1,12 +1,13 @@
-"""The CPU's thread pool."""
+"""The CPU's thread pool, and runs that go side by side."""
 
 import os
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from kernel_support import assert_same, f32, inverted_residual, load, run
-from support import make_model, node, normal, run_python
+from support import counting, make_model, node, normal, relative_error, run_python
 
 
 def test_results_do_not_depend_on_threads_or_on_other_runs():
@@ -17,6 +18,40 @@ def test_results_do_not_depend_on_threads_or_on_other_runs():
     with ThreadPoolExecutor(4) as pool:
         for result in pool.map(lambda _: session.run(feed)[0].numpy(), range(12)):
             assert_same(result, expected)
+
+
+def test_threads_that_share_a_session_get_their_own_answers(device):
+    nodes, weights = inverted_residual(f32)
+    feeds = [{"x": normal((1, 3, 20, 20), seed=seed)} for seed in range(6)]
+    session = load(device, nodes, feeds[0], weights)
+    session.warmup(feeds[0])
+    expected = [session.run(feed)[0].numpy() for feed in feeds]
+
+    def ask(thread):
+        for _ in range(50):
+            assert_same(session.run(feeds[thread])[0].numpy(), expected[thread])
+
+    with ThreadPoolExecutor(len(feeds)) as pool:
+        list(pool.map(ask, range(len(feeds))))
+
+
+def test_a_larger_class_of_shapes_gets_tiles_of_its_own(cuda):
+    weight, small, large = normal((256, 256)), normal((3, 256)), normal((5000, 256))
+    nodes, rows = [node("MatMul", "x w", "y")], {"x": ("rows", 256)}
+    session = load(cuda, nodes, {"x": small}, {"w": weight}, dynamic=rows)
+
+    def tile(x):
+        return session.profile({"x": x}, timed=False).segments[0].kernels[0].description
+
+    first = tile(small)
+    with counting(cuda) as counts:
+        session.run({"x": large})
+        deadline = time.monotonic() + 60
+        while tile(large[1:]) == first and time.monotonic() < deadline:
+            time.sleep(0.05)
+        assert tile(large[1:]) != first
+        assert relative_error(session.run({"x": large[1:]})[0], large[1:] @ weight) < 1e-5
+    assert counts["kernels_compiled"] == 0
 
 
 FORK = """

@@ -12,6 +12,8 @@ CANDIDATES = 8
 # The op, its attributes, and the shapes of its input and its weight.
 PRODUCTS = {
     "large": ("MatMul", {}, (4001, 520), (520, 1160)),
+    "one wave": ("MatMul", {}, (6290, 1032), (1032, 760)),
+    "one wave conv": ("Conv", {"pads": [1] * 4}, (8, 120, 29, 27), (760, 120, 3, 3)),
     "deep": ("MatMul", {}, (70, 3080), (3080, 200)),
     "one row": ("MatMul", {}, (1, 1096), (1096, 1001)),
     "large conv": ("Conv", {"pads": [1, 0, 1, 2]}, (9, 72, 45, 43), (136, 72, 3, 3)),

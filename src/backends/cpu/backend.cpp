@@ -93,6 +93,8 @@ class CpuBackend final : public Backend {
   // An input that a kernel reads many times is better computed once, by a step of its own.
   bool fuses_input(Value node, int input) const override {
     if (node.as<MatMul>() != nullptr) return input == 1;
+    // A mask that its spans sum up is seldom evaluated.
+    if (node.as<Attention>() != nullptr && input == 3) return node.node().inputs.size() > 4;
     if (node.as<Attention>() != nullptr || node.as<QuantizedMatMul>() != nullptr) return input == 0;
     return node.as<Conv>() == nullptr && node.as<Pool>() == nullptr;
   }

@@ -40,7 +40,7 @@ std::optional<Value> adapt_for(const Target& target, bool tf32, Value node) {
   if (const auto* concat = node.as<Concat>()) return concat_in_groups(inputs, concat->axis);
   if (node.as<Attention>() == nullptr) return std::nullopt;
   Values aligned = inputs;
-  const int first = has_few_queries(inputs[0].shape(), inputs[2].shape()) ? 1 : 0;
+  const int first = has_few_queries(node.dtype(), inputs[0].shape(), inputs[2].shape()) ? 1 : 0;
   for (int i = first; i < 3; ++i) aligned[i] = aligned_lines(aligned[i]);
   return with_inputs(node, std::move(aligned));
 }

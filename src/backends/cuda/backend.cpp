@@ -30,7 +30,10 @@ class CudaBackend final : public Backend {
                         : node.as<MatMul>() != nullptr && reads_packed_operand(node);
     }
     if (node.as<Attention>() != nullptr) {
-      return input == 0 && has_few_queries(node.input(0).shape(), node.input(2).shape());
+      // A mask that its spans sum up is seldom evaluated.
+      if (input == 3) return node.node().inputs.size() > 4;
+      return input == 0 &&
+             has_few_queries(node.dtype(), node.input(0).shape(), node.input(2).shape());
     }
     if (node.as<Pool>() != nullptr) {
       // Windows overlap, so anything dearer than a cast is better computed once.

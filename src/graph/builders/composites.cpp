@@ -1,3 +1,5 @@
+#include <limits>
+
 #include "graph/build.h"
 #include "tensor/fail.h"
 
@@ -56,7 +58,11 @@ Value decompose_attention(const Values& inputs, const Attention& attention) {
   Value scores = per_query_head(matmul(per_key_head(q), move_axis(k, 2, 3))) * attention.scale;
   if (inputs.size() > 3) scores = scores + widened(inputs[3]);
   Value weights = softmax(scores, -1);
-  if (attention.zero_masked_rows) weights = select(map(Function::is_nan, weights), 0, weights);
+  if (attention.zero_masked_rows) {
+    const Value masked =
+        equal(over_rows(scores, Reduction::max), -std::numeric_limits<double>::infinity());
+    weights = select(attention.keeps_nan ? masked : map(Function::is_nan, weights), 0, weights);
+  }
   return move_axis(per_query_head(matmul(per_key_head(weights), widened(inputs[2]))), 1, 2);
 }
 

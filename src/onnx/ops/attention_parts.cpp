@@ -28,14 +28,31 @@ Value rotate(Value x, Value cosines, Value sines, bool interleaved) {
     fail("rotary table {} does not suit input {}", shape_text(cosines), shape_text(x));
   }
   const Dim pairs = cosines.dim(2);
-  const Value first = slice(x, 3, 0, pairs, interleaved ? 2 : 1);
-  const Value second = interleaved ? slice(x, 3, 1, pairs, 2) : slice(x, 3, pairs, pairs);
-  cosines = broadcast_to(unsqueeze(cosines, 1), first.shape());
-  sines = broadcast_to(unsqueeze(sines, 1), first.shape());
-  Values parts = {first * cosines - second * sines, second * cosines + first * sines};
-  if (interleaved) parts = {merge_axes(stack(parts, 4), 3, 5)};
-  parts.push_back(slice(x, 3, pairs * 2, x.dim(3) - pairs * 2));
-  return concat(std::move(parts), 3);
+  if (pairs == 0) return x;
+  // With gathers, which fuse into the kernel that reads the result, as a Concat would not.
+  const Value feature = iota(x.graph(), x.dim(3), DType::int32);
+  const Value half = dim_like(feature, pairs);
+  const Value leads = interleaved ? equal(feature & 1, 0) : less(feature, half);
+  const Value distance = interleaved ? scalar_like(feature, 1) : half;
+  const Value pair = interleaved ? feature / 2 : select(leads, feature, feature - half);
+  const auto spread = [&](Value table) {
+    return broadcast_to(unsqueeze(take(table, 2, pair, {.checked = false}), 1), x.shape());
+  };
+  const Value partner =
+      take(x, 3, select(leads, feature + distance, feature - distance), {.checked = false});
+  const Value turned =
+      x * spread(cosines) + partner * select(leads, scalar_like(x, -1), 1) * spread(sines);
+  return pairs * 2 == x.dim(3) ? turned : select(less(feature, half * 2), turned, x);
+}
+
+void refuse_inputs_from(const OpContext& op, int first, std::string_view what) {
+  for (int index = first; index < op.input_count(); ++index) {
+    if (op.has_input(index)) fail("input {} ({}) is not supported", index, what);
+  }
+}
+
+void refuse_flag(const OpContext& op, std::string_view name) {
+  if (op.flag(name)) fail("{} is not supported", name);
 }
 
 double attention_scale(const OpContext& op, Value q) {
@@ -85,17 +102,15 @@ Value AttentionBuilder::biased_scores() const {
 }
 
 Value AttentionBuilder::probabilities() const {
-  return without_masked_rows(softmax(biased_scores(), -1));
+  const Value weights = softmax(biased_scores(), -1);
+  if (!zero_masked_rows_ || !bias_) return weights;
+  return select(equal(reduce(*bias_, Reduction::max, {-1}, true), -kInfinity), 0, weights);
 }
 
 Value AttentionBuilder::result() const {
   if (softcap_ > 0) return cast(matmul(probabilities(), widen(v_)), q_.dtype());
-  return without_masked_rows(attention(q_, k_, cast(v_, q_.dtype()), bias_, {scale_}));
-}
-
-Value AttentionBuilder::without_masked_rows(Value rows) const {
-  if (!zero_masked_rows_ || !bias_) return rows;
-  return select(equal(reduce(*bias_, Reduction::max, {-1}, true), -kInfinity), 0, rows);
+  return attention(q_, k_, cast(v_, q_.dtype()), bias_,
+                   {.scale = scale_, .zero_masked_rows = zero_masked_rows_, .keeps_nan = true});
 }
 
 }  // namespace roost::onnx

@@ -18,6 +18,10 @@ Value after_past(const OpContext& op, int past_index, Value x);
 /// Rotates pairs of the first features. The tables are [batch or 1, token, pair].
 Value rotate(Value x, Value cosines, Value sines, bool interleaved);
 
+/// Raise an Error that names what is not supported, if the node uses it.
+void refuse_inputs_from(const OpContext& op, int first, std::string_view what);
+void refuse_flag(const OpContext& op, std::string_view name);
+
 /// The "scale" attribute, where 0 stands for 1 / sqrt(features).
 double attention_scale(const OpContext& op, Value q);
 
@@ -46,8 +50,6 @@ class AttentionBuilder {
   Value result() const;
 
  private:
-  Value without_masked_rows(Value rows) const;
-
   Value q_;
   Value k_;
   Value v_;

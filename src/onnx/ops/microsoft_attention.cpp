@@ -3,22 +3,11 @@
 #include "onnx/ops/attention_parts.h"
 #include "onnx/ops/common.h"
 #include "onnx/ops/families.h"
-#include "onnx/ops/indexing.h"
-#include "onnx/ops/interpolation.h"
+#include "onnx/ops/group_query_attention.h"
 #include "onnx/ops/slicing.h"
 
 namespace roost::onnx {
 namespace {
-
-void refuse_inputs_from(const OpContext& op, int first, std::string_view what) {
-  for (int index = first; index < op.input_count(); ++index) {
-    if (op.has_input(index)) fail("input {} ({}) is not supported", index, what);
-  }
-}
-
-void refuse_flag(const OpContext& op, std::string_view name) {
-  if (op.flag(name)) fail("{} is not supported", name);
-}
 
 // A mask is a length for each batch entry; lengths and then starts; or a flag for each key, or for
 // each query and key.
@@ -109,67 +98,6 @@ Values multi_head_attention(OpContext& op) {
   return {attend(op, qkv[0], k, v, {.padding = 4, .bias = 5}), k, v};
 }
 
-// Writes the new tokens into the cache at each batch entry's own position, and zeros after them.
-Value append_at(std::optional<Value> past, Value x, Value start, const Dim& length) {
-  Dims shape = x.shape();
-  shape[2] = length;
-  const Value token = coordinate(x.graph(), shape, 2) - along_axis_of(start, 0, x);
-  const Value fresh =
-      select(is_within(token, x.dim(2)), take_along_axis(x, 2, token, {.checked = false}), 0);
-  if (!past) return fresh;
-  require_shape(*past, {x.dim(0), x.dim(1), past->dim(2), x.dim(3)}, "the past");
-  return select(less(token, 0), pad_axis(*past, 2, 0, length - past->dim(2)), fresh);
-}
-
-Values grouped_heads(const OpContext& op) {
-  const Dim heads = op.count("num_heads");
-  const Dim kv_heads = op.count("kv_num_heads");
-  if (!op.has_input(1)) {
-    return split(split_heads(op.input(0), heads + kv_heads * 2), 1, {heads, kv_heads, kv_heads});
-  }
-  return {split_heads(op.input(0), heads), split_heads(op.input(1), kv_heads),
-          split_heads(op.input(2), kv_heads)};
-}
-
-Values group_query_attention(OpContext& op) {
-  refuse_inputs_from(op, 12, "a quantized cache, or norms of queries and keys");
-  refuse_flag(op, "sliding_window_cache");
-  Guards& guards = op.guards();
-  Values qkv = grouped_heads(op);
-  const Dim tokens = qkv[0].dim(2);
-  const Dim total = fixed_dim(op.input(6));
-  // A prompt may be padded on the right. Later tokens end at their batch entry's last key.
-  const Value last_key = reshape(cast(op.input(5), DType::int64), {qkv[0].dim(0)});
-  const Value start = guards.equal(tokens, total) ? dim_like(last_key, 0)
-                                                  : last_key - dim_like(last_key, tokens - 1);
-  if (op.flag("do_rotary")) {
-    const Value positions =
-        op.has_input(9) ? op.input(9, 2) : along(start, 0, 2) + iota(op.graph(), tokens);
-    for (const int i : {0, 1}) {
-      qkv[i] = rotate(qkv[i], take(op.input(7, 2), 0, positions),
-                      take(op.input(8, 2), 0, positions), op.flag("rotary_interleaved"));
-    }
-  }
-  const Dim length = guards.max(total, op.has_input(3) ? op.input(3, 4).dim(2) : tokens);
-  const Value k = append_at(op.optional_input(3), qkv[1], start, length);
-  const Value v = append_at(op.optional_input(4), qkv[2], start, length);
-
-  AttentionBuilder attention(qkv[0], slice(k, 2, 0, total), slice(v, 2, 0, total),
-                             attention_scale(op, qkv[0]), op.attribute("softcap", 0.0F));
-  const Value key = attention.key_positions();
-  const Value query = minimum(attention.query_positions(start), along(last_key, 0, 4));
-  Value allowed = less_equal(key, op.flag("causal", true) ? query : along(last_key, 0, 4));
-  if (const std::int64_t window = op.attribute("local_window_size", -1); window > 0) {
-    allowed = allowed & less(query - key, dim_like(key, window));
-  }
-  attention.restrict_to(allowed, -kInfinity);
-  if (op.has_input(10)) attention.add_bias(op.input(10));
-  if (op.has_input(11) || op.attribute("smooth_softmax", 0) == 1) {
-    attention.add_sink(op.has_input(11) ? op.input(11) : scalar_like(k, 0));
-  }
-  return {merge_heads(attention.result()), k, v};
-}
-
 Value rotary_embedding(OpContext& op) {
   refuse_flag(op, "is_packed_batching");
   const Value input = op.input(0);
@@ -202,7 +130,8 @@ OpFamily microsoft_attention_ops() {
       {
           {"Attention", 1, attention_op, "No do_rotary, 4-D mask or shared past buffer."},
           {"GroupQueryAttention", 1, group_query_attention,
-           "Copies the cache. No quantized or sliding cache, built-in norms or output_qk."},
+           "A padded batch or a shared buffer copies the cache. No quantized or sliding cache, "
+           "built-in norms or output_qk."},
           {"MultiHeadAttention", 1, multi_head_attention, "No shared past buffer or qk output."},
           {"RotaryEmbedding", 1, rotary_embedding, "No packed batching."},
       },

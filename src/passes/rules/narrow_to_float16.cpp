@@ -1,35 +1,107 @@
+#include <algorithm>
+
 #include "passes/patterns.h"
 #include "passes/rules/rules.h"
 
 namespace roost {
 namespace {
 
+bool is_product(Value node) {
+  return (node.as<MatMul>() != nullptr || node.as<Conv>() != nullptr ||
+          node.as<Attention>() != nullptr) &&
+         node.dtype() == DType::float32 && !node.node().constant;
+}
+
+// Its result is about as large as its inputs, so they fit in float16 if it does.
+bool keeps_size(Value node) {
+  const auto* pool = node.as<Pool>();
+  return is_map(node, Function::add) || is_map(node, Function::max) ||
+         is_map(node, Function::min) || is_map(node, Function::gelu) ||
+         node.as<Concat>() != nullptr || (pool != nullptr && pool->reduction == Reduction::max);
+}
+
+Value viewed(Value value) {
+  while (value.as<View>() != nullptr) value = value.input(0);
+  return value;
+}
+
+bool is_widened(Value value) {
+  value = viewed(value);
+  return is_map(value, Function::cast) && value.input(0).dtype() == DType::float16;
+}
+
 // The cast goes under any view, where it can join the kernel that makes the value.
 Value narrowed(Value value, bool saturate) {
   if (const auto* outer = value.as<View>()) {
     return view(narrowed(value.input(0), saturate), outer->layout);
   }
-  if (is_map(value, Function::cast) && value.input(0).dtype() == DType::float16) {
-    return value.input(0);
-  }
+  if (is_widened(value)) return value.input(0);
   constexpr double kLargest = 65504;
   return cast(saturate ? maximum(value, -kLargest) : value, DType::float16);
 }
 
-}  // namespace
-
-// Norms, softmax and the residual stream stay in float32, where they cannot overflow.
-std::optional<Value> narrow_to_float16(Value node, const Uses& /*uses*/) {
-  const bool product =
-      node.as<MatMul>() != nullptr || node.as<Conv>() != nullptr || node.as<Attention>() != nullptr;
-  if (!product || node.dtype() != DType::float32 || node.node().constant) return std::nullopt;
+Value in_float16(Value node) {
   constexpr std::size_t kMask = 3;  // Holds the lowest float32, which must not become -inf.
   Values inputs;
   for (const Value input : node.node().inputs) {
-    inputs.push_back(narrowed(input, inputs.size() == kMask));
+    inputs.push_back(narrowed(input, node.as<Attention>() != nullptr && inputs.size() == kMask));
   }
   return cast(node.graph().add(node.node().op, std::move(inputs), DType::float16, node.shape()),
               DType::float32);
+}
+
+struct Readers {
+  int products = 0;
+  int others = 0;
+  /// Whether one of the others may need the range of float32.
+  bool wide = false;
+
+  bool fit_float16() const { return products > 0 || (others > 0 && !wide); }
+};
+
+// By the id of what is read, through any views.
+std::unordered_map<int, Readers> readers_in(const Values& outputs) {
+  std::unordered_map<int, Readers> readers;
+  for (const Value output : outputs) readers[viewed(output).id()] = {.others = 1, .wide = true};
+  const Values nodes = reachable(outputs);
+  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+    if (node->as<View>() != nullptr) continue;
+    const bool narrow = keeps_size(*node) && readers[node->id()].fit_float16();
+    for (int i = 0; i < std::ssize(node->node().inputs); ++i) {
+      Readers& of_input = readers[viewed(node->input(i)).id()];
+      if (is_product(*node) && i < 3) {
+        ++of_input.products;
+      } else {
+        ++of_input.others;
+        of_input.wide = of_input.wide || !narrow;
+      }
+    }
+  }
+  return readers;
+}
+
+}  // namespace
+
+// What a product reads must fit in float16 anyway, so it is stored just once, in that type. Norms,
+// softmax and the sums that only they read stay in float32, where they cannot overflow.
+Values narrow_to_float16(const Values& outputs) {
+  std::unordered_map<int, Readers> readers = readers_in(outputs);
+  return rebuild(outputs, [&](Value old, Value node) {
+    if (is_product(node)) return in_float16(node);
+    const Readers& of_node = readers[old.id()];
+    const Values& inputs = node.node().inputs;
+    if (node.dtype() != DType::float32 || node.node().constant || inputs.empty() ||
+        node.as<View>() != nullptr || is_widened(node) || !of_node.fit_float16()) {
+      return node;
+    }
+    if (keeps_size(node) && std::all_of(inputs.begin(), inputs.end(), [](Value input) {
+          return is_widened(input) || viewed(input).node().constant;
+        })) {
+      return in_float16(node);
+    }
+    if (of_node.products == 0 || of_node.others == 0) return node;
+    return cast(map(Function::copy, cast(node, DType::float16)), DType::float32);
+  });
 }
 
 }  // namespace roost

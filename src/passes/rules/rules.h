@@ -13,11 +13,14 @@ std::optional<Value> recognize_gelu(Value node, const Uses& uses);
 std::optional<Value> recognize_norm(Value node, const Uses& uses);
 std::optional<Value> recognize_attention(Value node, const Uses& uses);
 
+/// Tells attention which keys its mask hides from each query, so that kernels skip them.
+std::optional<Value> find_visible_keys(Value node, const Uses& uses);
+
 /// The half-turn of a rotary embedding becomes a gather.
 std::optional<Value> rotate_by_gather(Value node, const Uses& uses);
 
 /// Runs the float32 products of a model in float16.
-std::optional<Value> narrow_to_float16(Value node, const Uses& uses);
+Values narrow_to_float16(const Values& outputs);
 
 /// Computes a node in the order in which its input lies in memory. This is the whole layout
 /// pass: the transposes round a convolution travel on until they meet and cancel.

@@ -2,6 +2,7 @@
 // softmax, so only one block of scores ever exists.
 #include <algorithm>
 #include <array>
+#include <limits>
 
 #include "backends/cpu/expression/functions.h"
 #include "backends/cpu/kernels/panels.h"
@@ -46,11 +47,19 @@ void multiply(const Frame& frame, const Product& job) {
   simd::multiply_panel(product);
 }
 
+/// A row of the op's fifth input.
+struct KeySpan {
+  std::int32_t first = 0;
+  std::int32_t end = 0;
+  std::int32_t unbiased = 0;
+};
+
 class AttentionKernel final : public Kernel {
  public:
   AttentionKernel(const Binding& binding, const Shape& query, const Shape& value)
       : scale_(static_cast<float>(std::get<Attention>(binding.step.op).scale)),
         zero_masked_rows_(std::get<Attention>(binding.step.op).zero_masked_rows),
+        keeps_nan_(std::get<Attention>(binding.step.op).keeps_nan),
         heads_(query[1]),
         group_(query[1] / value[1]),
         all_heads_(query[0] * query[1]),
@@ -63,6 +72,9 @@ class AttentionKernel final : public Kernel {
         length_(query[2]) {
     if (binding.step.inputs.size() > 3) {
       bias_.emplace(binding.step.inputs[3], binding.symbols, kByPosition, Form::lanes);
+    }
+    if (binding.step.inputs.size() > 4) {
+      spans_.emplace(binding.step.inputs[4], binding.symbols, kByPosition, Form::stored);
     }
     // Each task transposes the keys again.
     tiling_ = Tiling::quickest({length_, 1}, {.largest = {kMostQueries, 1},
@@ -89,10 +101,36 @@ class AttentionKernel final : public Kernel {
     std::int64_t count = 0;
   };
 
+  // Plain spans give the bias sooner than the mask's expression does.
+  Block read_bias(const Frame& frame, const Tile& tile, const Block& spans) const {
+    thread_local Scratch scratch;
+    const auto [rows, columns] = tile.extent;
+    bool plain = spans_.has_value();
+    bool clear = true;
+    for (std::int64_t row = 0; plain && row < rows; ++row) {
+      const auto span = element<KeySpan>(spans.row(row));
+      plain = span.unbiased != 0;
+      clear = clear && span.first <= tile.column && span.end >= tile.column + columns;
+    }
+    if (!plain) return bias_ ? bias_->read(frame, tile, scratch) : Block{};
+    if (clear) return {};
+    const Target bias = scratch.matrix(tile.extent, kFloat);
+    for (std::int64_t row = 0; row < rows; ++row) {
+      const auto span = element<KeySpan>(spans.row(row));
+      auto* const line = reinterpret_cast<float*>(bias.row(row));
+      const auto at = [&](std::int64_t key) {
+        return line + std::clamp<std::int64_t>(key - tile.column, 0, tile.extent.columns);
+      };
+      std::fill_n(line, columns, -std::numeric_limits<float>::infinity());
+      std::fill(at(span.first), at(span.end), 0.0F);
+    }
+    return bias;
+  }
+
   void attend(const Frame& frame, const Queries& queries) const {
     thread_local Scratch query_scratch;
     thread_local Scratch score_scratch;
-    thread_local Scratch bias_scratch;
+    thread_local Scratch span_scratch;
     thread_local Scratch sum_scratch;
     const auto [features, key_count] = keys_.layout().extent;
     const std::int64_t rows = queries.count;
@@ -111,27 +149,35 @@ class AttentionKernel final : public Kernel {
     };
 
     const std::int64_t width = keys_.layout().width;
-    for (std::int64_t first = 0; first == 0 || first < key_count; first += kMostKeys) {
-      const Extent block{rows, std::min(kMostKeys, key_count - first)};
+    const Block spans =
+        spans_ ? spans_->read(frame, {input_row, 0, {rows, 3}}, span_scratch) : Block{};
+    std::int64_t begin = spans_ ? key_count : 0;
+    std::int64_t end = spans_ ? 0 : key_count;
+    for (std::int64_t row = 0; spans_ && row < rows; ++row) {
+      const auto span = element<KeySpan>(spans.row(row));
+      begin = std::min(begin, span.first / width * width);
+      end = std::max(end, std::min(round_up(span.end, width), key_count));
+    }
+    for (std::int64_t first = begin; first == begin || first < end; first += kMostKeys) {
+      const Extent block{rows, std::min(kMostKeys, end - first)};
       const Target scores =
           score_scratch.matrix({rows, round_up(block.columns, kPanelPadding)}, kFloat);
       for (std::int64_t key = 0; key < block.columns; key += width) {
         const PanelSlice slice{queries.head / group_, (first + key) / width, 0, features};
         multiply(frame, {query, rows, keys_, slice, scores.from(0, key * kFloat)});
       }
-      const Block bias =
-          bias_ ? bias_->read(frame, {input_row, first, block}, bias_scratch) : Block{};
+      const Block bias = read_bias(frame, {input_row, first, block}, spans);
       simd::weigh_scores(scores, block, scale_, bias, running.data());
-      if (first > 0) rescale(multiply_, running[0].correction);
+      if (first > begin) rescale(multiply_, running[0].correction);
       for (std::int64_t panel = 0; panel < values_.layout().count(); ++panel) {
         const PanelSlice slice{queries.head / group_, panel, first, block.columns};
-        multiply(frame,
-                 {scores, rows, values_, slice, sums.from(0, panel * width * kFloat), first > 0});
+        multiply(frame, {scores, rows, values_, slice, sums.from(0, panel * width * kFloat),
+                         first > begin});
       }
     }
     if (key_count > 0) rescale(divide_, running[0].total);
     for (std::int64_t row = 0; zero_masked_rows_ && row < rows; ++row) {
-      if (!(running[row].total > 0))
+      if (keeps_nan_ ? running[row].total == 0 : !(running[row].total > 0))
         std::fill_n(sums.row(row), tile.extent.columns * kFloat, std::byte{0});
     }
     result_.store(frame, tile, sums);
@@ -139,6 +185,7 @@ class AttentionKernel final : public Kernel {
 
   float scale_;
   bool zero_masked_rows_;
+  bool keeps_nan_;
   std::int64_t heads_;
   /// The heads of the queries that share one of the keys.
   std::int64_t group_;
@@ -147,6 +194,7 @@ class AttentionKernel final : public Kernel {
   Panels keys_;
   Panels values_;
   std::optional<Formula> bias_;
+  std::optional<Formula> spans_;
   Result result_;
   /// The queries of a head, and how they are cut into tasks.
   std::int64_t length_;

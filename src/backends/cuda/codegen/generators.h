@@ -27,7 +27,7 @@ std::vector<Kernel> attention_kernels(const Step& step, const Context& context);
 std::int64_t most_matvec_rows(std::int64_t depth);
 bool suits_matvec(DType dtype, const Dims& left, const Layout& right, const Target& target);
 /// Whether so few queries share each head of keys that one block takes them all.
-bool has_few_queries(const Dims& query, const Dims& value);
+bool has_few_queries(DType dtype, const Dims& query, const Dims& value);
 /// Whether an Attention step has few queries, and its appends are the ends of its keys and values.
 bool is_attention_step(const Step& step);
 bool uses_tensor_cores(DType dtype, const Target& target, bool tf32);

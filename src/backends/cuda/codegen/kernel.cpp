@@ -45,6 +45,7 @@ std::vector<Kernel> kernels_for(const Step& step, const Context& context, std::s
 }
 
 bool DriftTable::drifts(const Dim& dim) const {
+  if (symbols.empty()) return false;
   std::vector<int> used;
   dim.collect_symbols(used);
   return std::find_first_of(used.begin(), used.end(), symbols.begin(), symbols.end()) != used.end();

@@ -51,7 +51,7 @@ struct TensorMapSpec {
 };
 
 /// Dims that change on every run reach kernels through device memory, not as parameters, so that
-/// one graph serves a whole generation.
+/// one graph serves a whole generation. The address of the run's status word comes before them.
 struct DriftTable {
   std::vector<int> symbols;
   Dims dims;

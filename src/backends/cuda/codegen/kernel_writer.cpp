@@ -16,7 +16,7 @@ std::string KernelWriter::wide_text(const Dim& dim) {
   if (dim.is_constant()) return std::to_string(dim.hint());
   if (context_.table->drifts(dim)) {
     return fmt::format("read_table(a.pointers[{}], {})", pointer_index({Pointer::kDriftTable}),
-                       index_in(context_.table->dims, dim));
+                       1 + index_in(context_.table->dims, dim));
   }
   return fmt::format("a.dims[{}]", index_in(kernel_.dims, dim));
 }
@@ -50,6 +50,10 @@ std::string KernelWriter::address(const Pointer& pointer, DType dtype) {
 }
 
 std::string KernelWriter::status_word() {
+  if (!context_.table->symbols.empty()) {
+    return fmt::format("reinterpret_cast<u32*>(read_table(a.pointers[{}], 0))",
+                       pointer_index({Pointer::kDriftTable}));
+  }
   return fmt::format("static_cast<u32*>(a.pointers[{}])", pointer_index({}));
 }
 

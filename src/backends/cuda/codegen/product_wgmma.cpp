@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "backends/cuda/codegen/product.h"
+#include "backends/cuda/codegen/wgmma.h"
 
 namespace roost::cuda {
 namespace {
@@ -17,8 +18,9 @@ struct WgmmaTile {
   int stages = 2;
 
   int sums_per_thread() const { return rows / (alternate ? 1 : groups) * columns / 128; }
-  // Two consumers with many sums borrow registers from a whole warpgroup of producers.
-  int threads() const { return groups == 2 && sums_per_thread() > 64 ? 384 : groups * 128 + 32; }
+  // Consumers with many sums borrow registers from a whole warpgroup of producers.
+  bool borrows() const { return groups > 1 && sums_per_thread() > 64; }
+  int threads() const { return groups * 128 + (borrows() ? 128 : 32); }
   int stage_bytes() const { return (rows + columns) * 128; }
   int other_bytes() const { return (split > 1 ? rows * columns * 4 : 0) + 256; }
   int cluster() const { return pair ? 2 : split; }
@@ -43,17 +45,6 @@ std::optional<Layout> as_box_source(const Layout& batch, const Layout& lines) {
   return Layout{{product(flat.shape), lines.shape[0], lines.shape[1]},
                 {flat.rank() == 1 ? flat.strides[0] : 0, lines.strides[0], 1},
                 lines.offset};
-}
-
-bool has_forward_strides(const Layout& layout) {
-  for (int axis = 0; axis < layout.rank(); ++axis) {
-    const Dim& stride = layout.strides[axis];
-    if (layout.shape[axis] != 1 && (stride == 0 || !stride.always_non_negative())) {
-      // Products of window sizes are positive without that being provable.
-      if (stride.is_constant() || stride.hint() <= 0) return false;
-    }
-  }
-  return true;
 }
 
 bool suits_im2col(const Product& product) {
@@ -90,26 +81,6 @@ std::optional<Sources> tma_sources(const Product& product) {
   return Sources{*left, *right};
 }
 
-// The instruction names every register, so its text depends on the tile's width.
-void write_instruction(KernelWriter& writer, DType dtype, int columns) {
-  const int count = columns / 2;
-  std::string registers;
-  std::string operands;
-  for (int i = 0; i < count; ++i) {
-    registers += fmt::format("{}%{}", i == 0 ? "" : ", ", i);
-    operands += fmt::format("{}\"+f\"(sums[{}])", i == 0 ? "" : ", ", i);
-  }
-  const bool tf32 = dtype == DType::float32;
-  writer.line(
-      "INLINE void wgmma(float (&sums)[{0}], u64 x, u64 y, bool accumulate) {{\n"
-      "  asm volatile(\"{{ .reg .pred p; setp.ne.b32 p, %{1}, 0; \"\n"
-      "    \"wgmma.mma_async.sync.aligned.m64n{2}k{3}.f32.{4}.{4} {{{5}}}, %{0}, %{6}, p, 1, 1{7}; "
-      "}}\"\n"
-      "    : {8} : \"l\"(x), \"l\"(y), \"r\"(int(accumulate)));\n}}",
-      count, count + 2, columns, tf32 ? 8 : 16, tf32 ? "tf32" : stored_type(dtype), registers,
-      count + 1, tf32 ? "" : ", 0, 0", operands);
-}
-
 std::string describe(const WgmmaTile& tile) {
   return fmt::format("wgmma {}x{}{}{}{}, {} stages, {} resident", tile.rows, tile.columns,
                      tile.alternate ? " alternating" : "", tile.pair ? " in pairs" : "",
@@ -138,7 +109,7 @@ Kernel wgmma_kernel(const Product& product, const Sources& sources, const WgmmaT
   writer.flag("kPair", tile.pair);
   writer.flag("kInterleaved", interleaved);
   writer.flag("kRightIsWeight", interleaved);
-  write_instruction(writer, dtype, tile.columns);
+  write_wgmma(writer, {"wgmma", dtype, tile.columns});
   writer.include("product_wgmma.cuh");
   return std::move(writer).finish(
       "product_wgmma", describe(tile),
@@ -162,7 +133,7 @@ bool fit(WgmmaTile& tile, const Product& product) {
   const int least_bytes = (steps > 2 ? 3 : 2) * tile.stage_bytes() + tile.other_bytes();
   const int by_memory = (target.shared_memory_bytes + 1024) / (least_bytes + 1024);
   const int most_resident =
-      tile.threads() == 384 ? std::min(by_memory, 1) : std::min({by_registers, by_memory, 4});
+      tile.borrows() ? std::min(by_memory, 1) : std::min({by_registers, by_memory, 4});
   if (most_resident == 0) return false;
   tile.resident = static_cast<int>(std::min<std::int64_t>(most_resident, rounds));
   // A small grid leaves room for the next kernel's blocks, which then load their weights early.
@@ -183,7 +154,7 @@ double microseconds(const Product& product, const WgmmaTile& tile) {
   const auto steps = static_cast<double>(tiles_in(step_count(product), tile.split));
   const double area = tile.rows * tile.columns;
   const double fetched = (tile.rows + tile.columns / (tile.pair ? 1.8 : 1.0)) * 128;
-  const double bandwidth = blocks * 2 <= multiprocessors ? 62 : 48;
+  const double bandwidth = blocks * 2 <= multiprocessors ? 62 : 54;
   const double shared = tile.rows / 64.0 * (64 + tile.columns) * 128 + tile.stage_bytes() / 2.0;
   const double step = std::max(
       {area / 32, fetched / bandwidth, shared / 128, 1000.0 / (tile.stages * tile.resident)});
@@ -210,6 +181,7 @@ std::vector<WgmmaTile> tiles_to_consider(const Product& product) {
       shapes.push_back({128, columns, 2, true});
       shapes.push_back({256, columns, 2});
     }
+    if (columns == 128 || columns == 192) shapes.push_back({192, columns, 3});
     if (columns >= 192) shapes.push_back({64, columns, 2, true});
     for (const WgmmaTile& shape : shapes) {
       const std::int64_t blocks = block_count(product, shape).hint();
@@ -218,8 +190,8 @@ std::vector<WgmmaTile> tiles_to_consider(const Product& product) {
       if (blocks * 3 >= multiprocessors * 2 && step_count(product) >= 4 && columns >= 128) {
         tiles.emplace_back(shape).pair = true;
       }
-      const bool can_split =
-          !shape.alternate && shape.sums_per_thread() <= 64 && product.depth.is_constant();
+      const bool can_split = !shape.alternate && shape.groups <= 2 &&
+                             shape.sums_per_thread() <= 64 && product.depth.is_constant();
       for (const int split : {2, 4, 8}) {
         if (can_split && blocks * split <= 2 * multiprocessors &&
             step_count(product) >= 2 * split) {

@@ -2,8 +2,13 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstring>
 #include <optional>
+
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
 #include "backends/cpu/threads/cpu_count.h"
 #include "backends/cpu/threads/thread_pool.h"
@@ -14,13 +19,31 @@ namespace {
 /// The driver puts a pageable upload this small into the stream's own commands, with no wait.
 constexpr std::size_t kInlineUploadBytes = 4096;
 constexpr std::size_t kPieceBytes = PinnedMemory::kSlotBytes;
+constexpr int kParts = 4;
+constexpr std::size_t kPartBytes = kPieceBytes / kParts;
+constexpr int kMostStagingThreads = 6;
+constexpr std::size_t kBatchPieces = 16;
+constexpr std::size_t kBatchBytes = kBatchPieces * kPieceBytes;
 
 CUdeviceptr device_address(const std::byte* data) { return reinterpret_cast<CUdeviceptr>(data); }
 
+/// A copy to aligned memory that only the GPU will read. Plain stores would first fetch each line.
+void stream_bytes(std::byte* to, const std::byte* from, std::size_t bytes) {
+  std::size_t done = 0;
+#ifdef __SSE2__
+  constexpr std::size_t kLine = 64;
+  for (; done + kLine <= bytes; done += kLine) {
+    const auto* source = reinterpret_cast<const __m128i*>(from + done);
+    auto* target = reinterpret_cast<__m128i*>(to + done);
+    for (int i = 0; i < 4; ++i) _mm_stream_si128(target + i, _mm_loadu_si128(source + i));
+  }
+  _mm_sfence();
+#endif
+  std::memcpy(to + done, from + done, bytes - done);
+}
+
 /// One core copies at a fraction of the speed of the bus, so a full piece is shared among a few.
 void copy_piece(std::byte* to, const std::byte* from, std::size_t bytes) {
-  constexpr int kParts = 4;
-  constexpr std::size_t kPartBytes = kPieceBytes / kParts;
   if (bytes < kPieceBytes) {
     std::memcpy(to, from, bytes);
     return;
@@ -74,15 +97,37 @@ void StreamQueue::upload(std::byte* to, const std::byte* host, std::size_t bytes
     std::memcpy(pageable.data(), host, bytes);
     ROOST_CUDA(cuMemcpyHtoDAsync, device_address(to), pageable.data(), bytes, stream_);
   } else {
-    for (std::size_t done = 0; done < bytes; done += kPieceBytes) {
-      const std::size_t piece = std::min(kPieceBytes, bytes - done);
-      PinnedMemory::Slot slot(resources_.pinned);
-      copy_piece(slot.data(), host + done, piece);
-      queue_copy(to + done, slot.data(), piece);
-      slot.busy_until(record());
+    for (std::size_t done = 0; done < bytes; done += kBatchBytes) {
+      stage(to + done, {host + done, std::min(kBatchBytes, bytes - done)});
     }
   }
   resources_.gpu.counters().bytes_to_device += static_cast<std::int64_t>(bytes);
+}
+
+// Threads fill the pieces in order, and whichever completes one queues it. So the bus starts with
+// the first piece, and the threads are woken once.
+void StreamQueue::stage(std::byte* to, std::span<const std::byte> host) {
+  const auto count = [&](std::size_t unit) { return (host.size() + unit - 1) / unit; };
+  std::array<std::optional<PinnedMemory::Slot>, kBatchPieces> slots;
+  std::array<std::atomic<std::size_t>, kBatchPieces> filled = {};
+  for (std::size_t i = 0; i < count(kPieceBytes); ++i) slots[i].emplace(resources_.pinned);
+  std::atomic<std::size_t> next = 0;
+  const auto work = [&](std::int64_t /*thread*/) {
+    const ContextScope scope(resources_.gpu);
+    for (std::size_t at = 0; (at = next.fetch_add(kPartBytes)) < host.size();) {
+      const std::size_t piece = at / kPieceBytes;
+      const std::size_t start = piece * kPieceBytes;
+      const std::size_t size = std::min(kPieceBytes, host.size() - start);
+      const std::size_t part = std::min(kPartBytes, host.size() - at);
+      stream_bytes(slots[piece]->data() + (at - start), &host[at], part);
+      if ((filled[piece] += part) < size) continue;
+      queue_copy(to + start, slots[piece]->data(), size);
+      slots[piece]->busy_until(record());
+    }
+  };
+  static const std::size_t most = std::min(kMostStagingThreads, cpu::usable_cpu_count());
+  const auto threads = static_cast<int>(std::min(count(kPieceBytes), most));
+  cpu::parallel_for(threads, threads, work);
 }
 
 void StreamQueue::download(std::byte* host, const std::byte* from, std::size_t bytes) {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <mutex>
+#include <span>
 
 #include "backends/cuda/device/events.h"
 #include "backends/cuda/device/pinned_memory.h"
@@ -42,6 +43,8 @@ class StreamQueue final : public Queue {
   void* handle() const override { return stream_; }
 
  private:
+  /// Uploads through page-locked memory, a bounded amount at a time.
+  void stage(std::byte* to, std::span<const std::byte> host);
   /// Between any two addresses that the GPU can reach.
   void queue_copy(std::byte* to, const std::byte* from, std::size_t bytes);
 

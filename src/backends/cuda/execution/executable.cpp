@@ -1,6 +1,7 @@
 #include "backends/cuda/execution/executable.h"
 
 #include <algorithm>
+#include <bit>
 #include <future>
 #include <mutex>
 #include <utility>
@@ -34,6 +35,16 @@ std::vector<bool> gathered_slots(const Schedule& schedule) {
   return gathered;
 }
 
+// Among those whose size varies, in elements.
+Dim largest_result(const Schedule& schedule) {
+  Dim largest;
+  for (const Step& step : schedule.steps) {
+    const Dim size = product(step.shape);
+    if (!size.is_constant() && size.hint() > largest.hint()) largest = size;
+  }
+  return largest;
+}
+
 class CudaExecutable final : public Executable {
  public:
   CudaExecutable(const Schedule& schedule, Guards& guards, const Platform& platform)
@@ -42,7 +53,9 @@ class CudaExecutable final : public Executable {
         steps_(schedule.steps),
         drifting_(schedule.drifting),
         read_plain_(gathered_slots(schedule)),
-        wide_indices_(needs_wide_indices(schedule, guards)) {
+        wide_indices_(needs_wide_indices(schedule, guards)),
+        work_(largest_result(schedule)),
+        first_class_(size_class(guards.symbol_hints())) {
     Context general = context();
     std::optional<Dims> aligned;
     if (!platform.options.is_model && is_large(schedule, guards)) {
@@ -72,31 +85,38 @@ class CudaExecutable final : public Executable {
   Gpu& gpu() const { return *platform_.gpu; }
   const Weights& weights() const { return weights_; }
   /// Changes whenever kernels_at may give a new answer.
-  int revision() const { return special_.revision(); }
+  int revision() const { return special_.revision() + classes_.revision(); }
 
   KernelSetPtr kernels_at(const Shape& symbols) {
-    const KernelSetPtr special = special_.find(symbols);
-    return special ? special : general_;
+    if (KernelSetPtr special = special_.find(symbols)) return special;
+    const KernelSetPtr suited = classes_.find({size_class(symbols)});
+    return suited ? suited : general_;
   }
 
-  /// False if the background is busy with other shapes.
+  // These two are false if the background is busy with other shapes.
+
   bool specialize_later(const Shape& symbols) {
-    if (!platform_.options.is_model || kernels_at(symbols) != general_) return true;
-    return background_.try_start([this, symbols](const std::atomic<bool>& cancelled) {
-      CompileJob quiet = job();
-      quiet.counter = &gpu().counters().kernels_compiled_in_background;
-      quiet.threads = 2;
-      quiet.cancelled = &cancelled;
-      special_.remember(
-          {symbols, std::make_shared<const KernelSet>(tuner_for(symbols, quiet).best_known())});
-    });
+    if (!platform_.options.is_model || special_.find(symbols)) return true;
+    return compile_later(special_, symbols, symbols, special_.sizes(symbols));
+  }
+
+  /// General kernels again, with tiles that suit this much work.
+  bool suit_class_later(const Shape& symbols) {
+    const Shape key = {size_class(symbols)};
+    if (!platform_.options.is_model || !drifting_.empty() || key.front() == first_class_ ||
+        classes_.find(key) || special_.find(symbols)) {
+      return true;
+    }
+    Dims hinted;
+    for (int i = 0; i < std::ssize(symbols); ++i) hinted.push_back(Dim::symbol(i, symbols[i]));
+    return compile_later(classes_, key, symbols, hinted);
   }
 
   void tune(const Shape& symbols, const Launch& launch) {
     // Two at once would spoil each other's timings, and might settle on different kernels.
     const std::lock_guard tuning(tuning_mutex_);
     if (special_.is_tuned(symbols)) return;
-    Tuner tuner = tuner_for(symbols, job());
+    Tuner tuner = tuner_for(symbols, special_.sizes(symbols), job());
     // Steps that run out of order read stale indices, and their faults are not the run's.
     const StatusPtr ignored = Status::create(gpu(), {});
     tuner.measure({launch.queue, launch.slots, ignored->word()}, weights_);
@@ -115,6 +135,23 @@ class CudaExecutable final : public Executable {
             wide_indices_};
   }
 
+  /// Each class has four times the work of the one before.
+  std::int64_t size_class(const Shape& symbols) const {
+    return static_cast<std::int64_t>(std::bit_width<std::uint64_t>(work_.evaluate(symbols)) / 2);
+  }
+
+  bool compile_later(Specializations<KernelSet>& store, const Shape& key, const Shape& symbols,
+                     const Dims& sizes) {
+    return background_.try_start([=, this, &store](const std::atomic<bool>& cancelled) {
+      CompileJob quiet = job();
+      quiet.counter = &gpu().counters().kernels_compiled_in_background;
+      quiet.threads = 2;
+      quiet.cancelled = &cancelled;
+      store.remember(
+          {key, std::make_shared<const KernelSet>(tuner_for(symbols, sizes, quiet).best_known())});
+    });
+  }
+
   CompileJob job() const {
     Gpu* gpu = platform_.gpu;
     return {gpu, platform_.target, gpu != nullptr ? &gpu->counters().kernels_compiled : nullptr};
@@ -127,8 +164,7 @@ class CudaExecutable final : public Executable {
     return {all[*choice % all.size()]};
   }
 
-  Tuner tuner_for(const Shape& symbols, const CompileJob& job) const {
-    const Dims sizes = special_.sizes(symbols);
+  Tuner tuner_for(const Shape& symbols, const Dims& sizes, const CompileJob& job) const {
     const Context shared = context();
     std::vector<std::vector<Kernel>> all;
     for (const Step& step : steps_) {
@@ -152,11 +188,14 @@ class CudaExecutable final : public Executable {
   std::vector<int> drifting_;
   std::vector<bool> read_plain_;
   bool wide_indices_;
+  Dim work_;
+  std::int64_t first_class_;
   Weights weights_;
   KernelSetPtr general_;
 
   std::mutex tuning_mutex_;
   Specializations<KernelSet> special_{drifting_};
+  Specializations<KernelSet> classes_{std::vector<int>()};
   /// Last, so that its work ends before anything that it uses is destroyed.
   BackgroundTask background_;
 };
@@ -170,6 +209,7 @@ class CudaInstance final : public Instance {
     const ContextScope scope(executable_.gpu());
     if (revision_ != executable_.revision()) refresh();
     sequence_->run(launch);
+    if (!classed_) classed_ = executable_.suit_class_later(symbols_);
     if (!requested_ && ++runs_ >= kRunsBeforeSpecializing) {
       requested_ = executable_.specialize_later(symbols_);
     }
@@ -222,6 +262,7 @@ class CudaInstance final : public Instance {
   int revision_ = -1;
   std::int64_t runs_ = 0;
   bool requested_ = false;
+  bool classed_ = false;
 };
 
 std::unique_ptr<Instance> CudaExecutable::bind(std::span<const std::int64_t> symbols) {

@@ -30,8 +30,11 @@ KernelCall::KernelCall(const LoadedKernel& loaded, std::span<const std::int64_t>
       shared_bytes_(loaded.kernel.shared_bytes),
       grid_drifts_(table().drifts(loaded.kernel.blocks)) {
   const Kernel& kernel = loaded.kernel;
+  maps_.reserve(kernel.maps.size());
+  moving_.reserve(kernel.pointers.size());
   for (const TensorMapSpec& spec : kernel.maps) {
     maps_.push_back({spec.pointer, {spec, symbols}});
+    if (table().symbols.empty()) continue;
     for (const Dims& dims : {spec.layout.shape, spec.layout.strides, Dims{spec.layout.offset}}) {
       for (const Dim& dim : dims) maps_drift_ = maps_drift_ || table().drifts(dim);
     }

@@ -76,8 +76,10 @@ void Sequence::drift(std::span<const std::int64_t> symbols) {
   for (KernelCall& call : calls_) call.drift(symbols);
 }
 
-void Sequence::write_table(Queue& queue) {
-  Shape values = evaluate(calls_.front().table().dims, symbols_);
+void Sequence::write_table(const Launch& launch) {
+  Queue& queue = launch.queue;
+  Shape values = {reinterpret_cast<std::intptr_t>(launch.status)};
+  for (const Dim& dim : calls_.front().table().dims) values.push_back(dim.evaluate(symbols_));
   const std::size_t bytes = values.size() * sizeof(values[0]);
   if (!table_) table_ = gpu_.allocate(bytes, queue);
   table_->before_write(queue);
@@ -87,7 +89,7 @@ void Sequence::write_table(Queue& queue) {
 }
 
 void Sequence::run(const Launch& launch) {
-  if (!calls_.empty() && !calls_.front().table().dims.empty()) write_table(launch.queue);
+  if (!calls_.empty() && !calls_.front().table().symbols.empty()) write_table(launch);
   auto* const stream = static_cast<CUstream>(launch.queue.handle());
   if (std::exchange(has_run_, true) && calls_.size() >= kFewestInGraph) {
     replay(launch, stream);

@@ -30,7 +30,7 @@ class Sequence {
 
   bool can_overlap() const;
   std::byte* table() const { return table_ ? table_->data() : nullptr; }
-  void write_table(Queue& queue);
+  void write_table(const Launch& launch);
   Replay build(const Launch& launch);
   void replay(const Launch& launch, CUstream stream);
 

@@ -18,14 +18,13 @@ TensorMapEncoder::TensorMapEncoder(const TensorMapSpec& spec, std::span<const st
       box_{static_cast<cuuint32_t>(128 / size_of(spec.dtype)), static_cast<cuuint32_t>(spec.lines),
            1, 1},
       windowed_(!spec.window.empty()) {
-  const Shape shape = evaluate(spec.layout.shape, symbols);
-  const Shape strides = evaluate(spec.layout.strides, symbols);
   cuuint64_t extent = size_of(spec.dtype);
   for (cuuint32_t i = 0; i < rank_; ++i) {
     const std::size_t axis = rank_ - 1 - i;
-    sizes_[i] = shape[axis];
+    sizes_[i] = spec.layout.shape[axis].evaluate(symbols);
     // An axis of size 1 has no stride of its own, but the driver wants a plausible one.
-    const cuuint64_t stride = shape[axis] == 1 ? extent : strides[axis] * size_of(spec.dtype);
+    const cuuint64_t stride =
+        sizes_[i] == 1 ? extent : spec.layout.strides[axis].evaluate(symbols) * size_of(spec.dtype);
     if (i > 0) byte_strides_[i - 1] = stride;
     extent = stride * sizes_[i];
   }
@@ -35,7 +34,7 @@ TensorMapEncoder::TensorMapEncoder(const TensorMapSpec& spec, std::span<const st
     const std::int64_t first = -axis.pad.evaluate(symbols);
     const std::int64_t last = first + (axis.output.evaluate(symbols) - 1) * axis.stride;
     lower_corner_[i] = static_cast<int>(first);
-    upper_corner_[i] = static_cast<int>(last - (shape[2 - i] - 1));
+    upper_corner_[i] = static_cast<int>(last - (static_cast<std::int64_t>(sizes_[i + 1]) - 1));
     steps_[i + 1] = axis.stride;
   }
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <deque>
 
 #include "backends/cuda/execution/sequence.h"
 #include "backends/gpu/disk_cache.h"
@@ -17,6 +18,45 @@ std::string key_of(const std::vector<Kernel>& candidates, const std::string& gpu
     text += kernel.source + to_string(kernel.dims) + to_string(kernel.blocks);
   }
   return digest(text) + ".choice";
+}
+
+// A kernel runs between its real neighbours, since they decide what is in the cache and how much
+// of its start overlaps their end.
+std::vector<int> steps_around(const TuningGroup& group, std::int64_t step_count) {
+  constexpr std::size_t kVisits = 12;
+  // The neighbours of the first and the last may overwrite what the others share.
+  std::span<const int> visited = group.steps;
+  if (visited.size() > 2) visited = visited.subspan(1, visited.size() - 2);
+  std::vector<int> steps;
+  for (std::size_t visit = 0; visit < kVisits; ++visit) {
+    const int step = visited[visit % visited.size()];
+    for (int i = std::max(step - 1, 0); i <= step + 1 && i < step_count; ++i) steps.push_back(i);
+  }
+  return steps;
+}
+
+// They take turns, because a GPU's clock falls as it works.
+std::vector<double> microseconds_of(std::deque<Sequence>& trials, const Launch& launch) {
+  // A sequence becomes a graph on its second run.
+  constexpr int kUntimedRuns = 2;
+  constexpr int kRuns = 5;
+  std::vector<std::vector<double>> samples(trials.size());
+  for (int run = -kUntimedRuns; run < kRuns; ++run) {
+    for (std::size_t i = 0; i < trials.size(); ++i) {
+      const auto start = std::chrono::steady_clock::now();
+      trials[i].run(launch);
+      ROOST_CUDA(cuStreamSynchronize, static_cast<CUstream>(launch.queue.handle()));
+      const std::chrono::duration<double, std::micro> time =
+          std::chrono::steady_clock::now() - start;
+      if (run >= 0) samples[i].push_back(time.count());
+    }
+  }
+  std::vector<double> medians;
+  for (std::vector<double>& times : samples) {
+    std::sort(times.begin(), times.end());
+    medians.push_back(times[kRuns / 2]);
+  }
+  return medians;
 }
 
 }  // namespace
@@ -51,30 +91,6 @@ KernelSet Tuner::best_known() const {
   return load_set(std::move(kernels), job_);
 }
 
-// A kernel runs between its real neighbours, since they decide what is in the cache and how much
-// of its start overlaps their end.
-double Tuner::time(const Group& group, const KernelSet& kernels, const Launch& launch,
-                   const Weights& weights) const {
-  constexpr std::size_t kVisits = 12;
-  constexpr int kRuns = 7;
-  std::vector<KernelCall> calls;
-  for (std::size_t visit = 0; visit < kVisits; ++visit) {
-    const int step = group.steps[visit % group.steps.size()];
-    const int last = std::min<int>(step + 1, static_cast<int>(kernels.size()) - 1);
-    for (int i = std::max(step - 1, 0); i <= last; ++i)
-      calls.emplace_back(kernels[i], symbols_, weights);
-  }
-  Sequence sequence(std::move(calls), symbols_, *job_.gpu);
-  std::chrono::duration<double, std::micro> best = std::chrono::hours(1);
-  for (int run = 0; run < kRuns; ++run) {
-    const auto start = std::chrono::steady_clock::now();
-    sequence.run(launch);
-    ROOST_CUDA(cuStreamSynchronize, static_cast<CUstream>(launch.queue.handle()));
-    best = std::min<decltype(best)>(best, std::chrono::steady_clock::now() - start);
-  }
-  return best.count() / kVisits;
-}
-
 void Tuner::measure(const Launch& launch, const Weights& weights) {
   std::vector<const Kernel*> untried;
   for (const Group& group : groups_) {
@@ -92,11 +108,30 @@ void Tuner::measure(const Launch& launch, const Weights& weights) {
       for (const int step : group.steps)
         kernels[step] = {candidates_[step][choice], function[choice]};
     };
-    std::vector<double> times(candidates_[group.steps.front()].size());
-    for (std::size_t choice = 0; choice < times.size(); ++choice) {
-      use(choice);
-      times[choice] = time(group, kernels, launch, weights);
+    // Attention's time depends on what its spans hold, so the steps before it run first.
+    std::vector<KernelCall> before;
+    for (int step = 0; step < group.steps.front(); ++step) {
+      before.emplace_back(kernels[step], symbols_, weights);
     }
+    Sequence prefix(std::move(before), symbols_, *job_.gpu);
+    prefix.run(launch);
+
+    // A sequence points at its kernels, so each candidate has a set of its own.
+    std::deque<KernelSet> sets;
+    std::deque<Sequence> trials;
+    for (std::size_t choice = 0; choice < candidates_[group.steps.front()].size(); ++choice) {
+      use(choice);
+      KernelSet& visited = sets.emplace_back();
+      for (const int step : steps_around(group, std::ssize(kernels)))
+        visited.push_back(kernels[step]);
+      std::vector<KernelCall> calls;
+      for (LoadedKernel& kernel : visited) {
+        kernel.kernel.source = {};
+        calls.emplace_back(kernel, symbols_, weights);
+      }
+      trials.emplace_back(std::move(calls), symbols_, *job_.gpu);
+    }
+    const std::vector<double> times = microseconds_of(trials, launch);
     use(group.choose(times));
     function += std::ssize(times);
   }

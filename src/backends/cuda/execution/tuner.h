@@ -25,9 +25,6 @@ class Tuner {
  private:
   using Group = TuningGroup;
 
-  double time(const Group& group, const KernelSet& kernels, const Launch& launch,
-              const Weights& weights) const;
-
   std::vector<std::vector<Kernel>> candidates_;
   Shape symbols_;
   CompileJob job_;

@@ -44,6 +44,13 @@ INLINE void load_box(u32 to, const TensorMap& map, u32 barrier, int x, int y, in
       "l"(&map), "r"(barrier), "r"(x), "r"(y), "r"(z)
       : "memory");
 }
+INLINE void load_box(u32 to, const TensorMap& map, u32 barrier, int x, int y, int z, int w) {
+  asm volatile(
+      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
+      " [%0], [%1, {%3, %4, %5, %6}], [%2];" ::"r"(to),
+      "l"(&map), "r"(barrier), "r"(x), "r"(y), "r"(z), "r"(w)
+      : "memory");
+}
 // To the same place, and the same barrier, in each block of the mask.
 INLINE void broadcast_box(u32 to, const TensorMap& map, u32 barrier, int x, int y, int z,
                           u16 blocks) {
@@ -83,6 +90,11 @@ template <int N>
 INLINE void pin_registers(float (&values)[N]) {
 #pragma unroll
   for (float& value : values) asm volatile("" : "+f"(value)::"memory");
+}
+template <int N>
+INLINE void pin_registers(u32 (&values)[N]) {
+#pragma unroll
+  for (u32& value : values) asm volatile("" : "+r"(value)::"memory");
 }
 
 template <int Count>

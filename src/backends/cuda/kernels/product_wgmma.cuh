@@ -18,6 +18,8 @@ constexpr int kStageBytes = kLeftBytes + kTileColumns * 128;
 constexpr int kSharers = kAlternate ? 1 : kGroups;
 constexpr int kGroupRows = kTileRows / kSharers;
 constexpr int kPeers = kPair ? 2 : 1;
+constexpr bool kBorrowsRegisters = kThreads == (kGroups + 1) * 128;
+constexpr bool kRichInRegisters = kBorrowsRegisters && kGroups == 2;
 using Sums = Accumulators<kGroupRows / 64, 64, kTileColumns>;
 
 struct Ring {
@@ -172,14 +174,14 @@ INLINE Tile warp_corner(Tile tile, int thread) {
 }
 
 INLINE void consume(const Args& a, const Work& work, Ring ring) {
-  constexpr bool kHasRegistersToSpare = Sums::kFragments <= 4 || kThreads == 384;
+  constexpr bool kHasRegistersToSpare = Sums::kFragments <= 4 || kBorrowsRegisters;
   const int group = threadIdx.x / 128;
   u32 turn_parity = group ^ 1;
   if (kAlternate) ring.skip(group * work.steps);
   wait_for_inputs();
   for (int index = work.first_tile + (kAlternate ? group * work.tile_stride : 0);
        index < work.tiles; index += (kAlternate ? 2 : 1) * work.tile_stride) {
-    Epilogue<Sums, kThreads == 384 ? 6 : 4> epilogue(
+    Epilogue<Sums, kRichInRegisters ? 6 : 4> epilogue(
         a, warp_corner(Work::tile(a, index), threadIdx.x));
     if (kHasRegistersToSpare) epilogue.start();
     if (kAlternate) {
@@ -265,13 +267,13 @@ INLINE void multiply(const Args& a) {
 
   const Work work(a);
   if (threadIdx.x >= kGroups * 128) {
-    if (kThreads == 384) give_up_registers<40>();
+    if (kBorrowsRegisters) give_up_registers<kGroups == 2 ? 40 : 32>();
     if (threadIdx.x == kGroups * 128) produce(a, work, ring);
     __syncwarp();
     if (kSplit > 1) cluster_wait();
     if (kSplit > 1 || kPair) cluster_arrive(), cluster_wait();
   } else {
-    if (kThreads == 384) claim_registers<232>();
+    if (kBorrowsRegisters) claim_registers<kGroups == 2 ? 232 : 160>();
     if constexpr (Split > 1) {
       consume_split(a, work, ring, reinterpret_cast<float4*>(inbox));
     } else {

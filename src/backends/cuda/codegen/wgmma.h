@@ -1,0 +1,22 @@
+// What the kernels that use wgmma and TMA share.
+#pragma once
+
+#include "backends/cuda/codegen/kernel_writer.h"
+
+namespace roost::cuda {
+
+struct WgmmaForm {
+  std::string_view name;
+  DType dtype = DType::float16;
+  int columns = 0;
+  /// A is four registers, and B has a line for each k. Otherwise both have k along their lines.
+  bool from_registers = false;
+};
+
+/// Defines name(sums, x, y, accumulate). The instruction names every register of the sums.
+void write_wgmma(KernelWriter& writer, const WgmmaForm& form);
+
+/// Whether TMA can follow the strides.
+bool has_forward_strides(const Layout& layout);
+
+}  // namespace roost::cuda

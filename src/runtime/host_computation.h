@@ -1,0 +1,24 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "graph/backend.h"
+
+namespace roost {
+
+/// Values that the host computes for the compiler or for a guard, whatever the Session's device.
+class HostComputation {
+ public:
+  HostComputation(const Values& values, Guards& guards);
+
+  /// Thread-safe. Raises an Error if an index is out of range.
+  std::vector<Tensor> run(std::span<const Tensor> feed, const Shape& symbols) const;
+
+ private:
+  Schedule schedule_;
+  std::unique_ptr<Executable> executable_;
+};
+
+}  // namespace roost

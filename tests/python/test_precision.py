@@ -1,0 +1,52 @@
+"""What precision="float16" may and may not do to a float32 model."""
+
+import numpy as np
+
+from kernel_support import f32, inverted_residual, load
+from roost import _testing
+from support import node, normal, relative_error
+
+
+def test_what_only_a_norm_or_a_softmax_reads_may_pass_the_range_of_float16(device):
+    nodes = [
+        node("MatMul", "x w", "product"),
+        node("Add", "product stream", "sum"),
+        node("LayerNormalization", "sum gain", "unit"),
+        node("MatMul", "unit w", "mixed"),
+        node("Add", "mixed unit", "residual"),
+        node("Add", "residual offset", "scores"),
+        node("Softmax", "scores", "y"),
+    ]
+    weights = {"w": normal((64, 64)) / 8, "gain": np.ones(64, f32), "offset": f32(7e4)}
+    feed = {"x": normal((40, 64), seed=1), "stream": normal((40, 64), seed=2) * 1e6}
+    exact, narrow = (
+        load(device, nodes, feed, weights, precision=precision).run(feed)[0]
+        for precision in ("exact", "float16")
+    )
+    assert relative_error(narrow, exact) < 1e-2
+
+
+def test_a_convolutional_block_stays_close(device):
+    nodes, weights = inverted_residual(f32)
+    feed = {"x": normal((2, 3, 17, 19))}
+    exact, narrow = (
+        load(device, nodes, feed, weights, precision=precision).run(feed)[0]
+        for precision in ("exact", "float16")
+    )
+    assert relative_error(narrow, exact) < 3e-3
+
+
+def test_a_residual_is_not_stored_in_both_types():
+    def kernel_count(blocks):
+        nodes = []
+        for i in range(blocks):
+            nodes += [
+                node("Conv", f"x{i} w", f"c{i}"),
+                node("Add", f"c{i} x{i}", f"s{i}"),
+                node("Relu", f"s{i}", f"x{i + 1}" if i + 1 < blocks else "y"),
+            ]
+        feed = {"x0": normal((1, 16, 8, 8))}
+        session = load("cpu", nodes, feed, {"w": normal((16, 16, 1, 1))}, precision="float16")
+        return len(_testing.compile_for_cuda(session, feed, "sm_80"))
+
+    assert kernel_count(4) - kernel_count(3) == 1
