@@ -1,4 +1,4 @@
-"""Times the plain generation loop beyond the race's rows: python decoders.py [NAME].
+"""Times the plain generation loop beyond the race's rows: python decoders.py [NAME...].
 
 Each row is the median wall clock of one run and one synchronisation, in float16 on a GPU. Its floor
 is the larger of its bytes at 3 TB/s and its multiplications at 800 TFLOP/s, which are an H100's.
@@ -64,7 +64,7 @@ def measure(session: roost.Session, batch: int, context: int, count: int) -> tup
     return 1e3 * statistics.median(totals), 1e3 * statistics.median(hosts), cache
 
 
-def main(name: str = "llama-1b") -> None:
+def main(name: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
         path = models.write(name, folder)
         weights = Path(f"{path}.data").stat().st_size
@@ -78,4 +78,5 @@ def main(name: str = "llama-1b") -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    for each in sys.argv[1:] or ["llama-1b"]:
+        main(each)
