@@ -44,7 +44,7 @@ test: setup
 test-models: setup exported-models clients
 	$(PYTHON) -m pytest tests/models
 
-## distilgpt2 and whisper-tiny as ONNX. This needs torch, which gets an environment of its own.
+## SmolLM2, distilgpt2 and whisper-tiny as ONNX. This needs torch, which gets an environment of its own.
 exported-models: build/exported/done
 
 build/exported/done: tests/models/export.py $(EXPORTER)/installed

@@ -1,4 +1,4 @@
-"""Exports distilgpt2 and whisper-tiny with torch.onnx: python export.py FOLDER
+"""Exports SmolLM2, distilgpt2 and whisper-tiny with torch.onnx: python export.py FOLDER
 
 `make exported-models` runs it in the environment that scripts/make-exporter sets up.
 """
@@ -9,9 +9,9 @@ from pathlib import Path
 
 import torch
 from huggingface_hub import hf_hub_download
-from transformers import EncoderDecoderCache, GPT2LMHeadModel, WhisperForConditionalGeneration
+from transformers import AutoModelForCausalLM, EncoderDecoderCache, WhisperForConditionalGeneration
 
-GPT2 = "distilbert/distilgpt2"
+LANGUAGE_MODELS = {"smollm2": "HuggingFaceTB/SmolLM2-135M-Instruct", "distilgpt2": "distilbert/distilgpt2"}
 WHISPER = "openai/whisper-tiny"
 # Tracing must meet no size of 0 or 1, for which the models take short cuts.
 BATCH, NEW, PAST = 2, 3, 5
@@ -60,22 +60,24 @@ def pairs(tensors):
     return tuple(zip(tensors[::2], tensors[1::2], strict=True))
 
 
-def export_gpt2(folder):
-    model = GPT2LMHeadModel.from_pretrained(GPT2)
-    layers, heads = model.config.n_layer, model.config.n_head
+def export_language_model(path, repository):
+    model = AutoModelForCausalLM.from_pretrained(repository)
+    config = model.config
+    layers = config.num_hidden_layers
+    heads = getattr(config, "num_key_value_heads", config.num_attention_heads)
 
     def decode(ids, mask, positions, *past):
-        result = model(ids, pairs(past), attention_mask=mask, position_ids=positions)
+        result = model(ids, past_key_values=pairs(past), attention_mask=mask, position_ids=positions)
         return result.logits, result.past_key_values
 
-    past_shape = BATCH, heads, PAST, model.config.n_embd // heads
+    past_shape = BATCH, heads, PAST, config.hidden_size // config.num_attention_heads
     inputs = {
         "input_ids": tokens(NEW, "new"),
         "attention_mask": tokens(PAST + NEW, "total"),
         "position_ids": tokens(NEW, "new"),
         **cache_inputs("past", layers, past_shape, {0: "batch", 2: "past"}),
     }
-    export(folder / "distilgpt2.onnx", model, decode, inputs, decoder_outputs(layers))
+    export(path, model, decode, inputs, decoder_outputs(layers))
 
 
 def export_whisper(folder):
@@ -119,8 +121,9 @@ if __name__ == "__main__":
     folder = Path(sys.argv[1])
     folder.mkdir(parents=True, exist_ok=True)
     with torch.no_grad():
-        export_gpt2(folder)
+        for name, repository in LANGUAGE_MODELS.items():
+            export_language_model(folder / f"{name}.onnx", repository)
         export_whisper(folder)
-    for name, repository in {"distilgpt2": GPT2, "whisper": WHISPER}.items():
+    for name, repository in (LANGUAGE_MODELS | {"whisper": WHISPER}).items():
         tokenizer = hf_hub_download(repository, "tokenizer.json")
         shutil.copyfile(tokenizer, folder / f"{name}.tokenizer.json")

@@ -9,6 +9,7 @@ from tokenizers import Tokenizer
 
 import roost
 import speech
+from roost import _testing
 from support import counting, reference_session, relative_error
 
 ROOT = Path(__file__).parents[2]
@@ -51,6 +52,9 @@ class Pair:
     def check_fusion(self, feed, attentions):
         text = self.session.explain(feed | self.past)
         assert len(re.findall(r"\bAttention\b.* -> ", text)) == attentions, text
+        # With or without a GPU, its plan must have them too.
+        kernels = _testing.compile_for_cuda(self.session, feed | self.past, "sm_90a")
+        assert sum("attention" in kernel for kernel in kernels) == attentions, kernels
 
     def check_growth(self, feed):
         assert f" {len(self.past)} of them grow in place" in self.session.explain(feed | self.past)
@@ -74,9 +78,10 @@ def find(pytestconfig):
 
 
 @pytest.mark.parametrize(("batch", "steps"), [(1, 64), (2, 4)])
-def test_distilgpt2_chooses_the_same_tokens(device, find, batch, steps):
-    decoder = Pair(find("distilgpt2.onnx"), device)
-    tokenizer = Tokenizer.from_file(find("distilgpt2.tokenizer.json"))
+@pytest.mark.parametrize(("name", "layers"), [("smollm2", 30), ("distilgpt2", 6)])
+def test_a_language_model_chooses_the_same_tokens(device, find, name, layers, batch, steps):
+    decoder = Pair(find(f"{name}.onnx"), device)
+    tokenizer = Tokenizer.from_file(find(f"{name}.tokenizer.json"))
     tokenizer.enable_padding(direction="left")
     prompts = tokenizer.encode_batch(PROMPTS[:batch])
     mask = np.int64([prompt.attention_mask for prompt in prompts])
@@ -87,11 +92,11 @@ def test_distilgpt2_chooses_the_same_tokens(device, find, batch, steps):
 
     decoder.start(batch)
     ids = np.int64([prompt.ids for prompt in prompts])
-    decoder.check_fusion(feed(ids), attentions=6)
+    decoder.check_fusion(feed(ids), attentions=layers)
     for _ in range(steps):
         ids = decoder.next_tokens(feed(ids))
         mask = np.pad(mask, [(0, 0), (0, 1)], constant_values=1)
-    decoder.check_fusion(feed(ids), attentions=6)
+    decoder.check_fusion(feed(ids), attentions=layers)
     decoder.check_growth(feed(ids))
 
 
