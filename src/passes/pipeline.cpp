@@ -7,7 +7,7 @@
 namespace roost {
 
 Schedule run_passes(Values outputs, const Backend& backend, const PipelineOptions& options) {
-  if (options.optimize) outputs = rewrite(outputs, hoist_broadcast);
+  if (options.optimize) outputs = rewrite(rewrite(outputs, absorb_padding), hoist_broadcast);
   const bool folds = options.optimize && options.fold_constants;
   if (folds) {
     // Numbers such as a cast epsilon or a computed scale must be plain for the rules to see them.

@@ -11,7 +11,10 @@ import torch
 from huggingface_hub import hf_hub_download
 from transformers import AutoModelForCausalLM, EncoderDecoderCache, WhisperForConditionalGeneration
 
-LANGUAGE_MODELS = {"smollm2": "HuggingFaceTB/SmolLM2-135M-Instruct", "distilgpt2": "distilbert/distilgpt2"}
+LANGUAGE_MODELS = {
+    "smollm2": "HuggingFaceTB/SmolLM2-135M-Instruct",
+    "distilgpt2": "distilbert/distilgpt2",
+}
 WHISPER = "openai/whisper-tiny"
 # Tracing must meet no size of 0 or 1, for which the models take short cuts.
 BATCH, NEW, PAST = 2, 3, 5
@@ -67,7 +70,9 @@ def export_language_model(path, repository):
     heads = getattr(config, "num_key_value_heads", config.num_attention_heads)
 
     def decode(ids, mask, positions, *past):
-        result = model(ids, past_key_values=pairs(past), attention_mask=mask, position_ids=positions)
+        result = model(
+            ids, past_key_values=pairs(past), attention_mask=mask, position_ids=positions
+        )
         return result.logits, result.past_key_values
 
     past_shape = BATCH, heads, PAST, config.hidden_size // config.num_attention_heads

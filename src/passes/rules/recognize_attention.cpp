@@ -21,6 +21,12 @@ Value without_cast(Value value, DType from, DType to) {
 std::optional<Scores> match_scores(Value value, const Uses& uses, int sums_left = 2) {
   if (!uses.is_sole(value)) return std::nullopt;
   if (value.as<MatMul>() != nullptr) return Scores{value};
+  // Shifted windows regroup the batch to add their mask.
+  if (const Value inner = without_reshape(value);
+      inner != value && inner.rank() >= 2 && value.rank() >= 2 && inner.dim(-1) == value.dim(-1) &&
+      inner.dim(-2) == value.dim(-2)) {
+    return match_scores(inner, uses, sums_left);
+  }
   if (const Scaled scaled = split_scale(value); scaled.core != value) {
     std::optional<Scores> scores = match_scores(scaled.core, uses, sums_left);
     if (!scores || scores->bias) return std::nullopt;
@@ -30,7 +36,7 @@ std::optional<Scores> match_scores(Value value, const Uses& uses, int sums_left 
   if (!is_map(value, Function::add) || sums_left == 0) return std::nullopt;
   for (const int side : {0, 1}) {
     if (std::optional<Scores> scores = match_scores(value.input(side), uses, sums_left - 1)) {
-      const Value term = value.input(1 - side);
+      const Value term = reshape(value.input(1 - side), scores->product.shape());
       scores->bias = scores->bias ? *scores->bias + term : term;
       return scores;
     }
@@ -64,7 +70,9 @@ std::optional<Value> recognize_attention(Value node, const Uses& uses) {
   if (weights.as<Softmax>() == nullptr) return std::nullopt;
   const std::optional<Scores> scores =
       match_scores(without_cast(weights.input(0), node.dtype(), DType::float32), uses);
-  if (!scores || scores->product.dtype() != node.dtype()) return std::nullopt;
+  if (!scores || scores->product.dtype() != node.dtype() ||
+      scores->product.shape() != weights.shape())
+    return std::nullopt;
 
   const Scaled q = split_scale(scores->product.input(0));
   const Scaled k = split_scale(scores->product.input(1));

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "passes/patterns.h"
 #include "passes/rules/rules.h"
 
@@ -26,14 +28,26 @@ std::optional<Value> reciprocal_of(Value value) {
   return one && one->real == 1 ? std::optional(without_reshape(value.input(1))) : std::nullopt;
 }
 
+// The order of axes that puts last those along which `spread` repeats, such as an image's channels.
+Axes rows_last(Value spread, int axis_count) {
+  Axes order = axis_range(0, spread.rank());
+  if (spreads_over_rows(spread, axis_count)) return order;
+  const Layout layout = layout_of(spread);
+  std::stable_partition(order.begin(), order.end(), [&](int axis) {
+    return layout.strides[axis] != 0 || layout.shape[axis] == 1;
+  });
+  return order;
+}
+
 // The x in x - mean(x).
-std::optional<Value> before_centering(Value centered, int axis_count) {
-  if (!is_map(centered, Function::sub) || !spreads_over_rows(centered.input(1), axis_count)) {
+std::optional<Value> before_centering(Value centered, const Axes& order, int axis_count) {
+  if (!is_map(centered, Function::sub) ||
+      !spreads_over_rows(permute(centered.input(1), order), axis_count)) {
     return std::nullopt;
   }
-  const Value mean = centered.input(1).input(0);
+  const Value mean = permute(centered.input(1), order).input(0);
   const bool matches = as_mean(mean) != nullptr && as_mean(mean)->axis_count == axis_count &&
-                       mean.input(0) == centered.input(0);
+                       mean.input(0) == permute(centered.input(0), order);
   return matches ? std::optional(centered.input(0)) : std::nullopt;
 }
 
@@ -45,14 +59,19 @@ std::optional<Value> match(Value x, Value spread, Value root, const Uses& uses) 
   if (!sum || !(sum->number >= 0)) return std::nullopt;
   const Value variance = without_reshape(sum->other);
   const Reduce* mean = as_mean(variance);
-  if (mean == nullptr || !spreads_over_rows(spread, mean->axis_count)) return std::nullopt;
-  const Value square = variance.input(0);
-  if (!is_map(square, Function::mul) || square.input(0) != x || square.input(1) != x) {
+  if (mean == nullptr) return std::nullopt;
+  const Axes order = rows_last(spread, mean->axis_count);
+  const Value rows = permute(spread, order);
+  if (!spreads_over_rows(rows, mean->axis_count) || rows.input(0) != spread.input(0) ||
+      variance.input(0) != permute(x * x, order)) {
     return std::nullopt;
   }
-  const std::optional<Value> raw = before_centering(x, mean->axis_count);
-  return norm(raw.value_or(x), -mean->axis_count,
-              {.epsilon = sum->number, .centered = raw.has_value()});
+  const std::optional<Value> raw = before_centering(x, order, mean->axis_count);
+  Axes inverse(order.size());
+  for (int axis = 0; axis < x.rank(); ++axis) inverse[order[axis]] = axis;
+  return permute(norm(permute(raw.value_or(x), order), -mean->axis_count,
+                      {.epsilon = sum->number, .centered = raw.has_value()}),
+                 inverse);
 }
 
 }  // namespace

@@ -8,6 +8,9 @@ namespace roost {
 /// Computes a map of broadcast operands once, and broadcasts the result.
 std::optional<Value> hoist_broadcast(Value node, const Uses& uses);
 
+/// Zeros that are put round a convolution's input become its own padding.
+std::optional<Value> absorb_padding(Value node, const Uses& uses);
+
 /// Spelled-out forms become composite ops.
 std::optional<Value> recognize_gelu(Value node, const Uses& uses);
 std::optional<Value> recognize_norm(Value node, const Uses& uses);
