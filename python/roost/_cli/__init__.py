@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 
 import roost
-from roost._cli import bench, compare, doctor, exec, explain, progress, run
+from roost._cli import bench, compare, doctor, exec, explain, progress, run, serve
 
 COMMANDS = {
     "run": run,
@@ -18,6 +18,7 @@ COMMANDS = {
     "compare": compare,
     "doctor": doctor,
     "exec": exec,
+    "serve": serve,
 }
 INTERRUPTED = 130
 READER_GONE = 141

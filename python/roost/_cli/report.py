@@ -16,6 +16,10 @@ from roost._text import printable_lines
 
 def add_arguments(parser: argparse.ArgumentParser, *examples: str) -> None:
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    add_examples(parser, *examples)
+
+
+def add_examples(parser: argparse.ArgumentParser, *examples: str) -> None:
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
     parser.epilog = "\n  ".join(["examples:", *examples])
 

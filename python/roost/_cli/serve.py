@@ -1,0 +1,106 @@
+"""Serve models over HTTP, with the Open Inference Protocol (KServe v2)."""
+
+import argparse
+import logging
+import os
+from pathlib import Path
+
+import roost
+from roost._cli import feed, model, progress, report
+from roost._extras import requiring
+from roost._session import Feed
+
+TOKEN_VARIABLE = "ROOST_TOKEN"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    model.add_arguments(parser)
+    parser.add_argument(
+        "more_models",
+        nargs="*",
+        default=[],
+        metavar="MODEL",
+        help="more of them. Each is named after its file, unless it is given as NAME=MODEL",
+    )
+    parser.add_argument(
+        "--warmup",
+        action="append",
+        default=[],
+        metavar="NAME=FILE",
+        help="example inputs of that model, in a .npz or .json file; may be repeated "
+        "(default: zeros of guessed sizes)",
+    )
+    network = parser.add_argument_group("network")
+    network.add_argument("--host", default="127.0.0.1", help="(default: 127.0.0.1, loopback only)")
+    network.add_argument(
+        "--port", type=int, default=8000, metavar="N", help="0 takes a free one (default: 8000)"
+    )
+    network.add_argument(
+        "--token",
+        default=os.environ.get(TOKEN_VARIABLE),
+        help=f"a bearer token that clients must send (default: ${TOKEN_VARIABLE}, which other "
+        "users cannot see as they can an argument)",
+    )
+    limits = parser.add_argument_group("limits")
+    for flag, meaning in {
+        "--max-body-bytes": "a larger request gets a 413 (default: 64 MiB)",
+        "--max-queue": "requests that a model holds at once; more get a 503 (default: 128)",
+        "--max-batch": "join waiting requests along their first axis, up to N rows. This changes "
+        "the answers of dynamically quantized models (default: no batching)",
+    }.items():
+        limits.add_argument(flag, type=int, metavar="N", help=meaning)
+    report.add_examples(
+        parser,
+        "roost serve model.onnx --port 8000",
+        "roost serve embed=a/model.onnx rank=b/model.onnx --max-batch 32 --warmup rank=inputs.npz",
+    )
+
+
+def execute(args: argparse.Namespace) -> None:
+    # Imported here, so that the other commands work without the extra.
+    with requiring("serve"):
+        from roost import serving
+        from roost.serving import _server
+
+    logging.basicConfig(format="roost: %(message)s")
+    limits = {name: vars(args)[name] for name in ("max_body_bytes", "max_queue", "max_batch")}
+    given = {name: limit for name, limit in limits.items() if limit is not None}
+    options = serving.Options(token=args.token, **given)
+    with _server.listen(args.host, args.port) as listener:
+        sessions = load_sessions(args)
+        feeds = read_warmup_feeds(args.warmup, sessions)
+        app = serving.App(sessions, options)
+        url = _server.url_of(listener)
+
+        def warm_up() -> None:
+            app.warm_up(feeds)
+            served = ", ".join(f"{name} on {session.device}" for name, session in sessions.items())
+            print(f"Ready at {url}: {served}", flush=True)
+
+        progress.note(f"listening at {url}, and warming up")
+        _server.serve(app, listener, warm_up)
+
+
+def load_sessions(args: argparse.Namespace) -> dict[str, roost.Session]:
+    sessions = {}
+    for argument in [args.model, *args.more_models]:
+        name, _, path = argument.partition("=")
+        if not path or "/" in name or Path(argument).exists():
+            name, path = Path(argument).stem, argument
+        if name in sessions:
+            raise roost.Error(f'two models are named "{name}": give one as NAME={path}')
+        sessions[name] = model.load(args, model.locate(path))
+    return sessions
+
+
+def read_warmup_feeds(
+    arguments: list[str], sessions: dict[str, roost.Session]
+) -> dict[str, list[Feed]]:
+    feeds: dict[str, list[Feed]] = {}
+    for argument in arguments:
+        name, _, path = argument.partition("=")
+        if name not in sessions:
+            raise roost.Error(f"--warmup {argument} is not NAME=FILE for one of {list(sessions)}")
+        files = argparse.Namespace(input=[path], shape=[])
+        feeds.setdefault(name, []).append(feed.make(sessions[name], files))
+    return feeds

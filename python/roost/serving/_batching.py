@@ -1,0 +1,66 @@
+"""Runs requests, joined along their first axis where that is allowed. Nothing is ever padded."""
+
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+
+from roost._errors import Error
+from roost._session import Session
+from roost.serving._protocol import Arrays, InferRequest
+
+
+def fixed_first_axes(session: Session) -> list[str]:
+    """The inputs and outputs whose declared shapes rule batching out."""
+    return [
+        value.name
+        for value in session.inputs + session.outputs
+        if value.shape is not None and (not value.shape or isinstance(value.shape[0], int))
+    ]
+
+
+def row_count(request: InferRequest) -> int:
+    """The size of the first axis, or 0 if the inputs do not share one."""
+    sizes = {len(array) if array.ndim else 0 for array in request.feed.values()}
+    return sizes.pop() if len(sizes) == 1 else 0
+
+
+def batch_key(request: InferRequest) -> Hashable:
+    """Equal for requests that can be joined, if they have rows."""
+    inputs = frozenset((name, x.dtype, x.shape[1:]) for name, x in request.feed.items())
+    return inputs, request.outputs
+
+
+def run(session: Session, requests: Sequence[InferRequest]) -> list[Arrays | Exception]:
+    """What each request gives or raises."""
+    if len(requests) > 1:
+        try:
+            return [*run_joined(session, requests)]
+        except (Error, MemoryError):
+            pass  # Running each alone finds whose fault it is, and spares the others.
+    results: list[Arrays | Exception] = []
+    for request in requests:
+        try:
+            results.append(fetch(session, request.feed, request.outputs))
+        except (Error, MemoryError) as error:
+            results.append(error)
+    return results
+
+
+def run_joined(session: Session, requests: Sequence[InferRequest]) -> list[Arrays]:
+    first = requests[0]
+    feed = {name: np.concatenate([each.feed[name] for each in requests]) for name in first.feed}
+    outputs = fetch(session, feed, first.outputs)
+    results, start = [], 0
+    rows = [row_count(request) for request in requests]
+    if any(array.shape[:1] != (sum(rows),) for array in outputs.values()):
+        raise Error("the outputs do not have a row for each row of the inputs")
+    for count in rows:
+        results.append({name: array[start : start + count] for name, array in outputs.items()})
+        start += count
+    return results
+
+
+def fetch(session: Session, feed: Arrays, outputs: tuple[str, ...]) -> Arrays:
+    # Naming the outputs would compile a plan that no warm-up has seen. Those not read stay put.
+    tensors = session.run(feed)
+    return {name: tensors[name].numpy() for name in outputs}

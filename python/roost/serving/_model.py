@@ -1,0 +1,99 @@
+"""A Session as it is served: its warm-up, its bounded queue and its metrics."""
+
+import contextlib
+import logging
+import time
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from starlette.exceptions import HTTPException
+
+from roost._errors import Error
+from roost._session import Feed, Session, ValueInfo
+from roost.serving import _batching, _protocol
+from roost.serving._metrics import Metrics
+from roost.serving._options import Options
+from roost.serving._scheduler import Scheduler
+
+logger = logging.getLogger("roost.serving")
+
+# Large enough to survive the strides of a common image model.
+GUESSED_SIZE = 32
+RETRY_SOON = {"Retry-After": "1"}
+
+
+class Model:
+    def __init__(self, name: str, session: Session, options: Options, metrics: Metrics) -> None:
+        self.name = name
+        self.metadata = _protocol.model_metadata(name, session)
+        self.ready = False
+        self._session = session
+        self._outputs = [value.name for value in session.outputs]
+        self._max_queue = options.max_queue
+        self._max_batch = options.max_batch
+        if self._max_batch > 1 and (fixed := _batching.fixed_first_axes(session)):
+            logger.warning('"%s" is not batched: "%s" has no dynamic first axis', name, fixed[0])
+            self._max_batch = 1
+        self._scheduler = Scheduler(session, self._max_batch, metrics.batches.labels(name).observe)
+        self._held = 0
+        self._requests = metrics.requests
+        self._seconds = metrics.seconds.labels(name)
+        metrics.held.labels(name).set_function(lambda: self._held)
+
+    def warm_up(self, feeds: Sequence[Feed]) -> None:
+        """With no feeds it guesses, and a model may refuse a guess."""
+        try:
+            for feed in feeds or self._guessed_feeds():
+                self._session.warmup(feed)
+        except Error as error:
+            if feeds:
+                raise Error(f'cannot warm up "{self.name}": {error}') from None
+            logger.warning(
+                '"%s" needs a warm-up feed, or its first request will compile. A guess gave: %s',
+                self.name,
+                error,
+            )
+        self.ready = True
+
+    @contextlib.contextmanager
+    def place_in_queue(self) -> Iterator[None]:
+        """Taken before the body is read, so that the queue bounds memory too."""
+        start, status = time.perf_counter(), 500
+        self._held += 1
+        try:
+            if not self.ready:
+                raise HTTPException(503, f'model "{self.name}" is warming up', RETRY_SOON)
+            if self._held > self._max_queue:
+                full = f'the queue of model "{self.name}" is full, at {self._max_queue} requests'
+                raise HTTPException(503, full, RETRY_SOON)
+            yield
+            status = 200
+            self._seconds.observe(time.perf_counter() - start)
+        except HTTPException as refusal:
+            status = refusal.status_code
+            raise
+        finally:
+            self._held -= 1
+            self._requests.labels(self.name, status).inc()
+
+    async def infer(self, body: bytes, header_length: str | None) -> _protocol.InferResponse:
+        try:
+            request = _protocol.read_request(body, header_length, self._outputs)
+            outputs = await self._scheduler.run(request)
+        except Error as error:
+            raise HTTPException(400, str(error)) from None
+        return _protocol.write_response(self.name, request, outputs)
+
+    def _guessed_feeds(self) -> Iterator[Feed]:
+        for rows in sorted({1, self._max_batch}):
+            yield {value.name: blank(value, rows) for value in self._session.inputs}
+
+
+def blank(value: ValueInfo, rows: int) -> object:
+    if value.shape is None:
+        raise Error(f'"{value.name}" has no declared shape')
+    shape = [
+        size if isinstance(size, int) else GUESSED_SIZE if axis else rows
+        for axis, size in enumerate(value.shape)
+    ]
+    return np.full(shape, "" if value.dtype.kind == "O" else 0, value.dtype)

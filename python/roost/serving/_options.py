@@ -1,0 +1,28 @@
+from dataclasses import dataclass, field
+
+from roost._errors import Error
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """Who may call an App, and how much it takes on."""
+
+    token: str | None = field(default=None, repr=False)
+    """If set, every route but those of health needs "Authorization: Bearer TOKEN"."""
+
+    max_body_bytes: int = 64 * 2**20
+    """A larger request gets a 413."""
+
+    max_queue: int = 128
+    """The requests that a model holds at once, arriving, waiting or running. More get a 503."""
+
+    max_batch: int = 1
+    """Requests that wait are joined along their first axis, up to this many rows."""
+
+    def __post_init__(self) -> None:
+        if self.token is not None and not self.token.strip():
+            raise Error("the token is empty")
+        for name in ("max_body_bytes", "max_queue", "max_batch"):
+            value = getattr(self, name)
+            if not isinstance(value, int) or value < 1:
+                raise Error(f"{name} is a positive number, not {value!r}")

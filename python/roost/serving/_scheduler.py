@@ -1,0 +1,85 @@
+"""Hands one model's requests to threads. All of its state belongs to the event loop."""
+
+import asyncio
+import functools
+from collections import deque
+from collections.abc import Callable, Hashable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from roost._session import Session
+from roost.serving import _batching
+from roost.serving._protocol import Arrays, InferRequest
+
+# One computes while the other is staged or fetched. More would only make batches smaller.
+CONCURRENT_RUNS = 2
+
+
+@dataclass(frozen=True)
+class Job:
+    request: InferRequest
+    rows: int
+    key: Hashable
+    answer: asyncio.Future[Arrays]
+
+
+class Scheduler:
+    """A free thread takes the oldest request, with those that can join it. None waits for company,
+    so batches grow with the load and cost an idle server nothing.
+    """
+
+    def __init__(self, session: Session, max_batch: int, on_batch: Callable[[int], None]) -> None:
+        self._session = session
+        self._max_batch = max_batch
+        self._on_batch = on_batch
+        self._threads = ThreadPoolExecutor(CONCURRENT_RUNS, "roost-serve")
+        self._waiting: deque[Job] = deque()
+        self._running = 0
+
+    async def run(self, request: InferRequest) -> Arrays:
+        answer = asyncio.get_running_loop().create_future()
+        job = Job(request, _batching.row_count(request), _batching.batch_key(request), answer)
+        self._waiting.append(job)
+        self._start_runs()
+        try:
+            return await job.answer
+        except asyncio.CancelledError:
+            self._waiting = deque(other for other in self._waiting if other is not job)
+            raise
+
+    def _start_runs(self) -> None:
+        while self._waiting and self._running < CONCURRENT_RUNS:
+            batch = self._take_batch()
+            self._running += 1
+            self._on_batch(len(batch))
+            results = asyncio.get_running_loop().run_in_executor(
+                self._threads, _batching.run, self._session, [job.request for job in batch]
+            )
+            results.add_done_callback(functools.partial(self._finish, batch))
+
+    def _take_batch(self) -> list[Job]:
+        first = self._waiting.popleft()
+        batch, room = [first], self._max_batch - first.rows
+        if first.rows == 0 or room <= 0:
+            return batch
+        others: deque[Job] = deque()
+        for job in self._waiting:
+            if 0 < job.rows <= room and job.key == first.key:
+                batch.append(job)
+                room -= job.rows
+            else:
+                others.append(job)
+        self._waiting = others
+        return batch
+
+    def _finish(self, batch: list[Job], results: asyncio.Future[list[Arrays | Exception]]) -> None:
+        self._running -= 1
+        self._start_runs()
+        for index, job in enumerate(batch):
+            result = results.exception() or results.result()[index]
+            if job.answer.cancelled():
+                continue
+            if isinstance(result, BaseException):
+                job.answer.set_exception(result)
+            else:
+                job.answer.set_result(result)

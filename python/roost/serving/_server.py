@@ -1,0 +1,52 @@
+"""Runs an App on uvicorn until a signal ends it."""
+
+import signal
+import socket
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+import uvicorn
+
+from roost._errors import Error
+from roost.serving._app import App
+
+
+def listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family)
+    except (OSError, OverflowError) as error:
+        raise Error(f"cannot listen on {host}, port {port}: {error}") from None
+    # Connections inherit this. Without it, an answer's body waits for its headers' ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def make_server(app: App) -> uvicorn.Server:
+    return uvicorn.Server(
+        uvicorn.Config(app, log_level="warning", access_log=False, lifespan="off", ws="none")
+    )
+
+
+def serve(app: App, listener: socket.socket, warm_up: Callable[[], None]) -> None:
+    """Answers health checks during `warm_up`. After SIGTERM, finishes what it has accepted."""
+    server = make_server(app)
+
+    def stop(*_: object) -> None:
+        server.should_exit = True
+
+    # uvicorn passes the signal on once it has drained, which by default would look like a crash.
+    previous = signal.signal(signal.SIGTERM, stop)
+    try:
+        with ThreadPoolExecutor(1) as thread:
+            warming = thread.submit(warm_up)
+            warming.add_done_callback(lambda done: stop() if done.exception() else None)
+            server.run([listener])
+            warming.result()
+    finally:
+        signal.signal(signal.SIGTERM, previous)

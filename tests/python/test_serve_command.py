@@ -1,0 +1,100 @@
+"""`roost serve`, as a process."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import roost
+from roost._cli import main, serve
+from serving_support import (
+    INFER,
+    LOOKUP,
+    PATIENCE,
+    TABLE,
+    Endpoint,
+    lookup_message,
+    read_reply,
+    wait_until,
+)
+from support import assert_same, run_python
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("lookup.onnx").write_bytes(LOOKUP)
+    np.savez("right.npz", ids=np.ones((2, 3), np.int64))
+    np.savez("wrong.npz", ids=np.ones((2, 3, 4), np.int64))
+
+
+def refuses_connections(server):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", server.port)) != 0
+
+
+def test_sigterm_finishes_the_requests_that_were_accepted():
+    models = ["lookup.onnx", "other=lookup.onnx", "--warmup", "other=right.npz"]
+    command = [sys.executable, "-m", "roost", "serve", *models, "--port", "0"]
+    token = {"Authorization": "Bearer sesame"}
+    environment = {"PYTHONPATH": str(Path(roost.__file__).parents[1]), "ROOST_TOKEN": "sesame"}
+    with subprocess.Popen(command, env=os.environ | environment, stdout=subprocess.PIPE) as process:
+        try:
+            ready = process.stdout.readline().decode()
+            assert ready.startswith("Ready at http://127.0.0.1:")
+            server = Endpoint(int(ready.split(":")[2]))
+            assert server.call("/v2/models/other").status == 401
+            assert server.call("/v2/models/other", headers=token).status == 200
+
+            body = json.dumps(lookup_message([[5]])).encode()
+            with server.connect() as connection:
+                connection.request("POST", INFER, body[:9], {**token, "Content-Length": len(body)})
+                held = b'roost_requests_held{model="lookup"} 1'
+                wait_until(lambda: held in server.call("/metrics", headers=token).body)
+                process.send_signal(signal.SIGTERM)
+                wait_until(lambda: refuses_connections(server))
+                connection.send(body[9:])
+                assert_same(read_reply(connection).array(), TABLE[None, None, 5])
+            assert process.wait(PATIENCE) == 0
+        finally:
+            process.kill()
+
+
+@pytest.mark.parametrize(
+    "arguments, cause",
+    [
+        ("absent.onnx", "absent.onnx"),
+        ("lookup.onnx ./lookup.onnx", 'two models are named "lookup"'),
+        ("lookup.onnx --warmup right.npz", "is not NAME=FILE"),
+        ("lookup.onnx --warmup lookup=wrong.npz", 'cannot warm up "lookup"'),
+        ("lookup.onnx --max-queue 0", "max_queue is a positive number"),
+        ("lookup.onnx --port 70000", "cannot listen"),
+    ],
+)
+def test_a_mistake_ends_it_with_the_cause(arguments, cause, capsys, monkeypatch):
+    # A mistake that went unnoticed would otherwise be served for ever.
+    monkeypatch.setattr(serve, "print", lambda *_, **__: pytest.fail("it is ready"), raising=False)
+    assert main(["serve", "--port", "0", *arguments.split()]) == 1
+    assert cause in capsys.readouterr().err
+
+
+def test_a_port_that_is_taken_is_named(capsys):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        assert main(["serve", "lookup.onnx", "--port", str(port)]) == 1
+    assert f"cannot listen on 127.0.0.1, port {port}" in capsys.readouterr().err
+
+
+def test_without_the_extra_it_says_how_to_get_it():
+    hide = "import sys; sys.modules['uvicorn'] = None; import roost.__main__"
+    finished = run_python("-c", hide, "serve", "lookup.onnx")
+    assert (
+        finished.stderr
+        == "roost: uvicorn is not installed; get it with: pip install 'roost[serve]'\n"
+    )
