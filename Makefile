@@ -1,6 +1,7 @@
 VENV ?= .venv
 EXPORTER ?= build/exporter
 export CLIENTS ?= build/clients
+SERVING ?= build/serving
 JOBS ?= $(shell nproc)
 PYTHON := $(abspath $(VENV))/bin/python
 TOOLS := $(VENV)/installed
@@ -8,7 +9,8 @@ export PYTHONPATH := $(CURDIR)/python
 NVRTC_FOLDER = $(shell echo $(abspath $(VENV))/lib/python3*/site-packages/nvidia/cu13/lib)
 CPP_FILES = $(shell find include src python tests examples -name '*.cpp' -o -name '*.h' -o -name '*.cuh')
 
-.PHONY: setup build demo test test-models exported-models clients prepared-models lint format gpu-bundle clean
+.PHONY: setup build wheel demo test test-models test-package test-serving exported-models clients \
+        prepared-models lint format gpu-bundle clean
 
 ## System packages if any are missing, then .venv with Roost and the development tools.
 setup: $(TOOLS)
@@ -31,6 +33,15 @@ build/configured: | $(if $(wildcard $(PYTHON)),,$(TOOLS))
 	      -DPython_EXECUTABLE=$(PYTHON)
 	touch $@
 
+## A self-contained wheel, in build/wheel. It is compiled in a sibling of build/, with the same
+## tools, so that ccache has every file that `make build` compiled.
+wheel: | $(if $(wildcard $(PYTHON)),,$(TOOLS))
+	rm -rf build/wheel build-wheel
+	CXX="$${CXX:-c++}" CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) $(PYTHON) -m pip wheel . --quiet \
+	    --no-deps --no-build-isolation -Cbuild-dir=build-wheel --wheel-dir build-wheel
+	PATH="$(dir $(PYTHON)):$$PATH" auditwheel repair build-wheel/*.whl --wheel-dir build/wheel
+	rm -rf build-wheel
+
 ## Semantic search with MiniLM, on the best device.
 demo: setup
 	$(PYTHON) examples/semantic_search.py
@@ -43,6 +54,22 @@ test: setup
 ## Trained models against onnxruntime. It downloads 0.8 GB of them.
 test-models: setup exported-models clients
 	$(PYTHON) -m pytest tests/models
+
+## Installs the wheel, and the last commit by its git URL, into new environments, and runs a model.
+test-package: setup wheel
+	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) $(PYTHON) -m pytest tests/package
+
+## The server under load, and a local Ray, which gets an environment of its own.
+test-serving: setup $(SERVING)/installed
+	$(SERVING)/bin/python -m pytest tests/serving tests/python/test_serve_*.py \
+	    'tests/python/test_docs.py::test_python_runs[serving.md]'
+
+$(SERVING)/installed: pyproject.toml | $(TOOLS)
+	$(PYTHON) -m venv --without-pip $(SERVING)
+	$(PYTHON) -m pip --python $(SERVING)/bin/python install --quiet --editable '.[ray,cuda13]' \
+	    -Cwheel.cmake=false -Ceditable.mode=inplace \
+	    huggingface_hub onnx onnxruntime pytest tokenizers tqdm 'tritonclient[http]'
+	touch $@
 
 ## SmolLM2, distilgpt2 and whisper-tiny as ONNX. This needs torch, which gets an environment of its own.
 exported-models: build/exported/done
@@ -83,4 +110,4 @@ gpu-bundle: build
 	@scripts/make-gpu-bundle $(PYTHON) $(JOBS) $(PYTHON312)
 
 clean:
-	rm -rf build python/roost/_core.*.so
+	rm -rf build build-wheel python/roost/_core.*.so

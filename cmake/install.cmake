@@ -3,16 +3,16 @@
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
-# Some systems have these only as shared libraries, which a machine that Roost is copied to may lack.
-foreach(dependency fmt::fmt hwy::hwy)
-  get_target_property(type ${dependency} TYPE)
-  if(type STREQUAL SHARED_LIBRARY)
-    install(FILES $<TARGET_FILE:${dependency}> RENAME $<TARGET_SONAME_FILE_NAME:${dependency}>
-            DESTINATION ${CMAKE_INSTALL_LIBDIR}/roost.libs COMPONENT runtime)
-  endif()
-endforeach()
-
+# Some systems have dependencies only as shared libraries, which a machine that Roost is copied to
+# may lack. An old-style RPATH also serves the libraries that those load in turn.
+install(CODE "
+  set(LIBRARY \"$<TARGET_FILE:roost>\")
+  set(BUNDLE \"${CMAKE_INSTALL_LIBDIR}/roost.libs\")
+  cmake_path(ABSOLUTE_PATH BUNDLE BASE_DIRECTORY \"\${CMAKE_INSTALL_PREFIX}\")
+  include(\"${CMAKE_CURRENT_LIST_DIR}/bundle_libraries.cmake\")" COMPONENT runtime)
+target_link_options(roost PRIVATE LINKER:--disable-new-dtags)
 set_target_properties(roost PROPERTIES INSTALL_RPATH $ORIGIN/roost.libs)
+
 install(TARGETS roost EXPORT roost LIBRARY COMPONENT runtime
         INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/roost TYPE INCLUDE COMPONENT development)
