@@ -94,8 +94,8 @@ def counting(device):
     change.update({key: value - before[key] for key, value in device.stats().items()})
 
 
-def run_python(*arguments):
+def run_python(*arguments, timeout=120):
     """Runs a fresh interpreter that imports this Roost."""
     environment = {**os.environ, "PYTHONPATH": str(Path(roost.__file__).parents[1])}
     command = [sys.executable, *arguments]
-    return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
+    return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=timeout)

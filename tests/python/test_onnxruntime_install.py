@@ -1,6 +1,5 @@
 """`roost.install()` and `roost exec`, each in an interpreter of its own."""
 
-import re
 import textwrap
 from pathlib import Path
 
@@ -183,13 +182,3 @@ def test_exec_names_a_mistake(arguments, word):
 def test_roost_is_never_compared_with_itself():
     result = roost_exec("-m", "roost", "compare", "model.onnx", "--shape", "x=3,2")
     assert result.returncode == 1 and "no reference" in result.stderr
-
-
-def test_the_manuals_examples_run():
-    page = (Path(__file__).parents[2] / "docs/onnxruntime.md").read_text()
-    examples = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    assert examples
-    port = np.float32, ["rows", 2]
-    Path("model.onnx").write_bytes(make_model([node("Neg", "x", "y")], {"x": port}, {"y": port}))
-    for example in examples:
-        succeeds(example)

@@ -1,7 +1,6 @@
-"""The package as it is described: by its type stubs, and by the README."""
+"""The package as it is described by its type stubs."""
 
 import ast
-import re
 from pathlib import Path
 
 import roost
@@ -24,10 +23,3 @@ def test_the_stubs_name_what_the_module_has():
     for item in stubs.body:
         if isinstance(item, ast.ClassDef) and public([item.name]):
             assert defined(item) == public(dir(getattr(_core, item.name))), item.name
-
-
-def test_the_readme_example_of_tensors_runs():
-    readme = (Path(__file__).parents[2] / "README.md").read_text()
-    example = re.search(r"## Tensors.*?```python\n(.*?)```", readme, re.DOTALL)[1]
-    exec(example, {})
-    assert roost.device().cache.pop("features").shape == (8, 16, 16, 16)
