@@ -93,3 +93,14 @@ def test_the_cpu_keeps_weights_narrow(span, kernels):
     operands = {"a": codes((8, 64), np.uint8, 0), "b": codes((64, 64), np.int8, 1, span)}
     _, plan = run("cpu", "MatMulInteger", operands, ["b"])
     assert any(f"{dtype} gemm" in plan for dtype in kernels), plan
+
+
+@pytest.mark.parametrize("channels", [3, 64, 68])
+def test_the_cpu_convolves_bytes_as_bytes(channels):
+    operands = {
+        "x": codes((1, channels, 9, 9), np.uint8, 0),
+        "w": codes((8, channels, 3, 3), np.int8, 1, span=129),
+        "x_zero": np.uint8(7),
+    }
+    _, plan = run("cpu", "ConvInteger", operands, ["w", "x_zero"], pads=[1] * 4)
+    assert "int8 gemm" in plan, plan

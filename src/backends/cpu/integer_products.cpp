@@ -41,11 +41,13 @@ std::optional<Centered> match_codes(Value x, bool may_subtract = true) {
 
 /// `x` with each of these axes cut to one cell, if it is broadcast along them all.
 std::optional<Value> once_along(Value x, const Axes& axes) {
+  const Dims strides = layout_of(x).strides;
+  Layout first = Layout::dense(x.shape());
   for (const int axis : axes) {
-    if (layout_of(x).strides[axis] != 0 && x.dim(axis) != 1) return std::nullopt;
-    x = slice(x, axis, 0, 1);
+    if (strides[axis] != 0) return std::nullopt;
+    first.shape[axis] = 1;
   }
-  return x;
+  return view(x, std::move(first));
 }
 
 /// A MatMul or a Conv, seen as sums over a depth.
