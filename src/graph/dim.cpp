@@ -176,11 +176,20 @@ Dim operator*(const Dim& a, const Dim& b) {
   if (a.is_constant() && b.is_constant()) return checked_multiply(a.hint(), b.hint());
   if (a == 1) return b;
   if (b == 1) return a;
+  if (a == 0 || b == 0) return 0;
+  if (a.is_constant()) return b * a;
+  if (b.is_constant()) {
+    // The terms keep their order.
+    Polynomial scaled = a.polynomial();
+    for (Term& term : scaled.terms) term.coefficient = checked_multiply(term.coefficient, b.hint());
+    return Dim(std::move(scaled));
+  }
   const Polynomial right = b.polynomial();
   std::vector<Term> terms;
   for (const Term& x : a.polynomial().terms) {
     for (const Term& y : right.terms) {
       Term& term = terms.emplace_back(Term{checked_multiply(x.coefficient, y.coefficient), {}});
+      term.factors.reserve(x.factors.size() + y.factors.size());
       std::merge(x.factors.begin(), x.factors.end(), y.factors.begin(), y.factors.end(),
                  std::back_inserter(term.factors), atom_less);
     }
@@ -225,15 +234,20 @@ Dim floor_div(const Dim& a, const Dim& b) {
 Dim ceil_div(const Dim& a, const Dim& b) { return floor_div(a - 1, b) + 1; }
 
 Dim product(std::span<const Dim> dims) {
-  Dim result = 1;
-  for (const Dim& dim : dims) result = result * dim;
-  return result;
+  Dim numbers = 1;
+  Dim symbols = 1;
+  for (const Dim& dim : dims) {
+    Dim& part = dim.is_constant() ? numbers : symbols;
+    part = part * dim;
+  }
+  return symbols * numbers;
 }
 
 Dims to_dims(const Shape& shape) { return {shape.begin(), shape.end()}; }
 
 Shape hints(std::span<const Dim> dims) {
   Shape shape;
+  shape.reserve(dims.size());
   for (const Dim& dim : dims) shape.push_back(dim.hint());
   return shape;
 }

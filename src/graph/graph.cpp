@@ -1,7 +1,7 @@
 #include "graph/graph.h"
 
 #include <algorithm>
-#include <unordered_set>
+#include <utility>
 
 #include "graph/build.h"
 #include "graph/shape_arithmetic.h"
@@ -147,17 +147,26 @@ void Graph::begin_origin(std::string name) {
 }
 
 Values reachable(const Values& outputs) {
-  std::unordered_set<int> seen;
-  Values found;
-  for (Values pending = outputs; !pending.empty();) {
-    const Value value = pending.back();
-    pending.pop_back();
-    if (!seen.insert(value.id()).second) continue;
-    found.push_back(value);
-    pending.insert(pending.end(), value.node().inputs.begin(), value.node().inputs.end());
-  }
-  std::sort(found.begin(), found.end(), [](Value a, Value b) { return a.id() < b.id(); });
-  return found;
+  int last = -1;
+  for (const Value output : outputs) last = std::max(last, output.id());
+  std::vector<bool> seen(last + 1);
+  // The ids lie beside the values, so that sorting does not visit the nodes.
+  std::vector<std::pair<int, Value>> found;
+  const auto add = [&](const Values& values) {
+    for (const Value value : values) {
+      if (!seen[value.id()]) found.emplace_back(value.id(), value);
+      seen[value.id()] = true;
+    }
+  };
+  add(outputs);
+  // NOLINTNEXTLINE(modernize-loop-convert): the list grows meanwhile.
+  for (std::size_t next = 0; next < found.size(); ++next) add(found[next].second.node().inputs);
+  std::sort(found.begin(), found.end(),
+            [](const auto& a, const auto& b) { return a.first < b.first; });
+  Values sorted;
+  sorted.reserve(found.size());
+  for (const auto& [id, value] : found) sorted.push_back(value);
+  return sorted;
 }
 
 }  // namespace roost

@@ -12,7 +12,7 @@ Dims row_major_strides(const Dims& shape) {
   Dim stride = 1;
   for (std::size_t axis = shape.size(); axis-- > 0;) {
     strides[axis] = shape[axis] == 1 ? 0 : stride;
-    stride = stride * shape[axis];
+    if (axis > 0) stride = stride * shape[axis];
   }
   return strides;
 }
@@ -46,7 +46,15 @@ Layout Layout::dense(Dims shape) {
   return {std::move(shape), std::move(strides), 0};
 }
 
-bool Layout::is_dense() const { return offset == 0 && strides == row_major_strides(shape); }
+bool Layout::is_dense() const {
+  if (offset != 0) return false;
+  Dim stride = 1;
+  for (int axis = rank() - 1; axis >= 0; --axis) {
+    if (strides[axis] != (shape[axis] == 1 ? 0 : stride)) return false;
+    if (axis > 0) stride = stride * shape[axis];
+  }
+  return true;
+}
 
 Layout Layout::permuted(std::span<const int> order) const {
   Layout result{{}, {}, offset};

@@ -41,6 +41,7 @@ int compare(const Polynomial& a, const Polynomial& b) {
 }
 
 Polynomial normalized(std::vector<Term> terms) {
+  if (terms.size() == 1 && terms.front().coefficient != 0) return {std::move(terms)};
   std::sort(terms.begin(), terms.end(),
             [](const Term& a, const Term& b) { return compare(a.factors, b.factors) < 0; });
   Polynomial result;

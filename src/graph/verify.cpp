@@ -2,10 +2,17 @@
 
 #include <algorithm>
 
+#include "graph/polynomial.h"
 #include "tensor/fail.h"
 
 namespace roost {
 namespace {
+
+std::int64_t count_of(const Dims& shape) {
+  std::int64_t count = 1;
+  for (const Dim& dim : shape) count = checked_multiply(count, dim.hint());
+  return count;
+}
 
 // Sizes are compared by their hints: dims that a guard makes equal may be spelled differently.
 class Verifier {
@@ -19,14 +26,14 @@ class Verifier {
 
   bool operator()(const View& view) const {
     if (node_.inputs.size() != 1 || hints(view.layout.shape) != shape_) return false;
-    if (product(node_.shape).hint() == 0) return true;
+    if (count_of(node_.shape) == 0) return true;
     std::int64_t lowest = view.layout.offset.hint();
     std::int64_t highest = lowest;
     for (int axis = 0; axis < view.layout.rank(); ++axis) {
       const std::int64_t reach = view.layout.strides[axis].hint() * (shape_[axis] - 1);
       (reach < 0 ? lowest : highest) += reach;
     }
-    return lowest >= 0 && highest < product(node_.inputs[0].shape()).hint();
+    return lowest >= 0 && highest < count_of(node_.inputs[0].shape());
   }
 
   bool operator()(const Map& /*map*/) const { return inputs_match_from(0); }

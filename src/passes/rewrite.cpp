@@ -1,27 +1,34 @@
 #include "passes/rewrite.h"
 
+#include <algorithm>
+
 #include "graph/build.h"
 #include "tensor/fail.h"
 
 namespace roost {
 
 Values rebuild(const Values& outputs, const std::function<Value(Value old, Value current)>& visit) {
+  // Only the values that changed: most passes leave most of the graph alone.
   std::unordered_map<int, Value> rebuilt;
+  const auto has_changed = [&](Value value) { return rebuilt.contains(value.id()); };
   const auto latest = [&](Values values) {
-    for (Value& value : values) value = rebuilt.at(value.id());
+    for (Value& value : values) {
+      if (const auto found = rebuilt.find(value.id()); found != rebuilt.end())
+        value = found->second;
+    }
     return values;
   };
   for (const Value old : reachable(outputs)) {
     const Node& node = old.node();
     old.graph().resume_origin(node.origin);
-    Values inputs = latest(node.inputs);
-    const Value current = inputs == node.inputs
-                              ? old
-                              : old.graph().add(node.op, std::move(inputs), node.dtype, node.shape);
+    const Value current =
+        std::none_of(node.inputs.begin(), node.inputs.end(), has_changed)
+            ? old
+            : old.graph().add(node.op, latest(node.inputs), node.dtype, node.shape);
     const Value result = visit(old, current);
     if (result.dtype() != old.dtype()) fail("internal error: a rewrite changed a type");
     // Dims that a guard makes equal may be spelled differently; readers keep the old spelling.
-    rebuilt.emplace(old.id(), broadcast_to(result, old.shape()));
+    if (result != old) rebuilt.emplace(old.id(), broadcast_to(result, old.shape()));
   }
   return latest(outputs);
 }
