@@ -79,6 +79,18 @@ def test_convolutions(device, left, right, span, symmetric, weight_shape, group)
     assert_same(result, convolve(x - x_zero, weight - w_zero.reshape(-1, 1, 1, 1), **window))
 
 
+@pytest.mark.parametrize("dtype", BYTES)
+def test_quantizing_saturates(device, dtype):
+    ends = [np.inf, 1e30, 3e9, 70000, 40000, 256, 255.5, 128, 127.5, 126.5, 2.5, 0.5]
+    x = np.float32([*ends, *np.negative(ends), *np.linspace(-300, 300, 77)])
+    weights = {"scale": np.float32(1), "zero": dtype(3)}
+    model = make_model(
+        [node("QuantizeLinear", "x scale zero", "y")], {"x": x}, {"y": dtype}, weights
+    )
+    expected = np.clip(np.round(x) + 3, np.iinfo(dtype).min, np.iinfo(dtype).max)
+    assert_same(roost.Session(model, device).run({"x": x})[0], expected.astype(dtype))
+
+
 def test_one_session_serves_every_depth(device):
     inputs = {"a": (np.uint8, [4, "k"]), "b": (np.int8, ["k", 5])}
     model = make_model([node("MatMulInteger", "a b", "y")], inputs, {"y": np.int32})

@@ -1,21 +1,49 @@
 #include "backends/cpu/expression/code.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "backends/cpu/expression/conversions.h"
 #include "backends/cpu/expression/functions.h"
 #include "backends/cpu/expression/lanes.h"
+#include "backends/cpu/integer_range.h"
+#include "backends/cpu/simd/conversions.h"
 
 namespace roost::cpu {
 namespace {
 
 using Kind = Operation::Kind;
 
+/// The x in cast(min(max(x, lowest), highest)) from float32 to a byte. Every quantization ends so,
+/// and one loop does it all.
+std::optional<int> saturated_operand(const Expression& expression, const Instruction& cast) {
+  const auto applies = [](const Instruction& instruction, Function function) {
+    return instruction.opcode == Opcode::apply && instruction.function == function;
+  };
+  const std::optional<IntegerRange> range = byte_range(cast.dtype);
+  if (!range || !applies(cast, Function::cast)) return std::nullopt;
+  int operand = cast.operands[0];
+  for (const auto& [function, end] :
+       {std::pair(Function::min, range->high), std::pair(Function::max, range->low)}) {
+    const Instruction& clamp = expression.code[operand];
+    if (!applies(clamp, function) || clamp.dtype != DType::float32) return std::nullopt;
+    const Instruction& bound = expression.code[clamp.operands[1]];
+    if (bound.opcode != Opcode::literal || bound.literal.real != static_cast<double>(end))
+      return std::nullopt;
+    operand = clamp.operands[0];
+  }
+  return operand;
+}
+
 std::vector<bool> needed_instructions(const Expression& expression) {
   std::vector<bool> needed(expression.code.size());
   needed.back() = true;
   for (std::size_t index = needed.size(); index-- > 0;) {
     if (!needed[index]) continue;
+    if (const std::optional<int> source = saturated_operand(expression, expression.code[index])) {
+      needed[*source] = true;
+      continue;
+    }
     for (const int operand : expression.code[index].operands) needed[operand] = true;
   }
   return needed;
@@ -24,7 +52,7 @@ std::vector<bool> needed_instructions(const Expression& expression) {
 class Translator {
  public:
   Translator(const Expression& expression, Symbols symbols)
-      : rank_(expression.shape.size()), symbols_(symbols) {
+      : expression_(expression), rank_(expression.shape.size()), symbols_(symbols) {
     values_.reserve(expression.code.size());
     code_.operations.reserve(expression.code.size() + 2);
     const std::vector<bool> needed = needed_instructions(expression);
@@ -141,6 +169,11 @@ class Translator {
   }
 
   Forms apply(const Instruction& instruction) {
+    if (const std::optional<int> source = saturated_operand(expression_, instruction)) {
+      const DType dtype = instruction.dtype;
+      return {.dtype = dtype,
+              .stored = push_unary(simd::saturating_loop(dtype), lanes(values_[*source]), dtype)};
+    }
     Forms& last = values_[instruction.operands.back()];
     switch (instruction.function) {
       case Function::copy: return last;
@@ -198,6 +231,7 @@ class Translator {
     }
   }
 
+  const Expression& expression_;
   std::size_t rank_;
   Symbols symbols_;
   std::vector<Forms> values_;

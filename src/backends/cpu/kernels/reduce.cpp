@@ -9,6 +9,7 @@
 #include "backends/cpu/kernels/combiner.h"
 #include "backends/cpu/kernels/kernel.h"
 #include "backends/cpu/kernels/result.h"
+#include "backends/cpu/simd/rows.h"
 #include "tensor/buffer.h"
 
 namespace roost::cpu {
@@ -142,7 +143,14 @@ class ReduceKernel final : public Kernel {
     const Tile tile = direction_ == Direction::along_rows
                           ? Tile{outputs.first, terms.first, {outputs.count, terms.count}}
                           : Tile{terms.first, outputs.first, {terms.count, outputs.count}};
-    fold(combiner_, input_.read(frame, tile, scratch), tile.extent, direction_, to.data);
+    const Block leaf = input_.read(frame, tile, scratch);
+    // A max or a min is the same in any order, so it needs no tree.
+    const bool largest = op_.reduction == Reduction::max;
+    if (direction_ == Direction::along_rows && lane_type(dtype_) == DType::float32 &&
+        (largest || op_.reduction == Reduction::min)) {
+      return simd::extremes(leaf, to.data, tile.extent, largest);
+    }
+    fold(combiner_, leaf, tile.extent, direction_, to.data);
   }
 
   void divide_by_count(Target sums, Extent extent) const {

@@ -81,6 +81,26 @@ HWY_FLATTEN void softmax_rows(Block from, Target to, Extent extent) {
   }
 }
 
+HWY_FLATTEN void extremes_of_rows(Block from, std::byte* to, Extent extent, bool largest) {
+  const Floats sign = splat(largest ? 0.0F : -0.0F);
+  for (std::int64_t row = 0; row < extent.rows; ++row) {
+    // Two peaks take turns, so that a comparison need not wait for the one before.
+    Floats peak = splat(kLowest);
+    Floats other = peak;
+    auto nans = hn::FirstN(kFloats, 0);
+    for_each_vector(extent.columns, [&](std::int64_t column, const auto& lanes) HWY_ATTR {
+      const Floats x = lanes.load(from.row(row) + column * kFloat);
+      nans = hn::Or(nans, hn::IsNaN(x));
+      const Floats next = hn::Max(other, lanes.fill_rest(hn::Xor(x, sign), other));
+      other = peak;
+      peak = next;
+    });
+    const float best = hn::GetLane(hn::Xor(hn::MaxOfLanes(kFloats, hn::Max(peak, other)), sign));
+    set_element(to, row,
+                hn::AllFalse(kFloats, nans) ? best : std::numeric_limits<float>::quiet_NaN());
+  }
+}
+
 HWY_FLATTEN void normalize_rows(Block from, Target to, Extent extent, NormOptions options) {
   const auto mean_along = [&](const auto& term) HWY_ATTR {
     return static_cast<float>(sum_along(extent.columns, term) /
@@ -131,11 +151,16 @@ HWY_AFTER_NAMESPACE();
 namespace roost::cpu::simd {
 
 HWY_EXPORT(softmax_rows);
+HWY_EXPORT(extremes_of_rows);
 HWY_EXPORT(normalize_rows);
 HWY_EXPORT(weigh_rows);
 
 void softmax(const Block& from, Target to, Extent extent) {
   HWY_DYNAMIC_DISPATCH(softmax_rows)(from, to, extent);
+}
+
+void extremes(const Block& from, std::byte* to, Extent extent, bool largest) {
+  HWY_DYNAMIC_DISPATCH(extremes_of_rows)(from, to, extent, largest);
 }
 
 void normalize(const Block& from, Target to, Extent extent, NormOptions options) {

@@ -9,6 +9,9 @@ namespace roost::cpu::simd {
 
 void softmax(const Block& from, Target to, Extent extent);
 
+/// Writes the largest or the least of each row, one after another. NaN wins.
+void extremes(const Block& from, std::byte* to, Extent extent, bool largest);
+
 struct NormOptions {
   float epsilon = 0;
   bool centered = true;
