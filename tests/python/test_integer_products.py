@@ -4,9 +4,10 @@ import itertools
 
 import numpy as np
 import pytest
+from onnx import TensorProto
 
 import roost
-from support import assert_same, make_model, node
+from support import assert_same, make_model, node, normal, relative_error
 
 BYTES = [np.uint8, np.int8]
 
@@ -48,6 +49,30 @@ def test_matrices(device, left, right, span, a_shape, b_shape, zero_shapes, cons
     a, b, a_zero, b_zero = (np.asarray(value, np.int32) for value in operands.values())
     result, _ = run(device, "MatMulInteger", operands, constants.split())
     assert_same(result, (a - a_zero.reshape(-1, 1)) @ (b - b_zero))
+
+
+@pytest.mark.parametrize("depth", [40, 2500])
+@pytest.mark.parametrize("scale_shape", [(), (83,), (13, 1)])
+def test_sums_are_scaled_as_they_are_stored(device, depth, scale_shape):
+    feed = {
+        "a": codes((13, depth), np.uint8, 0),
+        "zero": np.uint8(120),
+        "scale": normal(scale_shape, seed=1) / 1000,
+        "residual": normal((13, 83), seed=2),
+    }
+    weights = {"b": codes((depth, 83), np.int8, 1, span=129), "bias": normal(83, seed=3)}
+    nodes = [
+        node("MatMulInteger", "a b zero", "sums"),
+        node("Cast", "sums", "floats", to=TensorProto.FLOAT),
+        node("Mul", "floats scale", "scaled"),
+        node("Add", "scaled bias", "biased"),
+        node("Add", "residual biased", "total"),
+        node("Relu", "total", "y"),
+    ]
+    session = roost.Session(make_model(nodes, feed, {"y": np.float32}, weights), device)
+    sums = (feed["a"].astype(np.int64) - 120) @ weights["b"]
+    expected = np.maximum(sums * feed["scale"] + weights["bias"] + feed["residual"], 0)
+    assert relative_error(session.run(feed)[0], expected) < 1e-6
 
 
 def convolve(x, weight, group, pads, strides):

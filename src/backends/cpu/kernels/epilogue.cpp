@@ -36,6 +36,15 @@ class Chain {
     return true;
   }
 
+  /// Moves past a cast to this dtype, if that is next.
+  bool take_cast(DType dtype) {
+    const std::vector<int> found = readers();
+    if (found.size() != 1 || !applies(found[0], Function::cast) || code_[found[0]].dtype != dtype)
+      return false;
+    advance();
+    return true;
+  }
+
   /// If the second of the end's two readers is a product, overlooks it until `join`.
   bool fork() {
     const std::vector<int> found = readers();
@@ -73,19 +82,37 @@ class Chain {
   bool is_forked_ = false;
 };
 
-std::vector<MatrixAccess> take_addends(Chain& chain, const Dims& dims, Symbols symbols) {
-  const Shape shape = evaluate(dims, symbols);
-  std::vector<MatrixAccess> addends;
+/// The matrix that the end is next combined with by `function`, if its rows are evenly spaced.
+std::optional<MatrixAccess> next_matrix(const Chain& chain, Function function, const Shape& shape,
+                                        Symbols symbols) {
+  const Instruction* load = chain.next(function, Opcode::load);
+  if (load == nullptr) return std::nullopt;
+  MatrixAccess access = bind_access(*load, symbols, shape, MatrixAxes::last(shape.size()));
+  return access.rows.is_linear() ? std::optional(std::move(access)) : std::nullopt;
+}
+
+void take_addends(Chain& chain, const Shape& shape, Symbols symbols,
+                  std::vector<MatrixAccess>& addends) {
   // One place is left for the kernel's partial sums.
   while (addends.size() + 1 < Finish().addends.size()) {
-    const Instruction* load = chain.next(Function::add, Opcode::load);
-    if (load == nullptr) break;
-    MatrixAccess access = bind_access(*load, symbols, shape, MatrixAxes::last(shape.size()));
-    if (!access.rows.is_linear() || !access.columns.is_contiguous(kBytes<float>)) break;
-    addends.push_back(std::move(access));
+    std::optional<MatrixAccess> access = next_matrix(chain, Function::add, shape, symbols);
+    if (!access || !access->columns.is_contiguous(kBytes<float>)) break;
+    addends.push_back(std::move(*access));
     chain.advance();
   }
-  return addends;
+}
+
+std::optional<MatrixAccess> take_scale(Chain& chain, const Shape& shape, Symbols symbols) {
+  Chain trial = chain;
+  if (!trial.take_cast(DType::float32)) return std::nullopt;
+  std::optional<MatrixAccess> scale = next_matrix(trial, Function::mul, shape, symbols);
+  if (!scale || scale->rows.stride() != 0 ||
+      (scale->columns.stride() != 0 && scale->columns.stride() != kBytes<float>)) {
+    return std::nullopt;
+  }
+  trial.advance();
+  chain = trial;
+  return scale;
 }
 
 Activation take_activation(Chain& chain) {
@@ -106,16 +133,22 @@ Activation take_activation(Chain& chain) {
 
 }  // namespace
 
-Epilogue split_epilogue(const Expression& result, Symbols symbols) {
+Epilogue split_epilogue(const Expression& result, Symbols symbols, bool may_scale) {
   const std::vector<Instruction>& code = result.code;
   const auto is_anchor = [](const Instruction& each) { return each.opcode == Opcode::anchor; };
   Epilogue epilogue{.rest = result};
   if (std::count_if(code.begin(), code.end(), is_anchor) != 1) return epilogue;
   const auto anchor = std::find_if(code.begin(), code.end(), is_anchor);
   Chain chain(code, static_cast<int>(anchor - code.begin()));
-  epilogue.addends = take_addends(chain, result.shape, symbols);
-  if (is_float(anchor->dtype)) epilogue.activation = take_activation(chain);
-  epilogue.rest.code[chain.end()] = *anchor;
+  const Shape shape = evaluate(result.shape, symbols);
+  take_addends(chain, shape, symbols, epilogue.addends);
+  if (may_scale) epilogue.scale = take_scale(chain, shape, symbols);
+  if (epilogue.scale) {
+    epilogue.unscaled_addends = static_cast<int>(epilogue.addends.size());
+    take_addends(chain, shape, symbols, epilogue.addends);
+  }
+  if (is_float(code[chain.end()].dtype)) epilogue.activation = take_activation(chain);
+  epilogue.rest.code[chain.end()] = {.opcode = Opcode::anchor, .dtype = code[chain.end()].dtype};
   return epilogue;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "backends/cpu/expression/formula.h"
@@ -9,14 +10,17 @@ namespace roost::cpu {
 
 /// A step's result expression, split into what a Finish can do, and what follows.
 struct Epilogue {
-  /// Matrices of the anchor's dtype, whose rows are contiguous and evenly spaced.
+  /// Matrices of 32-bit elements, whose rows are contiguous and evenly spaced.
   std::vector<MatrixAccess> addends;
+  /// See Finish::scale. It is the same for every row.
+  std::optional<MatrixAccess> scale;
+  int unscaled_addends = 0;
   Activation activation;
   /// Its anchor is what the activation gives.
   Expression rest;
 };
 
-/// For a float32 anchor, or an int32 one, which gets no activation.
-Epilogue split_epilogue(const Expression& result, Symbols symbols);
+/// For a float32 or an int32 anchor.
+Epilogue split_epilogue(const Expression& result, Symbols symbols, bool may_scale);
 
 }  // namespace roost::cpu

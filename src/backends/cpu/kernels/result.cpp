@@ -1,6 +1,7 @@
 #include "backends/cpu/kernels/result.h"
 
 #include "backends/cpu/expression/lanes.h"
+#include "backends/cpu/integer_products.h"
 #include "backends/cpu/kernels/epilogue.h"
 
 namespace roost::cpu {
@@ -24,9 +25,12 @@ Result Result::flat(const Binding& binding) {
 Result Result::after_finish(const Binding& binding) {
   const DType dtype = binding.step.dtype;
   if (dtype != DType::float32 && dtype != DType::int32) return by_rows(binding);
-  Epilogue epilogue = split_epilogue(binding.step.result, binding.symbols);
+  Epilogue epilogue =
+      split_epilogue(binding.step.result, binding.symbols, terms_per_word(binding.step) > 1);
   Result result(binding, epilogue.rest, MatrixAxes::last(epilogue.rest.shape.size()));
   result.addends_ = std::move(epilogue.addends);
+  result.scale_ = std::move(epilogue.scale);
+  result.unscaled_addends_ = epilogue.unscaled_addends;
   result.activation_ = epilogue.activation;
   return result;
 }
@@ -43,6 +47,11 @@ Target Result::staging(const Frame& frame, const Tile& tile, Scratch& scratch) c
 }
 
 void Result::extend(Finish& finish, const Frame& frame, const Tile& tile) const {
+  if (scale_) {
+    const Block whole{frame.slots[scale_->slot] + scale_->offset, 0, scale_->columns.stride() == 0};
+    finish.scale = whole.from(0, tile.column * kBytes<float>);
+    finish.unscaled_addends = finish.addend_count + unscaled_addends_;
+  }
   for (const MatrixAccess& addend : addends_) {
     const Block whole{frame.slots[addend.slot] + addend.offset, addend.rows.stride()};
     finish.add(whole.from(tile.row, tile.column * kBytes<float>));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "backends/cpu/kernels/kernel.h"
@@ -34,6 +35,8 @@ class Result {
   std::int64_t lane_bytes_;
   bool is_plain_;
   std::vector<MatrixAccess> addends_;
+  std::optional<MatrixAccess> scale_;
+  int unscaled_addends_ = 0;
   Activation activation_;
 };
 

@@ -28,6 +28,11 @@ struct Finish {
   /// Room for a partial sum, a bias, and a residual with a bias of its own. None is uniform.
   std::array<Block, 4> addends;
   int addend_count = 0;
+  /// If it has data, int32 sums take their first few addends, and then become float32 times this
+  /// row.
+  Block scale;
+  int unscaled_addends = 0;
+  /// Of float32 only.
   Activation activation;
 
   void add(const Block& addend) { addends.at(addend_count++) = addend; }

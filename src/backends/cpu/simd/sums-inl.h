@@ -61,14 +61,21 @@ class Sums {
   }
 
   /// `finish` and `to` are those of the whole result.
-  HWY_INLINE void store(const Finish& finish, Target to) {
+  HWY_INLINE void store(const Finish& finish, Target to, int first_addend = 0) {
+    const bool scales = std::is_integral_v<Lane> && finish.scale.data != nullptr;
     const std::int64_t across = place_.column * kBytes<float>;
-    for (int index = 0; index < finish.addend_count; ++index) {
+    for (int index = first_addend; index < (scales ? finish.unscaled_addends : finish.addend_count);
+         ++index) {
       const Block addend = finish.addends[index].from(place_.row, across);
       update([&](Vector sum, int row, int vector)
                  HWY_ATTR { return hn::Add(sum, load(addend.row(row), vector)); });
     }
-    if constexpr (std::is_same_v<Lane, float>) activate(finish.activation);
+    if constexpr (std::is_integral_v<Lane>) {
+      if (scales)
+        return scaled(finish.scale.from(0, across)).store(finish, to, finish.unscaled_addends);
+    } else {
+      activate(finish.activation);
+    }
     to = to.from(place_.row, across);
     update([&](Vector sum, int row, int vector) HWY_ATTR {
       std::byte* out = to.row(row) + vector * kVectorBytes;
@@ -78,6 +85,20 @@ class Sums {
   }
 
  private:
+  HWY_INLINE Sums<kRows, kVectors> scaled(const Block& scale) const {
+    Sums<kRows, kVectors> result(place_);
+    Floats factors[kVectors];
+    ROOST_UNROLLED
+    for (int vector = 0; vector < kVectors; ++vector) {
+      factors[vector] =
+          scale.uniform ? splat(element<float>(scale.data)) : result.load(scale.data, vector);
+    }
+    result.update([&](Floats /*zero*/, int row, int vector) HWY_ATTR {
+      return hn::Mul(hn::ConvertTo(kFloats, sums_[row][vector]), factors[vector]);
+    });
+    return result;
+  }
+
   HWY_INLINE void activate(const Activation& activation) {
     using Kind = Activation::Kind;
     if (activation.kind == Kind::none) return;
