@@ -18,8 +18,8 @@ import numpy as np
 
 import models
 import roost
+from race import BYTES_PER_MS, OPERATIONS_PER_MS
 
-BYTES_PER_MS, OPERATIONS_PER_MS = 3e9, 800e9
 STEPS = 64
 # The batch, the context that is there already, and the new tokens.
 ROWS = {

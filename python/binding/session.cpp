@@ -2,6 +2,7 @@
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
@@ -74,33 +75,41 @@ nb::dict metadata(const Session& self) {
   return fields;
 }
 
-// `convert` takes an input's name and what is given for it.
+// `convert` takes an input's name and what is given for it. What `feed` holds is overwritten.
 template <class Result, class Convert>
-Result converted_feed(const nb::dict& given, const Convert& convert) {
-  Result feed;
-  feed.reserve(given.size());
+Result converted_feed(const nb::dict& given, const Convert& convert, Result feed = {}) {
+  std::size_t count = 0;
   for (const auto& [key, value] : given) {
-    std::string name;
+    std::string_view name;
     if (!nb::try_cast(key, name)) fail("input names are strings, not {}", nb::repr(key).c_str());
     try {
       auto converted = convert(name, value);
-      feed.emplace_back(std::move(name), std::move(converted));
+      if (count == feed.size()) {
+        feed.emplace_back(name, std::move(converted));
+      } else {
+        feed[count].first = name;
+        feed[count].second = std::move(converted);
+      }
+      ++count;
     } catch (const Error& error) {
       fail("input \"{}\": {}", name, error.what());
     }
   }
+  feed.erase(feed.begin() + static_cast<std::ptrdiff_t>(count), feed.end());
   return feed;
 }
 
-Feed to_feed(const nb::dict& given) {
-  return converted_feed<Feed>(
-      given, [](const std::string& /*name*/, nb::handle value) { return view_tensor(value); });
+Feed to_feed(const nb::dict& given, Feed spare = {}) {
+  const auto convert = [](std::string_view /*name*/, nb::handle value) {
+    return view_tensor(value);
+  };
+  return converted_feed(given, convert, std::move(spare));
 }
 
 // A list is a sequence only where the model takes one. Elsewhere it is an array's elements.
 AnyFeed to_any_feed(const Session& session, const nb::dict& given) {
   const std::vector<ValueInfo>& inputs = session.inputs();
-  return converted_feed<AnyFeed>(given, [&](const std::string& name, nb::handle value) -> AnyValue {
+  return converted_feed<AnyFeed>(given, [&](std::string_view name, nb::handle value) -> AnyValue {
     const auto declared = std::find_if(inputs.begin(), inputs.end(),
                                        [&](const ValueInfo& input) { return input.name == name; });
     if (declared == inputs.end()) return view_tensor(value);
@@ -116,8 +125,13 @@ AnyFeed to_any_feed(const Session& session, const nb::dict& given) {
 }
 
 nb::list run(const Session& self, const nb::dict& given, const std::vector<std::string>& outputs) {
-  const Feed feed = to_feed(given);
-  return to_list(without_gil([&] { return self.run(feed, outputs); }));
+  // A decoder has scores of long names, whose strings are kept from call to call.
+  thread_local Feed spare;
+  Feed feed = to_feed(given, std::move(spare));
+  std::vector<Tensor> results = without_gil([&] { return self.run(feed, outputs); });
+  for (auto& entry : feed) entry.second = Tensor(nullptr);
+  spare = std::move(feed);
+  return to_list(std::move(results));
 }
 
 std::vector<AnyValue> run_any(const Session& self, const nb::dict& given,

@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "backends/cuda/device/gpu.h"
@@ -50,11 +51,14 @@ struct TensorMapSpec {
   Window window;
 };
 
-/// Dims that change on every run reach kernels through device memory, not as parameters, so that
-/// one graph serves a whole generation. The address of the run's status word comes before them.
+/// What changes on every step of a generation reaches kernels through device memory, not as
+/// parameters, so that one graph serves all steps with no patching.
 struct DriftTable {
+  /// A drifting dim, or the address of an output or of the status word.
+  using Entry = std::variant<Dim, Pointer>;
+
   std::vector<int> symbols;
-  Dims dims;
+  std::vector<Entry> entries;
 
   bool drifts(const Dim& dim) const;
 };

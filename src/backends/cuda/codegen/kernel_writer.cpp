@@ -14,10 +14,7 @@ std::string KernelWriter::argument(const Dim& dim) {
 
 std::string KernelWriter::wide_text(const Dim& dim) {
   if (dim.is_constant()) return std::to_string(dim.hint());
-  if (context_.table->drifts(dim)) {
-    return fmt::format("read_table(a.pointers[{}], {})", pointer_index({Pointer::kDriftTable}),
-                       1 + index_in(context_.table->dims, dim));
-  }
+  if (context_.table->drifts(dim)) return from_table(dim);
   return fmt::format("a.dims[{}]", index_in(kernel_.dims, dim));
 }
 
@@ -44,18 +41,22 @@ int KernelWriter::pointer_index(const Pointer& pointer) {
   return index_in(kernel_.pointers, pointer);
 }
 
+std::string KernelWriter::from_table(const DriftTable::Entry& entry) {
+  return fmt::format("read_table(a.pointers[{}], {})", pointer_index({Pointer::kDriftTable}),
+                     index_in(context_.table->entries, entry));
+}
+
 std::string KernelWriter::address(const Pointer& pointer, DType dtype) {
+  const bool is_fresh =
+      pointer.slot == Pointer::kStatus || context_.slots[pointer.slot].kind == Slot::Kind::output;
+  if (is_fresh && !context_.table->symbols.empty()) {
+    return fmt::format("in_global_memory<{}>({})", stored_type(dtype), from_table(pointer));
+  }
   return fmt::format("static_cast<{}*>(a.pointers[{}])", stored_type(dtype),
                      pointer_index(pointer));
 }
 
-std::string KernelWriter::status_word() {
-  if (!context_.table->symbols.empty()) {
-    return fmt::format("reinterpret_cast<u32*>(read_table(a.pointers[{}], 0))",
-                       pointer_index({Pointer::kDriftTable}));
-  }
-  return fmt::format("static_cast<u32*>(a.pointers[{}])", pointer_index({}));
-}
+std::string KernelWriter::status_word() { return address({Pointer::kStatus}, DType::uint32); }
 
 std::string KernelWriter::prefetches() const {
   constexpr std::int64_t kSmall = 32 * 1024;

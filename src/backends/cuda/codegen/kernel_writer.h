@@ -50,6 +50,7 @@ class KernelWriter final : public SourceWriter {
 
  private:
   std::string argument(const Dim& dim);
+  std::string from_table(const DriftTable::Entry& entry);
   std::string prefetches() const;
   void define_size(std::string_view name, std::string_view value);
 

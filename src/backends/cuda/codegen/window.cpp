@@ -11,6 +11,8 @@ constexpr int kThreads = 128;
 struct WindowPlan {
   int lanes = 1;
   int tile = 1;
+  /// Loops over the window's columns, which keeps a tall tile's code and registers small.
+  bool rolled = false;
 };
 
 std::int64_t other_taps(const Window& window) {
@@ -48,6 +50,7 @@ Kernel window_kernel(const Step& step, const Context& context, const WindowPlan&
   writer.constant("kFirstDilation", static_cast<int>(window.front().dilation));
   writer.constant("kOtherTaps", static_cast<int>(other_taps(window)));
   writer.flag("kUnrolled", can_unroll(window));
+  writer.flag("kRolledColumns", plan.rolled || !can_unroll(window));
   writer.varying_size("images", step.shape.front());
   writer.size("channels", step.shape.back());
   AxisGroups each_axis;
@@ -60,7 +63,9 @@ Kernel window_kernel(const Step& step, const Context& context, const WindowPlan&
   writer.include("window.cuh");
   const std::string name = pool != nullptr ? "pool" : "depthwise";
   return std::move(writer).finish(
-      name, fmt::format("{}, {} outputs of {} channels", name, plan.tile, plan.lanes),
+      name,
+      fmt::format("{}, {} outputs of {} channels{}", name, plan.tile, plan.lanes,
+                  plan.rolled ? ", column by column" : ""),
       {.blocks = ceil_div(thread_count(step, plan), kThreads), .threads = kThreads},
       pool != nullptr
           ? fmt::format("wait_for_inputs();\n  slide<Pooling<Reduce_{}<Source::Type>>>(a);",
@@ -97,6 +102,14 @@ std::vector<Kernel> window_kernels(const Step& step, const Context& context) {
     const std::int64_t index = position + distance;
     if (index >= 0 && index < std::ssize(plans)) {
       kernels.push_back(window_kernel(step, context, plans[index]));
+    }
+  }
+  const Window& window = *window_of(step.op);
+  if (can_unroll(window) && window.front().size >= 5 && other_taps(window) >= 5 && lanes >= 4) {
+    const int tall = step.shape[1].hint() % 7 == 0 ? 7 : 8;
+    for (const WindowPlan& plan :
+         {WindowPlan{lanes, tall, true}, {4, tall, true}, {4, 2 * tall, true}}) {
+      kernels.push_back(window_kernel(step, context, plan));
     }
   }
   return kernels;

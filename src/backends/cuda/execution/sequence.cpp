@@ -78,8 +78,17 @@ void Sequence::drift(std::span<const std::int64_t> symbols) {
 
 void Sequence::write_table(const Launch& launch) {
   Queue& queue = launch.queue;
-  Shape values = {reinterpret_cast<std::intptr_t>(launch.status)};
-  for (const Dim& dim : calls_.front().table().dims) values.push_back(dim.evaluate(symbols_));
+  Shape values;
+  values.reserve(table_values_.size());
+  for (const DriftTable::Entry& entry : calls_.front().table().entries) {
+    if (const auto* pointer = std::get_if<Pointer>(&entry)) {
+      const void* address = launch.status;
+      if (pointer->slot != Pointer::kStatus) address = launch.slots[pointer->slot];
+      values.push_back(reinterpret_cast<std::intptr_t>(address));
+    } else {
+      values.push_back(std::get<Dim>(entry).evaluate(symbols_));
+    }
+  }
   const std::size_t bytes = values.size() * sizeof(values[0]);
   if (!table_) table_ = gpu_.allocate(bytes, queue);
   table_->before_write(queue);
@@ -89,7 +98,7 @@ void Sequence::write_table(const Launch& launch) {
 }
 
 void Sequence::run(const Launch& launch) {
-  if (!calls_.empty() && !calls_.front().table().symbols.empty()) write_table(launch);
+  if (!calls_.empty() && !calls_.front().table().entries.empty()) write_table(launch);
   auto* const stream = static_cast<CUstream>(launch.queue.handle());
   if (std::exchange(has_run_, true) && calls_.size() >= kFewestInGraph) {
     replay(launch, stream);

@@ -207,6 +207,11 @@ INLINE i64 read_table(const void* table, int index) {
   return value;
 }
 
+template <class T>
+INLINE T* in_global_memory(i64 address) {
+  return static_cast<T*>(__cvta_global_to_generic(address));
+}
+
 // Biases and gains are cold and are needed last, so their trip from memory would delay the end.
 INLINE void prefetch_small_weight(const void* weight, int bytes) {
   if (blockIdx.x != 0) return;

@@ -1,7 +1,7 @@
 // Pooling and depthwise convolution. A thread computes one vector of channels for kTile outputs
 // along the first spatial axis, so that they share their reads and neighbouring threads still
 // read neighbouring memory. Needs: Source, Result, kRank, kTile, kFirstSize, kFirstStride,
-// kFirstDilation, kOtherTaps, kUnrolled, window_axis(a, i), images(a), channels(a).
+// kFirstDilation, kOtherTaps, kUnrolled, kRolledColumns, window_axis(a, i), images(a), channels(a).
 #pragma once
 
 // Source is indexed (image, one index for each spatial axis, channel).
@@ -71,7 +71,7 @@ INLINE void slide(const Args& a) {
 
   constexpr int kSpan = (kTile - 1) * kFirstStride + (kFirstSize - 1) * kFirstDilation + 1;
   constexpr int kRowsTogether = kUnrolled ? kSpan : 1;
-#pragma unroll(kUnrolled ? kOtherTaps : 1)
+#pragma unroll(kRolledColumns ? 1 : kOtherTaps)
   for (int other = 0; other < kOtherTaps; ++other) {
     // Reads are clamped and not skipped, so that they can all be in flight together.
     Index cell[kRank];
