@@ -51,7 +51,7 @@ test: setup
 	LD_LIBRARY_PATH=$(NVRTC_FOLDER)$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH} build/roost_tests --gtest_brief=1
 	$(PYTHON) -m pytest --numprocesses $(JOBS)
 
-## Trained models against onnxruntime. It downloads 0.8 GB of them.
+## Trained models against onnxruntime. It downloads 1.1 GB of them.
 test-models: setup exported-models clients
 	$(PYTHON) -m pytest tests/models
 

@@ -194,20 +194,23 @@ def memory(bench: Bench) -> Iterator[str]:
     for name in ENCODERS:
         gc.collect()  # Other rows' Sessions would share their weights with this one.
         device.trim()
-        before = device.stats()["bytes_in_use"]
+        feeds = {n: bench.resident(encoder_feed(name, n, "float16", 0)) for n in (1, 32)}
+        before = device.stats()
         session = roost.Session(bench.model(name), device=device)
-        for batch in (1, 32):
-            feed = encoder_feed(name, batch, "float16", 0)
+        for batch, feed in feeds.items():
             arena = session.profile(feed, timed=False).segments[0].arena
             session.run(feed)[0].numpy()
-            held = device.stats()["bytes_in_use"] - before
+            held, sent = (
+                device.stats()[key] - before[key] for key in ("bytes_in_use", "bytes_to_device")
+            )
             weights = Path(f"{bench.model(name)}.data").stat().st_size
             yield (
                 f"{name}:{batch} arena_mb={arena.bytes / 1e6:.1f} "
                 f"arena_over_peak={arena.bytes / arena.peak_bytes:.2f} "
-                f"rest_over_file={(held - arena.bytes) / weights:.2f}"
+                f"rest_over_file={(held - arena.bytes) / weights:.2f} "
+                f"uploaded_over_file={sent / weights:.2f}"
             )
-        del session
+        del session, feeds, feed
 
 
 ROWS = {

@@ -1,10 +1,12 @@
 """Attention, as exporters spell it."""
 
 import numpy as np
+import pytest
 from onnx import numpy_helper
 
 import references as ref
-from kernel_support import assert_close, bf16, cases, f16, f32, f64, run, wide
+from kernel_support import assert_close, bf16, cases, f16, f32, f64, load, run, wide
+from roost import _testing
 from support import node, normal
 
 
@@ -82,6 +84,17 @@ def test_attention(device, dtype, queries, keys, depth, width, mask):
         scores += feed["mask"].astype(f64)
     result = run(device, attention(np.array(1 / 8, dtype), mask), feed)
     assert_close(result, np.einsum("bhst,bthe->bshe", ref.softmax(scores), v, optimize=True))
+
+
+@pytest.mark.parametrize("choice", range(1, 8))
+@pytest.mark.parametrize("mask", [None, "window"])
+def test_every_candidate_is_right(cuda, mask, choice):
+    feed = {name: normal((1, 300, 2, 64), f16, ord(name)) for name in "qkv"}
+    if mask:
+        feed["mask"] = attention_mask(mask, 1, 300, 300).astype(f16)
+    nodes = attention(np.array(1 / 8, f16), mask)
+    session = _testing.with_diagnostics(load(cuda, nodes, feed), kernel_choice=choice)
+    assert_close(session.run(feed)[0].numpy(), run("cpu", nodes, feed).astype(f64))
 
 
 def test_a_masked_row_is_zero_but_nan_spreads(device):
