@@ -20,6 +20,8 @@ def build_driver(folder, major):
     build_library(
         folder / "libcuda.so.1",
         f"int cuDriverGetVersion(int* version) {{ *version = {major}000; return 0; }}\n"
+        # NVRTC asks a driver for its private functions, and does without if there are none.
+        "int cuGetExportTable(void) { return 1; }\n"
         + "".join(f"int {name}(void) {{ return 0; }}\n" for name in spellings),
     )
     return str(folder)
