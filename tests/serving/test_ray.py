@@ -135,7 +135,8 @@ def test_the_deployment_answers_tritonclient(cluster, tmp_path):
             for binary in [True, False] * 5:
                 outputs = [triton.InferRequestedOutput("sums", binary)]
                 inputs = triton_inputs(feed, binary)
-                result = client.infer("lookup", inputs, outputs=outputs, headers=token)
+                # A copy, because tritonclient writes its own headers into these.
+                result = client.infer("lookup", inputs, outputs=outputs, headers=dict(token))
                 assert_same(result.as_numpy("sums"), expected)
         assert server.look_up([[1]]).status == 401
         assert server.look_up([[99]], token).status == 400
