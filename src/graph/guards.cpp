@@ -117,6 +117,7 @@ std::string Guards::describe(const Guard& guard) {
 
 std::vector<std::string> Guards::describe() const {
   std::vector<std::string> lines;
+  lines.reserve(guards_.size());
   for (const Guard& guard : guards_) lines.push_back(describe(guard));
   return lines;
 }

@@ -178,7 +178,7 @@ bool Fusion::can_join(Value node, const std::vector<Reader>& readers) const {
   if (is_map(node, Function::copy)) return false;
   if (const auto lead = epilogues_.find(node.id());
       lead != epilogues_.end() && reader.expression != kResult &&
-      !(lead->second.as<Norm>() != nullptr && takes_norm(reader))) {
+      (lead->second.as<Norm>() == nullptr || !takes_norm(reader))) {
     return false;
   }
   const bool repeats = product(reader.read.layout.shape).hint() > product(node.shape()).hint();

@@ -115,7 +115,7 @@ std::vector<Tensor> Binding::run(std::span<const Tensor> feed, const Site& site,
       inherited.push_back(std::move(status));
     }
   };
-  reads.reserve(inputs_.size());
+  reads.reserve(inputs_.size() + 1);
   SmallUploads uploads(site.device);
   for (const auto& [slot, position] : inputs_) {
     if (uploads.add(feed[position], addresses_[slot])) continue;
@@ -124,7 +124,6 @@ std::vector<Tensor> Binding::run(std::span<const Tensor> feed, const Site& site,
     addresses_[slot] = input.state().data();
     inherit(input);
   }
-  if (BufferPtr uploaded = uploads.send(queue)) reads.push_back(std::move(uploaded));
 
   BufferPtr& arena = site.arena;
   if (arena_bytes_ > 0) {
@@ -171,6 +170,7 @@ std::vector<Tensor> Binding::run(std::span<const Tensor> feed, const Site& site,
     if (arena_bytes_ > 0) arena->after_write(queue, done);
   };
   try {
+    if (BufferPtr uploaded = uploads.send(queue)) reads.push_back(std::move(uploaded));
     const Launch launch{queue, addresses_, can_fault_ ? status->word() : nullptr};
     if (action == Action::launch) {
       instance_->launch(launch);

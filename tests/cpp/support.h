@@ -81,7 +81,7 @@ std::vector<Element> counting(std::size_t count) {
 }
 
 inline std::vector<std::uint8_t> random_bytes(std::size_t count) {
-  std::minstd_rand engine(1);
+  std::minstd_rand engine(1);  // NOLINT(bugprone-random-generator-seed): tests are repeatable.
   std::vector<std::uint8_t> bytes(count);
   for (std::uint8_t& byte : bytes) byte = static_cast<std::uint8_t>(engine() >> 8U);
   return bytes;

@@ -55,7 +55,7 @@ std::int64_t HostContext::read_integer(int index) const {
 
 std::int64_t HostContext::read_integer(const Datum& datum, std::string_view name) const {
   const Tensor tensor = read(datum, name);
-  if (tensor.size() != 1 || !(is_integer(tensor.dtype()) || tensor.dtype() == DType::boolean)) {
+  if (tensor.size() != 1 || (!is_integer(tensor.dtype()) && tensor.dtype() != DType::boolean)) {
     fail("\"{}\" must hold one integer or bool, but is {} {}", name, name_of(tensor.dtype()),
          to_string(tensor.shape()));
   }

@@ -27,7 +27,7 @@ Value rotate(Value x, Value cosines, Value sines, bool interleaved) {
   if (cosines.rank() != 3 || !x.guards().less_equal(cosines.dim(2) * 2, x.dim(3))) {
     fail("rotary table {} does not suit input {}", shape_text(cosines), shape_text(x));
   }
-  const Dim pairs = cosines.dim(2);
+  const Dim& pairs = cosines.dim(2);
   if (pairs == 0) return x;
   // With gathers, which fuse into the kernel that reads the result, as a Concat would not.
   const Value feature = iota(x.graph(), x.dim(3), DType::int32);

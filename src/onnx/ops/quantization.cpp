@@ -41,7 +41,7 @@ Granularity granularity_of(const OpContext& op) {
 const ElementType& type_attribute(const OpContext& op, std::string_view name,
                                   const ElementType& fallback) {
   const std::int64_t code = op.attribute(name, 0);
-  return code == 0 ? fallback : element_type(code);
+  return element_type(code == 0 ? fallback.code : code);
 }
 
 Item quantize_linear(OpContext& op) {

@@ -154,9 +154,8 @@ Value resize(Value x, const std::vector<Target>& targets, const Method& method) 
 
 // A scale such as 2 or 0.5 keeps the size symbolic. Any other is rounded as float32 would.
 Dim scaled_size(Guards& guards, const Dim& size, double scale) {
-  if (!(scale > 0 && scale * static_cast<double>(size.hint() + 1) < 0x1p48)) {
-    fail("{} is not a usable scale", scale);
-  }
+  const bool usable = scale > 0 && scale * static_cast<double>(size.hint() + 1) < 0x1p48;
+  if (!usable) fail("{} is not a usable scale", scale);
   constexpr int kDenominator = 64;
   if (const double numerator = scale * kDenominator; numerator == std::floor(numerator)) {
     return floor_div(size * static_cast<std::int64_t>(numerator), kDenominator);
@@ -168,6 +167,7 @@ Dim scaled_size(Guards& guards, const Dim& size, double scale) {
 std::vector<Target> targets_by_scale(Value x, const Axes& axes, const std::vector<double>& scales) {
   if (scales.size() != axes.size()) fail("{} axes have {} scales", axes.size(), scales.size());
   std::vector<Target> targets;
+  targets.reserve(axes.size());
   for (std::size_t i = 0; i < axes.size(); ++i) {
     targets.push_back({axes[i], scaled_size(x.guards(), x.dim(axes[i]), scales[i]), scales[i]});
   }
@@ -179,6 +179,7 @@ std::vector<Target> targets_by_size(const OpContext& op, const Axes& axes) {
   require_shape(op.input(3), {std::ssize(axes)}, "sizes");
   const Dims sizes = fixed_shape(op.input(3));
   std::vector<Target> targets;
+  targets.reserve(axes.size());
   for (std::size_t i = 0; i < axes.size(); ++i) targets.push_back({axes[i], sizes[i]});
   enum class Fit : std::uint8_t { stretch, inside, around };
   const auto fit = op.choice<Fit>(

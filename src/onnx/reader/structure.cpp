@@ -16,6 +16,7 @@ class GraphChecker {
   std::set<std::string> check() {
     define_names();
     std::vector<std::vector<int>> producers;
+    producers.reserve(graph_.nodes.size());
     for (NodeDef& node : graph_.nodes) producers.push_back(check_node(node));
     for (const PortDef& output : graph_.outputs) {
       if (!find_producer(output.name)) fail("nothing defines the output \"{}\"", output.name);

@@ -146,6 +146,7 @@ Computation& Block::computation(const NodeDef& node, const std::string& name,
   std::unique_ptr<Computation>& computation = computations_[{&node, name}];
   if (computation == nullptr) {
     std::vector<Computation::Port> ports;
+    ports.reserve(input_count);
     for (std::size_t i = 0; i < input_count; ++i) ports.push_back({fmt::format("operand {}", i)});
     computation = setting_.compiler(setting_.device, std::move(ports), std::move(tracer));
   }

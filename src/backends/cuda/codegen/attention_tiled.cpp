@@ -98,6 +98,8 @@ std::vector<MmaPlan> mma_plans(const Step& step, const Context& context) {
 }
 
 bool suits_wgmma(const Step& step, const Context& context) {
+  // Tensor maps hold the count of keys, so each step of a generation would patch its graph.
+  if (step.inputs[0].shape[2] == 1 && context.table->drifts(step.inputs[1].shape[2])) return false;
   return context.target.architecture == 90 && !context.wide_indices && size_of(step.dtype) == 2 &&
          std::all_of(step.inputs.begin(), step.inputs.begin() + 3, [](const Expression& input) {
            return has_forward_strides(input.as_load()->layout);

@@ -120,7 +120,7 @@ void StreamQueue::stage(std::byte* to, std::span<const std::byte> host) {
       const std::size_t size = std::min(kPieceBytes, host.size() - start);
       const std::size_t part = std::min(kPartBytes, host.size() - at);
       stream_bytes(slots[piece]->data() + (at - start), &host[at], part);
-      if ((filled[piece] += part) < size) continue;
+      if (filled[piece].fetch_add(part) + part < size) continue;
       queue_copy(to + start, slots[piece]->data(), size);
       slots[piece]->busy_until(record());
     }

@@ -63,6 +63,7 @@ class CudaExecutable final : public Executable {
       general.guards = &guards;
     }
     std::vector<Kernel> kernels;
+    kernels.reserve(steps_.size());
     for (const Step& step : steps_) {
       kernels.push_back(
           std::move(candidates(aligned ? step.substitute(*aligned) : step, general, 1).front()));

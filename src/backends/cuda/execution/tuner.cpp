@@ -110,6 +110,7 @@ void Tuner::measure(const Launch& launch, const Weights& weights) {
     };
     // Attention's time depends on what its spans hold, so the steps before it run first.
     std::vector<KernelCall> before;
+    before.reserve(group.steps.front());
     for (int step = 0; step < group.steps.front(); ++step) {
       before.emplace_back(kernels[step], symbols_, weights);
     }
