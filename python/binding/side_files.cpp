@@ -16,7 +16,7 @@ void visit_external_files(const nb::bytes& model, const nb::callable& visit) {
 
 nb::tuple read_tensor_file(const nb::bytes& path) {
   const onnx::NamedTensor tensor = onnx::read_tensor_file(to_path(path));
-  return nb::make_tuple(to_str(tensor.name), tensor.stored.tensor);
+  return nb::make_tuple(to_str(tensor.name), tensor.stored.load());
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -23,8 +24,9 @@ using Names = std::vector<std::string>;
 using Ints = std::vector<std::int64_t>;
 
 struct StoredTensor {
-  Tensor tensor;
   const ElementType* type = nullptr;
+  /// It may read the model's files, and raises an Error if they have changed. Thread-safe.
+  std::function<Tensor()> load;
 };
 
 /// In a function's body: whatever the caller gives as the attribute of this name.

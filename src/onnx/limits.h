@@ -12,7 +12,7 @@ constexpr int kMaxRank = 32;
 constexpr std::int64_t kMaxNodes = 2'000'000;
 /// Of a recurrent layer, and the parts of a split into a sequence.
 constexpr std::int64_t kMaxUnrolledSteps = 4096;
-/// Of a sparse tensor's dense form.
+/// Of the dense forms of all of a model's sparse tensors.
 constexpr std::int64_t kMaxDensifiedBytes = std::int64_t{1} << 30;
 
 }  // namespace roost::onnx

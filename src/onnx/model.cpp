@@ -37,7 +37,7 @@ ValueInfo describe_output(const PortDef& port) {
 }  // namespace
 
 struct Model::State {
-  explicit State(Source from) : source(std::move(from)), definition(parse_model(source)) {
+  explicit State(Source source) : message(source.model()), definition(parse_model(source)) {
     check_structure(definition);
     resolve_ops(definition);
     const GraphDef& graph = definition.graph;
@@ -53,7 +53,7 @@ struct Model::State {
     for (const PortDef& port : graph.outputs) outputs.push_back(describe_output(port));
   }
 
-  Source source;
+  Bytes message;
   ModelDef definition;
   std::vector<ValueInfo> inputs;
   std::vector<ValueInfo> overridable_inputs;
@@ -64,7 +64,7 @@ struct Model::State {
 
 Model Model::read(const std::filesystem::path& path) {
   try {
-    return Model(std::make_shared<const State>(Source::of_file(path)));
+    return Model(std::make_shared<const State>(Source::of_model_file(path)));
   } catch (const Error& error) {
     fail("cannot load \"{}\": {}", path.string(), error.what());
   }
@@ -85,20 +85,15 @@ const std::vector<ValueInfo>& Model::overridable_inputs() const {
 }
 const std::vector<ValueInfo>& Model::outputs() const { return state_->outputs; }
 
-Metadata Model::metadata() const {
-  check_unchanged();
-  return parse_metadata(state_->source.model().data);
-}
+Metadata Model::metadata() const { return parse_metadata(state_->message.data); }
 
 const GraphDef& Model::graph() const { return state_->definition.graph; }
 const PortDef& Model::input_port(int index) const {
   return graph().inputs[state_->input_positions.at(index)];
 }
-void Model::check_unchanged() const { state_->source.check_unchanged(); }
 
 Values Model::lower(Graph& graph, std::span<const std::optional<Value>> inputs,
                     std::span<const int> outputs) const {
-  check_unchanged();
   const GraphDef& definition = state_->definition.graph;
   Trace trace{graph};
   Scope scope(trace, definition, nullptr, nullptr);

@@ -18,7 +18,7 @@ struct PortDef;
 /// A model that has been read and checked: its structure is sound and every op is known.
 class Model {
  public:
-  /// Maps the file and its external data.
+  /// Large tensors stay in their files, and are read whenever a plan needs them.
   static Model read(const std::filesystem::path& path);
   /// Copies the bytes.
   static Model read(std::span<const std::byte> bytes);
@@ -34,14 +34,11 @@ class Model {
   Values lower(Graph& graph, std::span<const std::optional<Value>> inputs,
                std::span<const int> outputs) const;
 
-  /// Read from the file on each call.
   Metadata metadata() const;
 
   const GraphDef& graph() const;
   /// `index` counts as in `lower`.
   const PortDef& input_port(int index) const;
-  /// Raises an Error if the file has changed since it was read. Lowering reads weights from it.
-  void check_unchanged() const;
 
  private:
   struct State;

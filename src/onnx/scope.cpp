@@ -61,7 +61,7 @@ bool always_on_host(const NodeView& node) {
   if (schema->name == "Cast") return node.attribute("to", 0) == element_type(DType::string).code;
   if (schema->name != "Constant") return schema->lower == nullptr;
   return node.has_attribute("value")
-             ? node.attribute<StoredTensor>("value").tensor.dtype() == DType::string
+             ? node.attribute<StoredTensor>("value").type->dtype == DType::string
              : node.has_attribute("value_string") || node.has_attribute("value_strings");
 }
 
@@ -79,7 +79,7 @@ Item Scope::lookup(const std::string& name) const {
   if (const auto found = items_.find(name); found != items_.end()) return found->second;
   if (const auto found = definition_.initializers.find(name);
       found != definition_.initializers.end()) {
-    const Tensor& tensor = found->second.tensor;
+    const Tensor tensor = found->second.load();
     if (tensor.dtype() != DType::string) return {constant(graph(), tensor), *found->second.type};
     Item strings = broadcast_to(dim_value(graph(), 0), to_dims(tensor.shape()));
     strings.on_host = true;

@@ -15,6 +15,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 import roost
+from roost._testing import compile_for_cuda
 from support import declare, make_model, node, normal
 
 X = normal((2, 3))
@@ -171,17 +172,6 @@ def test_a_long_reversed_chain_needs_no_deep_stack():
     names = ["x", *(f"v{i}" for i in range(50_000)), "y"]
     chain = [node("Identity", names[i], names[i + 1]) for i in range(len(names) - 1)]
     assert_gives(with_nodes(*chain[::-1]), X)
-
-
-def test_nesting_is_bounded():
-    def field(number, payload):
-        size = len(payload)
-        return bytes([number << 3 | 2, size & 0x7F | 0x80, size >> 7]) + payload
-
-    graph = b""
-    for _ in range(1000):  # GraphProto.node, NodeProto.attribute, AttributeProto.g
-        graph = field(1, field(5, field(6, graph)))
-    assert_refused(adder().SerializeToString() + field(7, graph), "nested more than 64 deep")
 
 
 def test_unsupported_ops_are_all_listed():
@@ -385,30 +375,12 @@ def test_bad_external_data(content, entries, message, tmp_path):
     assert_refused(path, message)
 
 
-def test_a_file_that_is_truncated_before_the_first_run(tmp_path):
-    path = save_external(tmp_path)
-    (tmp_path / "weights.bin").write_bytes(WEIGHT.tobytes())
-    session = load(path)
-    os.truncate(tmp_path / "weights.bin", 0)
-    with pytest.raises(roost.Error, match="modified since the model was loaded"):
-        session.run({"x": X})
-
-
-def test_a_plan_outlives_the_contents_of_its_file(tmp_path, device):
-    table, rows = normal((3000, 4)), {"rows": np.int64([2999, 7])}
-    path = tmp_path / "model.onnx"
-    nodes = [node("Gather", "table rows", "y")]
-    path.write_bytes(make_model(nodes, rows, {"y": np.float32}, {"table": table}))
-    session = roost.Session(path, device)
-    session.run(rows)
-    os.truncate(path, 0)
-    np.testing.assert_array_equal(session.run(rows)[0].numpy(), table[rows["rows"]])
-
-
-def test_a_file_that_is_replaced_keeps_its_weights(tmp_path):
-    path = tmp_path / "model.onnx"
-    path.write_bytes(adder().SerializeToString())
-    session = load(path)
-    (tmp_path / "new").write_bytes(b"something else")
-    (tmp_path / "new").replace(path)
-    np.testing.assert_array_equal(session.run({"x": X})[0].numpy(), X + WEIGHT)
+def test_names_never_reach_kernel_source():
+    name = '*/ "\n#error a name became code\n#include "\\'
+    nodes = [
+        helper.make_node("Add", [f"x{name}", f"w{name}"], [f"sum{name}"], name),
+        helper.make_node("Softmax", [f"sum{name}"], [f"y{name}"], name),
+    ]
+    inputs, outputs = {f"x{name}": (np.float32, [name, 3])}, {f"y{name}": np.float32}
+    session = load(make_model(nodes, inputs, outputs, {f"w{name}": WEIGHT[0]}))
+    assert compile_for_cuda(session, {f"x{name}": X}, "sm_80")

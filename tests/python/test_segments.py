@@ -9,15 +9,11 @@ from onnx import helper
 
 import roost
 from roost import _testing
-from support import counting, crossing, declare, make_model, node, normal, reference_session
+from subgraphs import body, loop_body
+from support import counting, crossing, make_model, node, normal, reference_session
 
 F32, I64 = np.float32, np.int64
 ROWS = (F32, ["n", 300])
-
-
-def body(nodes, inputs, outputs):
-    ports = ([declare(*item) for item in side.items()] for side in (inputs, outputs))
-    return helper.make_graph(nodes, "body", *ports)
 
 
 def branch(*nodes):
@@ -30,12 +26,6 @@ def if_positive(x, y, yes, no):
         node("Greater", f"{y}_sum zero", f"{y}_is"),
         node("If", f"{y}_is", y, then_branch=yes, else_branch=no),
     ]
-
-
-def loop_body(nodes, carried, outputs, condition=None):
-    condition = condition or [node("Identity", "go", "again")]
-    inputs = {"trip": (I64, []), "go": (bool, []), **carried}
-    return body([*nodes, *condition], inputs, {"again": (bool, []), **outputs})
 
 
 def assert_agrees(session, model, feed):

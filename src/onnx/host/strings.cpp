@@ -164,7 +164,7 @@ Data cast_like(const HostContext& op) {
 }
 
 Data constant_strings(const HostContext& op) {
-  if (op.has_attribute("value")) return {{op.attribute<StoredTensor>("value").tensor}};
+  if (op.has_attribute("value")) return {{op.attribute<StoredTensor>("value").load()}};
   if (op.has_attribute("value_string")) {
     return {{string_tensor({op.attribute<std::string>("value_string")}, {})}};
   }

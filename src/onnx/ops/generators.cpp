@@ -19,7 +19,7 @@ Item constant_op(OpContext& op) {
   for (const char* name : {"value", "sparse_value"}) {
     if (!op.has_attribute(name)) continue;
     const auto& stored = op.attribute<StoredTensor>(name);
-    return {constant(graph, stored.tensor), *stored.type};
+    return {constant(graph, stored.load()), *stored.type};
   }
   if (op.has_attribute("value_int")) {
     return scalar(graph, DType::int64, Scalar::of_integer(op.attribute<std::int64_t>("value_int")));
@@ -40,7 +40,7 @@ Item constant_of_shape(OpContext& op) {
   const Dims shape = fixed_shape(op.input(0));
   if (!op.has_attribute("value")) return filled(op.graph(), shape, DType::float32, 0);
   const auto& stored = op.attribute<StoredTensor>("value");
-  return {broadcast_to(reshape(constant(op.graph(), stored.tensor), {}), shape), *stored.type};
+  return {broadcast_to(reshape(constant(op.graph(), stored.load()), {}), shape), *stored.type};
 }
 
 // start, start + delta, ..., with no arithmetic for the usual 0 and 1.

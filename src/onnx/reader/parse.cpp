@@ -119,9 +119,21 @@ class Parser {
   }
 
  private:
+  // Before any of them takes memory.
+  std::size_t count_nodes(std::string_view message, std::uint32_t number) {
+    const std::int64_t before = node_count_;
+    for (Fields field(message); field.next();) {
+      if (field.number() == number && ++node_count_ > kMaxNodes) {
+        fail("it has more than {} nodes", kMaxNodes);
+      }
+    }
+    return node_count_ - before;
+  }
+
   GraphDef graph(std::string_view message, int depth) {
     if (depth > kMaxNesting) fail("subgraphs are nested more than {} deep", kMaxNesting);
     GraphDef graph;
+    graph.nodes.reserve(count_nodes(message, 1));
     const auto add_initializer = [&](const NamedTensor& tensor) {
       if (!graph.initializers.emplace(tensor.name, tensor.stored).second) {
         fail("two initializers are named \"{}\"", tensor.name);
@@ -141,7 +153,6 @@ class Parser {
   }
 
   NodeDef node(std::string_view message, int depth) {
-    if (++node_count_ > kMaxNodes) fail("it has more than {} nodes", kMaxNodes);
     NodeDef node;
     for (Fields field(message); field.next();) {
       switch (field.number()) {
@@ -189,6 +200,7 @@ class Parser {
 
   FunctionDef function(std::string_view message) {
     FunctionDef function;
+    function.body.nodes.reserve(count_nodes(message, 7));
     for (Fields field(message); field.next();) {
       switch (field.number()) {
         case 1: function.name = field.text(); break;

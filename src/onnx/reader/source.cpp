@@ -1,15 +1,19 @@
 #include "onnx/reader/source.h"
 
 #include <algorithm>
+#include <utility>
 
+#include "onnx/limits.h"
 #include "onnx/reader/file_kind.h"
-#include "onnx/reader/mapped_file.h"
+#include "onnx/reader/skeleton.h"
 #include "tensor/fail.h"
 
 namespace roost::onnx {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr std::uint64_t kHeadBytes = 512;
 
 fs::path real_path(const fs::path& path) {
   std::error_code error;
@@ -29,12 +33,35 @@ bool is_hub_blob(const fs::path& path, const fs::path& model_folder) {
   return blobs.filename() == "blobs" && is_inside(model_folder, blobs.parent_path() / "snapshots");
 }
 
+StoredBytes range_of(const std::shared_ptr<const File>& file, std::uint64_t offset,
+                     std::uint64_t length) {
+  if (length < kLeastDeferredBytes || !file->may_stay_open()) {
+    return StoredBytes::of(file->read(offset, length));
+  }
+  return {length,
+          [range = std::make_shared<FileRange>(file, offset, length)] { return range->load(); }};
+}
+
 }  // namespace
 
-Source Source::of_file(const fs::path& path, Visitor visit) {
+StoredBytes StoredBytes::of(Bytes bytes) {
+  const std::uint64_t size = bytes.data.size();
+  return {size, [bytes = std::move(bytes)] { return bytes; }};
+}
+
+Source Source::of_model_file(const fs::path& path, Visitor visit) {
   Source source;
   source.visit_ = std::move(visit);
-  source.model_ = source.map(path);
+  source.model_file_ = std::make_shared<const File>(path);
+  source.model_ = read_skeleton(*source.model_file_);
+  source.model_path_ = path;
+  return source;
+}
+
+Source Source::of_whole_file(const fs::path& path) {
+  const File file(path);
+  Source source;
+  source.model_ = file.read(0, file.size());
   source.model_path_ = path;
   return source;
 }
@@ -46,12 +73,11 @@ Source Source::of_copy(std::string_view bytes) {
   return source;
 }
 
-Bytes Source::map(const fs::path& path) {
-  auto found = files_.find(path);
-  if (found == files_.end()) {
-    found = files_.emplace(path, std::make_shared<const MappedFile>(path)).first;
+StoredBytes Source::raw_data(std::string_view field) const {
+  if (model_file_ == nullptr || field.size() < kLeastDeferredBytes) {
+    return StoredBytes::of({field, model_.owner});
   }
-  return {found->second->data(), found->second};
+  return range_of(model_file_, field.data() - model_.data.data(), field.size());
 }
 
 fs::path Source::confine(const std::string& location) const {
@@ -71,31 +97,36 @@ fs::path Source::confine(const std::string& location) const {
   return real;
 }
 
-Bytes Source::external(const std::string& location, std::uint64_t offset,
-                       std::optional<std::uint64_t> length) {
+std::shared_ptr<const File> Source::open(const std::string& location) {
+  if (const auto found = files_.find(location); found != files_.end()) return found->second;
+  if (passing_) files_.erase(*std::exchange(passing_, std::nullopt));
+  auto file = std::make_shared<const File>(confine(location));
+  const Bytes head = file->read(0, std::min(file->size(), kHeadBytes));
+  if (is_lfs_pointer(head.data)) fail("it is {}", *describe_other_format(head.data));
+  if (!file->may_stay_open()) passing_ = location;
+  return files_[location] = std::move(file);
+}
+
+StoredBytes Source::external(const std::string& location, std::uint64_t offset,
+                             std::uint64_t length) {
   try {
-    auto found = by_location_.find(location);
-    if (found == by_location_.end()) {
-      found = by_location_.emplace(location, map(confine(location))).first;
+    const std::shared_ptr<const File> file = open(location);
+    if (offset > file->size() || length > file->size() - offset) {
+      fail("it is truncated: it has {} bytes, but {} are needed from offset {}", file->size(),
+           length, offset);
     }
-    const std::string_view file = found->second.data;
-    if (is_lfs_pointer(file)) fail("it is {}", *describe_other_format(file));
-    if (offset > file.size() || length.value_or(0) > file.size() - offset) {
-      fail("it is truncated: it has {} bytes, but {} are needed from offset {}", file.size(),
-           length.value_or(0), offset);
-    }
-    return {file.substr(offset, length.value_or(file.size())), found->second.owner};
+    return range_of(file, offset, length);
   } catch (const Error& error) {
     fail("external data file \"{}\": {}", location.c_str(), error.what());
   }
 }
 
-void Source::check_unchanged() const {
-  for (const auto& [path, file] : files_) {
-    if (file->changed()) {
-      fail("\"{}\" has been modified since the model was loaded; load it again", path.string());
-    }
+void Source::note_densified(std::uint64_t bytes) {
+  if (bytes > kMaxDensifiedBytes - densified_) {
+    fail("it is too large: a model's sparse tensors may take {} bytes when they are dense",
+         kMaxDensifiedBytes);
   }
+  densified_ += bytes;
 }
 
 }  // namespace roost::onnx

@@ -9,42 +9,53 @@
 #include <string>
 #include <string_view>
 
+#include "onnx/reader/file.h"
+
 namespace roost::onnx {
 
-/// Read-only memory, and what keeps it alive.
-struct Bytes {
-  std::string_view data;
-  std::shared_ptr<const void> owner;
+/// A tensor's data, which may still be in its file.
+struct StoredBytes {
+  std::uint64_t size = 0;
+  std::function<Bytes()> load;
+
+  static StoredBytes of(Bytes bytes);
 };
 
-class MappedFile;
-
-/// Where a model's bytes come from: its file or a copy in memory, and its external data files.
+/// Where a model's bytes come from while it is parsed: its file or a copy in memory, and its
+/// external data files.
 class Source {
  public:
   /// Gets the location of an external data file before that is opened, and so may fetch it.
   using Visitor = std::function<void(const std::string& location)>;
 
-  static Source of_file(const std::filesystem::path& path, Visitor visit = {});
+  static Source of_model_file(const std::filesystem::path& path, Visitor visit = {});
+  /// A file that holds any other message.
+  static Source of_whole_file(const std::filesystem::path& path);
   static Source of_copy(std::string_view bytes);
 
+  /// A tensor's raw data may be missing from it, and must be reached through `raw_data`.
   const Bytes& model() const { return model_; }
-  /// A range of a file in the model's folder. With no length, it runs to the end of the file.
-  Bytes external(const std::string& location, std::uint64_t offset,
-                 std::optional<std::uint64_t> length);
+  StoredBytes raw_data(std::string_view field) const;
+  /// A range of a file in the model's folder.
+  StoredBytes external(const std::string& location, std::uint64_t offset, std::uint64_t length);
 
-  /// Raises an Error if a mapped file has been written to or truncated since it was opened.
-  void check_unchanged() const;
+  /// Counts memory that the files do not account for, and raises an Error beyond its limit.
+  void note_densified(std::uint64_t bytes);
 
  private:
   std::filesystem::path confine(const std::string& location) const;
-  Bytes map(const std::filesystem::path& path);
+  std::shared_ptr<const File> open(const std::string& location);
 
   Bytes model_;
+  /// Null if `model_` has no holes.
+  std::shared_ptr<const File> model_file_;
   Visitor visit_;
   std::optional<std::filesystem::path> model_path_;
-  std::map<std::filesystem::path, std::shared_ptr<const MappedFile>> files_;
-  std::map<std::string, Bytes> by_location_;
+  /// By location.
+  std::map<std::string, std::shared_ptr<const File>> files_;
+  /// The one among them that may not stay open.
+  std::optional<std::string> passing_;
+  std::uint64_t densified_ = 0;
 };
 
 }  // namespace roost::onnx

@@ -8,6 +8,7 @@
 
 #include "onnx/limits.h"
 #include "onnx/reader/fields.h"
+#include "onnx/reader/pages.h"
 #include "tensor/fail.h"
 #include "tensor/scalar.h"
 #include "tensor/tensor_state.h"
@@ -112,18 +113,20 @@ Bytes narrow_integers(const Ints& integers, int bits) {
 }
 
 // The elements as raw_data would hold them.
-Bytes stored_bytes(TensorFields& tensor, const ElementType& type, std::uint64_t size,
-                   Source& source) {
+StoredBytes stored_bytes(TensorFields& tensor, const ElementType& type, std::uint64_t size,
+                         Source& source) {
   if (tensor.is_external) {
     const auto location = tensor.external.find("location");
     if (location == tensor.external.end()) fail("its external data has no location");
     return source.external(location->second, external_number(tensor, "offset").value_or(0),
                            external_number(tensor, "length").value_or(size));
   }
-  if (tensor.raw) return {*tensor.raw, source.model().owner};
-  if (type.dtype == DType::float32 && !type.widened) return own(std::move(tensor.floats));
-  if (type.dtype == DType::float64) return own(std::move(tensor.doubles));
-  return narrow_integers(tensor.integers, type.bits);
+  if (tensor.raw) return source.raw_data(*tensor.raw);
+  if (type.dtype == DType::float32 && !type.widened) {
+    return StoredBytes::of(own(std::move(tensor.floats)));
+  }
+  if (type.dtype == DType::float64) return StoredBytes::of(own(std::move(tensor.doubles)));
+  return StoredBytes::of(narrow_integers(tensor.integers, type.bits));
 }
 
 double decode_small_float(unsigned code, const SmallFloat& format) {
@@ -163,6 +166,13 @@ Bytes widen(std::string_view packed, const ElementType& type, std::int64_t count
   return own(std::move(wide));
 }
 
+StoredTensor stored_as(const ElementType& type, Shape shape, StoredBytes stored) {
+  return {&type, [dtype = type.dtype, shape = std::move(shape), load = std::move(stored.load)] {
+            const Bytes bytes = load();
+            return host_view(bytes.data.data(), dtype, shape, bytes.owner);
+          }};
+}
+
 StoredTensor decode(TensorFields& tensor, Source& source) {
   const ElementType& type = element_type(tensor.element_code);
   const std::int64_t count = checked_count(tensor.shape);
@@ -171,30 +181,31 @@ StoredTensor decode(TensorFields& tensor, Source& source) {
       fail("shape {} takes {} strings, but it has {}", to_string(tensor.shape), count,
            tensor.strings.size());
     }
-    return {string_tensor(std::move(tensor.strings), tensor.shape), &type};
+    const Tensor strings = string_tensor(std::move(tensor.strings), tensor.shape);
+    return {&type, [strings] { return Tensor(strings); }};
   }
   const std::uint64_t size = (count * type.bits + 7) / 8;
-  Bytes bytes = stored_bytes(tensor, type, size, source);
-  if (bytes.data.size() != size) {
+  StoredBytes bytes = stored_bytes(tensor, type, size, source);
+  if (bytes.size != size) {
     fail("{} {} takes {} bytes, but its data has {}", type.name, to_string(tensor.shape), size,
-         bytes.data.size());
+         bytes.size);
   }
-  if (type.widened) bytes = widen(bytes.data, type, count);
-  return {host_view(bytes.data.data(), type.dtype, tensor.shape, bytes.owner), &type};
+  if (type.widened) bytes = StoredBytes::of(widen(bytes.load().data, type, count));
+  return stored_as(type, std::move(tensor.shape), std::move(bytes));
 }
 
 // `indices` holds a row-major position, or a row of coordinates, for each value.
-Tensor densify(const Tensor& values, const Tensor& indices, const Shape& shape) {
+Bytes densify(const Tensor& values, const Tensor& indices, const Shape& shape, Source& source) {
   const std::int64_t count = checked_count(shape);
   if (values.dtype() == DType::string) fail("strings cannot be sparse");
   const std::size_t size = size_of(values.dtype());
-  if (count * size > kMaxDensifiedBytes) fail("shape {} is too large", to_string(shape));
+  source.note_densified(count * size);
   const Shape extents = indices.shape().size() == 2 ? shape : Shape{count};
   if (indices.dtype() != DType::int64 ||
       indices.size() != values.size() * static_cast<std::int64_t>(extents.size())) {
     fail("its {} values disagree with indices {}", values.size(), to_string(indices.shape()));
   }
-  std::vector<std::byte> dense(count * size);
+  const std::shared_ptr<char> dense = allocate_pages(count * size, Filling::scattered);
   const std::byte* next_index = indices.bytes().data();
   for (std::int64_t i = 0; i < values.size(); ++i) {
     std::int64_t position = 0;
@@ -204,10 +215,9 @@ Tensor densify(const Tensor& values, const Tensor& indices, const Shape& shape) 
       position = position * extent + at;
       next_index += sizeof(std::int64_t);
     }
-    std::memcpy(&dense[position * size], &values.bytes()[i * size], size);
+    std::memcpy(dense.get() + position * size, &values.bytes()[i * size], size);
   }
-  const Bytes bytes = own(std::move(dense));
-  return host_view(bytes.data.data(), values.dtype(), shape, bytes.owner);
+  return {{dense.get(), count * size}, dense};
 }
 
 }  // namespace
@@ -232,11 +242,12 @@ NamedTensor read_sparse_tensor(std::string_view message, Source& source) {
   }
   if (!values || !indices) fail("a sparse tensor lacks its values or its indices");
   try {
-    values->stored.tensor = densify(values->stored.tensor, indices->stored.tensor, shape);
+    Bytes dense = densify(values->stored.load(), indices->stored.load(), shape, source);
+    return {values->name,
+            stored_as(*values->stored.type, shape, StoredBytes::of(std::move(dense)))};
   } catch (const Error& error) {
     fail("sparse tensor \"{}\": {}", values->name, error.what());
   }
-  return *values;
 }
 
 }  // namespace roost::onnx

@@ -13,8 +13,8 @@ struct NamedTensor {
   StoredTensor stored;
 };
 
-/// Decodes a TensorProto that lies in the source's model. Raw and external data are not copied,
-/// unless their type is a widened one.
+/// Decodes a TensorProto that lies in the source's model. Raw and external data stay where the
+/// source has them, unless their type is a widened one.
 NamedTensor read_tensor(std::string_view message, Source& source);
 /// Decodes a SparseTensorProto into its dense form.
 NamedTensor read_sparse_tensor(std::string_view message, Source& source);

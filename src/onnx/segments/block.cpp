@@ -115,7 +115,7 @@ Datum Block::value(const std::string& name, Frame& frame, Place place) {
     while (!owner->outline.defines(name)) owner = owner->outer;
     const auto found = owner->values.find(name);
     if (found != owner->values.end()) return found->second;
-    return {owner->outline.graph().initializers.at(name).tensor};
+    return {owner->outline.graph().initializers.at(name).load()};
   }
   std::unique_lock lock(mutex_);
   std::unique_ptr<Segment>& segment = repeated_[{name, place}];

@@ -74,7 +74,7 @@ bool Outline::is_repeatable(const std::string& name) const {
     return found->second >= 0 && repeatable_[found->second];
   }
   if (const auto found = graph_.initializers.find(name); found != graph_.initializers.end()) {
-    return found->second.tensor.dtype() != DType::string;
+    return found->second.type->dtype != DType::string;
   }
   return outer_ != nullptr && outer_->is_repeatable(name);
 }

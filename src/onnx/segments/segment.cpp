@@ -148,7 +148,6 @@ std::shared_ptr<Segment::Variant> Segment::variant_for(std::vector<Form> forms) 
 }
 
 Values Segment::trace(Variant& variant, Graph& graph, const Values& inputs) const {
-  setting_.model.check_unchanged();
   Trace shared{graph};
   std::deque<Scope> scopes;
   for (auto part = parts_.rbegin(); part != parts_.rend(); ++part) {
