@@ -35,35 +35,56 @@ std::vector<Lifetime> lifetimes_of(const Schedule& schedule,
 
 using Range = std::pair<std::int64_t, std::int64_t>;
 
-// Finds the ranges that are taken during a lifetime, each of them once.
+// Keeps the ranges in order, and joins those that touch.
+void unite(std::vector<Range>& ranges, Range range) {
+  const auto first = std::partition_point(
+      ranges.begin(), ranges.end(), [&](const Range& other) { return other.second < range.first; });
+  auto last = first;
+  for (; last != ranges.end() && last->first <= range.second; ++last) {
+    range = {std::min(range.first, last->first), std::max(range.second, last->second)};
+  }
+  ranges.insert(ranges.erase(first, last), range);
+}
+
+// Finds the memory that is taken during a lifetime. Thousands of values may be live at once, but
+// they lie side by side, so they come as a few ranges.
 class TakenRanges {
  public:
-  explicit TakenRanges(int steps) : steps_(steps), starting_at_(steps), spanning_(2 * steps) {}
+  explicit TakenRanges(int steps) : steps_(steps), starting_(2 * steps), spanning_(2 * steps) {}
 
   void add(const Lifetime& lifetime, const Range& range) {
-    starting_at_[lifetime.first].push_back(range);
-    for (int low = steps_ + lifetime.first, end = steps_ + lifetime.last + 1; low < end;
-         low /= 2, end /= 2) {
-      if (low % 2 == 1) spanning_[low++].push_back(range);
-      if (end % 2 == 1) spanning_[--end].push_back(range);
-    }
+    visit_above(lifetime.first, [&](int node) { unite(starting_[node], range); });
+    visit_covering(lifetime, [&](int node) { unite(spanning_[node], range); });
   }
 
-  // Those that are live at its first step, and those that start later within it.
+  // What is live at its first step, and what starts within it.
   void find(const Lifetime& lifetime, std::vector<Range>& found) const {
     found.clear();
-    for (int node = steps_ + lifetime.first; node > 0; node /= 2) {
-      found.insert(found.end(), spanning_[node].begin(), spanning_[node].end());
-    }
-    for (int step = lifetime.first + 1; step <= lifetime.last; ++step) {
-      found.insert(found.end(), starting_at_[step].begin(), starting_at_[step].end());
-    }
+    const auto take = [&](const std::vector<Range>& ranges) {
+      found.insert(found.end(), ranges.begin(), ranges.end());
+    };
+    visit_above(lifetime.first, [&](int node) { take(spanning_[node]); });
+    visit_covering(lifetime, [&](int node) { take(starting_[node]); });
   }
 
  private:
+  template <class Visit>
+  void visit_above(int step, const Visit& visit) const {
+    for (int node = steps_ + step; node > 0; node /= 2) visit(node);
+  }
+
+  template <class Visit>
+  void visit_covering(const Lifetime& lifetime, const Visit& visit) const {
+    for (int low = steps_ + lifetime.first, end = steps_ + lifetime.last + 1; low < end;
+         low /= 2, end /= 2) {
+      if (low % 2 == 1) visit(low++);
+      if (end % 2 == 1) visit(--end);
+    }
+  }
+
   int steps_;
-  std::vector<std::vector<Range>> starting_at_;
-  // A segment tree over the steps, with the leaves last.
+  // Segment trees over the steps, with the leaves last.
+  std::vector<std::vector<Range>> starting_;
   std::vector<std::vector<Range>> spanning_;
 };
 
@@ -77,7 +98,7 @@ MemoryPlan plan_memory(const Schedule& schedule, std::span<const std::int64_t> s
 
   MemoryPlan plan{.offsets = std::vector<std::int64_t>(schedule.slots.size())};
   TakenRanges ranges(static_cast<int>(schedule.steps.size()));
-  std::vector<std::int64_t> live_at(schedule.steps.size());
+  std::vector<std::int64_t> growth_at(schedule.steps.size() + 1);
   std::vector<Range> taken;
   for (const Lifetime& lifetime : lifetimes) {
     ranges.find(lifetime, taken);
@@ -89,11 +110,14 @@ MemoryPlan plan_memory(const Schedule& schedule, std::span<const std::int64_t> s
     }
     const std::int64_t end = checked_add(offset, lifetime.bytes);
     ranges.add(lifetime, {offset, end});
-    for (int step = lifetime.first; step <= lifetime.last; ++step) {
-      plan.peak_bytes = std::max(plan.peak_bytes, live_at[step] += lifetime.bytes);
-    }
+    growth_at[lifetime.first] += lifetime.bytes;
+    growth_at[lifetime.last + 1] -= lifetime.bytes;
     plan.offsets[lifetime.slot] = offset;
     plan.arena_bytes = std::max(plan.arena_bytes, end);
+  }
+  std::int64_t live = 0;
+  for (const std::int64_t growth : growth_at) {
+    plan.peak_bytes = std::max(plan.peak_bytes, live += growth);
   }
   plan.lifetimes = std::move(lifetimes);
   return plan;

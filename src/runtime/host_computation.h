@@ -13,6 +13,8 @@ class HostComputation {
  public:
   HostComputation(const Values& values, Guards& guards);
 
+  const Schedule& schedule() const { return schedule_; }
+
   /// Thread-safe. Raises an Error if an index is out of range.
   std::vector<Tensor> run(std::span<const Tensor> feed, const Shape& symbols) const;
 

@@ -1,25 +1,33 @@
 #include "runtime/plan.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "graph/build.h"
+#include "runtime/folding_budget.h"
 #include "tensor/fail.h"
 
 namespace roost {
 
 Plan::Plan(const Source& source, const Backend& backend, std::span<const Tensor> feed) {
   for (std::size_t i = 0; i < feed.size(); ++i) expect(feed[i], source.inputs[i]);
+  FoldingBudget budget;
   const auto evaluator = [&](const Values& values) {
-    return HostComputation(values, guards_).run(feed, guards_.symbol_hints());
+    const HostComputation computation(values, guards_);
+    budget.spend(computation.schedule(), guards_.symbol_hints());
+    return computation.run(feed, guards_.symbol_hints());
   };
 
   // Tracing finds which symbols are equal. Tracing again from merged symbols gives equal dims one
   // spelling, which is what lets views fold and patterns match.
-  std::optional<Graph> graph;
+  std::unique_ptr<Graph> graph;
   Values outputs;
   for (int merges = -1; merges != guards_.merge_count();) {
     merges = guards_.merge_count();
-    outputs = trace(graph.emplace(guards_, evaluator), source.tracer);
+    budget = {};
+    // It holds the weights that it read, which spares the new trace from reading them again.
+    const auto earlier = std::exchange(graph, std::make_unique<Graph>(guards_, evaluator));
+    outputs = trace(*graph, source.tracer);
     if (source.pipeline.optimize) fix_single_steps(outputs);
   }
   for (const int input : graph->fixed_inputs()) {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <list>
 #include <unordered_set>
 
 #include "passes/patterns.h"
@@ -6,6 +7,9 @@
 
 namespace roost {
 namespace {
+
+// Each sibling builds the merged product, so the work grows with the square of this.
+constexpr std::size_t kMostSiblings = 32;
 
 // result = product + bias, with the product's rows regrouped.
 struct Projection {
@@ -84,26 +88,30 @@ Value slice_of_merged(Value result, Value input, const std::vector<Projection>& 
 
 Values merge_projections(const Values& outputs) {
   const Uses uses(outputs);
-  std::unordered_map<int, std::vector<Projection>> by_input;
-  std::unordered_map<int, Projection> by_result;
+  std::unordered_map<int, std::list<std::vector<Projection>>> by_input;
+  std::unordered_map<int, const std::vector<Projection>*> by_result;
   std::unordered_set<int> products;
   // Last first, so that a product is met with its bias before it is met alone.
   const Values nodes = reachable(outputs);
   for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
     const std::optional<Projection> projection = match(*node, uses);
     if (!projection || !products.insert(projection->product.id()).second) continue;
-    by_input[projection->product.input(0).id()].push_back(*projection);
-    by_result.emplace(node->id(), *projection);
+    auto& groups = by_input[projection->product.input(0).id()];
+    auto group = std::find_if(groups.begin(), groups.end(), [&](const auto& siblings) {
+      return are_siblings(siblings.front(), *projection);
+    });
+    if (group == groups.end() || group->size() == kMostSiblings) {
+      group = groups.emplace(groups.begin());
+    }
+    group->insert(group->begin(), *projection);
+    by_result.emplace(node->id(), &*group);
   }
 
   std::unordered_map<int, Value> latest;
   return rebuild(outputs, [&](Value old, Value current) {
     if (const auto mine = by_result.find(old.id()); mine != by_result.end()) {
-      const Value input = mine->second.product.input(0);
-      const std::vector<Projection>& all = by_input[input.id()];
-      std::vector<Projection> siblings;
-      std::copy_if(all.rbegin(), all.rend(), std::back_inserter(siblings),
-                   [&](const Projection& other) { return are_siblings(mine->second, other); });
+      const std::vector<Projection>& siblings = *mine->second;
+      const Value input = siblings.front().product.input(0);
       if (siblings.size() > 1) current = slice_of_merged(old, latest.at(input.id()), siblings);
     }
     if (by_input.contains(old.id())) latest.emplace(old.id(), broadcast_to(current, old.shape()));
