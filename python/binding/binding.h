@@ -2,6 +2,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -11,7 +12,25 @@ namespace roost::python {
 
 namespace nb = nanobind;
 using nb::literals::operator""_a;  // NOLINT(misc-unused-using-decls)
-using ReleaseGil = nb::call_guard<nb::gil_scoped_release>;
+
+/// Releases the GIL while it lives. Python ends a daemon thread that wants it back during exit by
+/// unwinding its stack, which would abort the process. Here that thread sleeps instead.
+class GilRelease {
+ public:
+  GilRelease() : state_(PyEval_SaveThread()) {}
+  GilRelease(const GilRelease&) = delete;
+  GilRelease& operator=(const GilRelease&) = delete;
+  ~GilRelease() { take_back(); }
+
+  /// Calls the function with the GIL held.
+  bool ask(const std::function<bool()>& question);
+
+ private:
+  void take_back() noexcept;
+
+  PyThreadState* state_;
+};
+using ReleaseGil = nb::call_guard<GilRelease>;
 
 void bind_errors();
 void bind_device(nb::module_& module);
@@ -35,7 +54,7 @@ nb::str to_str(std::string_view text);
 /// Calls a function that may block, and touches no Python object, with the GIL released.
 template <class Function>
 auto without_gil(const Function& function) {
-  const nb::gil_scoped_release release;
+  const GilRelease release;
   return function();
 }
 

@@ -7,12 +7,14 @@
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
+#include <chrono>
 
 #include "arguments.h"
 #include "arrays.h"
 #include "onnx/reader/metadata.h"
 #include "onnx/registry.h"
 #include "profile.h"
+#include "roost/cancel.h"
 #include "runtime/session_state.h"
 #include "runtime/testing.h"
 #include "tensor/fail.h"
@@ -124,36 +126,66 @@ AnyFeed to_any_feed(const Session& session, const nb::dict& given) {
   });
 }
 
-nb::list run(const Session& self, const nb::dict& given, const std::vector<std::string>& outputs) {
+// Runs with the GIL released. A loop takes it back now and then, for Python's signal handlers and
+// to call `is_cancelled`, which may be None.
+template <class Function>
+auto interruptibly(nb::handle is_cancelled, const Function& function) {
+  struct Poller {
+    using Clock = std::chrono::steady_clock;
+
+    bool poll() {
+      // Getting the GIL from a busy thread takes 5 ms.
+      constexpr std::chrono::milliseconds kInterval{50};
+      const Clock::time_point now = Clock::now();
+      if (!due) due = now + kInterval;
+      if (now < *due) return false;
+      due.reset();
+      return release.ask([&] {
+        if (PyErr_CheckSignals() != 0) throw nb::python_error();
+        return !is_cancelled.is_none() && static_cast<bool>(nb::bool_(is_cancelled()));
+      });
+    }
+
+    nb::handle is_cancelled;
+    GilRelease release;
+    std::optional<Clock::time_point> due;
+  } poller{is_cancelled};
+  const CancelScope scope([&poller] { return poller.poll(); });
+  return function();
+}
+
+nb::list run(const Session& self, const nb::dict& given, const std::vector<std::string>& outputs,
+             nb::handle is_cancelled) {
   // A decoder has scores of long names, whose strings are kept from call to call.
   thread_local Feed spare;
   Feed feed = to_feed(given, std::move(spare));
-  std::vector<Tensor> results = without_gil([&] { return self.run(feed, outputs); });
+  std::vector<Tensor> results =
+      interruptibly(is_cancelled, [&] { return self.run(feed, outputs); });
   for (auto& entry : feed) entry.second = Tensor(nullptr);
   spare = std::move(feed);
   return to_list(std::move(results));
 }
 
 std::vector<AnyValue> run_any(const Session& self, const nb::dict& given,
-                              const std::vector<std::string>& outputs) {
+                              const std::vector<std::string>& outputs, nb::handle is_cancelled) {
   const AnyFeed feed = to_any_feed(self, given);
-  return without_gil([&] { return self.run_any(feed, outputs); });
+  return interruptibly(is_cancelled, [&] { return self.run_any(feed, outputs); });
 }
 
 void warmup(const Session& self, const nb::dict& given) {
   const AnyFeed feed = to_any_feed(self, given);
-  without_gil([&] { self.warmup_any(feed); });
+  interruptibly(nb::none(), [&] { self.warmup_any(feed); });
 }
 
 nb::str explain(const Session& self, const std::optional<nb::dict>& given) {
-  if (!given) return to_str(without_gil([&] { return self.explain(); }));
+  if (!given) return to_str(interruptibly(nb::none(), [&] { return self.explain(); }));
   const AnyFeed feed = to_any_feed(self, *given);
-  return to_str(without_gil([&] { return self.explain_any(feed); }));
+  return to_str(interruptibly(nb::none(), [&] { return self.explain_any(feed); }));
 }
 
 nb::object profile(const Session& self, const nb::dict& given, bool timed) {
   const AnyFeed feed = to_any_feed(self, given);
-  return to_python(without_gil([&] { return self.profile_any(feed, {timed}); }));
+  return to_python(interruptibly(nb::none(), [&] { return self.profile_any(feed, {timed}); }));
 }
 
 nb::dict assumed_feed(const Session& self) {
@@ -190,8 +222,8 @@ void bind_session(nb::module_& module) {
       .def_prop_ro("overridable_inputs", &overridable_inputs)
       .def_prop_ro("device", &Session::device)
       .def("metadata", &metadata)
-      .def("run", &run)
-      .def("run_any", &run_any)
+      .def("run", &run, "feed"_a, "outputs"_a, "is_cancelled"_a = nb::none())
+      .def("run_any", &run_any, "feed"_a, "outputs"_a, "is_cancelled"_a = nb::none())
       .def("warmup", &warmup)
       .def("explain", &explain, "feed"_a.none())
       .def("profile", &profile)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, overload
 
@@ -113,15 +114,27 @@ class Session:
     def device(self) -> Device:
         return self._core.device
 
-    def run(self, feed: Feed, outputs: Sequence[str] | None = None) -> Outputs:
+    def run(
+        self,
+        feed: Feed,
+        outputs: Sequence[str] | None = None,
+        *,
+        cancel: threading.Event | None = None,
+    ) -> Outputs:
         """Returns the named outputs, or all of them, possibly before the device has finished.
 
         The feed holds arrays, Tensors or DLPack objects, and lists of them for sequences. Arrays
         may be overwritten as soon as this returns.
+
+        Once `cancel` is set, the run raises an Error: before it starts, or between two trips of a
+        Loop or a Scan.
         """
+        is_cancelled = None if cancel is None else _as_question(cancel)
+        if is_cancelled is not None and is_cancelled():
+            raise Error("the run was cancelled")
         names = () if outputs is None else _as_names(outputs)
         run = self._core.run if self._only_tensors else self._core.run_any
-        return Outputs(names or self._output_names, run(_as_dict(feed), names))
+        return Outputs(names or self._output_names, run(_as_dict(feed), names, is_cancelled))
 
     def warmup(self, feed: Feed) -> None:
         """Returns when compiling and tuning for this feed's shapes are over."""
@@ -145,6 +158,12 @@ def _as_dict(feed: Feed) -> dict[str, Any]:
     if not isinstance(feed, Mapping):
         raise Error(f"a feed maps input names to arrays, but this is a {type(feed).__name__}")
     return dict(feed)
+
+
+def _as_question(cancel: threading.Event) -> Callable[[], bool]:
+    if not callable(getattr(cancel, "is_set", None)):
+        raise Error(f"cancel is a threading.Event or None, not {cancel!r}")
+    return cancel.is_set
 
 
 def _as_names(outputs: Sequence[str]) -> tuple[str, ...]:

@@ -9,7 +9,8 @@
 namespace roost::onnx {
 
 const std::vector<OpFamily>& op_families() {
-  static const std::vector<OpFamily> families = {
+  // Tables are never destroyed: other threads may be at work while the process exits.
+  static const auto& families = *new std::vector<OpFamily>{
       elementwise_ops(),
       activation_ops(),
       cast_ops(),
@@ -49,12 +50,12 @@ const std::vector<OpFamily>& op_families() {
 }
 
 const OpSchema* find_op(std::string_view domain, std::string_view name) {
-  static const auto by_name = [] {
+  static const auto& by_name = *[] {
     std::map<std::pair<std::string_view, std::string_view>, const OpSchema*> all;
     for (const OpFamily& family : op_families()) {
       for (const OpSchema& op : family.ops) all.emplace(std::pair(family.domain, op.name), &op);
     }
-    return all;
+    return new auto(std::move(all));
   }();
   const auto found = by_name.find({domain, name});
   return found == by_name.end() ? nullptr : found->second;

@@ -63,12 +63,23 @@ class Runner:
             raise Fail("the run was not started, because its terminate flag is set")
         if isinstance(names, str):
             raise TypeError(f"output_names is a list of names, not {names!r}")
+        feed = self._plain(feed)
+        if options is None:
+            return self._run(feed, names or ())
+        try:
+            return self._run(feed, names or (), lambda: options.terminate)
+        except Error as error:
+            if options.terminate and str(error).endswith("was cancelled"):
+                raise Fail(f"{error}, because its terminate flag is set") from None
+            raise
+
+    def _plain(self, feed: Feed) -> dict[str, Any]:
         if type(feed) is not dict:
-            return self._run(self._converted(feed), names or ())
+            return self._converted(feed)
         for value in feed.values():
             if type(value) is not np.ndarray:
-                return self._run(self._converted(feed), names or ())
-        return self._run(feed, names or ())
+                return self._converted(feed)
+        return feed
 
     def _converted(self, feed: Feed) -> dict[str, Any]:
         if not isinstance(feed, Mapping):

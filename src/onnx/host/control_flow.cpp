@@ -5,6 +5,7 @@
 #include "graph/build.h"
 #include "onnx/host/host_ops.h"
 #include "onnx/host/join.h"
+#include "roost/cancel.h"
 
 namespace roost::onnx {
 namespace {
@@ -52,6 +53,7 @@ class Trips {
   std::size_t scan_count() const { return scanned_.size(); }
 
   void record(Data& results) {
+    CancelScope::check();
     auto result = results.begin() + static_cast<std::ptrdiff_t>(first_);
     for (Datum& datum : carried_) {
       result->dynamic |= datum.dynamic | changed_axes(datum.tensor(), result->tensor());

@@ -18,13 +18,14 @@ Data call_function(const HostContext& op, const GraphDef& body) {
 }  // namespace
 
 Data run_host_op(const HostContext& op) {
-  static const auto by_name = [] {
+  // Never destroyed: other threads may be at work while the process exits.
+  static const auto& by_name = *[] {
     std::map<std::string_view, HostOp> all;
     for (const auto family : {host_control_flow_ops, host_sequence_ops, host_string_ops,
                               host_suppression_ops, host_text_ops}) {
       for (const HostOp& known : family()) all.emplace(known.name, known);
     }
-    return all;
+    return new auto(std::move(all));
   }();
   const NodeDef& node = op.node();
   if (node.function != nullptr) return call_function(op, node.function->body);

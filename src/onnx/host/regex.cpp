@@ -20,7 +20,7 @@ constexpr int kUnbounded = -1;
 constexpr char32_t kLastLetter = 0x1FFFFF;
 
 const Ranges& word_letters() {
-  static const Ranges ranges = {{'0', '9'}, {'A', 'Z'}, {'_', '_'}, {'a', 'z'}};
+  static const auto& ranges = *new Ranges{{'0', '9'}, {'A', 'Z'}, {'_', '_'}, {'a', 'z'}};
   return ranges;
 }
 

@@ -15,7 +15,7 @@ namespace {
 enum class Case : std::uint8_t { unchanged, lower, upper };
 
 const std::ctype<wchar_t>& unicode_rules() try {
-  static const std::locale unicode("C.UTF-8");
+  static const auto& unicode = *new std::locale("C.UTF-8");
   return std::use_facet<std::ctype<wchar_t>>(unicode);
 } catch (const std::runtime_error&) {
   fail("changing case needs the locale C.UTF-8, which this system lacks");

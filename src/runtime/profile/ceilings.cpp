@@ -45,7 +45,7 @@ double Ceilings::ceiling(std::optional<DType> product_type) const {
   using Key = std::tuple<std::string, int, Precision, std::optional<DType>>;
   // Held while measuring, so that two measurements do not share the device.
   static std::recursive_mutex mutex;
-  static std::map<Key, double> known;
+  static auto& known = *new std::map<Key, double>;
 
   const Key key(device_.name(), options_.threads,
                 product_type == DType::float32 ? options_.precision : Precision::exact,

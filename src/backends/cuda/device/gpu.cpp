@@ -1,6 +1,9 @@
 #include "backends/cuda/device/gpu.h"
 
+#include <pthread.h>
+
 #include <array>
+#include <atomic>
 #include <map>
 #include <mutex>
 #include <unordered_map>
@@ -14,6 +17,16 @@ namespace {
 
 /// Beyond this many, queues that no one holds and whose work is done are dropped.
 constexpr std::size_t kMostIdleQueues = 32;
+
+std::atomic<bool> inherited = false;
+
+// A child has none of the driver's threads, and would get puzzling errors from it, or hang.
+void refuse_after_fork() {
+  if (!inherited) return;
+  fail(
+      "CUDA was started before this process was forked, and cannot be used in the child; fork "
+      "before using a GPU, or start the process with \"spawn\"");
+}
 
 int attribute(CUdevice device, CUdevice_attribute which) {
   int value = 0;
@@ -167,6 +180,7 @@ class OpenGpu final : public Gpu {
 }  // namespace
 
 ContextScope::ContextScope(const Gpu& gpu) {
+  refuse_after_fork();
   CUcontext current = nullptr;
   ROOST_CUDA(cuCtxGetCurrent, &current);
   if (current == gpu.context()) return;
@@ -181,8 +195,11 @@ ContextScope::~ContextScope() {
 }
 
 int gpu_count() {
+  refuse_after_fork();
   int count = 0;
   ROOST_CUDA(cuDeviceGetCount, &count);
+  [[maybe_unused]] static const int kHandler =
+      pthread_atfork(nullptr, nullptr, [] { inherited = true; });
   return count;
 }
 
@@ -194,6 +211,7 @@ std::shared_ptr<Gpu> open_gpu(int ordinal) {
   };
   static auto* const opened = new Opened;
 
+  refuse_after_fork();
   const std::lock_guard lock(opened->mutex);
   if (const auto found = opened->gpus.find(ordinal); found != opened->gpus.end()) {
     return found->second;
