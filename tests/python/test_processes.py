@@ -113,6 +113,26 @@ def test_exit_with_work_in_flight(assert_runs, device):
     assert_runs(EXIT, device)
 
 
+EXIT_WHILE_COMPILING = """
+from roost._testing import compile_for_cuda
+os.environ["XDG_CACHE_HOME"] = os.environ["HOME"] = "nowhere"  # So that nothing is kept.
+session, begun = roost.Session(square, device), threading.Event()
+
+def compile_forever():
+    while True:
+        compile_for_cuda(session, feed, "sm_80")
+        begun.set()
+
+for _ in range(3):
+    threading.Thread(target=compile_forever, daemon=True).start()
+assert begun.wait(60)
+"""
+
+
+def test_exit_while_kernels_compile(assert_runs):
+    assert_runs(EXIT_WHILE_COMPILING, "cpu")
+
+
 FORK = """
 on_gpu, on_cpu = roost.Session(square, device), roost.Session(square, "cpu")
 assert is_right(on_gpu) and is_right(on_cpu)

@@ -65,10 +65,10 @@ void build(const std::string& key, const Kernel& kernel, const CompileJob& job) 
 }  // namespace
 
 std::string toolchain_digest(const Target& target) {
-  static const std::string headers = [] {
+  static const std::string& headers = *[] {
     std::string text;
     for (const KernelHeader& header : kernel_headers()) text += header.text;
-    return digest(text);
+    return new std::string(digest(text));
   }();
   std::string text = fmt::format("{} {}", headers, nvrtc().version());
   for (const std::string& option : options_for(target)) text += option;

@@ -9,6 +9,7 @@
 
 #include "backends/cuda/compiler/kernel_headers.h"
 #include "backends/cuda/device/driver.h"
+#include "backends/gpu/exit_guard.h"
 #include "tensor/fail.h"
 
 namespace roost::cuda {
@@ -93,6 +94,7 @@ Nvrtc::Nvrtc(void* library) : library_(library) {
 
 std::string Nvrtc::compile(const std::string& source,
                            const std::vector<std::string>& options) const {
+  const gpu::ExitGuard guard;
   std::vector<const char*> names;
   std::vector<const char*> texts;
   for (const KernelHeader& header : kernel_headers()) {
