@@ -22,11 +22,11 @@ from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 
 import models
 import roost
 from race import ENCODERS, TOLERANCE, Feed, distance, encoder_feed, median_ms
+from reference import onnxruntime
 
 TRAINED = {"minilm-int8": "minilm_quantized.onnx", "vad": "vad.onnx"}
 ROWS = [

@@ -12,9 +12,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import onnxruntime
 
 from race import Feed, median_ms
+from reference import onnxruntime
 
 RUNS = 100
 

@@ -111,9 +111,10 @@ void Fusion::study(const Values& nodes) {
                          backend_.fuses_result(source);
       if (node.as<Map>() == nullptr) continue;
       if (leads) epilogues_.emplace(node.id(), source);
-      // A map that is read by several nodes is most likely stored, which ends the epilogue.
+      // A map that is read by several nodes is most likely stored, and a copy always is,
+      // which ends the epilogue.
       if (const auto lead = epilogues_.find(source.id());
-          lead != epilogues_.end() && edges[source.id()] == 1) {
+          lead != epilogues_.end() && edges[source.id()] == 1 && !is_map(source, Function::copy)) {
         epilogues_.emplace(node.id(), Value(lead->second));
       }
     }

@@ -1,6 +1,7 @@
 """What precision="float16" may and may not do to a float32 model."""
 
 import numpy as np
+import pytest
 
 from kernel_support import f32, inverted_residual, load
 from roost import _testing
@@ -26,6 +27,24 @@ def test_what_only_a_norm_or_a_softmax_reads_may_pass_the_range_of_float16(devic
     assert relative_error(narrow, exact) < 1e-2
 
 
+@pytest.mark.parametrize("size", [1e-3, 1, 5e4])
+def test_the_sum_between_two_norms_keeps_its_range_and_its_digits(device, size):
+    nodes = [
+        node("LayerNormalization", "x gain bias", "unit"),
+        node("MatMul", "unit w", "product"),
+        node("Add", "product unit", "sum"),
+        node("LayerNormalization", "sum gain bias", "y"),
+    ]
+    weights = {"gain": 1 + normal(64) / 8, "bias": normal(64, seed=1) / 8}
+    weights["w"] = normal((64, 64), seed=2) / 8 * f32(size)
+    feed = {"x": normal((40, 64), seed=3)}
+    exact, narrow = (
+        load(device, nodes, feed, weights, precision=precision).run(feed)[0]
+        for precision in ("exact", "float16")
+    )
+    assert relative_error(narrow, exact) < 1e-3
+
+
 def test_a_convolutional_block_stays_close(device):
     nodes, weights = inverted_residual(f32)
     feed = {"x": normal((2, 3, 17, 19))}
@@ -34,6 +53,18 @@ def test_a_convolutional_block_stays_close(device):
         for precision in ("exact", "float16")
     )
     assert relative_error(narrow, exact) < 3e-3
+
+
+def test_the_sum_between_two_norms_needs_no_kernel_of_its_own():
+    nodes = [
+        node("LayerNormalization", "x gain", "unit"),
+        node("MatMul", "unit w", "product"),
+        node("Add", "product unit", "sum"),
+        node("LayerNormalization", "sum gain", "y"),
+    ]
+    feed, weights = {"x": normal((40, 64))}, {"gain": normal(64), "w": normal((64, 64))}
+    session = load("cpu", nodes, feed, weights, precision="float16")
+    assert len(_testing.compile_for_cuda(session, feed, "sm_80")) == 3
 
 
 def test_a_residual_is_not_stored_in_both_types():

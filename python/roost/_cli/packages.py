@@ -1,6 +1,7 @@
 """The packages that only some commands need."""
 
 import importlib
+import os
 from types import ModuleType
 
 import roost
@@ -17,6 +18,8 @@ def fix_for(package: str) -> str:
 
 
 def require(package: str) -> ModuleType:
+    # onnxruntime is only a reference here, and has no reason to report to its makers.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     try:
         return importlib.import_module(package)
     except ImportError as error:

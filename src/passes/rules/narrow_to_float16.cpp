@@ -40,6 +40,10 @@ Value narrowed(Value value, bool saturate) {
   return cast(saturate ? maximum(value, -kLargest) : value, DType::float16);
 }
 
+Value stored_narrow(Value value) {
+  return cast(map(Function::copy, cast(value, DType::float16)), DType::float32);
+}
+
 Value in_float16(Value node) {
   constexpr std::size_t kMask = 3;  // Holds the lowest float32, which must not become -inf.
   Values inputs;
@@ -48,6 +52,30 @@ Value in_float16(Value node) {
   }
   return cast(node.graph().add(node.node().op, std::move(inputs), DType::float16, node.shape()),
               DType::float32);
+}
+
+// A norm does not care about the scale of its input. So the sum of a product and an earlier norm's
+// result is stored in float16 too, shrunk to leave room for 64 times that type's range.
+std::optional<Value> norm_of_shrunk_sum(Value node) {
+  constexpr double kShrink = 1.0 / 64;
+  const Value sum = without_reshape(node.input(0));
+  const auto is_stored_narrow = [](Value term) {
+    if (!is_widened(term) || !is_map(viewed(term).input(0), Function::copy)) return false;
+    // Only what a norm gave is known to be too large to suffer from the shrinking.
+    Value source = viewed(term).input(0);
+    while (source.as<Map>() != nullptr || source.as<View>() != nullptr) {
+      const Values& inputs = source.node().inputs;
+      source = viewed(inputs.front()).node().constant ? inputs.back() : inputs.front();
+    }
+    return source.as<Norm>() != nullptr;
+  };
+  const Values& terms = sum.node().inputs;
+  if (!is_map(sum, Function::add) || std::none_of(terms.begin(), terms.end(), is_stored_narrow)) {
+    return std::nullopt;
+  }
+  Norm options = *node.as<Norm>();
+  options.epsilon *= kShrink * kShrink;
+  return norm(reshape(stored_narrow(sum * kShrink), node.shape()), -1, options);
 }
 
 struct Readers {
@@ -83,11 +111,15 @@ std::unordered_map<int, Readers> readers_in(const Values& outputs) {
 }  // namespace
 
 // What a product reads must fit in float16 anyway, so it is stored just once, in that type. Norms,
-// softmax and the sums that only they read stay in float32, where they cannot overflow.
+// softmax and a residual stream that no product reads stay in float32, where they cannot overflow.
 Values narrow_to_float16(const Values& outputs) {
   std::unordered_map<int, Readers> readers = readers_in(outputs);
   return rebuild(outputs, [&](Value old, Value node) {
     if (is_product(node)) return in_float16(node);
+    if (node.as<Norm>() != nullptr && node.dtype() == DType::float32) {
+      const Readers& of_sum = readers[viewed(old.input(0)).id()];
+      if (of_sum.products + of_sum.others == 1) node = norm_of_shrunk_sum(node).value_or(node);
+    }
     const Readers& of_node = readers[old.id()];
     const Values& inputs = node.node().inputs;
     if (node.dtype() != DType::float32 || node.node().constant || inputs.empty() ||
@@ -100,7 +132,7 @@ Values narrow_to_float16(const Values& outputs) {
       return in_float16(node);
     }
     if (of_node.products == 0 || of_node.others == 0) return node;
-    return cast(map(Function::copy, cast(node, DType::float16)), DType::float32);
+    return stored_narrow(node);
   });
 }
 

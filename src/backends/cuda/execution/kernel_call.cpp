@@ -68,7 +68,14 @@ bool KernelCall::set_pointer(int index, std::byte* address) {
   return true;
 }
 
-void KernelCall::drift(std::span<const std::int64_t> symbols) {
+std::vector<int> KernelCall::moving_slots() const {
+  std::vector<int> slots;
+  slots.reserve(moving_.size());
+  for (const Moving& moving : moving_) slots.push_back(moving.slot);
+  return slots;
+}
+
+bool KernelCall::drift(std::span<const std::int64_t> symbols) {
   if (grid_drifts_) {
     const unsigned blocks = grid_size(*kernel_, symbols);
     changed_ |= std::exchange(blocks_, blocks) != blocks;
@@ -78,6 +85,7 @@ void KernelCall::drift(std::span<const std::int64_t> symbols) {
     if (std::byte* base = pointer(maps_[i].pointer)) arguments_[i] = maps_[i].encoder.encode(base);
     changed_ = true;
   }
+  return changed_;
 }
 
 bool KernelCall::update(const Launch& launch, std::byte* table) {

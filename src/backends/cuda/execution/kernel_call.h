@@ -21,8 +21,12 @@ class KernelCall {
              const Weights& weights);
 
   const DriftTable& table() const { return *kernel_->table; }
-  /// Follows the drifting symbols, where the grid or a tensor map depends on them.
-  void drift(std::span<const std::int64_t> symbols);
+  /// Whether the grid or a tensor map depends on drifting symbols.
+  bool drifts() const { return grid_drifts_ || maps_drift_; }
+  /// The slots whose addresses `update` takes, as Pointer::slot names them.
+  std::vector<int> moving_slots() const;
+  /// Follows those symbols, and says whether `update` will find a change.
+  bool drift(std::span<const std::int64_t> symbols);
   /// Takes the addresses of this launch, and says whether anything differs from the last.
   bool update(const Launch& launch, std::byte* table);
 

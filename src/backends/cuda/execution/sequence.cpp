@@ -1,5 +1,6 @@
 #include "backends/cuda/execution/sequence.h"
 
+#include <map>
 #include <utility>
 
 #include "roost/error.h"
@@ -19,6 +20,13 @@ void destroy_on(const Gpu& gpu, const Destroy& destroy) noexcept try {
 }
 
 }  // namespace
+
+Sequence::Sequence(std::vector<KernelCall> calls, Shape symbols, Gpu& gpu)
+    : calls_(std::move(calls)), symbols_(std::move(symbols)), gpu_(gpu) {
+  for (std::size_t i = 0; i < calls_.size(); ++i) {
+    if (calls_[i].drifts()) drifting_.push_back(i);
+  }
+}
 
 void Sequence::Release::operator()(CUgraph graph) const {
   destroy_on(*gpu, [&] { ROOST_CUDA(cuGraphDestroy, graph); });
@@ -41,8 +49,13 @@ Sequence::Replay Sequence::build(const Launch& launch) {
   edge.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC;
   edge.type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC;
   CUgraphNode previous = nullptr;
+  std::map<int, std::byte*> addresses;
   for (KernelCall& call : calls_) {
     call.update(launch, table());
+    for (const int slot : call.moving_slots()) {
+      if (slot >= 0) addresses.emplace(slot, launch.slots[slot]);
+      if (slot == Pointer::kStatus) replay.takes_status = true;
+    }
     const CUDA_KERNEL_NODE_PARAMS parameters = call.node_parameters();
     const bool overlaps = previous != nullptr && can_overlap();
     CUgraphNode node = nullptr;
@@ -51,6 +64,7 @@ Sequence::Replay Sequence::build(const Launch& launch) {
     if (overlaps) ROOST_CUDA(cuGraphAddDependencies_v2, source, &previous, &node, &edge, 1);
     replay.nodes.push_back(previous = node);
   }
+  replay.addresses.assign(addresses.begin(), addresses.end());
   CUgraphExec graph = nullptr;
   ROOST_CUDA(cuGraphInstantiateWithFlags, &graph, source, 0);
   replay.graph = {graph, {&gpu_}};
@@ -61,7 +75,12 @@ void Sequence::replay(const Launch& launch, CUstream stream) {
   // Taken out while it is patched: after a failure it would no longer agree with the calls.
   Replay replay = replay_ ? std::move(*replay_) : build(launch);
   replay_.reset();
-  for (std::size_t i = 0; i < calls_.size(); ++i) {
+  // A decoder's step moves nothing, and to ask each of its calls would take microseconds.
+  bool moved = std::exchange(drifted_, false) || replay.takes_status;
+  for (auto& [slot, address] : replay.addresses) {
+    moved |= std::exchange(address, launch.slots[slot]) != launch.slots[slot];
+  }
+  for (std::size_t i = 0; moved && i < calls_.size(); ++i) {
     if (!calls_[i].update(launch, table())) continue;
     const CUDA_KERNEL_NODE_PARAMS parameters = calls_[i].node_parameters();
     ROOST_CUDA(cuGraphExecKernelNodeSetParams, replay.graph.get(), replay.nodes[i], &parameters);
@@ -73,7 +92,7 @@ void Sequence::replay(const Launch& launch, CUstream stream) {
 
 void Sequence::drift(std::span<const std::int64_t> symbols) {
   symbols_.assign(symbols.begin(), symbols.end());
-  for (KernelCall& call : calls_) call.drift(symbols);
+  for (const std::size_t i : drifting_) drifted_ |= calls_[i].drift(symbols);
 }
 
 void Sequence::write_table(const Launch& launch) {

@@ -9,8 +9,7 @@ namespace roost::cuda {
 /// Calls need the GPU's context to be current.
 class Sequence {
  public:
-  Sequence(std::vector<KernelCall> calls, Shape symbols, Gpu& gpu)
-      : calls_(std::move(calls)), symbols_(std::move(symbols)), gpu_(gpu) {}
+  Sequence(std::vector<KernelCall> calls, Shape symbols, Gpu& gpu);
 
   void drift(std::span<const std::int64_t> symbols);
   void run(const Launch& launch);
@@ -26,6 +25,9 @@ class Sequence {
     std::unique_ptr<CUgraph_st, Release> source;
     std::vector<CUgraphNode> nodes;
     std::unique_ptr<CUgraphExec_st, Release> graph;
+    /// By slot, those that its nodes hold.
+    std::vector<std::pair<int, std::byte*>> addresses;
+    bool takes_status = false;
   };
 
   bool can_overlap() const;
@@ -40,6 +42,9 @@ class Sequence {
   /// The drift table on the GPU, and what it holds.
   BufferPtr table_;
   Shape table_values_;
+  /// The calls that follow drifting symbols, and whether one has changed since the last replay.
+  std::vector<std::size_t> drifting_;
+  bool drifted_ = false;
   bool has_run_ = false;
   std::optional<Replay> replay_;
 };
