@@ -14,6 +14,8 @@ require_highway()
 require_protozero()
 require_xxhash()
 require_cuda_header()
+require_vulkan_headers()
+require_glslang()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 file(GLOB_RECURSE hot_sources CONFIGURE_DEPENDS src/backends/cpu/*.cpp src/tensor/*.cpp)
@@ -23,7 +25,8 @@ foreach(name runtime/binding runtime/feed runtime/growing runtime/plan runtime/p
   list(APPEND hot_sources ${PROJECT_SOURCE_DIR}/src/${name}.cpp)
 endforeach()
 list(REMOVE_ITEM sources ${hot_sources})
-embed_kernels(${PROJECT_SOURCE_DIR}/src/backends/cuda/kernels embedded_kernels)
+embed_kernels(cuda kernels embedded_kernels)
+embed_kernels(vulkan shaders embedded_kernels)
 
 # A target of its own, because a precompiled header serves one optimisation level.
 add_library(roost_hot OBJECT ${hot_sources})
@@ -38,6 +41,8 @@ foreach(target roost roost_hot)
   target_link_libraries(${target} PRIVATE fmt::fmt hwy::hwy Threads::Threads ${CMAKE_DL_LIBS})
   precompile_standard_headers(${target})
 endforeach()
+target_include_directories(roost SYSTEM PRIVATE ${VULKAN_HEADERS_DIR})
+target_link_libraries(roost PRIVATE roost_glslang)
 
 include(cmake/install.cmake)
 

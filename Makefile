@@ -50,10 +50,12 @@ demo: setup
 test: setup
 	LD_LIBRARY_PATH=$(NVRTC_FOLDER)$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH} build/roost_tests --gtest_brief=1
 	$(PYTHON) -m pytest --numprocesses $(JOBS)
+	$(PYTHON) -m pytest tests/models/test_trained_models.py -k vulkan
 
-## Trained models against onnxruntime. It downloads 1.1 GB of them.
+## Trained models against onnxruntime. It downloads 1.1 GB of them. Then Vulkan's slower tests.
 test-models: setup exported-models clients
 	$(PYTHON) -m pytest tests/models
+	$(PYTHON) -m pytest --numprocesses $(JOBS) --all-vulkan -k vulkan
 
 ## Installs the wheel, and the last commit by its git URL, into new environments, and runs a model.
 test-package: setup wheel

@@ -62,6 +62,37 @@ macro(require_xxhash)
   endif()
 endmacro()
 
+# Sets VULKAN_HEADERS_DIR. The loader is opened at run time.
+macro(require_vulkan_headers)
+  find_path(VULKAN_HEADERS_DIR vulkan/vulkan_core.h)
+  if(NOT VULKAN_HEADERS_DIR)
+    fetch_sources(vulkan_headers KhronosGroup/Vulkan-Headers vulkan-sdk-1.3.290.0 vulkan_sources)
+    set(VULKAN_HEADERS_DIR ${vulkan_sources}/include)
+  endif()
+endmacro()
+
+# Defines roost_glslang. Its symbols stay inside Roost, since drivers and layers have their own.
+macro(require_glslang)
+  add_library(roost_glslang INTERFACE)
+  find_package(glslang QUIET)
+  if(TARGET glslang::glslang-default-resource-limits)
+    target_link_libraries(roost_glslang INTERFACE glslang::SPIRV glslang::glslang
+                          glslang::glslang-default-resource-limits)
+  else()
+    fetch_library(glslang KhronosGroup/glslang 14.3.0 ENABLE_OPT ENABLE_HLSL GLSLANG_TESTS
+                  ENABLE_GLSLANG_BINARIES GLSLANG_ENABLE_INSTALL)
+    # Its sources keep SPIRV/ beside glslang/, where an installation has it inside.
+    FetchContent_GetProperties(glslang)
+    file(WRITE ${CMAKE_BINARY_DIR}/glslang-layout/glslang/SPIRV/GlslangToSpv.h
+         "#include \"${glslang_SOURCE_DIR}/SPIRV/GlslangToSpv.h\"\n")
+    target_include_directories(roost_glslang SYSTEM INTERFACE ${CMAKE_BINARY_DIR}/glslang-layout)
+    target_link_libraries(roost_glslang INTERFACE SPIRV glslang glslang-default-resource-limits)
+  endif()
+  if(NOT APPLE)
+    target_link_options(roost_glslang INTERFACE LINKER:--exclude-libs,ALL)
+  endif()
+endmacro()
+
 # Sets CUDA_H_DIR. No toolkit is needed: the nvidia-cuda-runtime wheel has the header.
 function(require_cuda_header)
   find_package(Python QUIET COMPONENTS Interpreter)

@@ -1,17 +1,17 @@
-# Turns the kernel templates into a C++ file that defines roost::cuda::kernel_headers().
+# Turns a back end's kernel templates into a C++ file that defines its kernel_headers().
 # Included, it defines embed_kernels(); run as a script, it writes that file.
 
 if(CMAKE_SCRIPT_MODE_FILE)
-  file(GLOB headers RELATIVE ${FOLDER} ${FOLDER}/*.cuh)
+  file(GLOB headers RELATIVE ${FOLDER} ${FOLDER}/*.cuh ${FOLDER}/*.glsl)
   set(entries "")
   foreach(header ${headers})
     file(READ ${FOLDER}/${header} text)
-    string(APPEND entries "      {\"${header}\", R\"cuh(${text})cuh\"},\n")
+    string(APPEND entries "      {\"${header}\", R\"text(${text})text\"},\n")
   endforeach()
-  file(WRITE ${OUTPUT} "#include \"backends/cuda/compiler/kernel_headers.h\"
+  file(WRITE ${OUTPUT} "#include \"backends/${BACKEND}/compiler/kernel_headers.h\"
 
-const std::vector<roost::cuda::KernelHeader>& roost::cuda::kernel_headers() {
-  static const std::vector<KernelHeader> headers = {
+const std::vector<roost::gpu::KernelHeader>& roost::${BACKEND}::kernel_headers() {
+  static const std::vector<gpu::KernelHeader> headers = {
 ${entries}  };
   return headers;
 }
@@ -19,13 +19,15 @@ ${entries}  };
   return()
 endif()
 
-function(embed_kernels folder result)
-  file(GLOB headers CONFIGURE_DEPENDS ${folder}/*.cuh)
-  set(output ${CMAKE_CURRENT_BINARY_DIR}/kernel_headers.cpp)
+# Adds that file to the list `result`.
+function(embed_kernels backend subfolder result)
+  set(folder ${PROJECT_SOURCE_DIR}/src/backends/${backend}/${subfolder})
+  file(GLOB headers CONFIGURE_DEPENDS ${folder}/*.cuh ${folder}/*.glsl)
+  set(output ${CMAKE_CURRENT_BINARY_DIR}/${backend}_kernel_headers.cpp)
   add_custom_command(
     OUTPUT ${output}
-    COMMAND ${CMAKE_COMMAND} -DFOLDER=${folder} -DOUTPUT=${output} -P
+    COMMAND ${CMAKE_COMMAND} -DBACKEND=${backend} -DFOLDER=${folder} -DOUTPUT=${output} -P
             ${CMAKE_CURRENT_FUNCTION_LIST_FILE}
     DEPENDS ${headers} ${CMAKE_CURRENT_FUNCTION_LIST_FILE})
-  set(${result} ${output} PARENT_SCOPE)
+  set(${result} ${${result}} ${output} PARENT_SCOPE)
 endfunction()

@@ -1,19 +1,23 @@
 """The options and fixtures that all Python tests share."""
 
 import collections
+import contextlib
 import functools
 import os
 
 import pytest
 
 import roost
+import vulkan_devices
 from roost import _testing
 
 # Otherwise onnxruntime reports to Microsoft from every process that imports it.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+_testing.validate_vulkan()
 
 
 def pytest_addoption(parser):
+    parser.addoption("--all-vulkan", action="store_true", help="also Vulkan's slower tests")
     parser.addoption("--require-gpu", action="store_true", help="fail, not skip, with no GPU")
     parser.addoption(
         "--kernel-choice",
@@ -27,8 +31,16 @@ def pytest_addoption(parser):
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    """So that `-k cuda` selects every test that uses the GPU."""
+def pytest_collection_modifyitems(config, items):
+    """Leaves out Vulkan's slower tests, and lets `-k cuda` select every test that uses CUDA."""
+    everything = config.getoption("--all-vulkan")
+
+    def is_wanted(item):
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        vulkan = vulkan_devices.DEVICES.get(parameters.get("device"))
+        return vulkan is None or vulkan.runs(item.nodeid, everything)
+
+    items[:] = filter(is_wanted, items)
     for item in items:
         if "cuda" in item.fixturenames:
             item.add_marker("cuda")
@@ -72,7 +84,21 @@ def cuda(pytestconfig):
     return "cuda"
 
 
-@pytest.fixture(scope="session", params=["cpu", "cuda"])
-def device(request):
-    """The name of each device in turn. Select one with `-k cuda`."""
-    return request.getfixturevalue("cuda") if request.param == "cuda" else "cpu"
+@pytest.fixture(scope="session", params=["cpu", "cuda", *vulkan_devices.DEVICES])
+def device(request, pytestconfig):
+    """The name of each device in turn. Select one with `-k cuda` or `-k vulkan`."""
+    if request.param not in vulkan_devices.DEVICES:
+        return request.getfixturevalue("cuda") if request.param == "cuda" else "cpu"
+    try:
+        return vulkan_devices.open_device(request.param)
+    except roost.Error as error:
+        (pytest.fail if pytestconfig.getoption("--all-vulkan") else pytest.skip)(str(error))
+
+
+@pytest.fixture(autouse=True)
+def silent_validation_layers():
+    """Any message fails the test. One test in test_vulkan.py says whether the layers are on."""
+    yield
+    with contextlib.suppress(roost.Error):
+        messages = _testing.take_vulkan_messages()
+        assert not messages, "\n".join(messages)

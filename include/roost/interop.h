@@ -30,6 +30,11 @@ struct WrapOptions {
 Tensor wrap(void* data, DType dtype, const Shape& shape, const Device& device,
             WrapOptions options = {});
 
+/// A borrowed tensor whose elements are not set. The caller fills it in place, through `lend`: on
+/// the host if the device's memory is unified. Work that reads it must be over before it is
+/// changed.
+Tensor empty(DType dtype, const Shape& shape, const Device& device = roost::device());
+
 struct Loan {
   /// The first element, on the tensor's device. The loan lasts while any copy of this lives.
   std::shared_ptr<void> data;

@@ -176,8 +176,10 @@ nb::object to_numpy(const Tensor& tensor) {
     for (const std::string& text : tensor.strings()) strings.append(decode(text));
     return call_helper("string_array", strings).attr("reshape")(shape);
   }
-  // The array holds the host's copy alone, and so keeps no device memory alive.
-  const Tensor host = without_gil([&] { return tensor.to(host_device()); });
+  // The array views unified memory. Elsewhere it holds the host's copy alone, and so keeps no
+  // device memory alive.
+  const Tensor host =
+      tensor.device().unified() ? tensor : without_gil([&] { return tensor.to(host_device()); });
   const auto bytes = without_gil([&] { return host.bytes(); });
   const nb::object memory =
       bytes.empty() ? nb::object(nb::bytes(""))

@@ -44,6 +44,7 @@ void bind_session(nb::module_& module);
 void bind_foreign_memory(nb::module_& module);
 void bind_inventory(nb::module_& module);
 void bind_side_files(nb::module_& module);
+void bind_vulkan_testing(nb::module_& module);
 
 /// Text that may quote a damaged file, and so need not be UTF-8.
 nb::str to_str(std::string_view text);

@@ -60,10 +60,10 @@ void bind_device(nb::module_& module) {
 
   module.def(
       "devices", [] { return devices(); }, ReleaseGil(),
-      "Every device that can be used, the best first.");
+      "Every GPU that can be used, the best first, and then the CPU.");
   module.def("device", &to_device, "name"_a.none() = "auto",
-             "The device \"auto\", \"cpu\", \"cuda\" or \"cuda:N\". Raises an Error with the cause "
-             "if it cannot be had.");
+             "The device \"auto\", \"cpu\", \"cuda\", \"cuda:N\", \"vulkan\" or \"vulkan:N\". "
+             "Raises an Error with the cause if it cannot be had.");
 }
 
 }  // namespace roost::python

@@ -23,9 +23,12 @@ constexpr std::string_view kCudaPrefix = "cuda:";
 constexpr std::int64_t kNoStream = -1;
 constexpr std::int64_t kPerThreadStream = 2;
 
+/// Unified memory is the CPU's, to other libraries.
 Place place_of(const Device& device) {
-  if (device == host_device()) return {nb::device::cpu::value, 0};
-  return {nb::device::cuda::value, std::stoi(device.name().substr(kCudaPrefix.size()))};
+  if (device.unified()) return {nb::device::cpu::value, 0};
+  const std::string& name = device.name();
+  return {name.starts_with(kCudaPrefix) ? nb::device::cuda::value : nb::device::vulkan::value,
+          std::stoi(name.substr(name.find(':') + 1))};
 }
 
 Device device_at(const Place& place) {
@@ -76,7 +79,13 @@ std::optional<Stream> consumer_stream(nb::handle stream) {
 nb::object to_dlpack(const Tensor& self, nb::handle stream, nb::handle max_version,
                      const std::optional<Place>& dl_device, std::optional<bool> copy) {
   if (self.dtype() == DType::string) raise_error("ExportError", "DLPack has no strings");
-  const Device device = dl_device ? device_at(*dl_device) : self.device();
+  const Place place = dl_device.value_or(place_of(self.device()));
+  if (place.first == nb::device::vulkan::value) {
+    raise_error("ExportError",
+                "the memory of a discrete Vulkan device cannot be shared: ask for the CPU as "
+                "the device, which gives a copy");
+  }
+  const Device device = place == place_of(self.device()) ? self.device() : device_at(place);
   const bool moves = device != self.device();
   if (copy == false && (moves || lends_as_copy(self))) {
     raise_error("ExportError",
@@ -84,17 +93,17 @@ nb::object to_dlpack(const Tensor& self, nb::handle stream, nb::handle max_versi
                 "negative stride, or is on another device");
   }
   const Tensor source = moves || copy == true ? copy_to(self, device) : self;
-  const auto consumer = consumer_stream(stream);
+  const auto consumer = device.unified() ? std::nullopt : consumer_stream(stream);
   auto owned = std::make_unique<Loan>(without_gil([&] { return lend(source, consumer); }));
   const Loan& loan = *owned;
   const nb::capsule owner(owned.release(),
                           [](void* ended) noexcept { delete static_cast<Loan*>(ended); });
 
   const std::vector<std::size_t> shape(self.shape().begin(), self.shape().end());
-  const Place place = place_of(device);
+  const Place given = place_of(device);
   nb::ndarray<nb::array_api> array(loan.data.get(), shape.size(), shape.data(), owner,
-                                   loan.strides.data(), to_dlpack_dtype(self.dtype()), place.first,
-                                   place.second);
+                                   loan.strides.data(), to_dlpack_dtype(self.dtype()), given.first,
+                                   given.second);
   return array.cast().attr("__dlpack__")("max_version"_a = max_version);
 }
 

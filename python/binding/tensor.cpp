@@ -2,6 +2,7 @@
 
 #include "arguments.h"
 #include "arrays.h"
+#include "roost/interop.h"
 #include "tensor/fail.h"
 
 namespace roost::python {
@@ -11,6 +12,13 @@ Tensor make_tensor(nb::handle array, nb::handle device) {
   const Tensor source = view_tensor(array);
   const bool stays = source.dtype() == DType::string && device.equal(nb::str("auto"));
   return copy_to(source, stays ? source.device() : to_device(device));
+}
+
+Tensor make_empty(nb::handle shape, nb::handle dtype, nb::handle device) {
+  const Shape sizes = to_shape(shape, "shape");
+  const DType element = to_dtype(dtype);
+  const Device place = to_device(device);
+  return without_gil([&] { return empty(element, sizes, place); });
 }
 
 Tensor to(const Tensor& self, nb::handle device) {
@@ -89,6 +97,10 @@ nb::class_<Tensor> bind_tensor(nb::module_& module) {
 
   module.def("tensor", &make_tensor, "array"_a.none(), "device"_a.none() = "auto",
              "Copies an array, or nested lists, to a device.");
+  module.def("empty", &make_empty, "shape"_a.none(), "dtype"_a.none() = "float32",
+             "device"_a.none() = "auto",
+             "A borrowed tensor whose elements are not set, to be filled in place through DLPack: "
+             "with np.from_dlpack where memory is unified.");
   return tensor;
 }
 

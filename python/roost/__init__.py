@@ -2,7 +2,7 @@
 
 from roost import ops
 from roost._cache import Cache
-from roost._core import Device, QuantizedTensor, Tensor, device, devices, from_dlpack, tensor
+from roost._core import Device, QuantizedTensor, Tensor, device, devices, empty, from_dlpack, tensor
 from roost._errors import Error
 from roost._install import install
 from roost._profile import Profile
@@ -22,6 +22,7 @@ __all__ = [
     "ValueInfo",
     "device",
     "devices",
+    "empty",
     "from_dlpack",
     "install",
     "ops",

@@ -2,6 +2,7 @@
 
 import copy
 
+from roost import _core
 from roost._session import Feed, Session
 
 
@@ -21,3 +22,24 @@ def with_diagnostics(
 def compile_for_cuda(session: Session, feed: Feed, architecture: str) -> list[str]:
     """Compiles the feed's kernels for "sm_80", say, with no GPU. Describes each step's kernel."""
     return session._core.compile_for_cuda(dict(feed), architecture)
+
+
+def validate_vulkan() -> None:
+    """Turns Vulkan's validation layers on, where they are installed. Call it before any device."""
+    _core.request_vulkan_validation()
+
+
+def take_vulkan_messages() -> list[str]:
+    """What the layers have said since the last call. Raises an Error if they are not on."""
+    return _core.take_vulkan_messages()
+
+
+def add_vulkan_device(
+    *, staged: bool = False, modest: bool = False, emulated_matrices: bool = False
+) -> str:
+    """The name of one more Vulkan device, which is the first one with these differences.
+
+    A `staged` one has no unified memory. A `modest` one has no float64, subgroups or cooperative
+    matrices. With `emulated_matrices`, plain code stands in for the last.
+    """
+    return _core.add_vulkan_device(staged, modest, emulated_matrices)

@@ -1,4 +1,4 @@
-"""ONNX's Backend API, for the devices "CPU", "CUDA" and "CUDA:N". It needs the onnx package."""
+"""ONNX's Backend API, for the devices "CPU", "CUDA[:N]" and "VULKAN[:N]". It needs onnx."""
 
 from __future__ import annotations
 

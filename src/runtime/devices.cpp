@@ -1,5 +1,6 @@
 #include "runtime/devices.h"
 
+#include <array>
 #include <charconv>
 #include <cstdio>
 #include <filesystem>
@@ -7,6 +8,8 @@
 #include "backends/cpu/backend.h"
 #include "backends/cuda/backend.h"
 #include "backends/cuda/compiler/nvrtc.h"
+#include "backends/vulkan/backend.h"
+#include "backends/vulkan/devices.h"
 #include "runtime/ops/copy_view.h"
 #include "tensor/fail.h"
 
@@ -21,26 +24,52 @@ Device cuda_device(int ordinal) {
   return device;
 }
 
+Device vulkan_device(int ordinal) {
+  Device device(vulkan::open_device(ordinal));
+  device.state().install(ops::copy_view);
+  return device;
+}
+
+/// One way to reach GPUs.
+struct Family {
+  std::string_view name;
+  int (*count)();
+  Device (*open)(int ordinal);
+};
+constexpr std::array<Family, 2> kFamilies = {
+    {{"cuda", cuda::gpu_count, cuda_device}, {"vulkan", vulkan::hardware_count, vulkan_device}}};
+
+// A software Vulkan device is slower than the CPU's own back end, so it is never chosen.
+Device best_without_cuda() {
+  try {
+    if (vulkan::hardware_count() > 0) return vulkan_device(0);
+  } catch (const Error&) {
+    // Asking for the device by name gives the reason.
+  }
+  return host_device();
+}
+
 Device best_device() {
   try {
     return cuda_device(0);
   } catch (const Error& error) {
+    Device best = best_without_cuda();
     std::error_code ignored;
     if (std::filesystem::exists("/dev/nvidiactl", ignored)) {
-      fmt::print(stderr, "roost: using the CPU, because the NVIDIA GPU cannot be used: {}\n",
-                 error.what());
+      fmt::print(stderr, "roost: using {}, because the NVIDIA GPU cannot be used with CUDA: {}\n",
+                 best.state().is_host() ? "the CPU" : best.name(), error.what());
     }
-    return host_device();
+    return best;
   }
 }
 
-std::optional<int> cuda_ordinal(std::string_view name) {
-  constexpr std::string_view kPrefix = "cuda:";
-  if (name == "cuda") return 0;
-  if (!name.starts_with(kPrefix)) return std::nullopt;
+/// Of "cuda:1", say, in the family "cuda".
+std::optional<int> ordinal_in(std::string_view family, std::string_view name) {
+  if (name == family) return 0;
+  if (!name.starts_with(family) || name[family.size()] != ':') return std::nullopt;
   int ordinal = 0;
   const char* end = name.data() + name.size();
-  const auto [stop, error] = std::from_chars(name.data() + kPrefix.size(), end, ordinal);
+  const auto [stop, error] = std::from_chars(name.data() + family.size() + 1, end, ordinal);
   return error == std::errc() && stop == end && ordinal >= 0 ? std::optional(ordinal)
                                                              : std::nullopt;
 }
@@ -53,23 +82,26 @@ Device device(std::string_view name) {
     static const auto* const best = new Device(best_device());
     return *best;
   }
-  const std::optional<int> ordinal = cuda_ordinal(name);
-  if (!ordinal) fail(R"(unknown device "{}": use "auto", "cpu", "cuda" or "cuda:N")", name);
-  try {
-    return cuda_device(*ordinal);
-  } catch (const Error& error) {
-    fail("device \"{}\" is not available: {}", name, error.what());
+  for (const Family& family : kFamilies) {
+    const std::optional<int> ordinal = ordinal_in(family.name, name);
+    try {
+      if (ordinal) return family.open(*ordinal);
+    } catch (const Error& error) {
+      fail("device \"{}\" is not available: {}", name, error.what());
+    }
   }
+  fail(R"(unknown device "{}": use "auto", "cpu", "cuda", "cuda:N", "vulkan" or "vulkan:N")", name);
 }
 
 std::vector<Device> devices() {
   std::vector<Device> found;
-  try {
-    for (int ordinal = 0; ordinal < cuda::gpu_count(); ++ordinal) {
-      found.push_back(cuda_device(ordinal));
+  for (const Family& family : kFamilies) {
+    try {
+      for (int ordinal = 0; ordinal < family.count(); ++ordinal)
+        found.push_back(family.open(ordinal));
+    } catch (const Error&) {
+      // Asking for the device by name gives the reason.
     }
-  } catch (const Error&) {
-    // Asking for the device by name gives the reason.
   }
   found.push_back(host_device());
   return found;
@@ -81,7 +113,11 @@ std::shared_ptr<Backend> backend_for(const Device& device, const ProgramOptions&
                                      .is_model = options.is_model,
                                      .kernel_choice = options.diagnostics.kernel_choice});
   }
-  return cpu::make_backend(options.threads);
+  std::shared_ptr<Backend> host = cpu::make_backend(options.threads);
+  if (device.state().is_host()) return host;
+  return vulkan::make_backend(device.state(), {.host = host,
+                                               .is_model = options.is_model,
+                                               .kernel_choice = options.diagnostics.kernel_choice});
 }
 
 }  // namespace roost

@@ -61,6 +61,15 @@ Tensor wrap(void* data, DType dtype, const Shape& shape, const Device& device,
   return Tensor(std::move(state));
 }
 
+Tensor empty(DType dtype, const Shape& shape, const Device& device) {
+  check_shareable(dtype);
+  // No earlier work may still use the memory, wherever the caller writes it from.
+  BufferPtr buffer =
+      device.state().allocate(byte_count(dtype, shape), host_device().state().queue());
+  buffer->mark_borrowed();
+  return dense_tensor(std::move(buffer), dtype, shape);
+}
+
 bool lends_as_copy(const Tensor& tensor) {
   return tensor.state().buffer->read_only() ||
          std::any_of(tensor.strides().begin(), tensor.strides().end(),

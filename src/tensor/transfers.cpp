@@ -17,8 +17,14 @@ void check_status(const TensorState& tensor) {
   if (const StatusPtr status = tensor.status()) status->check();
 }
 
+/// For a tensor in unified memory: the host may then read it.
+void await_writes(const TensorState& tensor) {
+  if (!tensor.buffer->device().is_host()) tensor.buffer->before_read(host_device().state().queue());
+  check_status(tensor);
+}
+
 HostBytes gather_on_host(const Tensor& tensor) {
-  check_status(tensor.state());
+  await_writes(tensor.state());
   HostBytes gathered = allocate_host_bytes(byte_count(tensor.dtype(), tensor.shape()));
   copy_elements(tensor, gathered.get());
   return gathered;
@@ -39,7 +45,7 @@ HostBytes download(const Tensor& tensor) {
 /// is borrowed.
 HostBytes read(const Tensor& tensor) {
   DeviceState& device = tensor.state().buffer->device();
-  const auto fetch = device.is_host() ? gather_on_host : download;
+  const auto fetch = device.is_unified() ? gather_on_host : download;
   HostBytes bytes;
   if (tensor.borrowed()) {
     bytes = fetch(tensor);
@@ -53,13 +59,9 @@ HostBytes read(const Tensor& tensor) {
   return bytes;
 }
 
-bool is_readable_in_place(const TensorState& state) {
-  return state.buffer->device().is_host() && state.is_dense();
-}
-
 /// A row-major host tensor with the same elements.
 Tensor on_host(const Tensor& tensor) {
-  if (is_readable_in_place(tensor.state())) return tensor;
+  if (tensor.state().buffer->device().is_host() && tensor.state().is_dense()) return tensor;
   const HostBytes bytes = read(tensor);
   return host_view(bytes.get(), tensor.dtype(), tensor.shape(), bytes);
 }
@@ -71,7 +73,8 @@ Tensor upload(const Tensor& tensor, DeviceState& device, Queue& reader) {
   }
   const Tensor host = on_host(tensor);
   const std::span<const std::byte> bytes = host.bytes();
-  Queue& queue = bytes.size() >= kOverlappedUploadBytes ? device.upload_queue() : reader;
+  const bool beside = device.is_unified() || bytes.size() >= kOverlappedUploadBytes;
+  Queue& queue = beside ? device.upload_queue() : reader;
   BufferPtr buffer = device.allocate(bytes.size(), queue);
   queue.upload(buffer->data(), bytes.data(), bytes.size());
   buffer->after_write(queue, queue.record());
@@ -82,8 +85,8 @@ Tensor upload(const Tensor& tensor, DeviceState& device, Queue& reader) {
 
 std::span<const std::byte> Tensor::bytes() const {
   const std::size_t count = byte_count(dtype(), shape());
-  if (is_readable_in_place(*state_)) {
-    check_status(*state_);
+  if (state_->buffer->device().is_unified() && state_->is_dense()) {
+    await_writes(*state_);
     return {state_->data(), count};
   }
   HostBytes bytes = read(*this);

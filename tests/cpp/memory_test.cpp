@@ -186,7 +186,7 @@ TEST_P(Memory, WhatCannotBeSharedIsCopiedOrRefused) {
               HasSubstr("too far"));
   float on_the_stack = 0;
   EXPECT_THAT(error_of([&] { wrap(&on_the_stack, DType::float32, {}, device()); }),
-              HasSubstr(device().unified() ? "no error" : "not memory of cuda:0"));
+              HasSubstr(GetParam() == "cpu" ? "no error" : "not memory of " + device().name()));
 }
 
 TEST_P(Memory, AFaultFollowsCopiesAndRaisesOnEachRead) {

@@ -19,7 +19,7 @@ namespace roost::test {
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
-/// Runs each test on the CPU and on CUDA, which is skipped with the reason where there is none.
+/// Runs each test on every kind of device. One that is not here is skipped, with the reason.
 class OnEveryDevice : public ::testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
@@ -56,9 +56,9 @@ class OnEveryDevice : public ::testing::TestWithParam<std::string> {
 };
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a class name.
-#define ROOST_DEVICE_SUITE(Suite)                                     \
-  class Suite : public OnEveryDevice {};                              \
-  INSTANTIATE_TEST_SUITE_P(, Suite, ::testing::Values("cpu", "cuda"), \
+#define ROOST_DEVICE_SUITE(Suite)                                               \
+  class Suite : public OnEveryDevice {};                                        \
+  INSTANTIATE_TEST_SUITE_P(, Suite, ::testing::Values("cpu", "cuda", "vulkan"), \
                            [](const auto& test) { return test.param; })
 // NOLINTEND(bugprone-macro-parentheses)
 

@@ -214,7 +214,7 @@ TEST_P(Tensors, StringsStayOnTheHost) {
   const Tensor column = string_tensor({"a", "", long_text, "d"}, {2, 2}).select(1, 0).copy();
   EXPECT_THAT(column.strings(), ElementsAre("a", long_text));
   EXPECT_THAT(error_of([&] { column.to(device()); }),
-              HasSubstr(device().unified() ? "no error" : "strings stay on the CPU"));
+              HasSubstr(GetParam() == "cpu" ? "no error" : "strings stay on the CPU"));
 }
 
 }  // namespace

@@ -93,6 +93,18 @@ def test_minilm_on_ragged_batches_of_several_lengths(device, dtype, model_files,
         check(session, reference, feed, dtype, f"minilm {feed['input_ids'].shape}")
 
 
+def test_minilm_on_one_short_batch(device, model_files, folder):
+    """Small enough for a software device, so `make test` runs it on Vulkan."""
+    try:
+        path, feed = model_files("minilm")["float32"], tokenize(folder, SENTENCES[:2])
+    except OSError as error:
+        pytest.skip(f"MiniLM cannot be downloaded: {error}")
+    session = roost.Session(path, device)
+    expected = reference_session(path).run(None, feed)[0]
+    assert relative_error(session.run(feed)[0], expected) < TOLERANCE["float32"]
+    assert "on the CPU" not in session.explain(feed)
+
+
 def test_minilm_compiles_nothing_for_a_nearby_length(device, model_files, folder):
     session = roost.Session(model_files("minilm")["float32"], device)
     feed = tokenize(folder, SENTENCES[:4])

@@ -23,6 +23,10 @@ class Foreign:
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_every_dtype_goes_out_and_in(device, dtype):
+    if device.startswith("vulkan") and not roost.device(device).unified:
+        with pytest.raises(BufferError, match="discrete Vulkan"):
+            np.from_dlpack(roost.tensor(random_bits((2,), dtype), device))
+        return
     for shape in [(), (0, 2), (3, 5)]:
         array = random_bits(shape, dtype)
         assert_same(roost.from_dlpack(Foreign(roost.tensor(array, device))), array)

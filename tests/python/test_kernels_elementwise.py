@@ -170,6 +170,13 @@ def test_integer_functions_wrap(device, dtype):
         assert_same(result, wrapped(expected, dtype), name)
 
 
+def test_widened_integers_compare_with_a_constant(device):
+    """Mesa 22.3 compiles the plain spelling of this to "false"."""
+    x = np.arange(-40, 40, dtype=np.int32)
+    nodes = [node("Cast", "x", "wide", to=code(np.int64)), node("Less", "wide limit", "y")]
+    assert_same(run(device, nodes, {"x": x}, {"limit": np.int64(-30)}, dtype=bool), x < -30)
+
+
 def test_logic(device):
     functions = {"And": np.logical_and, "Or": np.logical_or, "Xor": np.logical_xor}
     functions |= {"Equal": np.equal}

@@ -60,4 +60,10 @@ Dims assume_alignment(Guards& guards) {
   return symbols;
 }
 
+bool depends_on(const Dim& dim, const std::vector<int>& symbols) {
+  std::vector<int> used;
+  dim.collect_symbols(used);
+  return std::find_first_of(used.begin(), used.end(), symbols.begin(), symbols.end()) != used.end();
+}
+
 }  // namespace roost::gpu

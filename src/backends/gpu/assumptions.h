@@ -16,4 +16,7 @@ bool is_large(const Schedule& schedule, Guards& guards);
 /// kernels can use vectors.
 Dims assume_alignment(Guards& guards);
 
+/// Whether any of these symbols has a part in the dim.
+bool depends_on(const Dim& dim, const std::vector<int>& symbols);
+
 }  // namespace roost::gpu

@@ -95,8 +95,9 @@ class Emitter {
                 : writer_.wide_text(instruction.dim));
       case Opcode::index: {
         const Spread spread = spread_of(instruction.access.layout, instruction.dtype);
-        return define(index, spread != Spread::same,
-                      offset(instruction.access.layout, spread, true));
+        return define(
+            index, spread != Spread::same,
+            dialect_.as_number(instruction.dtype, offset(instruction.access.layout, spread, true)));
       }
     }
   }

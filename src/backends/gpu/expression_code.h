@@ -53,6 +53,10 @@ class Dialect {
   virtual std::string widened(DType dtype, std::string_view raw) const = 0;
 
   virtual std::string literal(DType dtype, const Scalar& value) const = 0;
+  /// An Index, ready to be converted to an integer dtype.
+  virtual std::string as_number(DType /*dtype*/, const std::string& position) const {
+    return position;
+  }
   /// Of an Opcode::apply.
   virtual std::string call(const Instruction& instruction) const = 0;
   /// The position that an instruction's value picks on an axis, as Gather defines it.

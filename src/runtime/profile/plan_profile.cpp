@@ -5,6 +5,7 @@
 #include "passes/memory_plan.h"
 #include "passes/placement.h"
 #include "runtime/profile/ceilings.h"
+#include "runtime/profile/on_host.h"
 #include "runtime/profile/step_cost.h"
 #include "tensor/device_state.h"
 
@@ -100,6 +101,7 @@ Profile profile_of(const FedPlan& fed, std::span<const double> seconds) {
     Profile::Kernel& kernel = segment.kernels.emplace_back(Profile::Kernel{
         to_string(step.substitute(sizes)), fed.plan->executable().describe(index, symbols),
         step.origins, cost.bytes, cost.operations});
+    if (fed.plan->executable().runs_on_host(index)) kernel.description.insert(0, kOnHost);
     if (seconds.empty()) continue;
     kernel.seconds = seconds[index];
     set_floor(kernel, cost, ceilings, roofline);

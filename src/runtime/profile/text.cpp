@@ -1,6 +1,7 @@
 // A Profile for people to read.
 #include "graph/dim.h"
 #include "roost/profile.h"
+#include "runtime/profile/on_host.h"
 #include "tensor/device_state.h"
 #include "tensor/fail.h"
 
@@ -79,8 +80,12 @@ std::string feeds_served(const Profile::Segment& segment) {
 }
 
 std::string steps_and_memory(const Profile::Segment& segment) {
+  const auto on_host = std::count_if(
+      segment.kernels.begin(), segment.kernels.end(),
+      [](const Profile::Kernel& kernel) { return kernel.description.starts_with(kOnHost); });
   std::string text =
-      fmt::format("\nSteps: {}, all on {}\n", segment.kernels.size(), segment.device);
+      fmt::format("\nSteps: {}, all on {}{}\n", segment.kernels.size(), segment.device,
+                  on_host == 0 ? "" : fmt::format(" but {} on the CPU", on_host));
   for (std::size_t index = 0; index < segment.kernels.size(); ++index) {
     const Profile::Kernel& kernel = segment.kernels[index];
     text += fmt::format("  {:3}  {}  ({}){}\n", index, kernel.operation, kernel.description,

@@ -2,17 +2,10 @@
 
 #include "backends/cuda/codegen/attention.h"
 #include "backends/cuda/codegen/generators.h"
+#include "backends/gpu/parts.h"
 
 namespace roost::cuda {
 namespace {
-
-// The Append that fills this input, if the step has taken it over.
-const Step* append_to(const Step& step, int input) {
-  const auto found = std::find_if(
-      step.appends.begin(), step.appends.end(),
-      [&](const Step& append) { return append.output == step.inputs[input].as_load()->slot; });
-  return found == step.appends.end() ? nullptr : &*found;
-}
 
 Kernel step_kernel(const Step& step, const Context& context, int warps, int split) {
   const Dims& query = step.inputs[0].shape;
@@ -83,28 +76,7 @@ bool has_few_queries(DType dtype, const Dims& query, const Dims& value) {
 
 bool is_attention_step(const Step& step) {
   if (!has_few_queries(step.dtype, step.inputs[0].shape, step.inputs[2].shape)) return false;
-  if (step.appends.empty()) return true;
-  if (step.inputs[1].as_load()->slot == step.inputs[2].as_load()->slot) return false;
-  std::size_t fitting = 0;
-  for (const int input : {1, 2}) {
-    const Step* append = append_to(step, input);
-    if (append == nullptr || append->shape.size() != 4) continue;
-    const Dims& part = append->inputs[0].shape;
-    Layout filled = Layout::dense(append->shape);
-    filled.shape[2] = std::get<Append>(append->op).position + part[2];
-    if (std::get<Append>(append->op).axis == 2 && part[2] == step.inputs[0].shape[2] &&
-        filled == step.inputs[input].as_load()->layout) {
-      ++fitting;
-    }
-  }
-  // Nothing else in the kernel may read what it is about to write.
-  Step others = step;
-  others.inputs.erase(others.inputs.begin() + 1, others.inputs.begin() + 3);
-  const std::vector<int> read = others.slots_read();
-  return fitting == step.appends.size() &&
-         std::none_of(step.appends.begin(), step.appends.end(), [&](const Step& append) {
-           return std::find(read.begin(), read.end(), append.output) != read.end();
-         });
+  return step.appends.empty() || appends_end_keys_and_values(step);
 }
 
 }  // namespace roost::cuda

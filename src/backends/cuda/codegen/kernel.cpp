@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "backends/cuda/codegen/generators.h"
+#include "backends/gpu/assumptions.h"
 
 namespace roost::cuda {
 namespace {
@@ -46,9 +47,7 @@ std::vector<Kernel> kernels_for(const Step& step, const Context& context, std::s
 
 bool DriftTable::drifts(const Dim& dim) const {
   if (symbols.empty()) return false;
-  std::vector<int> used;
-  dim.collect_symbols(used);
-  return std::find_first_of(used.begin(), used.end(), symbols.begin(), symbols.end()) != used.end();
+  return depends_on(dim, symbols);
 }
 
 bool suits_matvec(DType dtype, const Dims& left, const Layout& right, const Target& target) {

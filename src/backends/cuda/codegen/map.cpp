@@ -2,6 +2,7 @@
 
 #include "backends/cuda/codegen/expression_writer.h"
 #include "backends/cuda/codegen/generators.h"
+#include "backends/gpu/parts.h"
 
 namespace roost::cuda {
 namespace {
@@ -51,32 +52,23 @@ Kernel map_kernel(const Step& step, const Context& context) {
 
 // Each part has a range of blocks, which copies it into its slice of the result.
 Kernel concat_kernel(const Step& step, const Context& context) {
-  const auto* append = std::get_if<Append>(&step.op);
-  const int axis = append != nullptr ? append->axis : std::get<Concat>(step.op).axis;
   const int unroll =
       unroll_for(product(step.inputs[0].shape).hint() / full_lanes(step.dtype), context);
   KernelWriter writer(context);
   writer.constant("kUnroll", unroll);
   std::string statements = "wait_for_inputs();\n  const Index block = blockIdx.x;";
-  const Layout whole = Layout::dense(step.shape);
-  Dim start = append != nullptr ? append->position : 0;
+  const std::vector<Part> parts = parts_of(step);
   Dim blocks;
-  for (std::size_t i = 0; i < step.inputs.size(); ++i) {
-    const Expression part = as_bits(step.inputs[i]);
-    const Layout slice =
-        Layout{part.shape, whole.strides, start * whole.strides[axis]}.normalized();
-    const int lanes = lanes_dividing(product(std::span(part.shape).subspan(axis)),
-                                     preferred_lanes(part, part.dtype()));
-    write_expression(writer, part,
-                     {fmt::format("Part{}", i), all_axes(part), lanes, Access{step.output, slice}});
-    const Dim size = product(part.shape);
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    write_expression(writer, parts[i].expression, parts[i].form);
+    const int lanes = parts[i].form.lanes;
+    const Dim size = product(parts[i].expression.shape);
     writer.varying_size(fmt::format("size{}", i), size);
     writer.varying_size(fmt::format("first{}", i), blocks);
     blocks = blocks + ceil_div(size, lanes * kThreads * unroll);
     statements += fmt::format(
         "\n  if (block >= first{0}(a)) map_in_order<Part{0}>(a, block - first{0}(a), size{0}(a));",
         i);
-    start = start + part.shape[axis];
   }
   writer.include("map.cuh");
   return std::move(writer).finish("concat", "concat", {.blocks = blocks, .threads = kThreads},

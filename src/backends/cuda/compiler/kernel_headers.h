@@ -2,12 +2,11 @@
 
 #include <vector>
 
+#include "backends/gpu/kernel_header.h"
+
 namespace roost::cuda {
 
-struct KernelHeader {
-  const char* name;
-  const char* text;
-};
+using gpu::KernelHeader;
 
 /// The files of kernels/, embedded by the build.
 const std::vector<KernelHeader>& kernel_headers();

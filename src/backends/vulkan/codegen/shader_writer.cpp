@@ -1,0 +1,177 @@
+#include "backends/vulkan/codegen/shader_writer.h"
+
+#include <array>
+#include <bit>
+#include <limits>
+
+#include "backends/vulkan/codegen/spelling.h"
+#include "graph/reductions.h"
+
+namespace roost::vulkan {
+namespace {
+
+constexpr std::array kExtensions = {
+    "GL_GOOGLE_include_directive",    "GL_EXT_buffer_reference",
+    "GL_EXT_control_flow_attributes", "GL_EXT_shader_8bit_storage",
+    "GL_EXT_shader_16bit_storage",    "GL_EXT_shader_explicit_arithmetic_types_int64",
+    "GL_EXT_spirv_intrinsics"};
+
+/// A mode of SPV_KHR_float_controls, and the capability that it needs.
+struct FloatMode {
+  int mode;
+  int capability;
+
+  std::string for_width(int bits) const {
+    return fmt::format("spirv_execution_mode(capabilities = [{}], {}, {});\n", capability, mode,
+                       bits);
+  }
+};
+constexpr FloatMode kKeepSubnormals = {4459, 4464};
+constexpr FloatMode kKeepSpecialValues = {4461, 4466};
+constexpr FloatMode kRoundToEven = {4462, 4467};
+
+Scalar extreme(DType dtype, bool highest) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  if (is_float(dtype)) return Scalar::of_real(highest ? kInfinity : -kInfinity);
+  if (!is_signed_integer(dtype)) return Scalar::of_integer(highest ? -1 : 0);
+  const std::int64_t most = std::numeric_limits<std::int64_t>::max() >> (64 - 8 * size_of(dtype));
+  return Scalar::of_integer(highest ? most : -most - 1);
+}
+
+Scalar identity_of(Reduction reduction, DType dtype) {
+  switch (reduction) {
+    case Reduction::sum:
+    case Reduction::mean: return Scalar::of_integer(0);
+    case Reduction::product: return Scalar::of_integer(1);
+    case Reduction::max:
+    case Reduction::argmax: return extreme(dtype, false);
+    default: return extreme(dtype, true);
+  }
+}
+
+}  // namespace
+
+std::string ShaderWriter::argument(const Dim& dim) {
+  shader_.dims.push_back(dim);
+  return fmt::format("a.d{}", shader_.dims.size() - 1);
+}
+
+std::string ShaderWriter::wide_text(const Dim& dim) {
+  if (!dim.is_constant()) return fmt::format("a.d{}", index_in(shader_.dims, dim));
+  if (dim.hint() == static_cast<std::int32_t>(dim.hint())) return std::to_string(dim.hint());
+  return literal_text(DType::int64, Scalar::of_integer(dim.hint()));
+}
+
+std::string ShaderWriter::address(int slot) {
+  return fmt::format("a.p{}", index_in(shader_.slots, slot));
+}
+
+void ShaderWriter::real(std::string_view name, double value) {
+  line("float {}() {{ return {}; }}", name, literal_text(DType::float32, Scalar::of_real(value)));
+}
+
+void ShaderWriter::size(std::string_view name, const Dim& value) {
+  line("Index {}() {{ return {}; }}", name, text(value));
+}
+
+void ShaderWriter::varying_size(std::string_view name, const Dim& value) {
+  line("Index {}() {{ return Index({}); }}", name, argument(value));
+}
+
+void ShaderWriter::base(std::string_view name, int slot) {
+  line("u64 {}() {{ return {}; }}", name, address(slot));
+}
+
+void ShaderWriter::window(const Window& window, const Layout& input) {
+  include("window_axis.glsl");
+  define("kRank", window.size());
+  line("WindowAxis window_axis(int i) {{");
+  for (std::size_t i = 0; i < window.size(); ++i) {
+    const WindowAxis& axis = window[i];
+    line("  if (i == {}) return WindowAxis({}, {}, {}, {}, {}, {}, {});", i, text(axis.size),
+         text(axis.stride), text(axis.dilation), text(axis.pad), text(input.shape[i + 1]),
+         text(axis.output), text(input.strides[i + 1]));
+  }
+  line("  return WindowAxis(1, 1, 1, 0, 1, 1, 0);\n}}");
+}
+
+void ShaderWriter::combination(Reduction reduction, DType dtype) {
+  const std::array<std::string, 2> operands = {"x", "y"};
+  line("{0} reduced({0} x, {0} y) {{ return {1}; }}", register_type(dtype),
+       call_text({function_of(reduction), dtype, dtype}, operands));
+}
+
+void ShaderWriter::reduction(Reduction reduction, DType dtype) {
+  const bool searches = reduction == Reduction::argmax || reduction == Reduction::argmin;
+  if (searches && dtype == DType::boolean) dtype = DType::uint8;
+  define("Value", register_type(dtype));
+  line("Value identity() {{ return {}; }}", literal_text(dtype, identity_of(reduction, dtype)));
+  if (searches) {
+    define("BEATS", reduction == Reduction::argmax ? ">" : "<");
+  } else {
+    combination(reduction, dtype);
+  }
+  if (reduction == Reduction::mean) flag("AVERAGES", true);
+  include("reductions.glsl");
+}
+
+void ShaderWriter::matrices(int pieces) {
+  const Matrices kind = context_.target.matrices;
+  if (kind == Matrices::emulated) {
+    flag("MATRICES_EMULATED", true);
+  } else {
+    require("GL_KHR_memory_scope_semantics");
+    require("GL_EXT_shader_explicit_arithmetic_types_float16");
+    require(kind == Matrices::khr ? "GL_KHR_cooperative_matrix" : "GL_NV_cooperative_matrix");
+    flag(kind == Matrices::khr ? "MATRICES_KHR" : "MATRICES_NV", true);
+  }
+  define("kPieces", pieces);
+  define("kWarp", context_.target.warp());
+  include("matrices.glsl");
+}
+
+std::string ShaderWriter::preamble() const {
+  const Target& target = context_.target;
+  std::vector<std::string> extensions(kExtensions.begin(), kExtensions.end());
+  extensions.insert(extensions.end(), extensions_.begin(), extensions_.end());
+  std::string traits = fmt::format("#define kSubgroup {}\n", target.subgroup);
+  if (target.subgroup > 1) extensions.emplace_back("GL_KHR_shader_subgroup_shuffle");
+  if (target.float64) traits += "#define HAS_FLOAT64\n";
+  if (target.keeps_special_values) traits += kKeepSpecialValues.for_width(32);
+  if (target.keeps_subnormals) traits += kKeepSubnormals.for_width(32);
+  if (target.rounds_float16) {
+    extensions.emplace_back("GL_EXT_shader_explicit_arithmetic_types_float16");
+    traits +=
+        "#define ROUNDS_FLOAT16\n" + kRoundToEven.for_width(16) + kKeepSubnormals.for_width(16);
+  }
+  std::string text = "#version 450\n";
+  for (const std::string& name : extensions) text += fmt::format("#extension {} : require\n", name);
+  return text + traits +
+         "#include \"types.glsl\"\n#include \"functions.glsl\"\n#include \"shuffles.glsl\"\n";
+}
+
+Shader ShaderWriter::finish(std::string description, const LaunchShape& launch) && {
+  // The mask shows the compiler that positions have no sign.
+  line("void main() {{\n  thread = int(gl_LocalInvocationID.x & {}u);",
+       std::bit_ceil<unsigned>(launch.threads) - 1);
+  if (context_.target.most_groups >= std::numeric_limits<std::int32_t>::max()) {
+    line("  block = Index(gl_WorkGroupID.x & 0x7FFFFFFFu);\n  run();\n}}");
+  } else {
+    line("  block = Index(gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x);");
+    line("  if (block < Index({})) run();\n}}", argument(launch.blocks));
+  }
+
+  std::string source = preamble() + "layout(binding = 0, std140) uniform Arguments {\n";
+  for (std::size_t i = 0; i < shader_.slots.size(); ++i) source += fmt::format("  u64 p{};\n", i);
+  for (std::size_t i = 0; i < shader_.dims.size(); ++i) source += fmt::format("  i64 d{};\n", i);
+  source += fmt::format(
+      "}} a;\n#define kThreads {}\nlayout(local_size_x = kThreads) in;\nint thread;\nIndex "
+      "block;\n",
+      launch.threads);
+  shader_.description = std::move(description);
+  shader_.source = source + body();
+  shader_.blocks = launch.blocks;
+  return std::move(shader_);
+}
+
+}  // namespace roost::vulkan

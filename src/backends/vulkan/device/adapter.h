@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "backends/vulkan/device/loader.h"
+#include "backends/vulkan/device/target.h"
+
+namespace roost::vulkan {
+
+/// A physical device, and all that was learnt by asking it.
+struct Adapter {
+  VkPhysicalDevice handle = VK_NULL_HANDLE;
+  VkPhysicalDeviceProperties properties = {};
+  VkPhysicalDeviceMemoryProperties memory = {};
+  Target target;
+  /// What Roost needs and it lacks; empty if it can be used.
+  std::string lacks;
+
+  std::uint32_t queue_family = 0;
+  bool has_timestamps = false;
+  std::size_t largest_allocation = 0;
+  /// Whether the device's memory is the host's, and is cached as the host's is.
+  bool unified = false;
+  /// Whether each pipeline must ask for Target::subgroup.
+  bool pins_subgroup = false;
+  /// To be enabled.
+  std::vector<const char*> extensions;
+
+  bool is_software() const { return properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU; }
+  /// The first of the `allowed` types that has these properties.
+  std::optional<std::uint32_t> memory_type(VkMemoryPropertyFlags wanted,
+                                           std::uint32_t allowed = ~0U) const;
+};
+
+/// Those that can be used come first: discrete cards, then integrated ones, then software.
+std::vector<Adapter> find_adapters();
+
+/// A logical device with one queue, and with the features that the adapter's target promises.
+VkDevice create_device(const Adapter& adapter);
+
+}  // namespace roost::vulkan

@@ -1,0 +1,138 @@
+// Attention by plain multiply-adds, with a running softmax. A team of kTeam threads holds a query
+// and its result, a vector each. kParts teams share one query's keys, which suits a decoder's step;
+// with one part, the teams of a workgroup are queries that read each key together.
+// Needs: attention.glsl, kInFlight. If the step also appends the last keys and values: NewKeys and
+// NewValues, which store to the same cells.
+#define kLanes Query_lanes
+#define kQueries (kThreads / kTeam / kParts)
+
+#define TEAM_REDUCE team_sum
+#define TEAM_SHARED partial_dots
+#define TEAM_VALUE float
+#define TEAM_COMBINE sum_of
+#define TEAM_SIZE kTeam
+#define TEAM_SPACING 1
+#include "team.glsl"
+
+#define TEAM_REDUCE max_of_parts
+#define TEAM_SHARED partial_maxima
+#define TEAM_VALUE float
+#define TEAM_COMBINE max
+#define TEAM_SIZE kParts
+#define TEAM_SPACING kTeam
+#include "team.glsl"
+
+struct Weighted {
+  float total;
+  float sums[kLanes];
+};
+
+Weighted shuffled(Weighted x, int mask) {
+  x.total = shuffled(x.total, mask);
+  UNROLL for (int lane = 0; lane < kLanes; ++lane) x.sums[lane] = shuffled(x.sums[lane], mask);
+  return x;
+}
+Weighted sum_of(Weighted x, Weighted y) {
+  x.total += y.total;
+  UNROLL for (int lane = 0; lane < kLanes; ++lane) x.sums[lane] += y.sums[lane];
+  return x;
+}
+void rescale(inout Weighted x, float factor) {
+  x.total *= factor;
+  UNROLL for (int lane = 0; lane < kLanes; ++lane) x.sums[lane] *= factor;
+}
+void add(inout Weighted x, float weight, float value[kLanes]) {
+  x.total += weight;
+  UNROLL for (int lane = 0; lane < kLanes; ++lane) x.sums[lane] += weight * value[lane];
+}
+
+#define TEAM_REDUCE sum_of_parts
+#define TEAM_SHARED partial_results
+#define TEAM_VALUE Weighted
+#define TEAM_COMBINE sum_of
+#define TEAM_SIZE kParts
+#define TEAM_SPACING kTeam
+#include "team.glsl"
+
+float score_of(float query[kLanes], float key[kLanes], float bias) {
+  float dot_product = 0.0;
+  UNROLL for (int lane = 0; lane < kLanes; ++lane) dot_product += query[lane] * key[lane];
+  return team_sum(thread % kTeam * kLanes < kDepth ? dot_product : 0.0) * scale() + bias;
+}
+
+void run() {
+  const Index query_blocks = ceil_div(queries(), kQueries);
+  const Index head = quotient(block, query_blocks), key_head = quotient(head, group());
+  const Index wanted = remainder(block, query_blocks) * kQueries + thread / (kTeam * kParts);
+  const Index query = min(wanted, queries() - 1);
+  const int part = thread / kTeam % kParts, column = thread % kTeam * kLanes;
+  const int in_key = min(column, kDepth - kLanes), in_value = min(column, kWidth - kLanes);
+  float own_query[kLanes];
+  Query_evaluate(own_query, head, query, in_key);
+
+  float largest = -INFINITY;
+  Weighted result;
+  result.total = 0.0;
+  UNROLL for (int lane = 0; lane < kLanes; ++lane) result.sums[lane] = 0.0;
+  Index stored = keys();
+
+#ifdef APPENDS
+  // All that need the new key compute it, as they cannot wait for the one that stores it.
+  stored -= 1;
+  {
+    float key[kLanes], value[kLanes], bias[1];
+    NewKeys_evaluate(key, key_head, 0, in_key);
+    NewValues_evaluate(value, key_head, 0, in_value);
+    Bias_evaluate(bias, head, query, stored);
+    if (part == 0 && remainder(head, group()) == 0) {
+      if (kStoresNewKeys != 0 && column < kDepth) NewKeys_store(key, key_head, 0, column);
+      if (kStoresNewValues != 0 && column < kWidth) NewValues_store(value, key_head, 0, column);
+    }
+    UNROLL for (int lane = 0; lane < kLanes; ++lane) {
+      key[lane] = ROUNDED(key[lane]);
+      value[lane] = ROUNDED(value[lane]);
+    }
+    const float score = score_of(own_query, key, bias[0]);
+    if (part == kParts - 1) {
+      largest = max(largest, score);
+      add(result, exp(score - reference(largest)), value);
+    }
+  }
+#endif
+
+  LOOP for (Index start = 0; start < stored; start += kParts * kInFlight) {
+    Keys_Loaded own_keys[kInFlight];
+    Values_Loaded own_values[kInFlight];
+    Bias_Loaded biases[kInFlight];
+    Index at[kInFlight];
+    UNROLL for (int i = 0; i < kInFlight; ++i) {
+      at[i] = min(start + i * kParts + part, stored - 1);
+      own_keys[i] = Keys_load(key_head, at[i], in_key);
+      own_values[i] = Values_load(key_head, at[i], in_value);
+      biases[i] = Bias_load(head, query, at[i]);
+    }
+    float scores[kInFlight];
+    const float before = largest;
+    UNROLL for (int i = 0; i < kInFlight; ++i) {
+      float key[kLanes], bias[1];
+      Keys_compute(own_keys[i], key, key_head, at[i], in_key);
+      Bias_compute(biases[i], bias, head, query, at[i]);
+      const float score = score_of(own_query, key, bias[0]);
+      scores[i] = start + i * kParts + part < stored ? score : -INFINITY;
+      largest = max(largest, scores[i]);
+    }
+    rescale(result, exp(before - reference(largest)));
+    UNROLL for (int i = 0; i < kInFlight; ++i) {
+      float value[kLanes];
+      Values_compute(own_values[i], value, key_head, at[i], in_value);
+      if (start + i * kParts + part < stored)
+        add(result, exp(scores[i] - reference(largest)), value);
+    }
+  }
+
+  rescale(result, exp(largest - reference(max_of_parts(largest))));
+  result = sum_of_parts(result);
+  if (part == 0 && wanted == query && column < kWidth) {
+    finish_query(result.sums, result.total, head, query, column);
+  }
+}

@@ -1,0 +1,61 @@
+"""The Vulkan devices of the `device` fixture, and which tests each of them runs.
+
+A software driver compiles and runs shaders slowly, so a plain run of pytest gives each device only
+the tests that matter most to it. `--all-vulkan` runs the rest.
+"""
+
+import functools
+import re
+from dataclasses import dataclass, field
+
+import roost
+from roost import _testing
+
+TENSORS = "test_tensor.py|test_device.py|test_dlpack.py|test_vulkan.py"
+CACHE = "test_decoders.py::test_(a_bad_token|warming_up)"
+SHADERS = "test_vulkan_shaders.py::(?!test_every_tile)"
+TUNED = "test_kernels_(attention|conv|matmul|norm|pool).py"
+# Vulkan's attention has its mask in memory.
+NEVER = "no_memory_that_grows_with_its_square"
+
+
+@dataclass(frozen=True)
+class VulkanDevice:
+    # Regular expressions for test ids.
+    usually: str
+    at_most: str
+    # How it differs from the machine's first device.
+    differences: dict = field(default_factory=dict, hash=False)
+
+    def runs(self, test, everything):
+        if re.search(NEVER, test):
+            return False
+        pattern = f"{self.usually}|{self.at_most}" if everything else self.usually
+        return bool(re.search(pattern, test))
+
+
+DEVICES = {
+    "vulkan": VulkanDevice(
+        f"{TENSORS}|{CACHE}|test_cases.py.*optimized|{SHADERS}|one_short_batch|widened_integers",
+        ".",
+    ),
+    # A discrete card that has no more than Roost requires.
+    "vulkan_staged": VulkanDevice(
+        f"{TENSORS}|{CACHE}",
+        "test_(cases|kernels_movement|session|vulkan_shaders)|one_past",
+        {"staged": True, "modest": True},
+    ),
+    "vulkan_matrices": VulkanDevice(
+        f"{SHADERS}.*float16",
+        f"{TUNED}.*float16|test_kernels_attention.py|test_every_tile",
+        {"emulated_matrices": True},
+    ),
+}
+
+
+@functools.cache
+def open_device(name):
+    """Its name in Roost. Raises an Error with the cause if there is no Vulkan here."""
+    first = roost.device("vulkan").name
+    differences = DEVICES[name].differences
+    return _testing.add_vulkan_device(**differences) if differences else first
