@@ -24,14 +24,10 @@ std::size_t TuningGroup::choose(std::span<const double> times) {
   return *choice;
 }
 
-void add_step(std::vector<TuningGroup>& groups, const std::string& key, std::size_t candidates) {
-  int step = 0;
-  for (const TuningGroup& group : groups) step += static_cast<int>(group.steps.size());
-  auto group = std::find_if(groups.begin(), groups.end(),
-                            [&](const TuningGroup& other) { return other.key == key; });
-  if (group == groups.end())
-    group = groups.insert(group, {key, {}, stored_choice(key, candidates)});
-  group->steps.push_back(step);
+void StepGrouper::add_step(const std::string& key, std::size_t candidates) {
+  const auto [position, is_new] = positions_.try_emplace(key, groups_.size());
+  if (is_new) groups_.push_back({key, {}, stored_choice(key, candidates)});
+  groups_[position->second].steps.push_back(step_count_++);
 }
 
 }  // namespace roost::gpu

@@ -3,6 +3,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 namespace roost::gpu {
@@ -19,7 +20,17 @@ struct TuningGroup {
   std::size_t choose(std::span<const double> times);
 };
 
-/// Puts the next step into its group.
-void add_step(std::vector<TuningGroup>& groups, const std::string& key, std::size_t candidates);
+/// Fills an empty list of groups, in the order of their first steps.
+class StepGrouper {
+ public:
+  explicit StepGrouper(std::vector<TuningGroup>& groups) : groups_(groups) {}
+
+  void add_step(const std::string& key, std::size_t candidates);
+
+ private:
+  std::vector<TuningGroup>& groups_;
+  std::unordered_map<std::string, std::size_t> positions_;
+  int step_count_ = 0;
+};
 
 }  // namespace roost::gpu

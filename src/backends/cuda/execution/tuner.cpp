@@ -78,8 +78,9 @@ Tuner::Tuner(std::vector<std::vector<Kernel>> candidates, Shape symbols, const C
     : candidates_(std::move(candidates)), symbols_(std::move(symbols)), job_(job) {
   const std::string gpu =
       fmt::format("{} {}", toolchain_digest(job.target), job.target.multiprocessors);
+  StepGrouper grouper(groups_);
   for (const std::vector<Kernel>& kernels : candidates_) {
-    add_step(groups_, key_of(kernels, gpu), kernels.size());
+    grouper.add_step(key_of(kernels, gpu), kernels.size());
   }
 }
 

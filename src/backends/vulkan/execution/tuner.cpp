@@ -38,8 +38,9 @@ ShaderSet load_set(std::vector<Shader> shaders, Gpu& gpu, const CompileJob& job)
 Tuner::Tuner(const Resident& plan, std::vector<std::vector<Shader>> candidates,
              const CompileJob& job)
     : plan_(plan), candidates_(std::move(candidates)), job_(job) {
+  StepGrouper grouper(groups_);
   for (const std::vector<Shader>& shaders : candidates_) {
-    add_step(groups_, key_of(shaders, plan.gpu.target()), shaders.size());
+    grouper.add_step(key_of(shaders, plan.gpu.target()), shaders.size());
   }
 }
 
