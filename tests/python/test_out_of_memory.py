@@ -95,6 +95,8 @@ def test_more_than_the_device_has(device):
     nodes = [node("Expand", "x shape", "wide"), node("Neg", "wide", "y")]
     model = make_model(nodes, {"x": (f32, [1]), "shape": (np.int64, [1])}, {"y": f32})
     session, x = roost.Session(model, device), np.ones(1, f32)
-    with pytest.raises(roost.Error, match=f"out of memory on .*: {2**50} more bytes"):
+    is_vulkan = device.startswith("vulkan")  # It refuses the size before it asks for memory.
+    cause = r"more than 2\^30 elements" if is_vulkan else f"out of memory on .*: {2**50} more bytes"
+    with pytest.raises(roost.Error, match=cause):
         session.run({"x": x, "shape": np.int64([2**48])})
     assert_same(session.run({"x": x, "shape": np.int64([3])})[0], -np.ones(3, f32))

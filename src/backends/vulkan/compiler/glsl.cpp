@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "backends/gpu/disk_cache.h"
+#include "backends/gpu/exit_guard.h"
 #include "backends/vulkan/compiler/kernel_headers.h"
 #include "tensor/fail.h"
 
@@ -32,6 +33,7 @@ class EmbeddedFiles final : public glslang::TShader::Includer {
 }  // namespace
 
 std::string compile_glsl(const std::string& source) {
+  const gpu::ExitGuard guard;
   [[maybe_unused]] static const bool started = glslang::InitializeProcess();
   constexpr auto kRules = static_cast<EShMessages>(EShMsgSpvRules | EShMsgVulkanRules);
   constexpr int kVersion = 450;
