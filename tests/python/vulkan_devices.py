@@ -15,8 +15,8 @@ TENSORS = "test_tensor.py|test_device.py|test_dlpack.py|test_vulkan.py"
 CACHE = "test_decoders.py::test_(a_bad_token|warming_up)"
 SHADERS = "test_vulkan_shaders.py::(?!test_every_tile)"
 TUNED = "test_kernels_(attention|conv|matmul|norm|pool).py"
-# Vulkan's attention has its mask in memory.
-NEVER = "no_memory_that_grows_with_its_square"
+# Vulkan's attention has its mask in memory, and a huge tensor is refused before it is allocated.
+NEVER = "no_memory_that_grows_with_its_square|test_more_than_the_device_has"
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,6 @@ DEVICES = {
 @functools.cache
 def open_device(name):
     """Its name in Roost. Raises an Error with the cause if there is no Vulkan here."""
-    first = roost.device("vulkan").name
+    roost.device("vulkan")
     differences = DEVICES[name].differences
-    return _testing.add_vulkan_device(**differences) if differences else first
+    return _testing.add_vulkan_device(**differences) if differences else "vulkan"

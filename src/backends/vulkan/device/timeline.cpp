@@ -15,7 +15,7 @@ namespace {
 
 constexpr int kLongestBatch = 64;
 /// A host that runs further ahead than this waits.
-constexpr std::size_t kMostBatchesInFlight = 256;
+constexpr Timeline::Point kMostInFlight = 64;
 /// Waking from a driver's wait takes as long as a small model runs.
 constexpr std::chrono::milliseconds kLongestSpin(3);
 
@@ -43,7 +43,6 @@ Timeline::Timeline(const Adapter& adapter, VkDevice device)
 }
 
 VkCommandBuffer Timeline::free_commands() {
-  if (spent_.size() >= kMostBatchesInFlight) wait(spent_.front().free_at);
   if (spent_.empty() || !has_passed(spent_.front().free_at)) return pool_.allocate();
   VkCommandBuffer commands = spent_.front().commands;
   spent_.pop_front();
@@ -71,6 +70,7 @@ Timeline::Point Timeline::submit(VkCommandBuffer recorded) {
 }
 
 Timeline::Point Timeline::submit_locked(VkCommandBuffer recorded) {
+  if (submitted_ > kMostInFlight) wait(submitted_ - kMostInFlight);
   std::vector<VkCommandBuffer> list;
   VkCommandBuffer batch = std::exchange(batch_, VK_NULL_HANDLE);
   if (batch != VK_NULL_HANDLE) {
