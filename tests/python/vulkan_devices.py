@@ -15,8 +15,8 @@ TENSORS = "test_tensor.py|test_device.py|test_dlpack.py|test_vulkan.py"
 CACHE = "test_decoders.py::test_(a_bad_token|warming_up)"
 SHADERS = "test_vulkan_shaders.py::(?!test_every_tile)"
 TUNED = "test_kernels_(attention|conv|matmul|norm|pool).py"
-# Vulkan's attention has its mask in memory, and a huge tensor is refused before it is allocated.
-NEVER = "no_memory_that_grows_with_its_square|test_more_than_the_device_has"
+# Each meets one of the limits in docs/vulkan.md.
+NEVER = "grows_with_its_square|test_more_than_the_device_has|test_exit_with_work_in_flight"
 
 
 @dataclass(frozen=True)
