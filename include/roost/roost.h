@@ -2,6 +2,7 @@
 #pragma once
 
 #include "roost/cache.h"
+#include "roost/cancel.h"
 #include "roost/device.h"
 #include "roost/dtype.h"
 #include "roost/error.h"
