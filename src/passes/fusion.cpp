@@ -25,11 +25,7 @@ bool is_anchor(Value node) {
 
 // A view that reads each element many times, so that reading it costs next to no memory traffic.
 bool is_broadcast(Value node) {
-  const auto* view = node.as<View>();
-  for (int axis = 0; view != nullptr && axis < node.rank(); ++axis) {
-    if (view->layout.strides[axis] == 0 && node.dim(axis) != 1) return true;
-  }
-  return false;
+  return node.as<View>() != nullptr && repeats_elements(node.as<View>()->layout);
 }
 
 bool is_one_instruction(Function function) {

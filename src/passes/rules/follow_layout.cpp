@@ -7,13 +7,6 @@
 namespace roost {
 namespace {
 
-bool repeats_elements(const Layout& layout) {
-  for (int axis = 0; axis < layout.rank(); ++axis) {
-    if (layout.shape[axis] != 1 && layout.strides[axis] == 0) return true;
-  }
-  return false;
-}
-
 // Outermost first. Axes of size 1 have no say, and stay where they are.
 Axes memory_order(const Layout& layout) {
   Axes order = axis_range(0, layout.rank());
@@ -53,8 +46,7 @@ std::optional<Axes> preferred_order(Value node) {
 std::optional<Value> follow_layout(Value node, const Uses& /*uses*/) {
   const std::optional<Axes> order = preferred_order(node);
   if (!order || std::is_sorted(order->begin(), order->end())) return std::nullopt;
-  Axes inverse(order->size());
-  for (int axis = 0; axis < node.rank(); ++axis) inverse[(*order)[axis]] = axis;
+  const Axes inverse = inverse_of(*order);
 
   Values inputs;
   for (const Value input : node.node().inputs) {

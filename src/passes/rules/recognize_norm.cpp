@@ -67,11 +67,9 @@ std::optional<Value> match(Value x, Value spread, Value root, const Uses& uses) 
     return std::nullopt;
   }
   const std::optional<Value> raw = before_centering(x, order, mean->axis_count);
-  Axes inverse(order.size());
-  for (int axis = 0; axis < x.rank(); ++axis) inverse[order[axis]] = axis;
   return permute(norm(permute(raw.value_or(x), order), -mean->axis_count,
                       {.epsilon = sum->number, .centered = raw.has_value()}),
-                 inverse);
+                 inverse_of(order));
 }
 
 }  // namespace
