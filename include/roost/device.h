@@ -19,7 +19,7 @@ class Device {
  public:
   explicit Device(std::shared_ptr<DeviceState> state) : state_(std::move(state)) {}
 
-  /// "cpu", "cuda:0", ...
+  /// "cpu", "cuda:0", "vulkan:0", ...
   const std::string& name() const;
   /// Whether the host reads this device's memory with no transfer.
   bool unified() const;
@@ -56,7 +56,8 @@ struct Stream {
 /// Every device that can be used, the best first.
 std::vector<Device> devices();
 
-/// "auto", "cpu", "cuda" or "cuda:N". Raises an Error with the cause if it cannot be had.
+/// "auto", "cpu", "cuda", "cuda:N", "vulkan" or "vulkan:N". Raises an Error with the cause if it
+/// cannot be had.
 Device device(std::string_view name = "auto");
 
 }  // namespace roost

@@ -44,6 +44,8 @@ std::optional<Scalar> known_scalar(Value x);
 
 /// `layout` indexes the row-major elements of `x`.
 Value view(Value x, Layout layout);
+/// What lies under any views.
+Value viewed(Value x);
 /// The map from a value's elements to those of what it views; dense if it is no view.
 Layout layout_of(Value value);
 Value reshape(Value x, Dims shape);

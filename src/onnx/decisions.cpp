@@ -15,11 +15,6 @@ constexpr std::int64_t kMostCopiedElements = 256;
 
 std::int64_t element_count(Value x) { return product(x.shape()).hint(); }
 
-Value viewed(Value x) {
-  while (x.as<View>() != nullptr) x = x.input(0);
-  return x;
-}
-
 bool depends_on_input(Value x) {
   const Values sources = reachable({x});
   return std::any_of(sources.begin(), sources.end(),

@@ -34,18 +34,14 @@ BufferPtr SmallUploads::send(Queue& queue) {
   BufferPtr buffer = device_.allocate(std::bit_ceil(bytes_), queue);
   std::vector<std::byte> packed;
   packed.reserve(bytes_);
-  std::int64_t padding = 0;
+  std::size_t padding = 0;
   for (const Part& part : parts_) {
-    padding += static_cast<std::int64_t>(aligned(packed.size()) - packed.size());
+    padding += aligned(packed.size()) - packed.size();
     packed.resize(aligned(packed.size()));
     *part.address = buffer->data() + packed.size();
     packed.insert(packed.end(), part.bytes.begin(), part.bytes.end());
   }
-  Counters& counters = device_.counters();
-  const std::int64_t before = counters.bytes_to_device;
-  queue.upload(buffer->data(), packed.data(), packed.size());
-  // The count is of the tensors' own bytes.
-  if (counters.bytes_to_device != before) counters.bytes_to_device -= padding;
+  queue.upload_padded(buffer->data(), packed.data(), packed.size(), padding);
   return buffer;
 }
 

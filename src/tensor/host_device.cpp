@@ -17,7 +17,8 @@ class HostQueue final : public Queue {
   EventPtr record() override { return nullptr; }
 
   // No bus is crossed, so neither of these counts as a transfer.
-  void upload(std::byte* to, const std::byte* host, std::size_t bytes) override {
+  void upload_padded(std::byte* to, const std::byte* host, std::size_t bytes,
+                     std::size_t /*padding*/) override {
     if (bytes != 0) std::memcpy(to, host, bytes);
   }
   void download(std::byte* host, const std::byte* from, std::size_t bytes) override {

@@ -54,7 +54,12 @@ class Queue {
   virtual EventPtr record() = 0;
 
   /// The host bytes are staged before this returns.
-  virtual void upload(std::byte* to, const std::byte* host, std::size_t bytes) = 0;
+  void upload(std::byte* to, const std::byte* host, std::size_t bytes) {
+    upload_padded(to, host, bytes, 0);
+  }
+  /// The same, where `padding` of the bytes only keep tensors aligned, and so are not counted.
+  virtual void upload_padded(std::byte* to, const std::byte* host, std::size_t bytes,
+                             std::size_t padding) = 0;
   /// Returns when the bytes have arrived.
   virtual void download(std::byte* host, const std::byte* from, std::size_t bytes) = 0;
   /// A download into memory of the queue's choosing, which may save a pass through staging.

@@ -11,6 +11,11 @@ Value view(Value x, Layout layout) {
   return x.graph().add(View{std::move(layout)}, {x}, x.dtype(), std::move(shape));
 }
 
+Value viewed(Value x) {
+  while (x.as<View>() != nullptr) x = x.input(0);
+  return x;
+}
+
 Layout layout_of(Value value) {
   const auto* view = value.as<View>();
   return view != nullptr ? view->layout : Layout::dense(value.shape());

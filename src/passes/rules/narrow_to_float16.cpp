@@ -20,11 +20,6 @@ bool keeps_size(Value node) {
          node.as<Concat>() != nullptr || (pool != nullptr && pool->reduction == Reduction::max);
 }
 
-Value viewed(Value value) {
-  while (value.as<View>() != nullptr) value = value.input(0);
-  return value;
-}
-
 bool is_widened(Value value) {
   value = viewed(value);
   return is_map(value, Function::cast) && value.input(0).dtype() == DType::float16;

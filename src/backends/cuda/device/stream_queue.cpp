@@ -88,7 +88,8 @@ EventPtr StreamQueue::last_recorded() const {
   return last_recorded_;
 }
 
-void StreamQueue::upload(std::byte* to, const std::byte* host, std::size_t bytes) {
+void StreamQueue::upload_padded(std::byte* to, const std::byte* host, std::size_t bytes,
+                                std::size_t padding) {
   if (bytes == 0) return;
   const ContextScope scope(resources_.gpu);
   if (bytes <= kInlineUploadBytes) {
@@ -101,7 +102,7 @@ void StreamQueue::upload(std::byte* to, const std::byte* host, std::size_t bytes
       stage(to + done, {host + done, std::min(kBatchBytes, bytes - done)});
     }
   }
-  resources_.gpu.counters().bytes_to_device += static_cast<std::int64_t>(bytes);
+  resources_.gpu.counters().bytes_to_device += static_cast<std::int64_t>(bytes - padding);
 }
 
 // Threads fill the pieces in order, and whichever completes one queues it. So the bus starts with

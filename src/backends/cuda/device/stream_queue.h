@@ -34,7 +34,8 @@ class StreamQueue final : public Queue {
   /// It covers Roost's work here, and can be waited for even after a caller's stream is gone.
   EventPtr last_recorded() const;
 
-  void upload(std::byte* to, const std::byte* host, std::size_t bytes) override;
+  void upload_padded(std::byte* to, const std::byte* host, std::size_t bytes,
+                     std::size_t padding) override;
   void download(std::byte* host, const std::byte* from, std::size_t bytes) override;
   HostBytes fetch(const std::byte* from, std::size_t bytes) override;
   void copy_rows(const RowCopy& rows) override;

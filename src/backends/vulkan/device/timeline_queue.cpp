@@ -80,9 +80,10 @@ void TimelineQueue::copy_between(const Location& to, const Location& from, const
   });
 }
 
-void TimelineQueue::upload(std::byte* to, const std::byte* host, std::size_t bytes) {
+void TimelineQueue::upload_padded(std::byte* to, const std::byte* host, std::size_t bytes,
+                                  std::size_t padding) {
   if (bytes == 0) return;
-  counters_.bytes_to_device += crossing(bytes);
+  counters_.bytes_to_device += crossing(bytes - padding);
   const Location start = tensors_.locate(to);
   if (bytes <= kLargestInlineWrite && (bytes | start.offset) % 4 == 0) {
     timeline_.add([&](VkCommandBuffer commands) { write_inline(commands, start, {host, bytes}); });

@@ -21,7 +21,8 @@ class TimelineQueue final : public Queue {
   void wait_for(const EventPtr& event) override;
   EventPtr record() override;
 
-  void upload(std::byte* to, const std::byte* host, std::size_t bytes) override;
+  void upload_padded(std::byte* to, const std::byte* host, std::size_t bytes,
+                     std::size_t padding) override;
   void download(std::byte* host, const std::byte* from, std::size_t bytes) override;
   void copy(std::byte* to, const std::byte* from, std::size_t bytes) override;
   void copy_rows(const RowCopy& rows) override;
