@@ -63,7 +63,8 @@ class ManualQueue final : public Queue {
   }
   EventPtr record() override { return std::make_shared<Mark>(*this, ++recorded_); }
 
-  MOCK_METHOD(void, upload, (std::byte*, const std::byte*, std::size_t), (override));
+  MOCK_METHOD(void, upload_padded, (std::byte*, const std::byte*, std::size_t, std::size_t),
+              (override));
   MOCK_METHOD(void, download, (std::byte*, const std::byte*, std::size_t), (override));
   MOCK_METHOD(void, copy, (std::byte*, const std::byte*, std::size_t), (override));
   void* handle() const override { return nullptr; }
