@@ -130,7 +130,7 @@ class GatedSession(roost.Session):
         self.gate = threading.Event()
         self.shapes = []
 
-    def run(self, feed, outputs=None):
+    def run(self, feed, outputs=None, **options):
         self.shapes.append(next(iter(feed.values())).shape)
         assert self.gate.wait(PATIENCE)
-        return super().run(feed, outputs)
+        return super().run(feed, outputs, **options)

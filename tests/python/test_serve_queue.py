@@ -1,6 +1,7 @@
 """Who gets in, how many, and which requests share a run."""
 
 import contextlib
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -12,12 +13,14 @@ from serving_support import (
     LOOKUP,
     TABLE,
     GatedSession,
+    lookup_message,
     read_reply,
     running,
     served,
     serving,
     wait_until,
 )
+from subgraphs import counting_loop
 from support import assert_same, make_model, node
 
 RUNS = serving._scheduler.CONCURRENT_RUNS
@@ -90,7 +93,10 @@ def test_a_token_guards_all_but_health():
         assert server.look_up([[1]], {"Authorization": "Bearer sesame"}).status == 200
 
 
-@pytest.mark.parametrize("options", [{"token": ""}, {"max_queue": 0}, {"max_batch": 1.5}])
+@pytest.mark.parametrize(
+    "options",
+    [{"token": ""}, {"token": "sesame\n"}, {"token": 3}, {"max_queue": 0}, {"max_batch": 1.5}],
+)
 def test_bad_options_are_refused(options):
     with pytest.raises(roost.Error, match=next(iter(options))):
         serving.Options(**options)
@@ -124,6 +130,32 @@ def test_a_client_that_stalls_or_leaves_gives_up_its_place(monkeypatch):
             announce_body(connection, 10)
             assert read_reply(connection).status == 408
         assert server.look_up([[1]]).status == 200
+
+
+def test_a_request_whose_client_has_left_is_not_run():
+    session = GatedSession(LOOKUP, "cpu")
+    with served({"lookup": session}) as server:
+        with queued(server, session, []):
+            with server.connect() as connection:
+                connection.request("POST", INFER, json.dumps(lookup_message([[1, 2, 3]])))
+                wait_until(lambda: server.metric("roost_requests_held") == RUNS + 1)
+            wait_until(lambda: server.metric("roost_requests_held") == RUNS)
+        assert server.look_up([[1]]).status == 200
+    assert (1, 3) not in session.shapes
+
+
+def test_an_endless_loop_ends_when_its_client_leaves():
+    def message(trips):
+        x = {"name": "x", "datatype": "FP32", "shape": [4], "data": [0] * 4}
+        return {"inputs": [x, {"name": "trips", "datatype": "INT64", "shape": [], "data": [trips]}]}
+
+    with served({"lookup": roost.Session(counting_loop(), "cpu")}) as server:
+        with contextlib.ExitStack() as clients:
+            for _ in range(RUNS):
+                connection = clients.enter_context(server.connect())
+                connection.request("POST", INFER, json.dumps(message(2**62)))
+            wait_until(lambda: server.metric("roost_batch_requests_count") == RUNS)
+        assert server.call(INFER, message(3)).array().tolist() == [3] * 4
 
 
 def test_a_full_queue_answers_503_at_once():
@@ -174,6 +206,6 @@ def test_outputs_with_no_row_for_each_request_are_never_shared(declared):
 def test_a_fault_of_the_server_is_a_500_and_it_carries_on(monkeypatch):
     with served(lookup()) as server:
         with monkeypatch.context() as patch:
-            patch.setattr(roost.Session, "run", lambda *_: 1 / 0)
+            patch.setattr(roost.Session, "run", lambda *_, **__: 1 / 0)
             assert [server.look_up([[1]]).status for _ in range(RUNS + 1)] == [500] * (RUNS + 1)
         assert server.look_up([[1]]).status == 200

@@ -1,8 +1,9 @@
 """The protocol's HTTP routes, and what guards them."""
 
+import asyncio
 import hmac
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Mapping, Sequence
 
 import anyio
 import prometheus_client
@@ -18,7 +19,7 @@ from roost._session import Feed, Session
 from roost.serving._metrics import Metrics
 from roost.serving._model import Model
 from roost.serving._options import Options
-from roost.serving._protocol import HEADER_LENGTH, VERSION
+from roost.serving._protocol import HEADER_LENGTH, VERSION, InferResponse
 
 # A client that stalls would otherwise keep its place in the queue, and hold up a shutdown.
 BODY_SECONDS = 60
@@ -94,7 +95,8 @@ class App:
         model = self._authorized_model(request)
         with model.place_in_queue():
             body = await read_body(request, self._options.max_body_bytes)
-            answer = await model.infer(body, request.headers.get(HEADER_LENGTH))
+            work = model.infer(body, request.headers.get(HEADER_LENGTH))
+            answer = await unless_the_client_leaves(request, work)
         if answer.header_length is None:
             return Response(answer.body, media_type="application/json")
         headers = {HEADER_LENGTH: str(answer.header_length)}
@@ -139,6 +141,23 @@ async def read_body(request: Request, limit: int) -> bytes:
     except ClientDisconnect:
         raise HTTPException(400, "the client left before its body had arrived") from None
     return b"".join(chunks)
+
+
+async def unless_the_client_leaves(
+    request: Request, work: Awaitable[InferResponse]
+) -> InferResponse:
+    """uvicorn cancels nothing by itself, so clients that gave up would delay those that wait."""
+    answering = asyncio.ensure_future(work)
+    # After the body, the only message that can come is that of a disconnection.
+    leaving = asyncio.ensure_future(request.receive())
+    try:
+        await asyncio.wait([answering, leaving], return_when=asyncio.FIRST_COMPLETED)
+        if not answering.done():
+            raise HTTPException(400, "the client left before its answer was ready")
+        return answering.result()
+    finally:
+        answering.cancel()
+        leaving.cancel()
 
 
 def readiness(ready: bool) -> Response:

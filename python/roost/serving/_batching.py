@@ -1,5 +1,6 @@
 """Runs requests, joined along their first axis where that is allowed. Nothing is ever padded."""
 
+import threading
 from collections.abc import Hashable, Sequence
 
 import numpy as np
@@ -30,26 +31,30 @@ def batch_key(request: InferRequest) -> Hashable:
     return inputs, request.outputs
 
 
-def run(session: Session, requests: Sequence[InferRequest]) -> list[Arrays | Exception]:
+def run(
+    session: Session, requests: Sequence[InferRequest], cancel: threading.Event
+) -> list[Arrays | Exception]:
     """What each request gives or raises."""
     if len(requests) > 1:
         try:
-            return [*run_joined(session, requests)]
+            return [*run_joined(session, requests, cancel)]
         except (Error, MemoryError):
             pass  # Running each alone finds whose fault it is, and spares the others.
     results: list[Arrays | Exception] = []
     for request in requests:
         try:
-            results.append(fetch(session, request.feed, request.outputs))
+            results.append(fetch(session, request.feed, request.outputs, cancel))
         except (Error, MemoryError) as error:
             results.append(error)
     return results
 
 
-def run_joined(session: Session, requests: Sequence[InferRequest]) -> list[Arrays]:
+def run_joined(
+    session: Session, requests: Sequence[InferRequest], cancel: threading.Event
+) -> list[Arrays]:
     first = requests[0]
     feed = {name: np.concatenate([each.feed[name] for each in requests]) for name in first.feed}
-    outputs = fetch(session, feed, first.outputs)
+    outputs = fetch(session, feed, first.outputs, cancel)
     results, start = [], 0
     rows = [row_count(request) for request in requests]
     if any(array.shape[:1] != (sum(rows),) for array in outputs.values()):
@@ -60,7 +65,9 @@ def run_joined(session: Session, requests: Sequence[InferRequest]) -> list[Array
     return results
 
 
-def fetch(session: Session, feed: Arrays, outputs: tuple[str, ...]) -> Arrays:
+def fetch(
+    session: Session, feed: Arrays, outputs: tuple[str, ...], cancel: threading.Event
+) -> Arrays:
     # Naming the outputs would compile a plan that no warm-up has seen. Those not read stay put.
-    tensors = session.run(feed)
+    tensors = session.run(feed, cancel=cancel)
     return {name: tensors[name].numpy() for name in outputs}

@@ -20,9 +20,19 @@ class Options:
     """Requests that wait are joined along their first axis, up to this many rows."""
 
     def __post_init__(self) -> None:
-        if self.token is not None and not self.token.strip():
-            raise Error("the token is empty")
+        if self.token is not None:
+            check_token(self.token)
         for name in ("max_body_bytes", "max_queue", "max_batch"):
             value = getattr(self, name)
             if not isinstance(value, int) or value < 1:
                 raise Error(f"{name} is a positive number, not {value!r}")
+
+
+def check_token(token: object) -> None:
+    if not isinstance(token, str):
+        raise Error(f"the token is a string, not {type(token).__name__}")
+    if not token.strip():
+        raise Error("the token is empty")
+    # A token that was read from a file often does, and would lock every client out.
+    if token != token.rstrip():
+        raise Error("the token ends in white space, which HTTP drops from a header")

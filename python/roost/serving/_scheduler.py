@@ -2,10 +2,11 @@
 
 import asyncio
 import functools
+import threading
 from collections import deque
 from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from roost._session import Session
 from roost.serving import _batching
@@ -15,12 +16,19 @@ from roost.serving._protocol import Arrays, InferRequest
 CONCURRENT_RUNS = 2
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Job:
     request: InferRequest
     rows: int
     key: Hashable
     answer: asyncio.Future[Arrays]
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    jobs: list[Job]
+    # Set when nobody waits for it any more. A Loop in a model may never end by itself.
+    cancel: threading.Event = field(default_factory=threading.Event)
 
 
 class Scheduler:
@@ -34,7 +42,7 @@ class Scheduler:
         self._on_batch = on_batch
         self._threads = ThreadPoolExecutor(CONCURRENT_RUNS, "roost-serve")
         self._waiting: deque[Job] = deque()
-        self._running = 0
+        self._running: list[Batch] = []
 
     async def run(self, request: InferRequest) -> Arrays:
         answer = asyncio.get_running_loop().create_future()
@@ -45,37 +53,41 @@ class Scheduler:
             return await job.answer
         except asyncio.CancelledError:
             self._waiting = deque(other for other in self._waiting if other is not job)
+            for batch in self._running:
+                if all(other.answer.cancelled() for other in batch.jobs):
+                    batch.cancel.set()
             raise
 
     def _start_runs(self) -> None:
-        while self._waiting and self._running < CONCURRENT_RUNS:
-            batch = self._take_batch()
-            self._running += 1
-            self._on_batch(len(batch))
+        while self._waiting and len(self._running) < CONCURRENT_RUNS:
+            batch = Batch(self._take_jobs())
+            self._running.append(batch)
+            self._on_batch(len(batch.jobs))
+            requests = [job.request for job in batch.jobs]
             results = asyncio.get_running_loop().run_in_executor(
-                self._threads, _batching.run, self._session, [job.request for job in batch]
+                self._threads, _batching.run, self._session, requests, batch.cancel
             )
             results.add_done_callback(functools.partial(self._finish, batch))
 
-    def _take_batch(self) -> list[Job]:
+    def _take_jobs(self) -> list[Job]:
         first = self._waiting.popleft()
-        batch, room = [first], self._max_batch - first.rows
+        jobs, room = [first], self._max_batch - first.rows
         if first.rows == 0 or room <= 0:
-            return batch
+            return jobs
         others: deque[Job] = deque()
         for job in self._waiting:
             if 0 < job.rows <= room and job.key == first.key:
-                batch.append(job)
+                jobs.append(job)
                 room -= job.rows
             else:
                 others.append(job)
         self._waiting = others
-        return batch
+        return jobs
 
-    def _finish(self, batch: list[Job], results: asyncio.Future[list[Arrays | Exception]]) -> None:
-        self._running -= 1
+    def _finish(self, batch: Batch, results: asyncio.Future[list[Arrays | Exception]]) -> None:
+        self._running.remove(batch)
         self._start_runs()
-        for index, job in enumerate(batch):
+        for index, job in enumerate(batch.jobs):
             result = results.exception() or results.result()[index]
             if job.answer.cancelled():
                 continue
