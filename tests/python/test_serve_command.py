@@ -72,6 +72,7 @@ def test_sigterm_finishes_the_requests_that_were_accepted():
         ("absent.onnx", "absent.onnx"),
         ("lookup.onnx ./lookup.onnx", 'two models are named "lookup"'),
         ("lookup.onnx --warmup right.npz", "is not NAME=FILE"),
+        ("lookup.onnx --warmup lookup=absent.npz", "cannot read --warmup absent.npz"),
         ("lookup.onnx --warmup lookup=wrong.npz", 'cannot warm up "lookup"'),
         ("lookup.onnx --max-queue 0", "max_queue is a positive number"),
         ("lookup.onnx --port 70000", "cannot listen"),

@@ -16,7 +16,7 @@ STARTUP_FOLDER = Path(roost.__file__).parent / "onnxruntime" / "_startup"
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--device",
-        help="auto, cpu, cuda or cuda:N, whichever providers the program asks for "
+        help="auto, or one that `roost doctor` lists, whichever providers the program asks for "
         "(default: follow its providers)",
     )
     parser.add_argument(

@@ -48,17 +48,22 @@ def parse_shape(text: str) -> tuple[str, Shape]:
 
 
 def make(session: roost.Session, args: argparse.Namespace) -> dict[str, Any]:
+    return assemble(session, args.input, dict(args.shape), "--input")
+
+
+def assemble(
+    session: roost.Session, files: list[str], shapes: dict[str, Shape], flag: str
+) -> dict[str, Any]:
     declared = {info.name: info for info in session.inputs}
     feed: dict[str, Any] = {}
-    for argument in args.input:
-        feed.update(input_files.read(argument, declared))
+    for argument in files:
+        feed.update(input_files.read(argument, declared, flag))
 
     missing = {name: info for name, info in declared.items() if name not in feed}
-    shapes = dict(args.shape)
     known = {name: value.shape for name, value in feed.items() if isinstance(value, np.ndarray)}
     axes = _axes_in(known | shapes, declared) | _axes_named(shapes, missing)
     drawn = [info for info in missing.values() if info.name in shapes or not info.optional]
-    if drawn and args.input:
+    if drawn and files:
         progress.note(f"no file gives {[info.name for info in drawn]}, so they are random")
     unsized = {
         axis or f"an axis of {info.name}": None

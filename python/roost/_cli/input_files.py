@@ -20,15 +20,15 @@ _FORMS = "[NAME=]FILE.npy, [NAME=]FILE.pb, FILE.npz, [NAME=]FILE.json or a folde
 _FAULTS = (ValueError, TypeError, OverflowError, EOFError, RecursionError, zipfile.BadZipFile)
 
 
-def read(argument: str, declared: Declared) -> dict[str, Any]:
-    """Arrays by name, or lists of them for sequences."""
+def read(argument: str, declared: Declared, flag: str) -> dict[str, Any]:
+    """Arrays by name, or lists of them for sequences. `flag` is the option that gave the file."""
     try:
         name, path = _split(argument, declared)
         found = _read_values(path, name, declared)
         return {key: _fit(value, declared.get(key)) for key, value in found.items()}
     except (*_FAULTS, OSError, roost.Error) as error:
         cause = getattr(error, "strerror", None) or error
-        raise roost.Error(f"cannot read --input {argument}: {cause}") from None
+        raise roost.Error(f"cannot read {flag} {argument}: {cause}") from None
 
 
 def _split(argument: str, declared: Declared) -> tuple[str | None, Path]:
@@ -129,10 +129,8 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _fit(value: Any, info: roost.ValueInfo | None) -> Any:
-    if info is None:
-        return np.asarray(
-            value
-        )  # It overrides an initializer, or the Session will refuse its name.
+    if info is None:  # It overrides an initializer, or the Session will refuse its name.
+        return np.asarray(value)
     if value is None and info.optional:
         return None
     try:

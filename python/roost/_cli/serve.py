@@ -101,6 +101,5 @@ def read_warmup_feeds(
         name, _, path = argument.partition("=")
         if name not in sessions:
             raise roost.Error(f"--warmup {argument} is not NAME=FILE for one of {list(sessions)}")
-        files = argparse.Namespace(input=[path], shape=[])
-        feeds.setdefault(name, []).append(feed.make(sessions[name], files))
+        feeds.setdefault(name, []).append(feed.assemble(sessions[name], [path], {}, "--warmup"))
     return feeds
