@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, overload
 
@@ -167,6 +167,8 @@ def _as_question(cancel: threading.Event) -> Callable[[], bool]:
 
 
 def _as_names(outputs: Sequence[str]) -> tuple[str, ...]:
-    if isinstance(outputs, str) or not all(isinstance(name, str) for name in outputs):
-        raise Error(f"outputs is a list of names, not {outputs!r}")
-    return tuple(outputs)
+    if isinstance(outputs, Iterable) and not isinstance(outputs, str):
+        names = tuple(outputs)
+        if all(isinstance(name, str) for name in names):
+            return names
+    raise Error(f"outputs is a list of names, not {outputs!r}")

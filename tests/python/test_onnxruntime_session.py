@@ -180,6 +180,11 @@ def test_an_initializer_that_is_an_input_can_be_overridden(either):
     assert session.run(None, {"x": x, "b": 10 * x})[0].tolist() == [11, 22]
 
 
+def test_a_dicts_keys_may_name_the_outputs(either):
+    (negative,) = either.load(SQUARE).run({"negative": None}.keys(), {"x": rows()})
+    assert_same(negative, -rows())
+
+
 @pytest.mark.parametrize(
     ("names", "feed", "error", "word"),
     [

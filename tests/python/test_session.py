@@ -213,7 +213,9 @@ def test_a_bad_input_is_refused_and_the_session_goes_on(session, change, words):
         (lambda: roost.Session(MODEL, threads=-1), "threads"),
         (lambda: roost.Session(MODEL).run([normal(3)]), "list"),
         (lambda: roost.Session(MODEL).run(make_feed(), "hidden"), "list of names"),
+        (lambda: roost.Session(MODEL).run(make_feed(), 3), "list of names"),
         (lambda: roost.Session(MODEL).run(make_feed(), ["logits"]), "logits"),
+        (lambda: roost.Session(MODEL).run(make_feed(), iter(["logits"])), "logits"),
     ],
 )
 def test_a_bad_argument_is_refused(call, cause):

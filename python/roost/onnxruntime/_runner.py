@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -20,7 +20,7 @@ from roost.onnxruntime._providers import Placement
 from roost.onnxruntime._streams import wait_for_caller
 from roost.onnxruntime._value import OrtValue, tensors_in
 
-Names = Sequence[str] | None
+Names = Collection[str] | None
 
 # One run can be staged while another computes. Each one more would hold an arena of its own.
 ASYNC_RUNS = 2
@@ -52,7 +52,7 @@ class Runner:
                 _core.take_arrays(results)
             elif self._feedback is not None:
                 self._feedback.notice(feed)
-                self._feedback.deliver(names or self.session._output_names, results)
+                self._feedback.deliver(tuple(names or self.session._output_names), results)
         except Error as error:
             raise translated(error, RUN_CAUSES) from None
         return results
@@ -63,11 +63,11 @@ class Runner:
             raise Fail("the run was not started, because its terminate flag is set")
         if isinstance(names, str):
             raise TypeError(f"output_names is a list of names, not {names!r}")
-        feed = self._plain(feed)
+        feed, wanted = self._plain(feed), tuple(names or ())
         if options is None:
-            return self._run(feed, names or ())
+            return self._run(feed, wanted)
         try:
-            return self._run(feed, names or (), lambda: options.terminate)
+            return self._run(feed, wanted, lambda: options.terminate)
         except Error as error:
             if options.terminate and str(error).endswith("was cancelled"):
                 raise Fail(f"{error}, because its terminate flag is set") from None
