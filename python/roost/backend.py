@@ -50,8 +50,10 @@ class BackendRep(base.BackendRep):
 
     def _widened(self, name: str, value: Any) -> Any:
         """A Session holds the types that it has no dtype for, such as int4, in a larger one."""
+        declared = self._declared_inputs[name] if name in self._inputs else None
         is_array = isinstance(value, np.ndarray | np.generic)
-        if is_array and name in self._inputs and value.dtype == self._declared_inputs[name]:
+        # To numpy, None is a name for float64.
+        if is_array and declared is not None and value.dtype == declared:
             return np.asarray(value, self._inputs[name])
         return value
 

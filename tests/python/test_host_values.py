@@ -93,6 +93,12 @@ def test_strings_meet_numbers(device):
         session.run({"x": np.array(["one"])})
 
 
+def test_the_backend_api_does_not_round_an_optional_input():
+    model = typed_model([node("OptionalGetElement", "x", "y")], {"x": OPTIONAL}, {"y": TENSOR})
+    with pytest.raises(roost.Error, match="float64"):
+        backend.run_model(onnx.load_from_string(model), {"x": np.ones(2)})
+
+
 def test_a_numeric_op_refuses_strings():
     with pytest.raises(roost.Error, match=r"\(Neg\): it cannot compute on strings"):
         backend.run_node(node("Neg", "x", "y"), [np.array(["a"], object)])
