@@ -68,6 +68,7 @@ DECODERS = {
     "heads of 128": Decoder(f16, layers=1, head_size=128),
     "heads of 256": Decoder(f16, layers=1, heads=2, key_heads=1, head_size=256),
     "4 bits in float32": Decoder(bits=4, zero_points=True),
+    "8 bits in float32": Decoder(layers=1, bits=8),
     "4 bits": Decoder(f16, bits=4, heads=6),
     "4 bits with zero points": Decoder(bf16, layers=1, bits=4, zero_points=True),
     "8 bits": Decoder(f16, layers=1, bits=8, zero_points=True),
@@ -89,7 +90,7 @@ def test_steps_and_chunks_agree_with_one_pass(device, decoder):
     talk.check()
 
 
-@pytest.mark.parametrize("name", ["float32", "float16", "4 bits", "Attention"])
+@pytest.mark.parametrize("name", ["float32", "float16", "4 bits", "4 bits in float32", "Attention"])
 @pytest.mark.parametrize("padding", [(0, 5), (3, 0, 8, 1, 0)])
 def test_batches_with_left_padding(device, name, padding):
     talk = start(DECODERS[name], device, padding=padding)
@@ -190,12 +191,16 @@ def test_warming_up_leaves_the_past_free_to_grow(device):
 
 
 @pytest.mark.parametrize(
-    "architecture, bits, op",
-    [("sm_80", 0, ""), ("sm_80", 4, ""), ("sm_90a", 4, ""), *(("sm_90a", 0, op) for op in OPS)],
+    "architecture, dtype, bits, op",
+    [
+        *(("sm_80", dtype, bits, "") for dtype in (f16, np.float32) for bits in (0, 4)),
+        ("sm_90a", f16, 4, ""),
+        *(("sm_90a", f16, 0, op) for op in OPS),
+    ],
 )
-def test_a_layer_is_five_kernels(architecture, bits, op):
+def test_a_layer_is_five_kernels(architecture, dtype, bits, op):
     def kernel_count(layers):
-        decoder = Decoder(f16, layers=layers, bits=bits, op=op)
+        decoder = Decoder(dtype, layers=layers, bits=bits, op=op)
         talk = start(decoder, "cpu")
         talk.say(5)
         feed = talk.feed(4, talk.past) | {"mask": np.ones((1, 6), int)}

@@ -41,6 +41,8 @@ def split(operands, constant):
         "aligned, fed, float16": (f16, (130, 64), (64, 200), ""),
         "deep": (f16, (16, 8200), (8200, 24), "b"),
         "one row": (f32, (1, 1031), (1031, 517), "b"),
+        "one row, aligned": (f32, (1, 1032), (1032, 516), "b"),
+        "two rows, odd columns": (f32, (2, 24), (24, 37), "b"),
         "one row, float16": (f16, (1, 1024), (1024, 1000), "b"),
         "three rows, fed": (bf16, (3, 520), (520, 72), ""),
         "one column": (f32, (77, 45), (45,), ""),

@@ -16,6 +16,8 @@ PRODUCTS = {
     "one wave conv": ("Conv", {"pads": [1] * 4}, (8, 120, 29, 27), (760, 120, 3, 3)),
     "deep": ("MatMul", {}, (70, 3080), (3080, 200)),
     "one row": ("MatMul", {}, (1, 1096), (1096, 1001)),
+    "two rows": ("MatMul", {}, (2, 2056), (2056, 1004)),
+    "one row, transposed": ("Gemm", {"transB": 1}, (1, 1096), (1001, 1096)),
     "large conv": ("Conv", {"pads": [1, 0, 1, 2]}, (9, 72, 45, 43), (136, 72, 3, 3)),
     "deep conv": ("Conv", {"pads": [1] * 4, "strides": [2, 1]}, (1, 264, 13, 7), (88, 264, 3, 3)),
     "depthwise": ("Conv", {"pads": [3] * 4, "group": 40}, (3, 40, 30, 19), (40, 1, 7, 7)),
@@ -23,7 +25,7 @@ PRODUCTS = {
 }
 
 
-@pytest.mark.parametrize("precision", ["float16", "tf32"])
+@pytest.mark.parametrize("precision", ["float16", "tf32", "exact"])
 @pytest.mark.parametrize("name", PRODUCTS)
 def test_every_candidate_is_right(cuda, name, precision):
     op, attributes, input_shape, weight_shape = PRODUCTS[name]
@@ -36,7 +38,8 @@ def test_every_candidate_is_right(cuda, name, precision):
     expected = reference_session(model(np.float32)).run(None, {"x": x.astype(np.float32)})[0]
     dtype = np.float16 if precision == "float16" else np.float32
     session = roost.Session(model(dtype), device=cuda, precision=precision)
+    tolerance = 2e-6 if precision == "exact" else 5e-4
     for choice in range(CANDIDATES):
         variant = _testing.with_diagnostics(session, kernel_choice=choice)
         feed = {"x": x.astype(dtype)}
-        assert relative_error(variant.run(feed)[0], expected) < 5e-4, variant.explain(feed)
+        assert relative_error(variant.run(feed)[0], expected) < tolerance, variant.explain(feed)

@@ -23,9 +23,9 @@ bool runs_as_matvec(const Target& target, Value node) {
   const Value x = node.input(0);
   if (quantized == nullptr)
     return suits_matvec(node.dtype(), x.shape(), layout_of(weights[0]), target);
-  return uses_tensor_cores(node.dtype(), target, false) && quantized->bits >= 4 &&
+  return uses_tensor_cores(node.dtype(), target, true) && quantized->bits >= 4 &&
          quantized->block * quantized->bits % 128 == 0 && x.dim(1).is_constant() &&
-         node.guards().less_equal(x.dim(0), most_matvec_rows(x.dim(1).hint()));
+         node.guards().less_equal(x.dim(0), most_matvec_rows(node.dtype(), x.dim(1).hint()));
 }
 
 std::optional<Value> adapt_for(const Target& target, bool tf32, Value node) {

@@ -24,7 +24,7 @@ std::vector<Kernel> matvec_kernels(const Step& step, const Context& context);
 std::vector<Kernel> attention_kernels(const Step& step, const Context& context);
 
 /// 0 if the kernel cannot take this depth.
-std::int64_t most_matvec_rows(std::int64_t depth);
+std::int64_t most_matvec_rows(DType dtype, std::int64_t depth);
 bool suits_matvec(DType dtype, const Dims& left, const Layout& right, const Target& target);
 /// Whether so few queries share each head of keys that one block takes them all.
 bool has_few_queries(DType dtype, const Dims& query, const Dims& value);

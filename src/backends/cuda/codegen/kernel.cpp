@@ -52,9 +52,9 @@ bool DriftTable::drifts(const Dim& dim) const {
 
 bool suits_matvec(DType dtype, const Dims& left, const Layout& right, const Target& target) {
   constexpr std::int64_t kFewRows = 2;
-  return uses_tensor_cores(dtype, target, false) && left.size() == 2 && left[0].is_constant() &&
+  return uses_tensor_cores(dtype, target, true) && left.size() == 2 && left[0].is_constant() &&
          left[1].is_constant() && is_fixed(right) &&
-         left[0].hint() <= std::min(most_matvec_rows(left[1].hint()), kFewRows);
+         left[0].hint() <= std::min(most_matvec_rows(dtype, left[1].hint()), kFewRows);
 }
 
 bool uses_tensor_cores(DType dtype, const Target& target, bool tf32) {

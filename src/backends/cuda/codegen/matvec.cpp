@@ -13,14 +13,14 @@ struct MatvecPlan {
   int parts = 8;
 };
 
-int bits_of(const Op& op) {
-  const auto* quantized = std::get_if<QuantizedMatMul>(&op);
-  return quantized != nullptr ? quantized->bits : 16;
+int bits_of(const Step& step) {
+  const auto* quantized = std::get_if<QuantizedMatMul>(&step.op);
+  return quantized != nullptr ? quantized->bits : static_cast<int>(8 * size_of(step.dtype));
 }
 
 // Of 64 bytes along a line.
 std::int64_t step_count(const Step& step) {
-  return (step.inputs[0].shape[1].hint() * bits_of(step.op) + 511) / 512;
+  return (step.inputs[0].shape[1].hint() * bits_of(step) + 511) / 512;
 }
 
 // Defines line(a, n), scales(a) and zeros(a).
@@ -30,16 +30,24 @@ void write_weights(KernelWriter& writer, const Step& step) {
   const std::vector<int> transposed = {1, 0};
   Layout lines = quantized != nullptr ? weight.layout : weight.layout.permuted(transposed);
   std::optional<WeightPacking> packing;
-  if (quantized == nullptr) packing = packing_for({weight.slot, lines}, 0, writer.context());
+  // A weight is held once, so it is read in the form that a product of many rows needs.
+  const bool stays_plain =
+      !uses_tensor_cores(step.dtype, writer.context().target, writer.context().tf32);
+  const bool across =
+      quantized == nullptr && stays_plain && has_aligned_lines(weight.layout, step.dtype);
+  if (quantized == nullptr && !across && !(stays_plain && has_aligned_lines(lines, step.dtype))) {
+    packing = packing_for({weight.slot, lines}, 0, writer.context());
+  }
   if (packing) lines = Layout::dense({packing->padded_columns(), packing->depth});
   const auto element = static_cast<std::int64_t>(size_of(step.inputs[1].dtype()));
   writer.flag("kInterleaved", packing.has_value());
+  writer.flag("kAcrossLines", across);
   writer.constant("kLines", static_cast<int>(lines.shape[0].hint()));
   writer.line("INLINE const u8* line(const Args& a, i64 n) {{ return {} + {} + n * {}; }}",
               writer.address({weight.slot, packing}, DType::uint8), lines.offset.hint() * element,
-              lines.strides[0].hint() * element);
+              lines.strides[across ? 1 : 0].hint() * element);
 
-  writer.constant("kBits", bits_of(step.op));
+  writer.constant("kBits", bits_of(step));
   writer.constant("kBlock", quantized != nullptr ? static_cast<int>(quantized->block) : 8);
   writer.flag("kHasZeros", step.inputs.size() > 3);
   for (const std::size_t input : {2, 3}) {
@@ -55,7 +63,10 @@ Kernel matvec_kernel(const Step& step, const Context& context, const MatvecPlan&
   const Expression& left = step.inputs[0];
   const std::int64_t depth = left.shape[1].hint();
   const Dim& rows = step.shape[0];
-  const std::int64_t most_rows = rows.is_constant() ? rows.hint() : most_matvec_rows(depth);
+  const std::int64_t most_rows =
+      rows.is_constant() ? rows.hint() : most_matvec_rows(step.dtype, depth);
+  const bool is_wide = step.dtype == DType::float32;
+  const std::int64_t row_bytes = is_wide ? depth * 5 : (depth + 32) * 2;  // With any gaps.
   const std::int64_t steps = (step_count(step) + plan.parts - 1) / plan.parts;
   const std::int64_t rounds = (steps + 8) / 9;
 
@@ -75,6 +86,7 @@ Kernel matvec_kernel(const Step& step, const Context& context, const MatvecPlan&
   writer.line("constexpr float kEpsilon = {:a};", static_cast<float>(norm.norm.epsilon));
   write_expression(writer, norm.source, {"Source", rows_and_columns(norm.source.shape), 8});
   write_result(writer, step, 1);
+  writer.include(is_wide ? "matvec_fma.cuh" : "matvec_mma.cuh");
   writer.include("matvec.cuh");
   const int lines = plan.warps / plan.parts * 16;
   return std::move(writer).finish(
@@ -82,17 +94,19 @@ Kernel matvec_kernel(const Step& step, const Context& context, const MatvecPlan&
       {.blocks = ceil_div(ceil_div(step.shape[1], 32) * 32, lines),
        .threads = plan.warps * 32,
        .blocks_per_multiprocessor = plan.warps <= 8 ? 16 / plan.warps : 1,
-       .shared_bytes = static_cast<int>(most_rows * (depth + 32) * 2)},
+       .shared_bytes = static_cast<int>(most_rows * row_bytes)},
       "multiply(a);");
 }
 
 }  // namespace
 
-std::int64_t most_matvec_rows(std::int64_t depth) {
+std::int64_t most_matvec_rows(DType dtype, std::int64_t depth) {
   constexpr std::int64_t kDeepest = 16384;
-  constexpr std::int64_t kStagedElements = 40 * 1024;
+  constexpr std::int64_t kStagedBytes = 80 * 1024;
   if (depth <= 0 || depth > kDeepest || depth % 8 != 0) return 0;
-  return std::min<std::int64_t>(kStagedElements / depth, 8);
+  // Plain multiply-adds cost more with each row, which the tensor cores do not.
+  const bool is_wide = dtype == DType::float32;
+  return std::min<std::int64_t>(kStagedBytes / (depth * (is_wide ? 5 : 2)), is_wide ? 4 : 8);
 }
 
 std::vector<Kernel> matvec_kernels(const Step& step, const Context& context) {
