@@ -60,6 +60,10 @@ bool Guards::merge(const Dim& symbol, const Dim& value) {
   if (std::find(used.begin(), used.end(), index) != used.end()) return false;
   // A value that may be less than 1 would hide that the symbol is not.
   if (!(value - 1).always_non_negative()) return false;
+  // The equality now implies it, and a decoder would check scores of these on every step.
+  std::erase_if(guards_, [&](const Guard& guard) {
+    return guard.relation == Relation::non_zero && guard.value.as_symbol() == index;
+  });
   resolved_[index] = value;
   resolved_ = substitute(resolved_, resolved_);
   ++merge_count_;

@@ -27,7 +27,9 @@ Binding::Binding(const Schedule& schedule, Executable& executable, const Shape& 
     const Slot& slot = schedule.slots[index];
     if (slot.kind == Slot::Kind::output || growth[index] != nullptr) {
       buffer_of[index] = written_.size();
-      written_.push_back({index, sizes_for(slot.shape), growth[index]});
+      Written& written =
+          written_.emplace_back(Written{index, sizes_for(slot.shape), growth[index]});
+      if (written.growing != nullptr) written.new_length = sizes_for({written.growing->new_length});
     } else if (slot.kind == Slot::Kind::input) {
       inputs_.push_back({index, slot.input});
     }
@@ -138,7 +140,7 @@ std::vector<Tensor> Binding::run(std::span<const Tensor> feed, const Site& site,
 
   std::vector<BufferPtr> writes;
   writes.reserve(written_.size());
-  for (const auto& [slot, sizes, growing] : written_) {
+  for (const auto& [slot, sizes, growing, new_length] : written_) {
     const Shape& shape = sizes_[sizes].shape;
     if (growing == nullptr) {
       constexpr std::size_t kLargestRounded = 16U << 20U;
@@ -148,7 +150,7 @@ std::vector<Tensor> Binding::run(std::span<const Tensor> feed, const Site& site,
       writes.push_back(site.device.allocate(rounds ? std::bit_ceil(bytes) : bytes, queue));
     } else {
       const Tensor& past = feed[schedule_.slots[slot].input];
-      const Extension extension{shape, growing->axis, growing->new_length.evaluate(symbols_),
+      const Extension extension{shape, growing->axis, sizes_[new_length].shape.front(),
                                 action == Action::launch};
       writes.push_back(buffer_to_extend(past, extension, site.device, queue));
       inherit(past);

@@ -48,6 +48,8 @@ class Binding {
     /// Its position in `sizes_`.
     std::size_t sizes;
     const Schedule::Growing* growing = nullptr;
+    /// Of one that grows: where `sizes_` holds its length after the run.
+    std::size_t new_length = 0;
   };
   struct Result {
     /// Positions in `written_` and in `sizes_`.
