@@ -18,8 +18,9 @@ namespace {
 
 // A GPU is of no use without the compiler, so both are looked for at once.
 Device cuda_device(int ordinal) {
-  Device device(cuda::open_gpu(ordinal));
-  cuda::nvrtc();
+  const std::shared_ptr<cuda::Gpu> gpu = cuda::open_gpu(ordinal);
+  cuda::nvrtc(gpu->target().architecture);
+  Device device(gpu);
   device.state().install(ops::copy_view);
   return device;
 }

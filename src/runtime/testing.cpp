@@ -12,10 +12,12 @@ namespace {
 
 // The largest GPU of each architecture.
 cuda::Target target_named(const std::string& architecture) {
+  if (architecture == "sm_70") return {70, 80, 96 * 1024};
   if (architecture == "sm_75") return {75, 72, 64 * 1024};
   if (architecture == "sm_80") return {80, 108, 163 * 1024};
   if (architecture == "sm_89") return {89, 142, 99 * 1024};
   if (architecture == "sm_90a") return {90, 132, 227 * 1024};
+  if (architecture == "sm_120") return {120, 170, 99 * 1024};
   fail("unknown architecture \"{}\"", architecture);
 }
 

@@ -1,5 +1,7 @@
 """Sharing GPU memory and streams with torch."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -91,3 +93,32 @@ def test_a_session_takes_and_gives_torch_tensors(torch, stream):
 def test_a_tensor_that_needs_gradients_is_refused(torch):
     with pytest.raises(roost.Error, match="detach"):
         roost.from_dlpack(torch.ones(3, device="cuda", requires_grad=True))
+
+
+def test_roost_works_while_torch_captures_a_graph(torch):
+    def compile_allocate_and_wait():
+        x = np.ones(COUNT * 37, np.float32)
+        model = make_model([node("Mish", "x", "m"), node("Ceil", "m", "y")], {"x": x}, {"y": x})
+        session = roost.Session(model, "cuda")
+        session.warmup({"x": x})
+        return only_value(session.run({"x": x})[0])
+
+    total, graph = torch.zeros(COUNT, device="cuda").add_(1), torch.cuda.CUDAGraph()
+    roost.device("cuda").trim()
+    with torch.cuda.graph(graph), ThreadPoolExecutor() as threads:
+        total.add_(1)
+        assert threads.submit(compile_allocate_and_wait).result() == 1
+        total.add_(1)
+    graph.replay()
+    assert only_value(total.cpu()) == 3
+
+
+def test_a_stream_that_is_being_captured_is_refused(torch):
+    ones = roost.tensor(np.ones(COUNT, np.float32), "cuda")
+    total, graph = torch.zeros(COUNT, device="cuda").add_(1), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        total.add_(1)
+        with pytest.raises(roost.Error, match="being captured"):
+            ops.add(ones, ones, stream=torch.cuda.current_stream())
+    graph.replay()
+    assert (only_value(total.cpu()), only_value(ones + ones)) == (2, 2)

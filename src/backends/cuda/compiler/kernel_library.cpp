@@ -1,7 +1,6 @@
 #include "backends/cuda/compiler/kernel_library.h"
 
 #include <map>
-#include <mutex>
 
 #include "backends/cuda/compiler/kernel_headers.h"
 #include "backends/cuda/compiler/nvrtc.h"
@@ -18,48 +17,16 @@ std::vector<std::string> options_for(const Target& target) {
           "--std=c++17", "--device-as-default-execution-space"};
 }
 
-class LoadedKernels {
- public:
-  std::optional<CUfunction> find(const Gpu* gpu, const std::string& key) {
-    const std::lock_guard lock(mutex_);
-    const auto found = functions_.find({gpu, key});
-    return found == functions_.end() ? std::nullopt : std::optional(found->second);
-  }
-
-  // Modules are never unloaded: work in flight, and graphs, may still refer to them.
-  void load(const Gpu& gpu, const std::string& key, const Kernel& kernel,
-            const std::string& cubin) {
-    const ContextScope scope(gpu);
-    CUmodule module = nullptr;
-    CUfunction function = nullptr;
-    ROOST_CUDA(cuModuleLoadData, &module, cubin.data());
-    ROOST_CUDA(cuModuleGetFunction, &function, module, kernel.name.c_str());
-    ROOST_CUDA(cuFuncSetAttribute, function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-               kernel.shared_bytes);
-    const std::lock_guard lock(mutex_);
-    functions_.emplace(std::pair(&gpu, key), function);
-  }
-
- private:
-  std::mutex mutex_;
-  std::map<std::pair<const Gpu*, std::string>, CUfunction> functions_;
-};
-
-LoadedKernels& loaded_kernels() {
-  static auto* const kernels = new LoadedKernels;
-  return *kernels;
-}
-
-void build(const std::string& key, const Kernel& kernel, const CompileJob& job) {
+ModulePtr build(const std::string& key, const Kernel& kernel, const CompileJob& job) {
   if (job.cancelled != nullptr && *job.cancelled) fail("compiling was cancelled");
   const std::string name = key + ".cubin";
   std::optional<std::string> cubin = read_cached(name);
   if (!cubin) {
-    cubin = nvrtc().compile(kernel.source, options_for(job.target));
+    cubin = nvrtc(job.target.architecture).compile(kernel.source, options_for(job.target));
     write_cached(name, *cubin);
   }
-  if (job.gpu != nullptr) loaded_kernels().load(*job.gpu, key, kernel, *cubin);
   if (job.counter != nullptr) ++*job.counter;
+  return job.gpu != nullptr ? load_module(*job.gpu, key, kernel, *cubin) : nullptr;
 }
 
 }  // namespace
@@ -70,32 +37,34 @@ std::string toolchain_digest(const Target& target) {
     for (const KernelHeader& header : kernel_headers()) text += header.text;
     return new std::string(digest(text));
   }();
-  std::string text = fmt::format("{} {}", headers, nvrtc().version());
+  std::string text = fmt::format("{} {}", headers, nvrtc(target.architecture).version());
   for (const std::string& option : options_for(target)) text += option;
   return digest(text);
 }
 
-std::vector<CUfunction> load_kernels(std::span<const Kernel* const> kernels,
-                                     const CompileJob& job) {
+std::vector<ModulePtr> load_kernels(std::span<const Kernel* const> kernels, const CompileJob& job) {
+  using Modules = std::map<std::string, ModulePtr>;
   const std::string toolchain = toolchain_digest(job.target);
-  std::vector<std::string> keys;
-  std::map<std::string, const Kernel*> distinct;
+  Modules distinct;
+  std::vector<Modules::iterator> wanted;
+  std::vector<std::pair<Modules::iterator, const Kernel*>> missing;
   for (const Kernel* kernel : kernels) {
-    const std::string& key = keys.emplace_back(digest(toolchain + kernel->source));
-    if (!loaded_kernels().find(job.gpu, key)) distinct.emplace(key, kernel);
+    const auto [entry, is_new] = distinct.try_emplace(digest(toolchain + kernel->source));
+    wanted.push_back(entry);
+    if (is_new && job.gpu != nullptr) entry->second = find_module(*job.gpu, entry->first);
+    if (is_new && entry->second == nullptr) missing.emplace_back(entry, kernel);
   }
 
-  const std::vector<std::pair<std::string, const Kernel*>> missing(distinct.begin(),
-                                                                   distinct.end());
-  in_parallel(missing.size(), job.threads,
-              [&](std::size_t i) { build(missing[i].first, *missing[i].second, job); });
+  if (!missing.empty() && job.gpu != nullptr) unload_idle_modules(*job.gpu);
+  in_parallel(missing.size(), job.threads, [&](std::size_t i) {
+    const auto& [entry, kernel] = missing[i];
+    entry->second = build(entry->first, *kernel, job);
+  });
 
-  std::vector<CUfunction> functions;
-  functions.reserve(keys.size());
-  for (const std::string& key : keys) {
-    functions.push_back(loaded_kernels().find(job.gpu, key).value_or(nullptr));
-  }
-  return functions;
+  std::vector<ModulePtr> modules;
+  modules.reserve(wanted.size());
+  for (const auto entry : wanted) modules.push_back(entry->second);
+  return modules;
 }
 
 }  // namespace roost::cuda

@@ -5,8 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "backends/cuda/codegen/kernel.h"
-#include "backends/cuda/device/driver.h"
+#include "backends/cuda/compiler/modules.h"
 
 namespace roost::cuda {
 
@@ -22,9 +21,9 @@ struct CompileJob {
   const std::atomic<bool>* cancelled = nullptr;
 };
 
-/// The kernels' entry points: already loaded, else from the disk cache, else compiled in parallel.
-/// They stay loaded until the process ends. With no GPU they are null.
-std::vector<CUfunction> load_kernels(std::span<const Kernel* const> kernels, const CompileJob& job);
+/// Those that are loaded already, else from the disk cache, else compiled in parallel. With no GPU
+/// they are null.
+std::vector<ModulePtr> load_kernels(std::span<const Kernel* const> kernels, const CompileJob& job);
 
 /// Stands for all that a binary depends on, apart from its generated source.
 std::string toolchain_digest(const Target& target);

@@ -3,9 +3,9 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <map>
 #include <memory>
 #include <mutex>
-#include <optional>
 
 #include "backends/cuda/compiler/kernel_headers.h"
 #include "backends/cuda/device/driver.h"
@@ -23,6 +23,7 @@ constexpr int kOldestMajor = 12;
 // The few calls that are needed, so that building needs no nvrtc.h. Each returns 0 on success.
 using Handle = void*;
 using Version = int(int*, int*);
+using GetInts = int(int*);
 using Create = int(Handle*, const char*, const char*, int, const char* const*, const char* const*);
 using Compile = int(Handle, int, const char* const*);
 using GetSize = int(Handle, std::size_t*);
@@ -39,7 +40,7 @@ Function* find(void* library, const char* name) {
 struct Search {
   std::mutex mutex;
   std::vector<fs::path> folders;
-  std::optional<Nvrtc> found;
+  std::map<int, Nvrtc> by_major;
 };
 
 Search& search() {
@@ -90,6 +91,12 @@ Nvrtc::Nvrtc(void* library) : library_(library) {
   int minor = 0;
   if (find<Version>(library, "nvrtcVersion")(&major, &minor) != 0) fail("nvrtcVersion failed");
   version_ = major * 1000 + minor * 10;
+  int count = 0;
+  find<GetInts>(library, "nvrtcGetNumSupportedArchs")(&count);
+  architectures_.resize(count);
+  if (count == 0 || find<GetInts>(library, "nvrtcGetSupportedArchs")(architectures_.data()) != 0) {
+    fail("NVRTC does not say which GPUs it knows");
+  }
 }
 
 std::string Nvrtc::compile(const std::string& source,
@@ -130,16 +137,33 @@ std::string Nvrtc::compile(const std::string& source,
   return fetch("nvrtcGetCUBINSize", "nvrtcGetCUBIN");
 }
 
-const Nvrtc& nvrtc() {
+const Nvrtc& nvrtc(std::optional<int> architecture) {
   Search& state = search();
   const std::lock_guard lock(state.mutex);
-  if (state.found) return *state.found;
-  const int newest = newest_usable_major();
-  for (int major = newest; major >= kOldestMajor; --major) {
-    if (void* library = open_major(major, state.folders)) return state.found.emplace(library);
+  int wanted = newest_usable_major();
+  const Nvrtc* unfit = nullptr;
+  for (int major = wanted; major >= kOldestMajor; --major) {
+    if (!state.by_major.contains(major)) {
+      void* library = open_major(major, state.folders);
+      if (library == nullptr) continue;
+      state.by_major.emplace(major, library);
+    }
+    const Nvrtc& found = state.by_major.at(major);
+    const std::vector<int>& known = found.architectures();
+    if (!architecture || std::binary_search(known.begin(), known.end(), *architecture)) {
+      return found;
+    }
+    if (*architecture < known.front()) wanted = major - 1;
+    unfit = &found;
   }
-  fail("NVRTC, which compiles the kernels, was not found; get it with: pip install {}",
-       newest >= kNewestMajor ? "'nvidia-cuda-nvrtc==13.*'" : "nvidia-cuda-nvrtc-cu12");
+  const std::string_view package =
+      wanted >= kNewestMajor ? "'nvidia-cuda-nvrtc==13.*'" : "nvidia-cuda-nvrtc-cu12";
+  if (unfit == nullptr) {
+    fail("NVRTC, which compiles the kernels, was not found; get it with: pip install {}", package);
+  }
+  fail("NVRTC {}.{} cannot compile for this GPU, which is sm_{}{}", unfit->version() / 1000,
+       unfit->version() % 1000 / 10, architecture.value_or(0),
+       wanted < kOldestMajor ? "" : fmt::format("; try: pip install --upgrade {}", package));
 }
 
 }  // namespace roost::cuda

@@ -28,6 +28,13 @@ void refuse_after_fork() {
       "before using a GPU, or start the process with \"spawn\"");
 }
 
+/// It sets a thread's variable, and fails only while the driver shuts down.
+int exchange_capture_mode(int mode) {
+  auto exchanged = static_cast<CUstreamCaptureMode>(mode);
+  driver().cuThreadExchangeStreamCaptureMode(&exchanged);
+  return exchanged;
+}
+
 int attribute(CUdevice device, CUdevice_attribute which) {
   int value = 0;
   ROOST_CUDA(cuDeviceGetAttribute, &value, which, device);
@@ -92,6 +99,7 @@ class OpenGpu final : public Gpu {
     // stream is ordered with all of them.
     if (handle == nullptr || handle == CU_STREAM_PER_THREAD) handle = CU_STREAM_LEGACY;
     const ContextScope scope(*this);
+    refuse_if_capturing(handle);
     const std::uint64_t id = stream_id(handle);
     const std::lock_guard lock(mutex_);
     if (const auto known = queues_.find(id); known != queues_.end()) return known->second;
@@ -183,12 +191,16 @@ ContextScope::ContextScope(const Gpu& gpu) {
   refuse_after_fork();
   CUcontext current = nullptr;
   ROOST_CUDA(cuCtxGetCurrent, &current);
-  if (current == gpu.context()) return;
-  ROOST_CUDA(cuCtxPushCurrent, gpu.context());
-  pushed_ = true;
+  if (current != gpu.context()) {
+    ROOST_CUDA(cuCtxPushCurrent, gpu.context());
+    pushed_ = true;
+  }
+  // In the default mode, such a call would fail and spoil the other library's capture.
+  capture_mode_ = exchange_capture_mode(CU_STREAM_CAPTURE_MODE_RELAXED);
 }
 
 ContextScope::~ContextScope() {
+  if (capture_mode_ != CU_STREAM_CAPTURE_MODE_RELAXED) exchange_capture_mode(capture_mode_);
   // Popping what was pushed fails only while the driver shuts down.
   CUcontext popped = nullptr;
   if (pushed_) driver().cuCtxPopCurrent(&popped);

@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 
+#include "roost/error.h"
 #include "tensor/device_state.h"
 
 // What CUcontext points to, so that users of this header need no cuda.h.
@@ -34,7 +35,8 @@ class Gpu : public DeviceState {
   CUctx_st* context_;
 };
 
-/// Makes a GPU's context current on this thread, and restores the caller's afterwards.
+/// Makes a GPU's context current on this thread, and restores the caller's afterwards. Meanwhile
+/// the thread may allocate and wait, though another library is capturing a stream into a graph.
 class ContextScope {
  public:
   explicit ContextScope(const Gpu& gpu);
@@ -44,7 +46,18 @@ class ContextScope {
 
  private:
   bool pushed_ = false;
+  /// The thread's own CUstreamCaptureMode.
+  int capture_mode_ = 0;
 };
+
+/// For destructors, which must not raise.
+template <class Destroy>
+void destroy_on(const Gpu& gpu, const Destroy& destroy) noexcept try {
+  const ContextScope scope(gpu);
+  destroy();
+} catch (const Error&) {
+  // The driver is shutting down, or this is a forked child: there is nothing left to free.
+}
 
 /// Raise an Error with the cause if the driver or that GPU cannot be had.
 int gpu_count();

@@ -12,6 +12,7 @@
 
 #include "backends/cpu/threads/cpu_count.h"
 #include "backends/cpu/threads/thread_pool.h"
+#include "tensor/fail.h"
 
 namespace roost::cuda {
 namespace {
@@ -56,6 +57,14 @@ void copy_piece(std::byte* to, const std::byte* from, std::size_t bytes) {
 
 }  // namespace
 
+void refuse_if_capturing(CUstream stream) {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  ROOST_CUDA(cuStreamIsCapturing, stream, &status);
+  if (status != CU_STREAM_CAPTURE_STATUS_NONE) {
+    fail("the stream is being captured into a CUDA graph, which Roost's work cannot join");
+  }
+}
+
 StreamQueue::StreamQueue(QueueResources& resources) : resources_(resources), owned_(true) {
   const ContextScope scope(resources_.gpu);
   ROOST_CUDA(cuStreamCreate, &stream_, CU_STREAM_NON_BLOCKING);
@@ -78,6 +87,7 @@ void StreamQueue::wait_for(const EventPtr& event) {
 
 EventPtr StreamQueue::record() {
   const ContextScope scope(resources_.gpu);
+  if (!owned_) refuse_if_capturing(stream_);
   const std::lock_guard lock(mutex_);
   last_recorded_ = resources_.events.record(stream_, {.queue = id(), .index = ++recorded_count_});
   return last_recorded_;

@@ -18,6 +18,10 @@ struct QueueResources {
   PinnedMemory pinned;
 };
 
+/// Raises an Error if the stream's work is going into someone's graph. That graph would go on using
+/// memory after Roost had reused it. The GPU's context must be current.
+void refuse_if_capturing(CUstream stream);
+
 /// A CUDA stream.
 class StreamQueue final : public Queue {
  public:

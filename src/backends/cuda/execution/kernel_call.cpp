@@ -24,7 +24,7 @@ unsigned grid_size(const Kernel& kernel, std::span<const std::int64_t> symbols) 
 KernelCall::KernelCall(const LoadedKernel& loaded, std::span<const std::int64_t> symbols,
                        const Weights& weights)
     : kernel_(&loaded.kernel),
-      function_(loaded.function),
+      function_(loaded.module->function()),
       blocks_(grid_size(loaded.kernel, symbols)),
       threads_(loaded.kernel.threads),
       shared_bytes_(loaded.kernel.shared_bytes),

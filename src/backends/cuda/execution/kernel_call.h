@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "backends/cuda/compiler/modules.h"
 #include "backends/cuda/execution/tensor_map.h"
 #include "backends/cuda/execution/weights.h"
 #include "graph/backend.h"
@@ -10,7 +11,7 @@ namespace roost::cuda {
 
 struct LoadedKernel {
   Kernel kernel;
-  CUfunction function = nullptr;
+  ModulePtr module;
 };
 
 /// A kernel, which must outlive it, at known dims and with its parameters. Calls need the GPU's

@@ -3,21 +3,11 @@
 #include <map>
 #include <utility>
 
-#include "roost/error.h"
-
 namespace roost::cuda {
 namespace {
 
 // Fewer are launched as quickly one by one.
 constexpr std::size_t kFewestInGraph = 4;
-
-template <class Destroy>
-void destroy_on(const Gpu& gpu, const Destroy& destroy) noexcept try {
-  const ContextScope scope(gpu);
-  destroy();
-} catch (const Error&) {
-  // The driver is shutting down, or this is a forked child: there is nothing left to free.
-}
 
 }  // namespace
 

@@ -65,11 +65,11 @@ KernelSet load_set(std::vector<Kernel> kernels, const CompileJob& job) {
   std::vector<const Kernel*> list;
   list.reserve(kernels.size());
   for (const Kernel& kernel : kernels) list.push_back(&kernel);
-  const std::vector<CUfunction> functions = load_kernels(list, job);
+  const std::vector<ModulePtr> modules = load_kernels(list, job);
   KernelSet set;
   for (std::size_t i = 0; i < kernels.size(); ++i) {
     kernels[i].source = {};
-    set.push_back({std::move(kernels[i]), functions[i]});
+    set.push_back({std::move(kernels[i]), modules[i]});
   }
   return set;
 }
@@ -99,15 +99,15 @@ void Tuner::measure(const Launch& launch, const Weights& weights) {
     for (const Kernel& kernel : candidates_[group.steps.front()]) untried.push_back(&kernel);
   }
   if (untried.empty()) return;
-  const std::vector<CUfunction> functions = load_kernels(untried, job_);
+  const std::vector<ModulePtr> modules = load_kernels(untried, job_);
   KernelSet kernels = best_known();
 
-  auto function = functions.begin();
+  auto module = modules.begin();
   for (Group& group : groups_) {
     if (group.choice) continue;
     const auto use = [&](std::size_t choice) {
       for (const int step : group.steps)
-        kernels[step] = {candidates_[step][choice], function[choice]};
+        kernels[step] = {candidates_[step][choice], module[choice]};
     };
     // Attention's time depends on what its spans hold, so the steps before it run first.
     std::vector<KernelCall> before;
@@ -135,7 +135,7 @@ void Tuner::measure(const Launch& launch, const Weights& weights) {
     }
     const std::vector<double> times = microseconds_of(trials, launch);
     use(group.choose(times));
-    function += std::ssize(times);
+    module += std::ssize(times);
   }
 }
 
