@@ -85,29 +85,11 @@ void Sequence::drift(std::span<const std::int64_t> symbols) {
   for (const std::size_t i : drifting_) drifted_ |= calls_[i].drift(symbols);
 }
 
-void Sequence::write_table(const Launch& launch) {
-  Queue& queue = launch.queue;
-  Shape values;
-  values.reserve(table_values_.size());
-  for (const DriftTable::Entry& entry : calls_.front().table().entries) {
-    if (const auto* pointer = std::get_if<Pointer>(&entry)) {
-      const void* address = launch.status;
-      if (pointer->slot != Pointer::kStatus) address = launch.slots[pointer->slot];
-      values.push_back(reinterpret_cast<std::intptr_t>(address));
-    } else {
-      values.push_back(std::get<Dim>(entry).evaluate(symbols_));
-    }
-  }
-  const std::size_t bytes = values.size() * sizeof(values[0]);
-  if (!table_) table_ = gpu_.allocate(bytes, queue);
-  table_->before_write(queue);
-  if (values == table_values_) return;
-  queue.upload(table_->data(), reinterpret_cast<const std::byte*>(values.data()), bytes);
-  table_values_ = std::move(values);
-}
-
 void Sequence::run(const Launch& launch) {
-  if (!calls_.empty() && !calls_.front().table().entries.empty()) write_table(launch);
+  if (!calls_.empty() && !calls_.front().table().entries.empty()) {
+    if (!table_) table_ = std::make_unique<DriftBuffer>(calls_.front().table(), gpu_, launch.queue);
+    table_->write(launch, symbols_);
+  }
   auto* const stream = static_cast<CUstream>(launch.queue.handle());
   if (std::exchange(has_run_, true) && calls_.size() >= kFewestInGraph) {
     replay(launch, stream);
@@ -117,7 +99,7 @@ void Sequence::run(const Launch& launch) {
       call.launch(stream, can_overlap());
     }
   }
-  if (table_) table_->after_write(launch.queue, launch.queue.record());
+  if (table_) table_->mark_used(launch.queue);
   gpu_.counters().kernels_launched += std::ssize(calls_);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backends/cuda/execution/drift_buffer.h"
 #include "backends/cuda/execution/kernel_call.h"
 
 namespace roost::cuda {
@@ -32,16 +33,14 @@ class Sequence {
 
   bool can_overlap() const;
   std::byte* table() const { return table_ ? table_->data() : nullptr; }
-  void write_table(const Launch& launch);
   Replay build(const Launch& launch);
   void replay(const Launch& launch, CUstream stream);
 
   std::vector<KernelCall> calls_;
   Shape symbols_;
   Gpu& gpu_;
-  /// The drift table on the GPU, and what it holds.
-  BufferPtr table_;
-  Shape table_values_;
+  /// Null if nothing drifts.
+  std::unique_ptr<DriftBuffer> table_;
   /// The calls that follow drifting symbols, and whether one has changed since the last replay.
   std::vector<std::size_t> drifting_;
   bool drifted_ = false;
