@@ -9,6 +9,7 @@ namespace roost {
 Schedule run_passes(Values outputs, const Backend& backend, const PipelineOptions& options) {
   if (options.optimize) outputs = rewrite(rewrite(outputs, absorb_padding), hoist_broadcast);
   const bool folds = options.optimize && options.fold_constants;
+  MergedOrigins merged;
   if (folds) {
     // Numbers such as a cast epsilon or a computed scale must be plain for the rules to see them.
     outputs = fold_constants(outputs, [](Value value) { return product(value.shape()) == 1; });
@@ -16,18 +17,18 @@ Schedule run_passes(Values outputs, const Backend& backend, const PipelineOption
          {recognize_gelu, recognize_norm, recognize_attention, rotate_by_gather}) {
       outputs = rewrite(outputs, rule);
     }
-    outputs = merge_projections(outputs);
+    outputs = rewrite(merge_projections(outputs, merged), follow_layout);
   }
-  if (folds) outputs = rewrite(outputs, follow_layout);
   if (options.narrow_to_float16) outputs = narrow_to_float16(outputs);
-  if (folds) outputs = rewrite(outputs, find_visible_keys);
-  // Merged codes must be plain constants by now, for a decomposition to keep them packed.
-  if (folds)
+  if (folds) {
+    outputs = rewrite(outputs, find_visible_keys);
+    // Merged codes must be plain constants by now, for a decomposition to keep them packed.
     outputs = fold_constants(outputs, [](Value value) { return value.dtype() == DType::uint8; });
+  }
   outputs = place(outputs, backend);
   if (options.optimize) outputs = rewrite(outputs, hoist_broadcast);
   if (folds) outputs = fold_constants(outputs, [](Value /*value*/) { return true; });
-  return make_schedule(outputs, backend, options.optimize);
+  return make_schedule(outputs, backend, options.optimize, merged);
 }
 
 }  // namespace roost

@@ -1,7 +1,7 @@
 #include "passes/scheduler.h"
 
 #include <algorithm>
-#include <map>
+#include <set>
 
 #include "passes/fusion.h"
 #include "passes/patterns.h"
@@ -36,8 +36,8 @@ class SlotTable {
 // Writes one expression of a step, following the decisions of Fusion.
 class ExpressionWriter {
  public:
-  ExpressionWriter(const Fusion& fusion, SlotTable& slots, std::map<int, Value>& computed)
-      : fusion_(fusion), slots_(slots), computed_(computed) {}
+  ExpressionWriter(const Fusion& fusion, SlotTable& slots, std::set<int>& origins)
+      : fusion_(fusion), slots_(slots), origins_(origins) {}
 
   Expression input(Value value, const Read& read, std::optional<Value> norm = {}) && {
     anchor_ = norm;
@@ -93,7 +93,7 @@ class ExpressionWriter {
     };
     if (value.as<View>() != nullptr || is_map(value, Function::copy)) return input(0);
 
-    computed_.emplace(value.node().origin, value);
+    origins_.insert(value.node().origin);
     Instruction instruction{.dtype = dtype};
     int first = 0;
     if (const auto* gather = value.as<Gather>()) {
@@ -137,35 +137,47 @@ class ExpressionWriter {
 
   const Fusion& fusion_;
   SlotTable& slots_;
-  std::map<int, Value>& computed_;
+  std::set<int>& origins_;
   std::optional<Value> anchor_;
   std::vector<Instruction> code_;
   std::unordered_map<int, std::vector<std::pair<Layout, int>>> written_;
 };
 
-Step make_step(Value root, const Fusion& fusion, SlotTable& slots) {
+std::vector<std::string> names_of(const std::set<int>& origins, const Graph& graph,
+                                  const MergedOrigins& merged) {
+  std::set<int> all = origins;
+  for (const int origin : origins) {
+    if (const auto found = merged.find(origin); found != merged.end()) {
+      all.insert(found->second.begin(), found->second.end());
+    }
+  }
+  std::vector<std::string> names;
+  for (const int origin : all) {
+    if (const std::string& name = graph.origin_name(origin); !name.empty()) names.push_back(name);
+  }
+  return names;
+}
+
+Step make_step(Value root, const Fusion& fusion, SlotTable& slots, const MergedOrigins& merged) {
   const std::optional<Value> anchor = fusion.anchor_of(root);
   const Value main = anchor.value_or(root);
-  std::map<int, Value> computed = {{main.node().origin, main}};
+  std::set<int> origins = {main.node().origin};
   Step step{.op = anchor ? anchor->node().op : Map{}, .dtype = main.dtype(), .shape = main.shape()};
   const std::optional<Value> norm = fusion.input_norm_of(root);
   for (int i = 0; anchor && i < std::ssize(anchor->node().inputs); ++i) {
-    step.inputs.push_back(ExpressionWriter(fusion, slots, computed)
+    step.inputs.push_back(ExpressionWriter(fusion, slots, origins)
                               .input(anchor->input(i), fusion.read_by_anchor(*anchor, i),
                                      i == 0 ? norm : std::nullopt));
   }
   if (norm) {
-    computed.emplace(norm->node().origin, *norm);
+    origins.insert(norm->node().origin);
     step.input_norm = {*norm->as<Norm>(),
-                       ExpressionWriter(fusion, slots, computed)
+                       ExpressionWriter(fusion, slots, origins)
                            .input(norm->input(0), {Layout::dense(norm->shape())})};
   }
-  step.result = ExpressionWriter(fusion, slots, computed).result(root);
+  step.result = ExpressionWriter(fusion, slots, origins).result(root);
   step.output = slots.of(root);
-  for (const auto& [origin, value] : computed) {
-    const std::string& name = value.graph().origin_name(origin);
-    if (!name.empty()) step.origins.push_back(name);
-  }
+  step.origins = names_of(origins, root.graph(), merged);
   return step;
 }
 
@@ -242,7 +254,8 @@ Value output_root(Value output) {
 
 }  // namespace
 
-Schedule make_schedule(const Values& outputs, const Backend& backend, bool fuse) {
+Schedule make_schedule(const Values& outputs, const Backend& backend, bool fuse,
+                       const MergedOrigins& merged) {
   Values roots;
   std::transform(outputs.begin(), outputs.end(), std::back_inserter(roots), output_root);
   const Fusion fusion(roots, backend, fuse);
@@ -250,8 +263,8 @@ Schedule make_schedule(const Values& outputs, const Backend& backend, bool fuse)
   Schedule schedule;
   SlotTable slots(schedule.slots);
   for (const Value root : appends_last(fusion.stored())) {
-    if (product(root.shape()).hint() != 0)
-      add_step(make_step(root, fusion, slots), schedule, backend);
+    if (product(root.shape()).hint() == 0) continue;
+    add_step(make_step(root, fusion, slots, merged), schedule, backend);
   }
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const int slot = slots.of(roots[i]);

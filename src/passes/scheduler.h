@@ -1,10 +1,12 @@
 #pragma once
 
 #include "graph/backend.h"
+#include "passes/origins.h"
 
 namespace roost {
 
 /// Fuses the graph, and writes it out as steps over slots.
-Schedule make_schedule(const Values& outputs, const Backend& backend, bool fuse);
+Schedule make_schedule(const Values& outputs, const Backend& backend, bool fuse,
+                       const MergedOrigins& merged);
 
 }  // namespace roost

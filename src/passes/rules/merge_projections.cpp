@@ -8,7 +8,7 @@
 namespace roost {
 namespace {
 
-// Each sibling builds the merged product, so the work grows with the square of this.
+// Bounds the Concat that joins their weights, and the search for a sibling's columns.
 constexpr std::size_t kMostSiblings = 32;
 
 // result = product + bias, with the product's rows regrouped.
@@ -53,14 +53,20 @@ std::optional<Projection> match(Value node, const Uses& uses) {
   return std::nullopt;
 }
 
+struct Group {
+  std::vector<Projection> siblings;
+  /// Built when the first of them is rewritten.
+  std::optional<Value> wide;
+};
+
 bool are_siblings(const Projection& a, const Projection& b) {
   return a.product.node().op == b.product.node().op &&
          a.product.node().inputs.size() == b.product.node().inputs.size();
 }
 
-// Each sibling builds the same wide product, so the graph holds it once.
-Value slice_of_merged(Value result, Value input, const std::vector<Projection>& siblings) {
+Value wide_product(Value input, const std::vector<Projection>& siblings, MergedOrigins& origins) {
   const Value first = siblings.front().product;
+  input.graph().begin_origin("");
   Values inputs = {input};
   for (int i = 1; i < std::ssize(first.node().inputs); ++i) {
     Values parts;
@@ -68,28 +74,37 @@ Value slice_of_merged(Value result, Value input, const std::vector<Projection>& 
     inputs.push_back(concat(parts, first.as<MatMul>() != nullptr ? 1 : 0));
   }
   Values biases;
-  Dim start;
   Dim width;
   for (const Projection& sibling : siblings) {
-    if (sibling.result == result) start = width;
     width = width + sibling.product.dim(1);
     biases.push_back(
         sibling.bias.value_or(broadcast_to(scalar_like(first, 0), {sibling.product.dim(1)})));
   }
-  Value wide = input.graph().add(first.node().op, inputs, first.dtype(), {first.dim(0), width});
-  if (std::any_of(siblings.begin(), siblings.end(),
-                  [](const Projection& one) { return one.bias; })) {
-    wide = wide + concat(biases, 0);
+  const Value wide =
+      input.graph().add(first.node().op, inputs, first.dtype(), {first.dim(0), width});
+  for (const Projection& sibling : siblings) {
+    origins[wide.node().origin].insert(
+        {sibling.product.node().origin, sibling.result.node().origin});
   }
+  const auto has_bias = [](const Projection& sibling) { return sibling.bias.has_value(); };
+  return std::any_of(siblings.begin(), siblings.end(), has_bias) ? wide + concat(biases, 0) : wide;
+}
+
+Value columns_of(Value result, Value wide, const std::vector<Projection>& siblings) {
+  Dim start;
+  for (auto sibling = siblings.begin(); sibling->result != result; ++sibling) {
+    start = start + sibling->product.dim(1);
+  }
+  result.graph().resume_origin(result.node().origin);
   return reshape(slice(wide, 1, start, result.dim(-1)), result.shape());
 }
 
 }  // namespace
 
-Values merge_projections(const Values& outputs) {
+Values merge_projections(const Values& outputs, MergedOrigins& origins) {
   const Uses uses(outputs);
-  std::unordered_map<int, std::list<std::vector<Projection>>> by_input;
-  std::unordered_map<int, const std::vector<Projection>*> by_result;
+  std::unordered_map<int, std::list<Group>> by_input;
+  std::unordered_map<int, Group*> by_result;
   std::unordered_set<int> products;
   // Last first, so that a product is met with its bias before it is met alone.
   const Values nodes = reachable(outputs);
@@ -97,22 +112,24 @@ Values merge_projections(const Values& outputs) {
     const std::optional<Projection> projection = match(*node, uses);
     if (!projection || !products.insert(projection->product.id()).second) continue;
     auto& groups = by_input[projection->product.input(0).id()];
-    auto group = std::find_if(groups.begin(), groups.end(), [&](const auto& siblings) {
-      return are_siblings(siblings.front(), *projection);
+    auto group = std::find_if(groups.begin(), groups.end(), [&](const Group& other) {
+      return are_siblings(other.siblings.front(), *projection);
     });
-    if (group == groups.end() || group->size() == kMostSiblings) {
+    if (group == groups.end() || group->siblings.size() == kMostSiblings) {
       group = groups.emplace(groups.begin());
     }
-    group->insert(group->begin(), *projection);
+    group->siblings.insert(group->siblings.begin(), *projection);
     by_result.emplace(node->id(), &*group);
   }
 
   std::unordered_map<int, Value> latest;
   return rebuild(outputs, [&](Value old, Value current) {
-    if (const auto mine = by_result.find(old.id()); mine != by_result.end()) {
-      const std::vector<Projection>& siblings = *mine->second;
-      const Value input = siblings.front().product.input(0);
-      if (siblings.size() > 1) current = slice_of_merged(old, latest.at(input.id()), siblings);
+    if (const auto mine = by_result.find(old.id());
+        mine != by_result.end() && mine->second->siblings.size() > 1) {
+      auto& [siblings, wide] = *mine->second;
+      const Value input = latest.at(siblings.front().product.input(0).id());
+      if (!wide) wide = wide_product(input, siblings, origins);
+      current = columns_of(old, *wide, siblings);
     }
     if (by_input.contains(old.id())) latest.emplace(old.id(), broadcast_to(current, old.shape()));
     return current;

@@ -1,6 +1,7 @@
 // The rewrites, a file each. pipeline.cpp gives their order.
 #pragma once
 
+#include "passes/origins.h"
 #include "passes/rewrite.h"
 
 namespace roost {
@@ -30,7 +31,7 @@ Values narrow_to_float16(const Values& outputs);
 std::optional<Value> follow_layout(Value node, const Uses& uses);
 
 /// Products of one input with several constant matrices become one wide product.
-Values merge_projections(const Values& outputs);
+Values merge_projections(const Values& outputs, MergedOrigins& origins);
 
 /// Computes the chosen ones of the values that depend on constants alone.
 Values fold_constants(const Values& outputs, bool (*chosen)(Value));
