@@ -45,6 +45,26 @@ def test_the_sum_between_two_norms_keeps_its_range_and_its_digits(device, size):
     assert relative_error(narrow, exact) < 1e-3
 
 
+def test_a_query_that_sees_no_key_still_gives_zeros(device):
+    nodes = [
+        node("MatMul", "q k", "scores"),
+        node("Add", "scores mask", "masked"),
+        node("Softmax", "masked", "weights"),
+        node("IsNaN", "weights", "blind"),
+        node("Where", "blind zero weights", "guarded"),
+        node("MatMul", "guarded v", "y"),
+    ]
+    feed = {name: normal((1, 2, 16, 16), seed=ord(name)) for name in "qkv"}
+    feed["mask"] = np.triu(np.full((16, 16), -np.inf, f32))
+    feed["mask"][5, :3] = np.finfo(f32).min
+    exact, narrow = (
+        load(device, nodes, feed, {"zero": f32(0)}, precision=precision).run(feed)[0].numpy()
+        for precision in ("exact", "float16")
+    )
+    assert not narrow[:, :, 0].any()
+    assert relative_error(narrow, exact) < 1e-2
+
+
 def test_a_convolutional_block_stays_close(device):
     nodes, weights = inverted_residual(f32)
     feed = {"x": normal((2, 3, 17, 19))}

@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+from onnx import TensorProto
 
 import roost
-from support import make_model, node, normal, reference_session, relative_error
+from references import softmax
+from support import assert_same, make_model, node, normal, reference_session, relative_error
 
 
 def operations(device, nodes, feed, weights):
@@ -72,3 +74,70 @@ def test_attention_in_shifted_windows_is_fused(device):
     shapes = {"qs": (2, 12, 9, 16), "ks": (2, 12, 16, 9), "vs": (2, 12, 9, 16)}
     feed = {name: normal(shape, seed=ord(name[0])) for name, shape in shapes.items()}
     assert "Attention" in operations(device, nodes, feed, weights)
+
+
+def test_merged_projections_list_all_their_nodes():
+    nodes = [
+        *(node("MatMul", f"x w{name}", name, name=f"project {name}") for name in "qkv"),
+        node("Add", "k bias", "biased", name="shift k"),
+        node("Sum", "q biased v", "y", name="sum"),
+    ]
+    weights = {f"w{name}": normal((8, 8), seed=ord(name)) for name in "qkv"} | {"bias": normal(8)}
+    feed = {"x": normal((3, 8))}
+    model = make_model(nodes, feed, {"y": np.float32}, weights)
+    session = roost.Session(model, "cpu")
+    assert relative_error(session.run(feed)[0], reference_session(model).run(None, feed)[0]) < 1e-5
+    kernels = session.profile(feed, timed=False).segments[0].kernels
+    assert [kernel.nodes for kernel in kernels] == [
+        ("project q", "project k", "project v", "shift k"),
+        ("sum",),
+    ]
+
+
+def heads(dtype=np.float32, size=1):
+    """70 keys leave a ragged last tile in every kernel."""
+    shapes = {"q": (1, 2, 40, 64), "k": (1, 2, 64, 70), "v": (1, 2, 70, 64)}
+    return {
+        name: (normal(shape, seed=ord(name)) * size).astype(dtype) for name, shape in shapes.items()
+    }
+
+
+def test_attention_may_have_a_negative_scale(device):
+    nodes = [
+        node("MatMul", "q k", "scores"),
+        node("Mul", "scores scale", "scaled"),
+        node("Softmax", "scaled", "weights"),
+        node("MatMul", "weights v", "y"),
+    ]
+    text = operations(device, nodes, heads(), {"scale": np.float32(-0.125)})
+    assert "Attention" in text and "neg" in text
+
+
+def test_factors_whose_product_float32_cannot_hold_stay_on_queries_and_keys():
+    nodes = [
+        node("Mul", "q tiny", "queries"),
+        node("Mul", "k tiny", "keys"),
+        node("MatMul", "queries keys", "scores"),
+        node("Softmax", "scores", "weights"),
+        node("MatMul", "weights v", "y"),
+    ]
+    feed = heads(size=1e25)
+    model = make_model(nodes, feed, {"y": np.float32}, {"tiny": np.float32(1e-25)})
+    q, k, v = (x.astype(np.float64) for x in feed.values())
+    expected = softmax(q @ k * 1e-50) @ v
+    assert relative_error(roost.Session(model, "cpu").run(feed)[0], expected) < 1e-5
+
+
+def test_integer_products_round_a_softmax_are_not_attention():
+    nodes = [
+        node("MatMul", "q k", "scores"),
+        node("Cast", "scores", "real", to=TensorProto.FLOAT),
+        node("Softmax", "real", "weights"),
+        node("Cast", "weights", "chosen", to=TensorProto.INT32),
+        node("MatMul", "chosen v", "y"),
+    ]
+    feed = heads(np.int32, size=100)
+    model = make_model(nodes, feed, {"y": np.int32})
+    expected = reference_session(model).run(None, feed)[0]
+    assert expected.any()
+    assert_same(roost.Session(model, "cpu").run(feed)[0], expected)

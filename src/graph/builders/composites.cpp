@@ -110,6 +110,11 @@ Value attention(Value q, Value k, Value v, std::optional<Value> bias, Attention 
     fail("query {}, key {} and value {} do not suit each other", to_string(hints(q.shape())),
          to_string(hints(k.shape())), to_string(hints(v.shape())));
   }
+  // Kernels may take a row's largest score, and hide keys, before they scale.
+  if (options.scale < 0) {
+    q = -q;
+    options.scale = -options.scale;
+  }
   Dims heads;
   for (const Value x : {q, k, v}) heads = broadcast_shapes(guards, heads, {x.dim(0), x.dim(1)});
   const auto per_head = [&](Value x, const Dim& rows, const Dim& columns) {

@@ -1,10 +1,13 @@
 #include <algorithm>
+#include <limits>
 
 #include "passes/patterns.h"
 #include "passes/rules/rules.h"
 
 namespace roost {
 namespace {
+
+constexpr int kMaskInput = 3;
 
 bool is_product(Value node) {
   return (node.as<MatMul>() != nullptr || node.as<Conv>() != nullptr ||
@@ -25,14 +28,22 @@ bool is_widened(Value value) {
   return is_map(value, Function::cast) && value.input(0).dtype() == DType::float16;
 }
 
+// A mask holds the lowest float32, which must not become -inf. Where a row of -inf gives zeros,
+// that must not become finite either.
+Value saturated(Value mask, const Attention& attention) {
+  constexpr double kLowest = -65504;
+  if (!attention.zero_masked_rows) return maximum(mask, kLowest);
+  const Value nothing = scalar_like(mask, -std::numeric_limits<double>::infinity());
+  return maximum(mask, select(equal(mask, nothing), nothing, kLowest));
+}
+
 // The cast goes under any view, where it can join the kernel that makes the value.
-Value narrowed(Value value, bool saturate) {
+Value narrowed(Value value, const Attention* masked) {
   if (const auto* outer = value.as<View>()) {
-    return view(narrowed(value.input(0), saturate), outer->layout);
+    return view(narrowed(value.input(0), masked), outer->layout);
   }
   if (is_widened(value)) return value.input(0);
-  constexpr double kLargest = 65504;
-  return cast(saturate ? maximum(value, -kLargest) : value, DType::float16);
+  return cast(masked != nullptr ? saturated(value, *masked) : value, DType::float16);
 }
 
 Value stored_narrow(Value value) {
@@ -40,10 +51,10 @@ Value stored_narrow(Value value) {
 }
 
 Value in_float16(Value node) {
-  constexpr std::size_t kMask = 3;  // Holds the lowest float32, which must not become -inf.
   Values inputs;
   for (const Value input : node.node().inputs) {
-    inputs.push_back(narrowed(input, node.as<Attention>() != nullptr && inputs.size() == kMask));
+    inputs.push_back(
+        narrowed(input, std::ssize(inputs) == kMaskInput ? node.as<Attention>() : nullptr));
   }
   return cast(node.graph().add(node.node().op, std::move(inputs), DType::float16, node.shape()),
               DType::float32);
@@ -92,7 +103,7 @@ std::unordered_map<int, Readers> readers_in(const Values& outputs) {
     const bool narrow = keeps_size(*node) && readers[node->id()].fit_float16();
     for (int i = 0; i < std::ssize(node->node().inputs); ++i) {
       Readers& of_input = readers[viewed(node->input(i)).id()];
-      if (is_product(*node) && i < 3) {
+      if (is_product(*node) && i < kMaskInput) {
         ++of_input.products;
       } else {
         ++of_input.others;

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "passes/patterns.h"
 #include "passes/rules/rules.h"
 
@@ -62,7 +64,8 @@ Value with_four_axes(Value value) {
 }  // namespace
 
 std::optional<Value> recognize_attention(Value node, const Uses& uses) {
-  if (node.as<MatMul>() == nullptr || node.rank() > 4) return std::nullopt;
+  if (node.as<MatMul>() == nullptr || node.rank() > 4 || !is_float(node.dtype()))
+    return std::nullopt;
   Value weights = without_cast(node.input(0), DType::float32, node.dtype());
   if (!uses.is_sole(weights) || !uses.is_sole(node.input(0))) return std::nullopt;
   const std::optional<Value> guarded = behind_nan_guard(weights);
@@ -76,9 +79,12 @@ std::optional<Value> recognize_attention(Value node, const Uses& uses) {
 
   const Scaled q = split_scale(scores->product.input(0));
   const Scaled k = split_scale(scores->product.input(1));
+  const double scale = scores->scale * q.factor * k.factor;
+  // Kernels hold it in a float32, which each factor may fit though their product does not.
+  if (!std::isnormal(static_cast<float>(scale))) return std::nullopt;
   return reshape(attention(with_four_axes(q.core), with_four_axes(move_axis(k.core, -1, -2)),
                            with_four_axes(node.input(1)), scores->bias,
-                           {scores->scale * q.factor * k.factor, guarded.has_value()}),
+                           {.scale = scale, .zero_masked_rows = guarded.has_value()}),
                  node.shape());
 }
 
