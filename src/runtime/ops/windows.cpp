@@ -2,6 +2,7 @@
 #include "graph/build.h"
 #include "roost/ops.h"
 #include "runtime/ops/op_programs.h"
+#include "tensor/device_state.h"
 #include "tensor/fail.h"
 
 namespace roost::ops {
@@ -78,7 +79,7 @@ Tensor conv2d(const Tensor& input, const Tensor& weight, const std::optional<Ten
 }
 
 Tensor max_pool2d(const Tensor& input, const MaxPool2dOptions& options, OnStream stream) {
-  const bool on_host = input.device().unified();
+  const bool on_host = input.device().state().is_host();
   const auto trace = [options, on_host](Graph& /*graph*/, const Values& operands) {
     return Values{pool_images(operands[0], Reduction::max, options, on_host)};
   };
@@ -87,7 +88,7 @@ Tensor max_pool2d(const Tensor& input, const MaxPool2dOptions& options, OnStream
 
 MaxPool2dResult max_pool2d_with_indices(const Tensor& input, const MaxPool2dOptions& options,
                                         OnStream stream) {
-  const bool on_host = input.device().unified();
+  const bool on_host = input.device().state().is_host();
   const auto trace = [options, on_host](Graph& /*graph*/, const Values& operands) {
     return Values{pool_images(operands[0], Reduction::max, options, on_host),
                   pool_images(operands[0], Reduction::argmax, options, on_host)};
