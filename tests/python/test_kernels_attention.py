@@ -86,7 +86,7 @@ def test_attention(device, dtype, queries, keys, depth, width, mask):
     assert_close(result, np.einsum("bhst,bthe->bshe", ref.softmax(scores), v, optimize=True))
 
 
-@pytest.mark.parametrize("choice", range(1, 8))
+@pytest.mark.parametrize("choice", range(1, 10))
 @pytest.mark.parametrize("mask", [None, "window"])
 def test_every_candidate_is_right(cuda, mask, choice):
     feed = {name: normal((1, 300, 2, 64), f16, ord(name)) for name in "qkv"}

@@ -146,6 +146,8 @@ std::vector<WgmmaPlan> wgmma_plans(const Step& step, const Context& context) {
   const int panels = panels_in(std::max(depth_of(step), width_of(step)));
   std::vector<WgmmaPlan> plans = {{2, 64, 1}, {1, 64, 1}};
   if (panels == 1) plans = {{2, 64, 2}, {1, 64, 4}, {1, 128, 3}, {2, 128, 2}};
+  // Short tiles leave registers for a third block, which may save short sequences a second wave.
+  if (panels == 1) plans.push_back({2, 32, 3});
   // With no bias to hold, a thread needs few enough registers for a fifth group.
   if (panels == 1 && step.inputs.size() == 3) plans.push_back({1, 64, 5});
   if (panels == 2) plans = {{2, 128, 1}, {1, 64, 2}, {3, 64, 1}};
