@@ -1,4 +1,4 @@
-// DLPack 1.x in both directions. nanobind reads and writes the capsules.
+// DLPack 1.x in both directions. nanobind reads and writes the capsules, but for their headers.
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
@@ -16,12 +16,34 @@ namespace {
 
 /// DLPack's device type, and the device's number.
 using Place = std::pair<int, int>;
+/// DLPack's major and minor version.
+using Version = std::pair<std::uint32_t, std::uint32_t>;
 using Code = nb::dlpack::dtype_code;
 
 constexpr std::string_view kCudaPrefix = "cuda:";
-/// Two values of `stream` that name no stream which other threads could use.
+/// The `stream` of a consumer that names none for Roost to follow.
 constexpr std::int64_t kNoStream = -1;
-constexpr std::int64_t kPerThreadStream = 2;
+
+/// How a DLManagedTensorVersioned starts. Only the flags depend on the major version.
+struct Header {
+  static constexpr std::uint64_t kReadOnly = 1;
+  static constexpr std::uint64_t kIsCopied = 2;
+
+  std::uint32_t major_version;
+  std::uint32_t minor_version;
+  void* context;
+  void (*deleter)(Header*);
+  std::uint64_t flags;
+};
+
+/// Null for a capsule from before DLPack 1.0, which has none.
+Header* header_of(nb::handle capsule) {
+  constexpr const char* kName = "dltensor_versioned";
+  if (PyCapsule_IsValid(capsule.ptr(), kName) == 0) return nullptr;
+  return static_cast<Header*>(PyCapsule_GetPointer(capsule.ptr(), kName));
+}
+
+[[noreturn]] void refuse_export(std::string_view reason) { raise_error("ExportError", reason); }
 
 /// Unified memory is the CPU's, to other libraries.
 Place place_of(const Device& device) {
@@ -67,32 +89,44 @@ DType from_dlpack_dtype(nb::dlpack::dtype given) {
        given.lanes);
 }
 
-/// With none, lending waits for Roost's work instead.
+/// With none, lending waits for Roost's work instead: a consumer has no other way to do so.
 std::optional<Stream> consumer_stream(nb::handle stream) {
   if (stream.is_none()) return Stream{};
-  if (stream.equal(nb::int_(kNoStream)) || stream.equal(nb::int_(kPerThreadStream))) {
-    return std::nullopt;
-  }
-  return to_stream(stream);
+  return stream.equal(nb::int_(kNoStream)) ? std::nullopt : to_stream(stream);
 }
 
-nb::object to_dlpack(const Tensor& self, nb::handle stream, nb::handle max_version,
-                     const std::optional<Place>& dl_device, std::optional<bool> copy) {
-  if (self.dtype() == DType::string) raise_error("ExportError", "DLPack has no strings");
-  const Place place = dl_device.value_or(place_of(self.device()));
+/// The device whose memory the consumer gets, if it asks for this place.
+Device export_device(const Tensor& tensor, const Place& place) {
   if (place.first == nb::device::vulkan::value) {
-    raise_error("ExportError",
-                "the memory of a discrete Vulkan device cannot be shared: ask for the CPU as "
-                "the device, which gives a copy");
+    refuse_export(
+        "the memory of a discrete Vulkan device cannot be shared: ask for the CPU as the device, "
+        "which gives a copy");
   }
-  const Device device = place == place_of(self.device()) ? self.device() : device_at(place);
+  if (place == place_of(tensor.device())) return tensor.device();
+  try {
+    Device device = device_at(place);
+    if (place_of(device) == place) return device;
+  } catch (const Error& error) {
+    refuse_export(error.what());
+  }
+  refuse_export(
+      fmt::format("Roost has no memory on DLPack device ({}, {})", place.first, place.second));
+}
+
+nb::object to_dlpack(const Tensor& self, nb::handle stream,
+                     const std::optional<Version>& max_version,
+                     const std::optional<Place>& dl_device, std::optional<bool> copy) {
+  if (self.dtype() == DType::string) refuse_export("DLPack has no strings");
+  const Place place = dl_device.value_or(place_of(self.device()));
+  const Device device = export_device(self, place);
   const bool moves = device != self.device();
   if (copy == false && (moves || lends_as_copy(self))) {
-    raise_error("ExportError",
-                "only a copy can be exported: the tensor is read-only, has a "
-                "negative stride, or is on another device");
+    refuse_export(
+        "only a copy can be exported: the tensor is read-only, has a negative stride, or is on "
+        "another device");
   }
-  const Tensor source = moves || copy == true ? copy_to(self, device) : self;
+  const bool copies = moves || copy == true;
+  const Tensor source = copies ? copy_to(self, device) : self;
   const auto consumer = device.unified() ? std::nullopt : consumer_stream(stream);
   auto owned = std::make_unique<Loan>(without_gil([&] { return lend(source, consumer); }));
   const Loan& loan = *owned;
@@ -100,11 +134,13 @@ nb::object to_dlpack(const Tensor& self, nb::handle stream, nb::handle max_versi
                           [](void* ended) noexcept { delete static_cast<Loan*>(ended); });
 
   const std::vector<std::size_t> shape(self.shape().begin(), self.shape().end());
-  const Place given = place_of(device);
-  nb::ndarray<nb::array_api> array(loan.data.get(), shape.size(), shape.data(), owner,
-                                   loan.strides.data(), to_dlpack_dtype(self.dtype()), given.first,
-                                   given.second);
-  return array.cast().attr("__dlpack__")("max_version"_a = max_version);
+  void* data = self.size() == 0 ? nullptr : loan.data.get();
+  nb::ndarray<nb::array_api> array(data, shape.size(), shape.data(), owner, loan.strides.data(),
+                                   to_dlpack_dtype(self.dtype()), place.first, place.second);
+  nb::object capsule = array.cast().attr("__dlpack__")("max_version"_a = max_version);
+  Header* header = header_of(capsule);
+  if (header != nullptr && (copies || loan.copied)) header->flags |= Header::kIsCopied;
+  return capsule;
 }
 
 }  // namespace
@@ -118,10 +154,14 @@ Tensor from_dlpack(nb::handle source, nb::handle stream) {
                                         : nb::none());
   const nb::object capsule = exported[0];
 
-  nb::ndarray<> writable;
-  const bool read_only = !nb::try_cast(capsule, writable, false);
-  nb::ndarray<nb::ro> array(writable);
-  if (read_only && !nb::try_cast(capsule, array, false)) {
+  const Header* header = header_of(capsule);
+  if (header != nullptr && header->major_version != nb::dlpack::major_version) {
+    fail("{} exported DLPack {}.{}, but Roost reads {}.x", nb::inst_name(source).c_str(),
+         header->major_version, header->minor_version, nb::dlpack::major_version);
+  }
+  const bool read_only = header != nullptr && (header->flags & Header::kReadOnly) != 0;
+  nb::ndarray<nb::ro> array;
+  if (!PyCapsule_CheckExact(capsule.ptr()) || !nb::try_cast(capsule, array, false)) {
     fail("{} did not export a DLPack capsule", nb::inst_name(source).c_str());
   }
   const DType dtype = from_dlpack_dtype(array.dtype());

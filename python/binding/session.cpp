@@ -190,8 +190,9 @@ nb::object profile(const Session& self, const nb::dict& given, bool timed) {
 
 nb::dict assumed_feed(const Session& self) {
   nb::dict feed;
-  for (const auto& [name, tensor] : self.state().feeds().assumed_feed())
+  for (const auto& [name, tensor] : self.state().feeds().assumed_feed()) {
     feed[to_str(name)] = tensor;
+  }
   return feed;
 }
 

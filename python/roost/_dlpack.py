@@ -3,7 +3,7 @@
 import sys
 from typing import Any
 
-from roost._errors import Error
+from roost._errors import ExportError, MissingProtocolError
 
 CUDA_DEVICE_TYPES = (2, 13)
 DEFAULT_STREAM = 1  # The protocol forbids CUDA's other name for it, 0.
@@ -13,14 +13,14 @@ VERSION = (1, 1)
 def export(source: Any, stream: int | None) -> tuple[object, int | None]:
     """The capsule, and the CUDA stream whose order the memory now keeps."""
     if not (hasattr(source, "__dlpack__") and hasattr(source, "__dlpack_device__")):
-        raise Error(f"{type(source).__name__} does not support DLPack")
+        raise MissingProtocolError(f"{type(source).__name__} does not support DLPack")
     try:
         if source.__dlpack_device__()[0] not in CUDA_DEVICE_TYPES:
             return capsule_of(source, None), None
         stream = (current_stream(source) if stream is None else stream) or DEFAULT_STREAM
         return capsule_of(source, stream), stream
     except (BufferError, RuntimeError, ValueError) as error:
-        raise Error(f"{type(source).__name__} cannot share its memory: {error}") from error
+        raise ExportError(f"{type(source).__name__} cannot share its memory: {error}") from error
 
 
 def capsule_of(source: Any, stream: int | None) -> object:

@@ -22,3 +22,7 @@ class UnsupportedError(Error, TypeError):
 
 class ExportError(Error, BufferError):
     pass
+
+
+class MissingProtocolError(Error, AttributeError):
+    pass

@@ -1,5 +1,6 @@
 """Sharing memory with numpy on the CPU."""
 
+import ctypes
 import gc
 import weakref
 
@@ -19,6 +20,48 @@ class Foreign:
 
     def __dlpack__(self, stream=None):
         return self.array.__dlpack__(stream=stream)
+
+
+class ManagedTensor(ctypes.Structure):
+    """DLManagedTensorVersioned, with the fields of its DLTensor in line."""
+
+    _fields_ = (
+        ("major", ctypes.c_uint32),
+        ("minor", ctypes.c_uint32),
+        ("context", ctypes.c_void_p),
+        ("deleter", ctypes.c_void_p),
+        ("flags", ctypes.c_uint64),
+        ("data", ctypes.c_void_p),
+        ("device", ctypes.c_int32 * 2),
+        ("ndim", ctypes.c_int32),
+        ("code_and_bits", ctypes.c_uint8 * 2),
+        ("lanes", ctypes.c_uint16),
+        ("shape", ctypes.c_void_p),
+        ("strides", ctypes.c_void_p),
+        ("byte_offset", ctypes.c_uint64),
+    )
+
+
+IS_COPIED = 2
+capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+class Exported:
+    """A producer of one capsule, whose fields a test may read and change."""
+
+    def __init__(self, source, **options):
+        self.capsule = source.__dlpack__(max_version=(1, 0), **options)
+        self.fields = ManagedTensor.from_address(
+            capsule_pointer(self.capsule, b"dltensor_versioned")
+        )
+
+    def __dlpack_device__(self):
+        return 1, 0
+
+    def __dlpack__(self, **options):
+        return self.capsule
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
@@ -93,13 +136,65 @@ def test_a_session_takes_dlpack_and_cannot_be_changed_through_its_outputs(device
     assert_same(weight, 2 * x)
 
 
+def test_a_capsule_says_whether_it_holds_a_copy():
+    tensor = roost.tensor([1, 2, 3], "cpu")
+    exports = Exported(tensor), Exported(tensor, copy=True), Exported(tensor[::-1])
+    assert [each.fields.flags for each in exports] == [0, IS_COPIED, IS_COPIED]
+
+
+def test_an_empty_tensor_has_no_address():
+    tensor = roost.tensor([1, 2, 3], "cpu")[1:1]
+    exported = Exported(tensor)
+    assert exported.fields.data is None
+    assert np.from_dlpack(tensor).shape == (0,)
+
+
 @pytest.mark.parametrize(
-    ("source", "cause"),
-    [([1, 2], "list"), (np.zeros(2, np.complex64), "dtype"), (np.zeros(2, ">f4"), "byte order")],
+    ("version", "name"),
+    [(None, "dltensor"), ((0, 8), "dltensor"), ((2, 0), "dltensor_versioned")],
 )
-def test_what_cannot_be_imported_is_refused(source, cause):
+def test_a_consumer_gets_a_capsule_that_it_can_read(version, name):
+    assert f'"{name}"' in repr(roost.tensor([1], "cpu").__dlpack__(max_version=version))
+
+
+@pytest.mark.parametrize("place", [(1, 1), (2, 99), (3, 0), (4, 0), (7, 0)])
+def test_a_device_that_cannot_be_had_is_a_buffer_error(place):
+    with pytest.raises(BufferError):
+        roost.tensor([1], "cpu").__dlpack__(dl_device=place)
+
+
+def test_an_import_honours_a_byte_offset_and_absent_strides():
+    array = np.arange(12).reshape(4, 3)
+    exported = Exported(array[:2])
+    exported.fields.strides, exported.fields.byte_offset = None, 3 * array.itemsize
+    assert_same(roost.from_dlpack(exported), array[1:3])
+    assert "used_dltensor_versioned" in repr(exported.capsule)
+
+
+@pytest.mark.parametrize(("field", "cause"), [("major", r"DLPack 2\."), ("lanes", "2 lanes")])
+def test_a_capsule_that_cannot_be_read_is_refused_and_freed(field, cause):
+    array = np.arange(4)
+    owner, exported = weakref.ref(array), Exported(array)
+    setattr(exported.fields, field, 2)
     with pytest.raises(roost.Error, match=cause):
+        roost.from_dlpack(exported)
+    del array, exported
+    gc.collect()
+    assert owner() is None
+
+
+@pytest.mark.parametrize(
+    ("source", "kind", "cause"),
+    [
+        ([1, 2], AttributeError, "list"),
+        (np.zeros(2, np.complex64), roost.Error, "dtype"),
+        (np.zeros(2, ">f4"), BufferError, "byte order"),
+    ],
+)
+def test_what_cannot_be_imported_is_refused(source, kind, cause):
+    with pytest.raises(kind, match=cause) as raised:
         roost.from_dlpack(source)
+    assert isinstance(raised.value, roost.Error)
 
 
 def test_strings_cannot_be_exported():
