@@ -48,6 +48,10 @@ const ElementType& OpContext::input_type(int index) const {
 }
 
 Dims OpContext::moved_list(std::string_view name, int index, int since) const {
+  if (opset() < since ? has_input(index) : has_attribute(name)) {
+    fail("in opset {}, \"{}\" must be {}", opset(), name,
+         opset() < since ? "an attribute, and not an input" : "an input, and not an attribute");
+  }
   if (opset() < since) return to_dims(attribute(name, Ints()));
   return has_input(index) ? fixed_dims(input(index)) : Dims();
 }

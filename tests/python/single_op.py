@@ -43,6 +43,10 @@ class OneNode:
             tolerance = 1e-2 if reference.dtype == np.float16 else 1e-4
             np.testing.assert_allclose(result.numpy(), reference, rtol=tolerance, atol=tolerance)
 
+    def assert_raises(self, message, device="cpu"):
+        with pytest.raises(roost.Error, match=message):
+            roost.Session(self.model, device).run(self.feed)[0].numpy()
+
 
 def one_node(op, *inputs, opset=21, outputs="y", domain="", **attributes):
     """A test parameter. None leaves an input out, and "_" an output."""
@@ -58,3 +62,8 @@ def one_node(op, *inputs, opset=21, outputs="y", domain="", **attributes):
     if domain:
         model.opset_import.append(helper.make_opsetid(domain, 1))
     return pytest.param(OneNode(model.SerializeToString(), feed), id=op)
+
+
+def refused(message, case):
+    """A test parameter: what `one_node` made, and a part of the error that it must raise."""
+    return pytest.param(*case.values, message, id=case.id)

@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from single_op import Fixed, integers, one_node
+from single_op import Fixed, integers, one_node, refused
 from support import normal
 
 microsoft = functools.partial(one_node, domain="com.microsoft")
@@ -40,15 +40,16 @@ def multi_head(*inputs, **attributes):
     return microsoft("MultiHeadAttention", *inputs, num_heads=HEADS, **attributes)
 
 
-def grouped(tokens, past, lengths, *more, fused=False, **attributes):
+def grouped(tokens, past, lengths, *more, fused=False, new_keys=None, total=None, **attributes):
     """`lengths` counts the keys of each batch entry, the new ones included."""
     batch = len(lengths)
-    qkv = [normal((batch, tokens, h * FEATURES), seed=i) for i, h in enumerate((HEADS, 2, 2))]
+    keys = batch, tokens if new_keys is None else new_keys, 2 * FEATURES
+    qkv = [normal((batch, tokens, WIDTH)), normal(keys, seed=1), normal(keys, seed=2)]
     return microsoft(
         "GroupQueryAttention",
         *([np.concatenate(qkv, -1), None, None] if fused else qkv),
         *(normal((batch, 2, past, FEATURES), seed=seed) for seed in (5, 6)),
-        *(np.int32(lengths) - 1, np.int32(max(lengths)), *more),
+        *(np.int32(lengths) - 1, np.int32(total or max(lengths)), *more),
         outputs="y keys values",
         num_heads=HEADS,
         kv_num_heads=2,
@@ -189,6 +190,39 @@ QUANTIZED = [
 ]
 
 
-@pytest.mark.parametrize("case", LAYERS + ATTENTION + QUANTIZED)
+LONGER = [normal((BATCH, 5, WIDTH), seed=seed) for seed in (1, 2)]
+POSITIONS = np.int64([[2, 5, 1], [7, 0, 3]])
+CORNERS = [
+    multi_head(X[:, :1], *LONGER, unidirectional=1),
+    grouped(3, 0, [3, 3], *TABLES, POSITIONS, do_rotary=1),
+    grouped(3, 2, [5], *TABLES, POSITIONS[:1], do_rotary=1),
+    grouped(1, 4, [4, 4], *TABLES, new_keys=0, do_rotary=1),
+    grouped(3, 3, [3], *TABLES, new_keys=0, do_rotary=1),
+    grouped(2, 5, [5], new_keys=0),
+]
+
+
+@pytest.mark.parametrize("case", LAYERS + ATTENTION + QUANTIZED + CORNERS)
 def test_agrees_with_onnxruntime(case, device):
     case.assert_agrees(device)
+
+
+@pytest.mark.parametrize(
+    ("case", "message"),
+    [
+        refused('attribute "novelty" is not supported', microsoft("Gelu", X, novelty=1)),
+        refused('input 1 ."x1". is not supported', microsoft("Gelu", X, X)),
+        refused("5 new keys", multi_head(X, *LONGER, unidirectional=1)),
+        refused("2 new keys", grouped(1, 3, [5], new_keys=2)),
+        refused("out of range", grouped(1, 3, [8], total=3)),
+        refused("too narrow", microsoft("RotaryEmbedding", X, POSITIONS, *TABLES, num_heads=2)),
+        refused(
+            "a_zero_point must be one number",
+            microsoft(
+                "MatMulIntegerToFloat", packed(3, 3), packed(3, 3), weight(1), weight(1), packed(3)
+            ),
+        ),
+    ],
+)
+def test_what_cannot_be_honoured_is_refused(case, message):
+    case.assert_raises(message)

@@ -10,12 +10,15 @@ Value heads_of(const OpContext& op, int index, std::string_view count_name) {
                                  : split_heads(op.input(index), op.count(count_name));
 }
 
-// A mask that is shorter than the keys leaves the rest out.
-Value mask_as_bias(Value mask, Value k) {
+// A mask that is shorter than the keys leaves the rest out, except that in opset 23 one of length
+// 1 broadcasts.
+Value mask_as_bias(const OpContext& op, Value k) {
+  Value mask = op.input(3);
   if (mask.dtype() == DType::boolean) mask = select(mask, scalar_like(k, 0), -kInfinity);
   mask = cast(mask, k.dtype());
   if (mask.rank() == 0) mask = broadcast_to(mask, {k.dim(2)});
   if (!k.guards().less(mask.dim(-1), k.dim(2))) return mask;
+  if (op.opset() == 23 && k.guards().equal(mask.dim(-1), 1)) return mask;
   Dims after(mask.rank());
   after.back() = k.dim(2) - mask.dim(-1);
   return pad(mask, Dims(mask.rank()), after, scalar_like(k, -kInfinity));
@@ -24,7 +27,7 @@ Value mask_as_bias(Value mask, Value k) {
 void apply_masks(const OpContext& op, AttentionBuilder& attention, Value q, Value k) {
   const Value key = attention.key_positions();
   Value first_query = dim_like(key, op.has_input(4) ? op.input(4, 4).dim(2) : 0);
-  if (op.has_input(3)) attention.add_bias(mask_as_bias(op.input(3), k));
+  if (op.has_input(3)) attention.add_bias(mask_as_bias(op, k));
   if (op.has_input(6)) {
     if (op.has_input(4)) fail("nonpad_kv_seqlen cannot be combined with a past");
     first_query = op.input(6) - dim_like(key, q.dim(2));
@@ -40,7 +43,7 @@ void apply_masks(const OpContext& op, AttentionBuilder& attention, Value q, Valu
 
 Value exposed_stage(const OpContext& op, const AttentionBuilder& attention) {
   switch (const std::int64_t mode = op.attribute("qk_matmul_output_mode", 0)) {
-    case 0:
+    case 0: return attention.raw_scores();
     case 1: return attention.capped_scores();
     case 2: return attention.biased_scores();
     case 3: return attention.probabilities();
@@ -89,7 +92,7 @@ Value flex_attention(OpContext& op) {
     if (results.size() != 1 || !results.front().tensor) fail("{} must give one tensor", name);
     return results.front().tensor.value();
   };
-  Value scores = attention.capped_scores();
+  Value scores = attention.raw_scores();
   if (op.has_attribute("softmax_precision")) {
     scores = cast(scores, element_type(op.attribute<std::int64_t>("softmax_precision")).dtype);
   }

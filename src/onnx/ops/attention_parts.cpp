@@ -45,16 +45,6 @@ Value rotate(Value x, Value cosines, Value sines, bool interleaved) {
   return pairs * 2 == x.dim(3) ? turned : select(less(feature, half * 2), turned, x);
 }
 
-void refuse_inputs_from(const OpContext& op, int first, std::string_view what) {
-  for (int index = first; index < op.input_count(); ++index) {
-    if (op.has_input(index)) fail("input {} ({}) is not supported", index, what);
-  }
-}
-
-void refuse_flag(const OpContext& op, std::string_view name) {
-  if (op.flag(name)) fail("{} is not supported", name);
-}
-
 double attention_scale(const OpContext& op, Value q) {
   const double scale = op.attribute("scale", 0.0F);
   return scale != 0 ? scale : 1 / std::sqrt(op.guards().fix(q.dim(-1)));
@@ -91,8 +81,12 @@ void AttentionBuilder::add_sink(Value logits) {
   v_ = pad_axis(v_, 2, 0, 1);
 }
 
+Value AttentionBuilder::raw_scores() const {
+  return matmul(widen(q_), move_axis(widen(k_), 2, 3)) * scale_;
+}
+
 Value AttentionBuilder::capped_scores() const {
-  const Value scores = matmul(widen(q_), move_axis(widen(k_), 2, 3)) * scale_;
+  const Value scores = raw_scores();
   return softcap_ > 0 ? tanh(scores / softcap_) * softcap_ : scores;
 }
 

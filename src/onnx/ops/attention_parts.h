@@ -18,10 +18,6 @@ Value after_past(const OpContext& op, int past_index, Value x);
 /// Rotates pairs of the first features. The tables are [batch or 1, token, pair].
 Value rotate(Value x, Value cosines, Value sines, bool interleaved);
 
-/// Raise an Error that names what is not supported, if the node uses it.
-void refuse_inputs_from(const OpContext& op, int first, std::string_view what);
-void refuse_flag(const OpContext& op, std::string_view name);
-
 /// The "scale" attribute, where 0 stands for 1 / sqrt(features).
 double attention_scale(const OpContext& op, Value q);
 
@@ -44,6 +40,7 @@ class AttentionBuilder {
   void zero_masked_rows() { zero_masked_rows_ = true; }
 
   // The stages, which are computed apart only for those who ask.
+  Value raw_scores() const;
   Value capped_scores() const;
   Value biased_scores() const;
   Value probabilities() const;

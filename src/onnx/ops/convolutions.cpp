@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "onnx/ops/common.h"
 #include "onnx/ops/families.h"
 #include "onnx/ops/windows.h"
@@ -58,6 +60,9 @@ Dims transposed_sizes(const OpContext& op, Value x, WindowSpec& window) {
   if (std::ssize(stated) == x.rank()) stated.erase(stated.begin(), stated.begin() + 2);
   if (std::ssize(extra) != count || (!stated.empty() && std::ssize(stated) != count)) {
     fail("output_padding and output_shape must have {} numbers", count);
+  }
+  if (*std::min_element(extra.begin(), extra.end()) < 0) {
+    fail("output_padding {} has a negative number", to_string(extra));
   }
   const AutoPad auto_pad = auto_pad_of(op);
   const bool same = auto_pad == AutoPad::same_upper || auto_pad == AutoPad::same_lower;

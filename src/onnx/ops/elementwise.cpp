@@ -82,9 +82,12 @@ Value bit_shift(OpContext& op) {
 
 Value clip(OpContext& op) {
   Value x = op.input(0);
-  if (op.has_attribute("min")) x = maximum(x, op.attribute<float>("min"));
+  // In these opsets the default bounds are finite, so they clip an infinity.
+  const bool bounded = op.opset() >= 6 && op.opset() < 11 && is_float(x.dtype());
+  constexpr float kLargest = std::numeric_limits<float>::max();
+  if (bounded || op.has_attribute("min")) x = maximum(x, op.attribute("min", -kLargest));
   if (op.has_input(1)) x = maximum(x, reshape(op.input(1), {}));
-  if (op.has_attribute("max")) x = minimum(x, op.attribute<float>("max"));
+  if (bounded || op.has_attribute("max")) x = minimum(x, op.attribute("max", kLargest));
   if (op.has_input(2)) x = minimum(x, reshape(op.input(2), {}));
   return x;
 }

@@ -5,6 +5,8 @@
 #include "onnx/ops/common.h"
 #include "onnx/ops/indexing.h"
 #include "onnx/ops/interpolation.h"
+#include "onnx/ops/microsoft.h"
+#include "onnx/ops/ranges.h"
 #include "onnx/ops/slicing.h"
 
 namespace roost::onnx {
@@ -35,18 +37,20 @@ Placement placement_of(const OpContext& op, const Dim& batch, const Dim& tokens)
   };
   // A prompt may be padded on the right. Later tokens end at their batch entry's last key.
   const Value start = select(equal(total, number(tokens)), 0, last_key - number(tokens - 1));
+  const auto copying = [&](const Dim& keys, const Dim& length) -> Placement {
+    return {start, checked_below(last_key, keys), keys, length};
+  };
   if (surely_holds(op, equal(total, number(joined)))) {
     if (past == 0) return {everywhere(0), last_key, joined, joined, true};
-    if (!surely_holds(op, equal(last_key, number(joined - 1))))
-      return {start, last_key, joined, joined};
+    if (!surely_holds(op, equal(last_key, number(joined - 1)))) return copying(joined, joined);
     return {everywhere(past), everywhere(joined - 1), joined, joined, true};
   }
   // A buffer of fixed length that the past and the present share. The mask hides its spare end.
   if (!op.has_input(10) && surely_holds(op, less_equal(total, number(past)))) {
-    return {start, last_key, past, past};
+    return copying(past, past);
   }
   const Dim keys = fixed_dim(op.input(6));
-  return {start, last_key, keys, op.guards().max(keys, op.has_input(3) ? past : tokens)};
+  return copying(keys, op.guards().max(keys, op.has_input(3) ? past : tokens));
 }
 
 // Writes the new tokens into the cache at each batch entry's own position, and zeros after them.
@@ -71,32 +75,52 @@ Values grouped_heads(const OpContext& op) {
           split_heads(op.input(2), kv_heads)};
 }
 
+// Of the positions that are given for a first prompt, only the first counts.
+Value rotary_positions(const OpContext& op, const Placement& place, const Dim& tokens) {
+  const Value steps = iota(op.graph(), tokens);
+  if (!op.has_input(9)) return along(place.start, 0, 2) + steps;
+  const Value given = cast(op.input(9, 2), DType::int64);
+  if (place.appends && place.keys != tokens) return given;
+  const Value total = reshape(op.input(6), {});
+  return select(equal(total, dim_like(total, tokens)), pick(pick(given, 0, 0), 0, 0) + steps,
+                given);
+}
+
 }  // namespace
 
 Values group_query_attention(OpContext& op) {
-  refuse_inputs_from(op, 12, "a quantized cache, or norms of queries and keys");
   refuse_flag(op, "sliding_window_cache");
   Values qkv = grouped_heads(op);
   if (op.has_input(3) != op.has_input(4)) fail("past_key and past_value must be given together");
   if (op.has_input(3)) require_shape(op.input(4), op.input(3).shape(), "past_value");
   const Dim tokens = qkv[0].dim(2);
+  // A layer that shares another's cache has no keys and values of its own.
+  const bool only_reads = op.has_input(3) && op.guards().equal(qkv[1].dim(2), 0);
+  for (const int i : {1, 2}) {
+    if (op.guards().equal(qkv[i].dim(2), only_reads ? 0 : tokens)) continue;
+    fail("{} queries cannot have {} new keys and {} new values", tokens.hint(),
+         qkv[1].dim(2).hint(), qkv[2].dim(2).hint());
+  }
   const Placement place = placement_of(op, qkv[0].dim(0), tokens);
   const Value last_key = place.last_key;
   const Value start = place.start;
   if (op.flag("do_rotary")) {
-    const Value positions =
-        op.has_input(9) ? op.input(9, 2) : along(start, 0, 2) + iota(op.graph(), tokens);
-    for (const int i : {0, 1}) {
+    const Value positions = rotary_positions(op, place, tokens);
+    for (int i = 0; i < (only_reads ? 1 : 2); ++i) {
       qkv[i] = rotate(qkv[i], take(op.input(7, 2), 0, positions),
                       take(op.input(8, 2), 0, positions), op.flag("rotary_interleaved"));
     }
   }
   const auto present = [&](int past, Value x) {
+    if (only_reads) return op.input(past);
     return place.appends ? after_past(op, past, x)
                          : append_at(op.optional_input(past), x, start, place.length);
   };
   const Value k = present(3, qkv[1]);
   const Value v = present(4, qkv[2]);
+  if (op.guards().less(k.dim(2), place.keys)) {
+    fail("total_sequence_length is {}, but there are {} keys", place.keys.hint(), k.dim(2).hint());
+  }
 
   AttentionBuilder attention(qkv[0], slice(k, 2, 0, place.keys), slice(v, 2, 0, place.keys),
                              attention_scale(op, qkv[0]), op.attribute("softcap", 0.0F));

@@ -3,6 +3,7 @@
 #include "onnx/ops/common.h"
 #include "onnx/ops/families.h"
 #include "onnx/ops/interpolation.h"
+#include "onnx/ops/ranges.h"
 
 namespace roost::onnx {
 
@@ -60,7 +61,9 @@ Value reverse_sequence(OpContext& op) {
   const Value x = op.input(0);
   const int time_axis = checked_axis(op.attribute("time_axis", 0), x.rank());
   const int batch_axis = checked_axis(op.attribute("batch_axis", 1), x.rank());
-  const Value length = along_axis_of(op.input(1), batch_axis, x);
+  if (time_axis == batch_axis) fail("time_axis and batch_axis are both {}", time_axis);
+  const Value length =
+      along_axis_of(checked_below(op.input(1), x.dim(time_axis) + 1), batch_axis, x);
   const Value time = coordinate(op.graph(), x.shape(), time_axis);
   return take_along_axis(x, time_axis, select(less(time, length), length - 1 - time, time));
 }
@@ -70,15 +73,19 @@ Value tensor_scatter(OpContext& op) {
   const Value cache = op.input(0);
   const Value update = op.input(1, cache.rank());
   const int axis = op.axis(-2, cache.rank());
+  if (axis == 0) fail("axis 0 is that of the batch");
   Dims shape = cache.shape();
   shape[axis] = op.guards().min(update.dim(axis), cache.dim(axis));
   require_shape(update, shape, "the update");
   if (op.guards().equal(update.dim(axis), 0)) return cache;
   Value row = coordinate(op.graph(), cache.shape(), axis);
-  if (op.has_input(2)) row = row - along_axis_of(op.input(2), 0, cache);
-  if (op.choice<bool>("mode", {{"linear", false}, {"circular", true}})) {
-    row = border_cell(row, cache.dim(axis), Border::wrap);
+  const bool circular = op.choice<bool>("mode", {{"linear", false}, {"circular", true}});
+  if (op.has_input(2)) {
+    const Dim spare = cache.dim(axis) - update.dim(axis);
+    row = row -
+          along_axis_of(circular ? op.input(2) : checked_below(op.input(2), spare + 1), 0, cache);
   }
+  if (circular) row = border_cell(row, cache.dim(axis), Border::wrap);
   const Value written = is_within(row, update.dim(axis));
   return select(written, take_along_axis(update, axis, row, {.checked = false}), cache);
 }

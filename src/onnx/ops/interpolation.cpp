@@ -64,6 +64,12 @@ Taps with_border(Taps taps, const Dim& size, Border border) {
   return taps;
 }
 
+Value for_each_sample(Value x, int outer_rank, const Dims& samples) {
+  const Dims shape = joined(joined(dims_between(x, 0, outer_rank), samples),
+                            dims_between(x, outer_rank, x.rank()));
+  return broadcast_to(reshape_axes(x, outer_rank, outer_rank, Dims(samples.size(), 1)), shape);
+}
+
 Values weighted_corners(Value source, const std::vector<Taps>& axes) {
   struct Corner {
     Values cells;

@@ -36,6 +36,9 @@ using Taps = std::vector<Tap>;
 Taps taps_around(Value position, Interpolation kind, double cubic_a = -0.75);
 Taps with_border(Taps taps, const Dim& size, Border border);
 
+/// [*outer, *spatial] -> [*outer, *samples, *spatial], with no copy.
+Value for_each_sample(Value x, int outer_rank, const Dims& samples);
+
 /// The weighted value for each way to take a tap from every axis. `source` is [*S, *axes], and the
 /// taps broadcast to S.
 Values weighted_corners(Value source, const std::vector<Taps>& axes);

@@ -2,21 +2,26 @@
 #include "onnx/ops/common.h"
 #include "onnx/ops/families.h"
 #include "onnx/ops/indexing.h"
+#include "onnx/ops/ranges.h"
 
 namespace roost::onnx {
 namespace {
 
 // Input 1 holds the target classes, and input 2 the weight of each class.
 Value loss_of(const OpContext& op, Value log_probabilities) {
+  const Dim& classes = log_probabilities.dim(checked_axis(1, log_probabilities.rank()));
   Value target = cast(op.input(1), DType::int64);
+  require_shape(target, pick(log_probabilities, 1, 0).shape(), "the target");
+  if (op.has_input(2)) require_shape(op.input(2), {classes}, "the weight");
   Value counted = filled(op.graph(), target.shape(), DType::boolean, 1);
   if (op.has_attribute("ignore_index")) {
     counted = ~equal(target, dim_like(target, op.attribute<std::int64_t>("ignore_index")));
     target = select(counted, target, 0);
   }
+  target = never_from_end(target, classes);
   const Value chosen = squeeze(take_along_axis(log_probabilities, 1, unsqueeze(target, 1)), 1);
   const Value weight =
-      op.has_input(2) ? widen(take(op.input(2, 1), 0, target)) : scalar_like(chosen, 1);
+      op.has_input(2) ? widen(take(op.input(2), 0, target)) : scalar_like(chosen, 1);
   const Value losses = select(counted, -chosen * weight, 0);
 
   enum class Total : std::uint8_t { mean, sum, none };

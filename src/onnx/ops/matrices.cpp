@@ -8,21 +8,19 @@ namespace {
 
 Value matmul_op(OpContext& op) { return matmul(op.input(0), op.input(1)); }
 
-// Integers cannot hold a factor such as 0.5.
-Value times(Value x, double factor) {
-  return factor == 1 || is_float(x.dtype()) ? scaled(x, factor)
-                                            : cast(widen(x) * factor, x.dtype());
-}
-
 Value gemm(OpContext& op) {
   Value a = op.opset() >= 29 ? op.input(0) : op.input(0, 2);
   Value b = op.input(1, 2);
   if (op.attribute("transA", 0) != 0 && a.rank() > 1) a = move_axis(a, -1, -2);
   if (op.attribute("transB", 0) != 0) b = move_axis(b, -1, -2);
-  const Value product = times(matmul(a, b), op.attribute("alpha", 1.0F));
-  const double beta = op.attribute("beta", 1.0F);
-  if (!op.has_input(2) || beta == 0) return product;
-  return product + broadcast_to(times(op.input(2), beta), product.shape());
+  const double alpha = op.attribute("alpha", 1.0F);
+  const double beta = op.has_input(2) ? op.attribute("beta", 1.0F) : 0;
+  // Integers cannot hold a factor such as 0.5, and are rounded once, at the end.
+  const bool widens = is_integer(a.dtype()) && (alpha != 1 || (beta != 0 && beta != 1));
+  const auto term = [&](Value x, double factor) { return scaled(widens ? widen(x) : x, factor); };
+  Value y = term(matmul(a, b), alpha);
+  if (beta != 0) y = y + broadcast_to(term(op.input(2), beta), y.shape());
+  return cast(y, a.dtype());
 }
 
 // With few selections it gathers their matrices, and with many it multiplies by every matrix.

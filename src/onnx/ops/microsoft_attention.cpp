@@ -4,6 +4,7 @@
 #include "onnx/ops/common.h"
 #include "onnx/ops/families.h"
 #include "onnx/ops/group_query_attention.h"
+#include "onnx/ops/microsoft.h"
 #include "onnx/ops/slicing.h"
 
 namespace roost::onnx {
@@ -47,7 +48,6 @@ Value attend(const OpContext& op, Value q, Value k, Value v, MaskInputs inputs) 
 }
 
 Values attention_op(OpContext& op) {
-  refuse_inputs_from(op, 6, "a shared past buffer");
   refuse_flag(op, "do_rotary");
   const Value projected = plus_input(matmul(op.input(0, 3), op.input(1, 2)), op, 2);
   const Dims widths = op.has_attribute("qkv_hidden_sizes")
@@ -79,7 +79,6 @@ Values unpacked_inputs(const OpContext& op) {
 }
 
 Values multi_head_attention(OpContext& op) {
-  refuse_inputs_from(op, 8, "a shared past buffer");
   Values qkv = unpacked_inputs(op);
   const Dim heads = op.count("num_heads");
   if (qkv[0].rank() != 3) fail("query {} is not [batch, tokens, features]", shape_text(qkv[0]));
@@ -92,6 +91,12 @@ Values multi_head_attention(OpContext& op) {
   for (int i = 0; i < 3; ++i) {
     // Keys and values that are in heads already come from a cache, and have their bias.
     if (qkv[i].rank() != 4) qkv[i] = split_heads(biases ? qkv[i] + (*biases)[i] : qkv[i], heads);
+  }
+  // Nothing says which of the keys such queries follow.
+  const Dim& queries = qkv[0].dim(2);
+  if (op.flag("unidirectional") && !op.guards().equal(queries, qkv[1].dim(2)) &&
+      !op.guards().equal(queries, 1)) {
+    fail("{} unidirectional queries cannot have {} new keys", queries.hint(), qkv[1].dim(2).hint());
   }
   const Value k = after_past(op, 6, qkv[1]);
   const Value v = after_past(op, 7, qkv[2]);
@@ -113,7 +118,10 @@ Value rotary_embedding(OpContext& op) {
   Value positions = op.input(1);
   if (positions.rank() < 2) positions = reshape(positions, {1, 1}) + iota(op.graph(), x.dim(2));
   const std::int64_t stated = op.attribute("rotary_embedding_dim", 0);
-  const Dim pairs = op.guards().min(floor_div(stated > 0 ? stated : x.dim(3), 2), cosines.dim(1));
+  const Dim pairs = floor_div(stated > 0 ? stated : x.dim(3), 2);
+  if (op.guards().less(cosines.dim(1), pairs)) {
+    fail("cos_cache {} is too narrow for {} pairs of features", shape_text(cosines), pairs.hint());
+  }
   require_shape(op.input(3), cosines.shape(), "sin_cache");
   const auto table = [&](int index) {
     return take(slice(op.input(index), 1, 0, pairs), 0, positions);
@@ -128,12 +136,29 @@ OpFamily microsoft_attention_ops() {
   return {
       "Attention",
       {
-          {"Attention", 1, attention_op, "No do_rotary, 4-D mask or shared past buffer."},
-          {"GroupQueryAttention", 1, group_query_attention,
-           "A padded batch or a shared buffer copies the cache. No quantized or sliding cache, "
-           "built-in norms or output_qk."},
-          {"MultiHeadAttention", 1, multi_head_attention, "No shared past buffer or qk output."},
-          {"RotaryEmbedding", 1, rotary_embedding, "No packed batching."},
+          microsoft_op("Attention", attention_op,
+                       {6,
+                        {"do_rotary", "mask_filter_value", "num_heads", "past_present_share_buffer",
+                         "qkv_hidden_sizes", "rotary_embedding_dim", "scale", "unidirectional"}},
+                       "No do_rotary, 4-D mask or shared past buffer."),
+          microsoft_op(
+              "GroupQueryAttention", group_query_attention,
+              {12,
+               {"causal", "do_rotary", "k_norm_epsilon", "k_quant_type", "kv_cache_bit_width",
+                "kv_num_heads", "local_window_size", "num_heads", "q_norm_epsilon",
+                "qk_norm_epsilon", "qk_output", "rotary_interleaved", "scale",
+                "sliding_window_cache", "smooth_softmax", "softcap", "v_quant_type"}},
+              "A padded batch or a shared buffer copies the cache. No quantized or sliding cache, "
+              "built-in norms, query_seqlens or output_qk."),
+          microsoft_op("MultiHeadAttention", multi_head_attention,
+                       {8, {"mask_filter_value", "num_heads", "scale", "unidirectional"}},
+                       "No shared past buffer or qk output. Unidirectional, it takes one query or "
+                       "as many as new keys."),
+          microsoft_op(
+              "RotaryEmbedding", rotary_embedding,
+              {4,
+               {"interleaved", "is_packed_batching", "num_heads", "rotary_embedding_dim", "scale"}},
+              "No packed batching. As in onnxruntime, `scale` has no effect."),
       },
       kMicrosoftDomain};
 }

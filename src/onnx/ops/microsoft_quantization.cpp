@@ -1,5 +1,6 @@
 #include "onnx/ops/common.h"
 #include "onnx/ops/families.h"
+#include "onnx/ops/microsoft.h"
 #include "onnx/ops/packing.h"
 #include "onnx/ops/quantization.h"
 
@@ -18,7 +19,7 @@ Value middle_code(Graph& graph, int bits) {
 
 Value matmul_nbits(OpContext& op) {
   if (op.has_input(4)) fail("g_idx is not supported");
-  if (op.flag("weight_prepacked")) fail("weight_prepacked is not supported");
+  refuse_flag(op, "weight_prepacked");
   const Value a = op.input(0);
   const int bits = bits_of(op);
   const Dim depth = op.count("K");
@@ -79,6 +80,9 @@ Value dynamic_quantize_matmul(OpContext& op) {
 }
 
 Value matmul_integer_to_float(OpContext& op) {
+  if (op.has_input(4) && !holds_one_number(op.input(4))) {
+    fail("a_zero_point must be one number, but has shape {}", shape_text(op.input(4)));
+  }
   const Value sums =
       integer_matmul(op.input(0), op.optional_input(4), op.input(1), op.optional_input(5));
   const Value scale = widen(op.input(2)) * widen(op.input(3));
@@ -99,17 +103,22 @@ auto qlinear(Function function) {
 }  // namespace
 
 OpFamily microsoft_quantization_ops() {
-  return {"Quantization",
-          {
-              {"DynamicQuantizeMatMul", 1, dynamic_quantize_matmul},
-              {"GatherBlockQuantized", 1, gather_block_quantized},
-              {"MatMulIntegerToFloat", 1, matmul_integer_to_float},
-              {"MatMulNBits", 1, matmul_nbits,
-               "2, 4 or 8 bits; no g_idx. The weight is expanded to the input's type."},
-              {"QLinearAdd", 1, qlinear(Function::add)},
-              {"QLinearMul", 1, qlinear(Function::mul)},
-          },
-          kMicrosoftDomain};
+  return {
+      "Quantization",
+      {
+          microsoft_op("DynamicQuantizeMatMul", dynamic_quantize_matmul, {5}),
+          microsoft_op("GatherBlockQuantized", gather_block_quantized,
+                       {4, {"bits", "block_size", "gather_axis", "quantize_axis"}},
+                       "An index out of range is an error. No block_size of 0, and no scales that "
+                       "broadcast."),
+          microsoft_op("MatMulIntegerToFloat", matmul_integer_to_float, {7}),
+          microsoft_op("MatMulNBits", matmul_nbits,
+                       {6, {"K", "N", "accuracy_level", "bits", "block_size", "weight_prepacked"}},
+                       "2, 4 or 8 bits; no g_idx. The weight is expanded to the input's type."),
+          microsoft_op("QLinearAdd", qlinear(Function::add), {8}),
+          microsoft_op("QLinearMul", qlinear(Function::mul), {8}),
+      },
+      kMicrosoftDomain};
 }
 
 }  // namespace roost::onnx

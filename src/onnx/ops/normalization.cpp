@@ -45,7 +45,9 @@ Values rms_normalization(OpContext& op) {
 }
 
 // Statistics have one number for each channel, or with the old spatial=0 for each cell of it.
+// An input of one axis has one channel.
 Value per_channel(Value parameter, Value x) {
+  if (x.rank() == 1) return reshape(parameter, {});
   return parameter.rank() > 1 ? broadcast_to(parameter, dims_between(x, 1, x.rank()))
                               : along_axis_of(parameter, 1, x);
 }
@@ -53,7 +55,7 @@ Value per_channel(Value parameter, Value x) {
 Values batch_normalization_in_training(OpContext& op) {
   const Value x = widen(op.input(0));
   Axes axes = axis_range(0, x.rank());
-  axes.erase(axes.begin() + checked_axis(1, x.rank()));
+  std::erase(axes, 1);
   const Value center = mean(x, axes);
   const Value deviation = x - per_channel(center, x);
   const Value variance = mean(deviation * deviation, axes);

@@ -35,7 +35,9 @@ Value per_row(Value parameter) {
 }
 
 Granularity granularity_of(const OpContext& op) {
-  return {op.attribute("axis", 1), op.attribute("block_size", 0)};
+  const std::int64_t block_size = op.attribute("block_size", 0);
+  if (block_size < 0) fail("block_size cannot be {}", block_size);
+  return {op.attribute("axis", 1), block_size};
 }
 
 const ElementType& type_attribute(const OpContext& op, std::string_view name,
@@ -50,8 +52,7 @@ Item quantize_linear(OpContext& op) {
                                 ? op.input_type(2)
                                 : type_attribute(op, "output_dtype", element_type(DType::uint8));
   const Granularity granularity = granularity_of(op);
-  const DType natural =
-      x.dtype() == op.input(1).dtype() && is_float(x.dtype()) ? x.dtype() : DType::float32;
+  const DType natural = is_float(op.input(1).dtype()) ? op.input(1).dtype() : DType::float32;
   const DType precision = type_attribute(op, "precision", element_type(natural)).dtype;
   const Value steps =
       as_float(cast(x, precision) / spread_over(x, cast(op.input(1), precision), granularity));

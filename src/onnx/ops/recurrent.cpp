@@ -5,6 +5,7 @@
 #include "onnx/ops/activations.h"
 #include "onnx/ops/common.h"
 #include "onnx/ops/families.h"
+#include "onnx/ops/ranges.h"
 #include "onnx/ops/slicing.h"
 
 namespace roost::onnx {
@@ -40,8 +41,9 @@ Activation activation_named(std::string name, Parameters& alphas, Parameters& be
   if (name == "hardsigmoid") {
     return [a = alphas.next(0.2), b = betas.next(0.5)](Value x) { return hard_sigmoid(x, a, b); };
   }
-  if (name == "affine")
+  if (name == "affine") {
     return [a = alphas.next(1), b = betas.next(0)](Value x) { return x * a + b; };
+  }
   if (name == "scaledtanh") {
     return [a = alphas.next(1), b = betas.next(1)](Value x) { return tanh(x * b) * a; };
   }
@@ -122,8 +124,9 @@ std::vector<Activation> activations_of(const OpContext& op, const Layer& layer, 
   Parameters alphas(op, "activation_alpha");
   Parameters betas(op, "activation_beta");
   std::vector<Activation> activations;
-  for (const std::string& name : names)
+  for (const std::string& name : names) {
     activations.push_back(activation_named(name, alphas, betas));
+  }
   return activations;
 }
 
@@ -132,17 +135,23 @@ Values run_steps(const Layer& layer, const Cell& cell, Value projected, Values s
                  bool reverse) {
   const OpContext& op = cell.op;
   const std::int64_t steps = unrolled_count(op.guards(), projected.dim(0));
+  std::optional<Value> lengths;
+  if (op.has_input(4)) lengths = along_axis_of(checked_below(op.input(4), steps + 1), 0, states[0]);
   Values history;
   for (std::int64_t i = 0; i < steps; ++i) {
     const std::int64_t step = reverse ? steps - 1 - i : i;
     Values next = layer.step(cell, pick(projected, 0, step), states);
     history.push_back(next[0]);
-    if (op.has_input(4)) {
-      const Value live = less(static_cast<double>(step), along_axis_of(op.input(4), 0, next[0]));
+    if (lengths) {
+      const Value live = less(static_cast<double>(step), *lengths);
       history.back() = select(live, next[0], 0);
       for (std::size_t s = 0; s < next.size(); ++s) next[s] = select(live, next[s], states[s]);
     }
     states = std::move(next);
+  }
+  if (lengths) {
+    // As in onnxruntime, an empty sequence ends in zeros, and not in its first states.
+    for (Value& state : states) state = select(equal(*lengths, 0), 0, state);
   }
   if (reverse) std::reverse(history.begin(), history.end());
   states.insert(states.begin(),
@@ -158,7 +167,8 @@ Values run_layer(const OpContext& op, const Layer& layer) {
   const int directions = way == Direction::both ? 2 : 1;
   const int batch_axis = op.flag("layout") ? 0 : 1;
   const Value x = move_axis(op.input(0, 3), batch_axis, 1);
-  const Dim hidden = op.input(2, 3).dim(2);
+  const Dim hidden =
+      op.has_attribute("hidden_size") ? op.count("hidden_size") : op.input(2, 3).dim(2);
   const Dim width = hidden * layer.gates;
   require_shape(op.input(1), {directions, width, x.dim(2)}, "W");
   require_shape(op.input(2), {directions, width, hidden}, "R");

@@ -41,15 +41,20 @@ struct Target {
   std::optional<std::pair<Value, Value>> region;
 };
 
-// In float32, and in an order that keeps exact ties exact, since rounding depends on them.
-Value source_positions(Graph& graph, const Dim& from, const Target& to, Coordinates coordinates) {
-  const Value cell = iota(graph, to.size, DType::float32);
+// In an order that keeps exact ties exact, since rounding depends on them.
+Value source_positions(Value x, const Target& to, const Method& method) {
+  const Dim& from = x.dim(to.axis);
+  const bool weighs_doubles =
+      method.interpolation != Interpolation::nearest && widen(x).dtype() == DType::float64;
+  const Value cell = iota(x.graph(), to.size, weighs_doubles ? DType::float64 : DType::float32);
   const Value old_size = dim_like(cell, from);
   const Value new_size = dim_like(cell, to.size);
-  const auto unscaled = [&](Value x) { return to.scale ? x / *to.scale : x * old_size / new_size; };
+  const auto unscaled = [&](Value at) {
+    return to.scale ? at / *to.scale : at * old_size / new_size;
+  };
   const Value half_pixel = unscaled(cell + 0.5) - 0.5;
   const Value corner_to_corner = cell * (old_size - 1) / maximum(new_size - 1, 1);
-  switch (coordinates) {
+  switch (method.coordinates) {
     case Coordinates::half_pixel: return half_pixel;
     case Coordinates::half_pixel_symmetric: return half_pixel + (old_size - unscaled(new_size)) / 2;
     case Coordinates::pytorch_half_pixel: return select(less(1, new_size), half_pixel, 0);
@@ -59,7 +64,8 @@ Value source_positions(Graph& graph, const Dim& from, const Target& to, Coordina
     default: break;
   }
   if (!to.region) fail("tf_crop_and_resize needs a roi");
-  const auto& [start, end] = *to.region;
+  const Value start = cast(to.region->first, cell.dtype());
+  const Value end = cast(to.region->second, cell.dtype());
   return start * (old_size - 1) +
          (end - start) * select(less(1, new_size), corner_to_corner, (old_size - 1) / 2);
 }
@@ -108,7 +114,7 @@ Value interpolate(Value x, int axis, Value position, const Method& method) {
 // Stretches the kernel by 1 / scale, so that every cell of the input counts.
 Value antialias(Value x, int axis, Value position, double scale, const Method& method) {
   const double radius = std::ceil((method.interpolation == Interpolation::cubic ? 2 : 1) / scale);
-  const Value offsets = iota(x.graph(), 2 * static_cast<std::int64_t>(radius), DType::float32);
+  const Value offsets = iota(x.graph(), 2 * static_cast<std::int64_t>(radius), position.dtype());
   const Value cells = floor(unsqueeze(position, 1)) + (offsets - (radius - 1));
   Value weights = interpolation_weight(abs(cells - unsqueeze(position, 1)) * scale,
                                        method.interpolation, method.cubic_a);
@@ -125,7 +131,7 @@ Value resize_axis(Value x, const Target& to, const Method& method) {
   if (guards.equal(to.size, 0)) return slice(x, to.axis, 0, 0);
   if (const auto count = repeat_count(from, to, method)) return repeat_each(x, to.axis, *count);
 
-  const Value position = source_positions(x.graph(), from, to, method.coordinates);
+  const Value position = source_positions(x, to, method);
   if (method.interpolation == Interpolation::nearest) {
     const Value cell = cast(nearest_cell(position, method.rounding, to), DType::int32);
     x = take(x, to.axis, cell, {.checked = false});
@@ -145,9 +151,11 @@ Value resize_axis(Value x, const Target& to, const Method& method) {
 Value resize(Value x, const std::vector<Target>& targets, const Method& method) {
   const DType dtype = x.dtype();
   for (const Target& target : targets) x = resize_axis(x, target, method);
-  if (is_integer(dtype) && x.dtype() != dtype && size_of(dtype) <= 4) {
+  if (!is_integer(dtype) || x.dtype() == dtype) return cast(x, dtype);
+  x = round(x);
+  if (size_of(dtype) <= 4) {
     const ElementType& type = element_type(dtype);
-    x = clamp(round(x), static_cast<double>(type.lowest()), static_cast<double>(type.highest()));
+    x = clamp(x, static_cast<double>(type.lowest()), static_cast<double>(type.highest()));
   }
   return cast(x, dtype);
 }
@@ -256,7 +264,7 @@ Value resize_op(OpContext& op) {
   const Method method = method_of(op);
   if (method.coordinates == Coordinates::tf_crop_and_resize) {
     const std::int64_t count = std::ssize(axes);
-    const Value roi = cast(op.input(1), DType::float32);
+    const Value roi = op.input(1);
     require_shape(roi, {2 * count}, "roi");
     for (int i = 0; i < count; ++i) targets[i].region = {pick(roi, 0, i), pick(roi, 0, count + i)};
   }

@@ -2,22 +2,16 @@
 #include "onnx/ops/common.h"
 #include "onnx/ops/families.h"
 #include "onnx/ops/interpolation.h"
+#include "onnx/ops/roi_align.h"
 #include "onnx/ops/windows.h"
 
 namespace roost::onnx {
 namespace {
 
-// [*outer, *spatial] -> [*outer, *samples, *spatial], with no copy.
-Value for_each_sample(Value x, int outer_rank, const Dims& samples) {
-  const Dims shape = joined(joined(dims_between(x, 0, outer_rank), samples),
-                            dims_between(x, outer_rank, x.rank()));
-  return broadcast_to(reshape_axes(x, outer_rank, outer_rank, Dims(samples.size(), 1)), shape);
-}
-
 Value grid_sample(OpContext& op) {
   const Value x = op.input(0);
   const int count = x.rank() - 2;
-  const Value grid = widen(op.input(1, x.rank()));
+  Value grid = widen(op.input(1, x.rank()));
   const Dims samples = dims_between(grid, 1, count + 1);
   require_shape(grid, joined(joined({x.dim(0)}, samples), {count}), "the grid");
   const bool corners = op.flag("align_corners");
@@ -30,6 +24,10 @@ Value grid_sample(OpContext& op) {
       "padding_mode", {{"zeros", Border::constant},
                        {"border", Border::edge},
                        {"reflection", corners ? Border::reflect : Border::symmetric}});
+  // The weights take the grid's dtype, which must not round the image.
+  if (kind != Interpolation::nearest && widen(x).dtype() == DType::float64) {
+    grid = cast(grid, DType::float64);
+  }
   std::vector<Taps> axes;
   for (int i = 0; i < count; ++i) {
     const Dim& size = x.dim(2 + i);
@@ -60,66 +58,6 @@ Value affine_grid(OpContext& op) {
     grid = grid + along(position, 1 + i, count + 2) * column(count - 1 - i);
   }
   return cast(grid, op.input(0).dtype());
-}
-
-// The sample points of each region along one axis, shaped to broadcast to
-// [region, channel, bin row, bin column, sample row, sample column].
-struct RoiAxis {
-  Taps taps;
-  Value count;
-  Value used;
-};
-
-RoiAxis roi_axis(const OpContext& op, int axis, const Dim& bins) {
-  constexpr int kRank = 6;
-  const bool half_pixel =
-      op.opset() >= 16 && op.choice<bool>("coordinate_transformation_mode",
-                                          {{"half_pixel", true}, {"output_half_pixel", false}});
-  const auto edge = [&](int column) {
-    const Value given = along(pick(widen(op.input(1)), 1, column), 0, kRank);
-    return given * op.attribute("spatial_scale", 1.0F) - (half_pixel ? 0.5 : 0);
-  };
-  const Value start = edge(1 - axis);
-  const Value length = half_pixel ? edge(3 - axis) - start : maximum(edge(3 - axis) - start, 1);
-  const Value bin_length = length / dim_like(length, bins);
-  const std::int64_t ratio = op.attribute("sampling_ratio", 0);
-  const Value count = ratio > 0 ? dim_like(length, ratio) : ceil(bin_length);
-  const std::int64_t most =
-      ratio > 0 ? ratio : fixed_integer(maximum(reduce(count, Reduction::max, {0}), 1));
-
-  const Value bin = along(iota(op.graph(), bins, start.dtype()), 2 + axis, kRank);
-  const Value sample = along(iota(op.graph(), most, start.dtype()), 4 + axis, kRank);
-  const Value position = start + bin * bin_length + (sample + 0.5) * bin_length / count;
-  const Value size = dim_like(position, op.input(0).dim(2 + axis));
-  Taps taps = taps_around(clamp(position, 0, size - 1), Interpolation::linear);
-  for (Tap& tap : taps) tap.inside = less_equal(-1, position) & less_equal(position, size);
-  return {taps, count, less(sample, count)};
-}
-
-Value roi_align(OpContext& op) {
-  const Value x = op.input(0, 4);
-  const Value batch_indices = op.input(2, 1);
-  require_shape(op.input(1), {batch_indices.dim(0), 4}, "rois");
-  const Dims bins = {op.attribute("output_height", 1), op.attribute("output_width", 1)};
-  if (bins[0].hint() < 1 || bins[1].hint() < 1) fail("the output's size must be positive");
-  const RoiAxis rows = roi_axis(op, 0, bins[0]);
-  const RoiAxis columns = roi_axis(op, 1, bins[1]);
-  // Looking each index up is what checks it.
-  const Value image = along(take(iota(op.graph(), x.dim(0)), 0, batch_indices), 0, 6);
-  const Dims samples = {bins[0], bins[1], rows.used.dim(-2), columns.used.dim(-1)};
-  const Value source =
-      for_each_sample(for_each_sample(move_axis(x, 1, 0), 1, samples), 0, batch_indices.shape());
-  const Values values = weighted_corners(source, {{{image}}, rows.taps, columns.taps});
-  const Value used = rows.used & columns.used;
-  const Value count = rows.count * columns.count;
-  const Value pooled =
-      op.choice<bool>("mode", {{"avg", true}, {"max", false}})
-          ? sum(select(used, combine(Function::add, values), 0), {4, 5}, true) / maximum(count, 1)
-          : select(less(0, rows.count) & less(0, columns.count),
-                   reduce(select(used, combine(Function::max, values), -kInfinity), Reduction::max,
-                          {4, 5}, true),
-                   0);
-  return cast(merge_axes(pooled, 3, 6), x.dtype());
 }
 
 // Samples what each tap reads, and multiplies those columns by the weight.
@@ -172,8 +110,7 @@ OpFamily sampling_ops() {
               {"AffineGrid", 20, affine_grid},
               {"DeformConv", 19, deform_conv},
               {"GridSample", 16, grid_sample},
-              {"RoiAlign", 10, roi_align,
-               "With a sampling_ratio of 0, the regions must follow from small inputs."},
+              roi_align_op(),
           }};
 }
 

@@ -1,5 +1,6 @@
 #include "onnx/ops/common.h"
 #include "onnx/ops/families.h"
+#include "onnx/ops/ranges.h"
 #include "onnx/ops/windows.h"
 
 namespace roost::onnx {
@@ -104,9 +105,9 @@ Value max_unpool(OpContext& op) {
   require_shape(given, x.shape(), "the indices");
   const Dims shape = unpooled_shape(op, x);
   const Dim size = product(shape);
-  const Value positions = select(less(given, 0), dim_like(given, size), given);
+
   const Value zeros = reshape(filled(op.graph(), shape, x.dtype(), 0), {size});
-  return reshape(scatter(zeros, {positions}, x), shape);
+  return reshape(scatter(zeros, {never_from_end(given, size)}, x), shape);
 }
 
 }  // namespace

@@ -71,6 +71,7 @@ Value squeeze_op(OpContext& op) {
 Value unsqueeze_op(OpContext& op) {
   const Value x = op.input(0);
   const Dims given = op.moved_list("axes", 1, 13);
+  if (!op.has_input(1) && !op.has_attribute("axes")) fail("it has no axes");
   Axes axes = checked_axes(op.guards(), given, x.rank() + static_cast<int>(given.size()));
   std::sort(axes.begin(), axes.end());
   Dims shape = x.shape();

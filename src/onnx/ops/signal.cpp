@@ -47,8 +47,9 @@ Complex transform(const Complex& x, std::int64_t length, std::int64_t bins, int 
   auto rows = static_cast<std::int64_t>(std::sqrt(length));
   while (length % rows != 0) --rows;
   if (length <= kDirectLength || rows == 1) {
-    if (length > kMaxPrimeFactor)
+    if (length > kMaxPrimeFactor) {
       fail("a length with the prime factor {} is not supported", length);
+    }
     return times(x, roots(x.real, {length, bins}, length, direction), matmul);
   }
   const std::int64_t columns = length / rows;
@@ -120,6 +121,7 @@ Value stft(OpContext& op) {
   const Dim natural = op.has_input(2) ? op.input(2, 1).dim(0) : signal.dim(1);
   const std::int64_t length =
       checked_length(guards, op.has_input(3) ? fixed_dim(op.input(3)) : natural);
+  if (op.has_input(2)) require_shape(op.input(2), {length}, "the window");
   if (guards.less(signal.dim(1), length)) {
     fail("signal {} is shorter than a frame of {}", shape_text(signal), length);
   }

@@ -60,6 +60,7 @@ Value slice_axis(Value x, int axis, const Dim& start, const Dim& end, std::int64
 Value slice_op(OpContext& op) {
   Value x = op.input(0);
   const Dims starts = op.moved_list("starts", 1, 10);
+  if (!op.has_input(1) && !op.has_attribute("starts")) fail("it has no starts");
   const Dims ends = op.moved_list("ends", 2, 10);
   Axes axes = checked_axes(op.guards(), op.moved_list("axes", 3, 10), x.rank());
   Dims steps = op.moved_list("steps", 4, 10);
