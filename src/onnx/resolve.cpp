@@ -6,6 +6,7 @@
 
 #include "onnx/limits.h"
 #include "onnx/registry.h"
+#include "onnx/signatures.h"
 #include "tensor/fail.h"
 
 namespace roost::onnx {
@@ -47,6 +48,13 @@ void add_measurements(GraphDef& graph) {
     nodes.push_back(std::move(node));
   }
   graph.nodes = std::move(nodes);
+}
+
+void check_signature(const NodeDef& node) try {
+  const Signature* known = node.domain.empty() ? standard_signature(node.op_type) : nullptr;
+  if (known != nullptr) refuse_unknown(node, *known);
+} catch (const Error& error) {
+  fail("{}: {}", node.label(), error.what());
 }
 
 class Resolver {
@@ -134,6 +142,7 @@ class Resolver {
                                       node.schema->since));
     }
     node.opset = static_cast<int>(version);
+    check_signature(node);
   }
 
   ModelDef& model_;

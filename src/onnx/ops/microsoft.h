@@ -4,17 +4,12 @@
 
 #include <functional>
 #include <string_view>
-#include <vector>
 
 #include "onnx/op_context.h"
 #include "onnx/registry.h"
+#include "onnx/signatures.h"
 
 namespace roost::onnx {
-
-struct Signature {
-  int inputs = 0;
-  std::vector<std::string_view> attributes;
-};
 
 OpSchema microsoft_op(std::string_view name, std::function<Results(OpContext&)> lower,
                       Signature known, std::string_view note = {});
