@@ -48,11 +48,12 @@ class CpuExecutable final : public Executable {
  public:
   CpuExecutable(const Schedule& schedule, int threads, ConstantStorage storage)
       : steps_(schedule.steps),
-        constants_(schedule, threads, storage),
+        constants_(steps_, schedule.slots, storage),
         caches_(steps_.begin(), steps_.end()),
         threads_(threads) {}
 
   std::unique_ptr<Instance> bind(Symbols symbols) override {
+    constants_.prepare(threads_);
     std::vector<SharedKernel> kernels;
     kernels.reserve(steps_.size());
     for (std::size_t step = 0; step < steps_.size(); ++step) {
@@ -62,6 +63,7 @@ class CpuExecutable final : public Executable {
   }
 
   std::string describe(int step, Symbols symbols) override {
+    constants_.prepare(threads_);
     return kernel(step, symbols)->describe();
   }
 

@@ -17,37 +17,43 @@ namespace {
 
 constexpr std::int64_t kBytesPerThread = 2 << 20;
 
-int threads_worth_waking(const Schedule& schedule, int most) {
-  std::int64_t bytes = 0;
-  for (const Slot& slot : schedule.slots) bytes += slot.constant ? slot.bytes().hint() : 0;
-  return static_cast<int>(std::clamp<std::int64_t>(bytes / kBytesPerThread, 1, most));
-}
-
 bool all_constant(const Dims& dims) {
   return std::all_of(dims.begin(), dims.end(), [](const Dim& dim) { return dim.is_constant(); });
 }
 
-/// The packed second input of a product, if it is the same for every feed.
-BufferPtr pack_weight(const Schedule& schedule, Step step, int threads) {
-  const bool is_matmul = std::holds_alternative<MatMul>(step.op);
-  if (!is_matmul && !std::holds_alternative<Conv>(step.op)) return nullptr;
+/// The step with the batch axes left out that its second input does not vary along.
+Step with_distinct_weights(Step step) {
   Expression& weight = step.inputs[1];
-  const Access* access = weight.as_load();
-  if (access == nullptr) return nullptr;
+  const bool is_matmul = std::holds_alternative<MatMul>(step.op);
   for (int axis = 0; is_matmul && axis + 2 < std::ssize(weight.shape); ++axis) {
     if (!varies_along(weight, axis)) weight.shape[axis] = 1;
   }
-  const std::optional<Tensor>& constant = schedule.slots[access->slot].constant;
-  const Layout& layout = access->layout;
-  if (!constant || !all_constant(weight.shape) || !all_constant(layout.strides) ||
-      !layout.offset.is_constant() || product(weight.shape) == 0) {
-    return nullptr;
+  return step;
+}
+
+/// The slot of a product's second input, if that is the same for every feed.
+std::optional<int> packable_slot(const Step& step, std::span<const Slot> slots) {
+  if (!std::holds_alternative<MatMul>(step.op) && !std::holds_alternative<Conv>(step.op)) {
+    return std::nullopt;
   }
+  const Access* access = step.inputs[1].as_load();
+  if (access == nullptr || !slots[access->slot].constant) return std::nullopt;
+  const Dims shape = with_distinct_weights(step).inputs[1].shape;
+  const bool is_fixed = all_constant(shape) && all_constant(access->layout.strides) &&
+                        access->layout.offset.is_constant();
+  return is_fixed && product(shape) != 0 ? std::optional(access->slot) : std::nullopt;
+}
+
+BufferPtr pack_weight(const Step& step, const Tensor& constant, int threads) {
+  const Expression& weight = step.inputs[1];
+  const Access& access = *weight.as_load();
+  const Layout& layout = access.layout;
   const Binding binding{.step = step};
-  const Panels panels = is_matmul ? matmul_panels(binding) : conv_panels(binding);
+  const Panels panels =
+      std::holds_alternative<MatMul>(step.op) ? matmul_panels(binding) : conv_panels(binding);
   const WeightSource source{
-      .constant = *constant,
-      .slot = access->slot,
+      .constant = constant,
+      .slot = access.slot,
       .access =
           fmt::format("{} of {} {} by {} at {}", name_of(step.op), name_of(weight.dtype()),
                       to_string(weight.shape), to_string(layout.strides), to_string(layout.offset)),
@@ -74,39 +80,60 @@ Tensor resident(const Tensor& constant, int threads) {
 
 }  // namespace
 
-Constants::Constants(const Schedule& schedule, int threads, ConstantStorage storage)
-    : packed_(schedule.steps.size()),
-      kept_(schedule.slots.size()),
-      addresses_(schedule.slots.size()) {
-  threads = threads_worth_waking(schedule, threads);
-  parallel_for(threads, std::ssize(packed_), [&](std::int64_t step) {
-    packed_[step] = pack_weight(schedule, schedule.steps[step], threads);
-  });
-  for (std::size_t index = 0; index < packed_.size(); ++index) {
-    const Step& step = schedule.steps[index];
+Constants::Constants(std::span<const Step> steps, std::span<const Slot> slots,
+                     ConstantStorage storage)
+    : steps_(steps),
+      storage_(storage),
+      packed_(steps.size()),
+      unpacked_(slots.size()),
+      addresses_(slots.size()) {
+  for (const Slot& slot : slots) pending_.push_back({slot.constant});
+  for (std::size_t index = 0; index < steps.size(); ++index) {
+    const Step& step = steps[index];
+    const std::optional<int> weight = packable_slot(step, slots);
+    if (weight) pending_[*weight].packing_steps.push_back(index);
     for (std::size_t input = 0; input < step.inputs.size(); ++input) {
-      if (input != 1 || packed_[index] == nullptr) keep(schedule, step.inputs[input]);
+      if (input != 1 || !weight) note_reads(step.inputs[input]);
     }
-    keep(schedule, step.result);
+    note_reads(step.result);
   }
-  parallel_for(threads, std::ssize(kept_), [&](std::int64_t slot) {
-    std::optional<Tensor>& constant = kept_[slot];
-    if (!constant) return;
-    if (storage == ConstantStorage::resident) constant = resident(*constant, threads);
+}
+
+void Constants::note_reads(const Expression& expression) {
+  for (const Instruction& instruction : expression.code) {
+    if (instruction.access.slot >= 0) pending_[instruction.access.slot].is_read_unpacked = true;
+  }
+}
+
+void Constants::prepare(int threads) {
+  const std::lock_guard lock(mutex_);
+  std::int64_t bytes = 0;
+  for (const Pending& each : pending_)
+    bytes += each.constant ? std::ssize(each.constant->bytes()) : 0;
+  threads = static_cast<int>(std::clamp<std::int64_t>(bytes / kBytesPerThread, 1, threads));
+  parallel_for(threads, std::ssize(pending_),
+               [&](std::int64_t slot) { prepare_slot(slot, threads); });
+  pending_ = std::vector<Pending>();
+}
+
+void Constants::prepare_slot(std::size_t slot, int threads) {
+  Pending& pending = pending_[slot];
+  if (!pending.constant) return;
+  const Tensor& constant = *pending.constant;
+  for (const std::size_t step : pending.packing_steps) {
+    packed_[step] = pack_weight(with_distinct_weights(steps_[step]), constant, threads);
+  }
+  if (pending.is_read_unpacked) {
+    const Tensor& kept = unpacked_[slot].emplace(
+        storage_ == ConstantStorage::resident ? resident(constant, threads) : constant);
     // No step writes a constant's slot.
-    addresses_[slot] = const_cast<std::byte*>(constant->bytes().data());
-  });
+    addresses_[slot] = const_cast<std::byte*>(kept.bytes().data());
+  }
+  pending.constant.reset();
 }
 
 const std::byte* Constants::packed_weight(std::size_t step) const {
   return packed_[step] == nullptr ? nullptr : packed_[step]->data();
-}
-
-void Constants::keep(const Schedule& schedule, const Expression& expression) {
-  for (const Instruction& instruction : expression.code) {
-    const int slot = instruction.access.slot;
-    if (slot >= 0) kept_[slot] = schedule.slots[slot].constant;
-  }
 }
 
 }  // namespace roost::cpu

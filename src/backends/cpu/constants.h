@@ -2,7 +2,9 @@
 
 #include <cstddef>
 #include <memory>
+#include <mutex>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "backends/cpu/backend.h"
@@ -16,9 +18,16 @@ namespace roost::cpu {
 
 /// The constants of a schedule, in the form that its kernels read. The weights of products are
 /// packed.
+///
+/// That waits for `prepare`, by when the schedule has let go of them. Each one's memory then goes
+/// back as soon as it is packed, and serves the next, so a model is never held twice.
 class Constants {
  public:
-  Constants(const Schedule& schedule, int threads, ConstantStorage storage);
+  /// The steps outlive it.
+  Constants(std::span<const Step> steps, std::span<const Slot> slots, ConstantStorage storage);
+
+  /// Call it before the others. Thread-safe, and after an Error it goes on where it stopped.
+  void prepare(int threads);
 
   /// Null if the step has none.
   const std::byte* packed_weight(std::size_t step) const;
@@ -26,11 +35,25 @@ class Constants {
   const std::vector<std::byte*>& addresses() const { return addresses_; }
 
  private:
-  void keep(const Schedule& schedule, const Expression& expression);
+  /// What is still to be done with one slot.
+  struct Pending {
+    std::optional<Tensor> constant;
+    std::vector<std::size_t> packing_steps;
+    bool is_read_unpacked = false;
+  };
 
+  void note_reads(const Expression& expression);
+  void prepare_slot(std::size_t slot, int threads);
+
+  std::span<const Step> steps_;
+  ConstantStorage storage_;
+  std::mutex mutex_;
+  /// For each slot, or empty once all are prepared.
+  std::vector<Pending> pending_;
+  /// For each step.
   std::vector<std::shared_ptr<Buffer>> packed_;
   /// For each slot.
-  std::vector<std::optional<Tensor>> kept_;
+  std::vector<std::optional<Tensor>> unpacked_;
   std::vector<std::byte*> addresses_;
 };
 
