@@ -11,7 +11,7 @@ namespace roost {
 
 std::byte* try_allocate_host(std::size_t bytes) {
   constexpr std::size_t kHugePage = 2U << 20U;
-  const bool large = bytes >= 2 * kHugePage;
+  const bool large = bytes >= kHugePage;
   void* memory = nullptr;
   if (posix_memalign(&memory, large ? kHugePage : 256, std::max<std::size_t>(bytes, 1)) != 0) {
     return nullptr;

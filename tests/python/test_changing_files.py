@@ -165,3 +165,21 @@ def test_weights_are_in_memory_once_and_only_when_needed(tmp_path):
     loaded, compiled = map(int, run_python("-c", RESIDENT, str(path)).stdout.split())
     assert loaded < table.nbytes / 4
     assert compiled < table.nbytes * 1.5
+
+
+PEAK = """
+import sys, numpy as np, roost
+status = lambda: dict(line.split(":") for line in open("/proc/self/status"))
+peak = lambda: int(status()["VmHWM"].split()[0]) * 1024
+start, session = peak(), roost.Session(sys.argv[1], "cpu", threads=2)
+session.run({"x0": np.ones((1, 512), np.float32)})
+print(peak() - start)
+"""
+
+
+def test_packing_never_holds_the_weights_twice(tmp_path):
+    weights = {f"w{i}": np.full((512, 512), i, np.float32) for i in range(64)}
+    nodes = [node("MatMul", f"x{i} w{i}", f"x{i + 1}") for i in range(64)]
+    model = make_model(nodes, {"x0": np.float32}, {"x64": np.float32}, weights)
+    (path := tmp_path / "model.onnx").write_bytes(model)
+    assert int(run_python("-c", PEAK, str(path)).stdout) < 1.5 * len(model)
