@@ -72,3 +72,22 @@ def test_the_child_of_a_fork_gets_its_own_threads(tmp_path):
     path.write_bytes(make_model([node("MatMul", "x x", "y")], {"x": (f32, (300, 300))}, {"y": f32}))
     finished = run_python("-c", FORK, str(path))
     assert finished.returncode == 0, finished.stderr
+
+
+AFFINITY = """
+import os, sys, time, numpy as np, roost
+session = roost.Session(sys.argv[1], device="cpu", threads=2 * os.cpu_count())
+for _ in range(30):
+    assert (session.run({"x": np.ones((300, 300), np.float32)})[0].numpy() == 300).all()
+masks = lambda: {frozenset(os.sched_getaffinity(int(id))) for id in os.listdir("/proc/self/task")}
+# A worker may be on its way to another CPU.
+assert any(len(masks()) == 1 or time.sleep(0.01) for _ in range(1000)), masks()
+"""
+
+
+@pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="finds threads through /proc")
+def test_workers_that_move_keep_their_affinity(tmp_path):
+    path = tmp_path / "square.onnx"
+    path.write_bytes(make_model([node("MatMul", "x x", "y")], {"x": (f32, (300, 300))}, {"y": f32}))
+    finished = run_python("-c", AFFINITY, str(path))
+    assert finished.returncode == 0, finished.stderr

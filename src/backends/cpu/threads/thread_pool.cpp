@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <chrono>
 #include <exception>
 #include <memory>
 #include <mutex>
@@ -14,16 +13,14 @@
 
 #include "backends/cpu/block.h"
 #include "backends/cpu/threads/cpu_count.h"
+#include "backends/cpu/threads/placement.h"
+#include "backends/cpu/threads/turns.h"
 #include "backends/cpu/threads/waiting.h"
 
 namespace roost::cpu {
 namespace {
 
 constexpr int kMaxWorkers = 255;
-
-/// A worker offers its CPU to other threads this often, between tasks. That is sooner than the
-/// system would take it away in the middle of one, for which the whole run would have to wait.
-constexpr std::chrono::microseconds kTurn{1000};
 
 /// One call of parallel_for.
 class Job {
@@ -112,22 +109,15 @@ class alignas(kCacheLine) Worker {
   enum class State : std::uint8_t { idle, offered, working };
 
   [[noreturn]] void serve() {
-    Clock::time_point turn_end = Clock::now() + kTurn;
+    Turns turns;
     const auto is_offered = [&] { return state_ == State::offered; };
-    const auto turn_is_over = [&] { return Clock::now() >= turn_end; };
-    // Time on the caller's own CPU is only taken from the caller.
-    const auto make_way = [&] {
-      const int cpu = current_cpu();
-      if (!turn_is_over() && (cpu < 0 || cpu != caller_cpu_.load(std::memory_order_relaxed)))
-        return;
-      std::this_thread::yield();
-      turn_end = Clock::now() + kTurn;
-    };
+    const auto turn_is_over = [&] { return turns.is_over(); };
+    const auto make_way = [&] { turns.make_way(caller_cpu_.load(std::memory_order_relaxed)); };
     while (true) {
       // A sleeper that wakes too late for an offer spins again, and so catches the next one.
       while (!spin_until(is_offered, make_way)) {
         offered_.sleep_unless(is_offered);
-        turn_end = Clock::now() + kTurn;
+        turns.start();
       }
       if (!change(State::offered, State::working)) continue;
       state_ = offer_.job->work(offer_.share, turn_is_over) ? State::idle : State::offered;

@@ -1,18 +1,8 @@
 #include "backends/cpu/threads/waiting.h"
 
-#include <sched.h>
-
 #include <cerrno>
 
 namespace roost::cpu {
-
-int current_cpu() {
-#ifdef __linux__
-  return sched_getcpu();
-#else
-  return -1;
-#endif
-}
 
 void relax() {
 #if defined(__x86_64__) || defined(__i386__)

@@ -11,9 +11,6 @@ namespace roost::cpu {
 
 using Clock = std::chrono::steady_clock;
 
-/// The CPU that the calling thread is on, or -1 where the system does not tell.
-int current_cpu();
-
 /// Eases a spinning loop's load on the core.
 void relax();
 
