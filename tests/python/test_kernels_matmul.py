@@ -61,6 +61,15 @@ def test_matmul(device, dtype, left, right, constant):
     assert_close(result, np.matmul(*wide(a, b)))
 
 
+@pytest.mark.parametrize("columns", [130, 517, 1300])
+def test_one_row_on_the_cpu_has_the_bits_that_it_has_in_a_batch(columns):
+    x, skip = normal((3, 1031)), normal((3, columns), seed=1)
+    weights = {"w": normal((1031, columns), seed=2), "b": normal(columns, seed=3)}
+    nodes = [node("Gemm", "x w b", "p"), node("Add", "p skip", "q"), node("Relu", "q", "y")]
+    batch = run("cpu", nodes, {"x": x, "skip": skip}, weights)
+    assert_same(run("cpu", nodes, {"x": x[:1], "skip": skip[:1]}, weights), batch[:1])
+
+
 @for_dtypes(np.int32, np.int64)
 def test_integer_matmul_wraps(device, dtype):
     rng, limits = np.random.default_rng(0), np.iinfo(dtype)

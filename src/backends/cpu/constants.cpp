@@ -3,11 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstring>
 #include <optional>
 
 #include "backends/cpu/kernels/panels.h"
 #include "backends/cpu/kernels/winograd.h"
+#include "backends/cpu/threads/parallel_copy.h"
 #include "tensor/buffer.h"
 #include "tensor/device_state.h"
 #include "tensor/tensor_state.h"
@@ -65,14 +65,7 @@ BufferPtr pack_weight(const Step& step, const Tensor& constant, int threads) {
 Tensor resident(const Tensor& constant, int threads) {
   const std::span<const std::byte> bytes = constant.bytes();
   if (bytes.empty()) return constant;
-  // Most of the time goes into the first touch of each page.
-  const auto copy = [&](std::byte* to) {
-    parallel_for(threads, divide_up(std::ssize(bytes), kBytesPerThread), [&](std::int64_t part) {
-      const std::int64_t first = part * kBytesPerThread;
-      std::memcpy(to + first, bytes.data() + first,
-                  std::min(kBytesPerThread, std::ssize(bytes) - first));
-    });
-  };
+  const auto copy = [&](std::byte* to) { copy_in_parallel(threads, bytes, to); };
   return dense_tensor(
       host_device().state().weight(weight_key(bytes, "as it is"), bytes.size(), copy),
       constant.dtype(), constant.shape());

@@ -3,11 +3,14 @@
 #include <algorithm>
 #include <chrono>
 #include <limits>
+#include <numeric>
 
 namespace roost::cpu {
+namespace {
 
-std::vector<double> time_kernels(std::span<const std::shared_ptr<const Kernel>> kernels,
-                                 const Context& context) {
+/// The least seconds of each kernel, since page faults and other processes only ever add to them.
+/// All run in order several times, so that the caches hold what they do in a real run.
+std::vector<double> time_kernels(std::span<const SharedKernel> kernels, const Context& context) {
   using Clock = std::chrono::steady_clock;
   constexpr int kFewestRuns = 5;
   constexpr int kMostRuns = 50;
@@ -24,6 +27,28 @@ std::vector<double> time_kernels(std::span<const std::shared_ptr<const Kernel>> 
     }
   }
   return least;
+}
+
+}  // namespace
+
+std::vector<double> time_stages(std::span<const Stage> stages, const Context& context) {
+  std::vector<SharedKernel> apart;
+  std::vector<SharedKernel> together;
+  for (const Stage& stage : stages) {
+    apart.insert(apart.end(), stage.steps.begin(), stage.steps.end());
+    together.push_back(stage.kernel);
+  }
+  std::vector<double> seconds = time_kernels(apart, context);
+  if (together.size() == apart.size()) return seconds;
+
+  const std::vector<double> totals = time_kernels(together, context);
+  auto step = seconds.begin();
+  for (std::size_t index = 0; index < stages.size(); ++index) {
+    const auto end = step + std::ssize(stages[index].steps);
+    const double sum = std::accumulate(step, end, 0.0);
+    for (; step != end; ++step) *step *= sum > 0 ? totals[index] / sum : 0;
+  }
+  return seconds;
 }
 
 }  // namespace roost::cpu

@@ -41,7 +41,7 @@ void copy_rows(Block from, Target to, std::int64_t rows, std::int64_t row_bytes)
 void copy_strided(const Strided& from, Target to, Extent extent, std::int64_t element_bytes) {
   if (from.column_stride == element_bytes) {
     copy_rows({from.data, from.row_stride}, to, extent.rows, extent.columns * element_bytes);
-  } else if (element_bytes == 4 && from.row_stride == 4 && extent.columns >= 4) {
+  } else if (element_bytes == 4 && from.row_stride == 4 && extent.columns >= 3) {
     simd::transpose_words({from.data, from.column_stride}, to, extent);
   } else {
     visit_bits(element_bytes,

@@ -7,6 +7,7 @@
 
 #include "backends/cpu/expression/lanes.h"
 #include "backends/cpu/integer_products.h"
+#include "backends/cpu/simd/row_product.h"
 #include "backends/cpu/simd/word_product.h"
 
 namespace roost::cpu {
@@ -65,17 +66,18 @@ GemmKernel::GemmKernel(const Binding& binding, Staged left, Panels right, GemmGe
       dtype_(terms_per_word(binding.step) > 1 ? binding.step.inputs[1].dtype()
                                               : lane_type(binding.step.dtype)),
       element_bytes_(lane_bytes(binding.step.dtype)),
-      multiply_(multiplier_for(binding.step)) {
+      multiply_(multiplier_for(binding.step)),
+      is_row_product_(geometry_.left_rows.size() == 1 && dtype_ == DType::float32 &&
+                      right_.is_packed()) {
   cut_depth();
   cut_tasks(binding.threads);
 }
 
 void GemmKernel::cut_depth() {
-  const std::int64_t depth = right_.layout().extent.rows;
-  const std::int64_t block_depth = even_piece(depth, kDepthBlock, 16);
+  const std::int64_t block_depth = even_piece(depth(), kDepthBlock, 16);
   const IndexMap& map = geometry_.left_depth;
-  for (std::int64_t first = 0; first == 0 || first < depth; first += block_depth) {
-    DepthBlock block{first, std::min(block_depth, depth - first)};
+  for (std::int64_t first = 0; first == 0 || first < depth(); first += block_depth) {
+    DepthBlock block{first, std::min(block_depth, depth() - first)};
     for (std::int64_t done = 0; done < block.depth; done += block.pieces.back().length) {
       const std::int64_t limit = map.stride() == element_bytes_ ? block.depth - done : 1;
       block.pieces.push_back(map.run(first + done, limit));
@@ -84,25 +86,31 @@ void GemmKernel::cut_depth() {
   }
 }
 
+// So many rows of the result stay in the first-level cache.
+std::int64_t GemmKernel::cached_height() const {
+  return std::clamp(
+      round_up(kCachedResultElements / right_.layout().extent.columns, simd::kPanelRows),
+      4 * simd::kPanelRows, kTallestTask);
+}
+
 void GemmKernel::cut_tasks(int threads) {
   const std::int64_t products = geometry_.left_matrices.size();
   const std::int64_t rows = geometry_.left_rows.size();
-  const std::int64_t right_size = right_.layout().extent.rows * right_.layout().extent.columns;
+  const std::int64_t right_size = depth() * right_.layout().extent.columns;
   // With few rows, the time goes into reading the right matrix.
   const double work = static_cast<double>(products * (rows + 8)) * static_cast<double>(right_size);
   threads_ = static_cast<int>(std::clamp<double>(work / kProductsPerThread, 1, threads));
 
-  const bool right_stays = right_.is_packed() && right_size * element_bytes_ <= kCachedRightBytes;
-  const std::int64_t cached_height =
-      std::clamp(round_up(kCachedResultElements / right_.layout().extent.columns, simd::kPanelRows),
-                 4 * simd::kPanelRows, kTallestTask);
+  const bool right_stays = right_.is_packed() && right_bytes() <= kCachedRightBytes;
   // Each task reads its panels again, which costs as much as this many more rows.
   const double rereading = right_.is_packed() ? 8 : 24;
+  // A row product needs several panels in a task to fetch them at full speed.
+  const double column_overhead = is_row_product_ ? 1 : right_stays ? 0.4 : 0.1;
   tiling_ = Tiling::quickest({rows, right_.layout().count()},
-                             {.largest = {right_stays ? cached_height : kTallestTask,
+                             {.largest = {right_stays ? cached_height() : kTallestTask,
                                           (right_stays ? 1024 : 256) / right_.layout().width},
                               .row_overhead = right_stays ? 3 : rereading,
-                              .column_overhead = right_stays ? 0.4 : 0.1,
+                              .column_overhead = column_overhead,
                               .batch = products,
                               .threads = threads_});
   tasks_ = products * tiling_.count();
@@ -111,9 +119,9 @@ void GemmKernel::cut_tasks(int threads) {
 
 GemmKernel::Share GemmKernel::share(std::int64_t task) const {
   const std::int64_t index = task % tiling_.count();
-
-  return {task / tiling_.count(),
-          panels_vary_fastest_ ? tiling_[index] : tiling_.by_columns(index)};
+  return {.product = task / tiling_.count(),
+          .tile = panels_vary_fastest_ ? tiling_[index] : tiling_.by_columns(index),
+          .next = task + 1 < tasks_ ? std::optional(task + 1) : std::nullopt};
 }
 
 PanelSlice GemmKernel::slice(const Share& share, std::size_t block, std::int64_t panel) const {
@@ -124,20 +132,27 @@ PanelSlice GemmKernel::slice(const Share& share, std::size_t block, std::int64_t
 }
 
 // The weights of a model do not fit the cache, so each slice is fetched during the one before.
-std::span<const std::byte> GemmKernel::after(std::int64_t task, const Share& current,
-                                             std::size_t block, std::int64_t panel) const {
+std::span<const std::byte> GemmKernel::after(const Share& current, std::size_t block,
+                                             std::int64_t panel) const {
   if (panel + 1 < current.tile.extent.columns) {
     return right_.packed(slice(current, block, panel + 1));
   }
   if (block + 1 < blocks_.size()) return right_.packed(slice(current, block + 1, 0));
-  if (task + 1 < tasks_) return right_.packed(slice(share(task + 1), 0, 0));
+  if (current.next) return right_.packed(slice(share(*current.next), 0, 0));
   return {};
 }
 
-void GemmKernel::run_task(const Frame& frame, const std::byte* left, std::int64_t task) const {
+// Only whole panels are alike.
+std::int64_t GemmKernel::panels_at_once(const Share& share, std::int64_t panel) const {
+  if (!is_row_product_) return 1;
+  const std::int64_t whole = right_.layout().extent.columns / right_.layout().width;
+  const std::int64_t left = std::min(share.tile.extent.columns, whole - share.tile.column) - panel;
+  return std::max<std::int64_t>(left, 1);
+}
+
+void GemmKernel::run_share(const Frame& frame, const std::byte* left, const Share& current) const {
   thread_local Scratch panel_scratch;
   thread_local Scratch result_scratch;
-  const Share current = share(task);
   const auto [height, panels] = current.tile.extent;
 
   std::array<const std::byte*, kTallestTask> rows;  // NOLINT(*-member-init)
@@ -157,20 +172,25 @@ void GemmKernel::run_task(const Frame& frame, const std::byte* left, std::int64_
                  (panels - 1) * width + right_.layout().columns(current.tile.column + panels - 1)}};
   const Target sums = result_.staging(frame, tile, result_scratch);
   for (std::size_t block = 0; block < blocks_.size(); ++block) {
-    for (std::int64_t panel = 0; panel < panels; ++panel) {
+    for (std::int64_t panel = 0, count = 0; panel < panels; panel += count) {
+      count = panels_at_once(current, panel);
       const PanelSlice part = slice(current, block, panel);
       PanelProduct product{.rows = std::span(rows).first(height),
                            .pieces = blocks_[block].pieces,
                            .panel = right_.read(frame, part, panel_scratch),
                            .columns = right_.layout().columns(part.panel),
                            .to = sums.from(0, panel * width * element_bytes_),
-                           .upcoming = after(task, current, block, panel)};
-      product.result_is_cold = true;
+                           .upcoming = after(current, block, panel),
+                           .result_is_cold = current.result_is_cold};
       if (block > 0) product.finish.add(product.to);
       if (block + 1 == blocks_.size()) {
         result_.extend(product.finish, frame, {tile.row, tile.column + panel * width});
       }
-      multiply_(product);
+      if (count > 1) {
+        simd::multiply_row(product, count, right_.layout().offset({.panel = 1}));
+      } else {
+        multiply_(product);
+      }
     }
   }
   result_.store(frame, tile, sums);
@@ -179,14 +199,23 @@ void GemmKernel::run_task(const Frame& frame, const std::byte* left, std::int64_
 void GemmKernel::run(const Context& context) const {
   const Staged::Matrix left = left_.fetch(context);
   parallel_for(threads_, tasks_,
-               [&](std::int64_t task) { run_task(context, left.block.data, task); });
+               [&](std::int64_t task) { run_share(context, left.block.data, share(task)); });
+}
+
+void GemmKernel::run_rows(const Frame& frame, const std::byte* left, Range rows,
+                          bool result_is_cold) const {
+  const std::int64_t height = cached_height();
+  for (std::int64_t row = rows.first; row < rows.end(); row += height) {
+    const Extent extent{std::min(height, rows.end() - row), right_.layout().count()};
+    run_share(frame, left,
+              {.tile = {.row = row, .extent = extent}, .result_is_cold = result_is_cold});
+  }
 }
 
 std::string GemmKernel::describe() const {
   return fmt::format("{} gemm {}x{}x{}, {} panels, {} tasks{}", name_of(dtype_),
                      geometry_.left_rows.size(), right_.layout().extent.columns,
-                     right_.layout().extent.rows * right_.terms(),
-                     right_.is_packed() ? "packed" : "computed", tasks_,
+                     depth() * right_.terms(), right_.is_packed() ? "packed" : "computed", tasks_,
                      left_.is_copied() ? ", staged input" : "");
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -7,6 +8,7 @@
 #include "backends/cpu/kernels/panels.h"
 #include "backends/cpu/kernels/result.h"
 #include "backends/cpu/kernels/staged.h"
+#include "backends/cpu/range.h"
 #include "backends/cpu/simd/panel_product.h"
 
 namespace roost::cpu {
@@ -32,6 +34,14 @@ class GemmKernel final : public Kernel {
   void run(const Context& context) const override;
   std::string describe() const override;
 
+  std::int64_t depth() const { return right_.layout().extent.rows; }
+  std::int64_t right_bytes() const {
+    return depth() * right_.layout().extent.columns * element_bytes_;
+  }
+  Staged::Matrix fetch_left(const Context& context) const { return left_.fetch(context); }
+  /// Computes some rows of a single product on this thread. A cold result is not in its cache.
+  void run_rows(const Frame& frame, const std::byte* left, Range rows, bool result_is_cold) const;
+
  private:
   /// A range of the depth. Summing by blocks also keeps a long sum accurate.
   struct DepthBlock {
@@ -44,15 +54,20 @@ class GemmKernel final : public Kernel {
   struct Share {
     std::int64_t product = 0;
     Tile tile;
+    /// The task that this thread is likely to take next, if any.
+    std::optional<std::int64_t> next;
+    bool result_is_cold = true;
   };
 
   void cut_depth();
   void cut_tasks(int threads);
+  std::int64_t cached_height() const;
   Share share(std::int64_t task) const;
   PanelSlice slice(const Share& share, std::size_t block, std::int64_t panel) const;
-  std::span<const std::byte> after(std::int64_t task, const Share& share, std::size_t block,
+  std::span<const std::byte> after(const Share& current, std::size_t block,
                                    std::int64_t panel) const;
-  void run_task(const Frame& frame, const std::byte* left, std::int64_t task) const;
+  std::int64_t panels_at_once(const Share& share, std::int64_t panel) const;
+  void run_share(const Frame& frame, const std::byte* left, const Share& current) const;
 
   Staged left_;
   Panels right_;
@@ -62,6 +77,8 @@ class GemmKernel final : public Kernel {
   DType dtype_;
   std::int64_t element_bytes_;
   PanelMultiplier multiply_;
+  /// Whether it is one row of floats, times packed weights.
+  bool is_row_product_;
   std::vector<DepthBlock> blocks_;
   Tiling tiling_;
   /// Whether consecutive tasks share their rows, rather than their panels.

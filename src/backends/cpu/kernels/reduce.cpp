@@ -9,6 +9,7 @@
 #include "backends/cpu/kernels/combiner.h"
 #include "backends/cpu/kernels/kernel.h"
 #include "backends/cpu/kernels/result.h"
+#include "backends/cpu/range.h"
 #include "backends/cpu/simd/rows.h"
 #include "tensor/buffer.h"
 
@@ -20,11 +21,6 @@ constexpr std::int64_t kLeafElements = 4096;
 constexpr std::int64_t kLeavesPerTask = kTaskElements / kLeafElements;
 /// Long reductions are cut into chunks until there are this many tasks.
 constexpr std::int64_t kEnoughTasks = 64;
-
-struct Range {
-  std::int64_t first = 0;
-  std::int64_t count = 0;
-};
 
 /// Which way the terms of one output lie in a block.
 enum class Direction : std::uint8_t { along_rows, down_columns };

@@ -84,6 +84,14 @@ std::span<const Tap> StripWalk::lines(const Tile& strip) const {
   return outer;
 }
 
+Range StripWalk::input_lines(Range output) const {
+  Range input;
+  for (std::int64_t line = output.first; line < output.end(); ++line) {
+    for (const Tap& tap : lines({.row = line})) input = hull(input, {tap.pixel, 1});
+  }
+  return input;
+}
+
 std::span<const StripWalk::Stretch> StripWalk::stretches(const Tile& strip) const {
   thread_local std::pair<std::vector<Tap>, std::vector<Stretch>> lists;
   auto& [taps, stretches] = lists;

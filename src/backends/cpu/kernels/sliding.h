@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "backends/cpu/kernels/kernel.h"
+#include "backends/cpu/range.h"
 #include "backends/cpu/simd/depthwise.h"
 
 namespace roost::cpu {
@@ -46,13 +47,21 @@ class StripWalk {
   /// Calls `visit(tile, strip)` for each strip, in parallel. The tile has all the channels.
   template <class Visit>
   void run(int threads, const Visit& visit) const {
-    parallel_for(threads, strips_.count(), [&](std::int64_t index) {
-      const Tile strip = strips_[index];
-      const Tile tile{.row = strip.row * axes_.back().output + strip.column,
-                      .extent = {strip.extent.columns, channels_}};
-      visit(tile, strip);
-    });
+    parallel_for(threads, strips_.count(), [&](std::int64_t index) { visit_strip(index, visit); });
   }
+
+  /// The same for some lines of output pixels, on this thread.
+  template <class Visit>
+  void run_lines(Range lines, const Visit& visit) const {
+    const Range strips = lines * strips_.counts().columns;
+    for (std::int64_t index = strips.first; index < strips.end(); ++index)
+      visit_strip(index, visit);
+  }
+
+  /// Lines are counted over all the axes but the last, the batch axis included.
+  std::int64_t line_count() const { return strips_.counts().rows; }
+  /// The lines of the input between the first and the last that these lines of the output read.
+  Range input_lines(Range output) const;
 
   /// The taps over all the axes but the last, whose pixels count lines of the input. These two
   /// last until the thread's next call.
@@ -60,6 +69,14 @@ class StripWalk {
   std::span<const Stretch> stretches(const Tile& strip) const;
 
  private:
+  template <class Visit>
+  void visit_strip(std::int64_t index, const Visit& visit) const {
+    const Tile strip = strips_[index];
+    const Tile tile{.row = strip.row * axes_.back().output + strip.column,
+                    .extent = {strip.extent.columns, channels_}};
+    visit(tile, strip);
+  }
+
   std::vector<SlidingAxis> axes_;
   std::int64_t channels_;
   /// A row for each line of output pixels.

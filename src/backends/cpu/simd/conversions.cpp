@@ -161,6 +161,17 @@ Elementwise find_saturating_loop(DType to) {
 
 HWY_FLATTEN void transpose(Block from, Target to, Extent extent) {
   constexpr std::int64_t kWord = kBytes<std::uint32_t>;
+  // The planes of a colour image are too few for a square.
+  if (extent.columns == 3 && to.pitch == 3 * kWord) {
+    for (; extent.rows >= kLanes; extent.rows -= kLanes) {
+      const auto plane = [&](int index)
+                             HWY_ATTR { return Whole().load<std::uint32_t>(from.row(index)); };
+      hn::StoreInterleaved3(plane(0), plane(1), plane(2), Tag<std::uint32_t>(),
+                            reinterpret_cast<std::uint32_t*>(to.data));
+      from.data += kVectorBytes;
+      to = to.from(kLanes);
+    }
+  }
   const Extent whole{extent.rows / kSquare * kSquare, extent.columns / kSquare * kSquare};
   for (std::int64_t column = 0; column < whole.columns; column += kSquare) {
     for (std::int64_t row = 0; row < whole.rows; row += kSquare) {
