@@ -9,6 +9,7 @@
 #include "onnx/decisions.h"
 #include "onnx/limits.h"
 #include "onnx/op_context.h"
+#include "onnx/read_ahead.h"
 #include "onnx/registry.h"
 
 namespace roost::onnx {
@@ -126,7 +127,18 @@ void Scope::lower_node(const NodeDef& node) {
 }
 
 void Scope::lower_nodes(std::span<const NodeDef* const> nodes) {
+  std::vector<const StoredTensor*> weights;
   for (const NodeDef* node : nodes) {
+    for (const std::string& name : node->inputs) {
+      const auto found = definition_.initializers.find(name);
+      if (found != definition_.initializers.end() && !items_.contains(name)) {
+        weights.push_back(&found->second);
+      }
+    }
+  }
+  ReadAhead ahead(std::move(weights));
+  for (const NodeDef* node : nodes) {
+    ahead.start_if_slow();
     try {
       lower_node(*node);
     } catch (const Cut& cut) {
