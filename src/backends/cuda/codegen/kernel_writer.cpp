@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "tensor/fail.h"
+#include "backends/gpu/names.h"
 
 namespace roost::cuda {
 std::string KernelWriter::argument(const Dim& dim) {
@@ -108,20 +108,8 @@ std::string_view stored_type(DType dtype) {
   switch (dtype) {
     case DType::float32: return "float";
     case DType::float64: return "double";
-    case DType::float16: return "f16";
-    case DType::bfloat16: return "bf16";
-    case DType::float8_e4m3fn: return "e4m3";
-    case DType::float8_e5m2: return "e5m2";
-    case DType::int8: return "i8";
-    case DType::int16: return "i16";
-    case DType::int32: return "i32";
-    case DType::int64: return "i64";
-    case DType::uint8: return "u8";
-    case DType::uint16: return "u16";
-    case DType::uint32: return "u32";
-    case DType::uint64: return "u64";
     case DType::boolean: return "bool";
-    default: fail("a GPU cannot compute on {}", name_of(dtype));
+    default: return short_name(dtype);
   }
 }
 

@@ -1,7 +1,6 @@
-#include <algorithm>
-
 #include "backends/cuda/codegen/expression_writer.h"
 #include "backends/cuda/codegen/generators.h"
+#include "backends/gpu/map_form.h"
 #include "backends/gpu/parts.h"
 
 namespace roost::cuda {
@@ -18,36 +17,31 @@ int unroll_for(std::int64_t vectors, const Context& context) {
 }  // namespace
 
 Kernel map_kernel(const Step& step, const Context& context) {
-  const Expression result = as_bits(step.result);
-  const Dim size = product(result.shape);
-  const Access destination{step.output, Layout::dense(result.shape)};
-  const std::optional<Transposition> transposition = find_transposition(result);
-  int lanes = preferred_lanes(result, result.dtype());
-  if (transposition) lanes = lanes_dividing(transposition->width, lanes);
-  const int unroll = unroll_for(size.hint() / lanes, context);
+  const MapForm form(step);
+  const int unroll = unroll_for(form.size.hint() / form.lanes, context);
 
   KernelWriter writer(context);
   writer.constant("kUnroll", unroll);
-  writer.varying_size("size", size);
-  write_expression(writer, result, {"Body", all_axes(result), lanes, destination});
+  writer.varying_size("size", form.size);
+  write_expression(writer, form.result, form.body());
   std::string statements = "wait_for_inputs();\n  ";
-  if (transposition) {
-    writer.size("across", transposition->across);
-    writer.size("width", transposition->width);
-    const int together = lanes_dividing(transposition->width, 2 * full_lanes(result.dtype()));
+  if (form.transposition) {
+    writer.size("across", form.transposition->across);
+    writer.size("width", form.transposition->width);
     statements += fmt::format("map_transposing<Body, {}>(a, size(a), across(a), width(a));",
-                              std::max(together / lanes, 1));
+                              form.vectors_together());
   } else {
     statements += "map_in_order<Body>(a, blockIdx.x, size(a));";
   }
-  if (!size.always_multiple_of(lanes)) {
-    write_expression(writer, result, {"Tail", all_axes(result), 1, destination});
+  if (const std::optional<ExpressionForm> tail = form.tail()) {
+    write_expression(writer, form.result, *tail);
     statements += "\n  map_tail<Body, Tail>(a, size(a));";
   }
   writer.include("map.cuh");
   return std::move(writer).finish(
-      "map", fmt::format("{}map, {} lanes", transposition ? "transposing " : "", lanes),
-      {.blocks = ceil_div(size, lanes * kThreads * unroll), .threads = kThreads}, statements);
+      "map", form.description(),
+      {.blocks = ceil_div(form.size, form.lanes * kThreads * unroll), .threads = kThreads},
+      statements);
 }
 
 // Each part has a range of blocks, which copies it into its slice of the result.

@@ -3,6 +3,7 @@
 
 #include "backends/cuda/codegen/expression_writer.h"
 #include "backends/cuda/codegen/generators.h"
+#include "backends/gpu/teams.h"
 
 namespace roost::cuda {
 namespace {
@@ -16,17 +17,13 @@ struct RowPlan {
   int held = 0;
 };
 
-int ceil_power_of_two(std::int64_t value) {
-  return static_cast<int>(
-      std::bit_ceil<std::uint64_t>(std::clamp<std::int64_t>(value, 1, 1 << 24)));
-}
-
 RowPlan plan_row(const Dim& vectors, int lanes, int vectors_each, const Context& context) {
   const int most_held = std::max(32 / lanes, 1);
   const int most_blocks = context.target.architecture >= 90 ? 8 : 1;
-  const int threads = ceil_power_of_two((vectors.hint() + vectors_each - 1) / vectors_each);
+  const int threads = power_of_two_in((vectors.hint() + vectors_each - 1) / vectors_each, 1,
+                                      kLargestTeam * most_blocks);
   RowPlan plan{.team = std::min(threads, kLargestTeam)};
-  plan.blocks = std::min(threads / plan.team, most_blocks);
+  plan.blocks = threads / plan.team;
   const std::int64_t members = std::int64_t{plan.team} * plan.blocks;
   const std::int64_t held = (vectors.hint() + members - 1) / members;
   const bool bounded =
@@ -38,7 +35,7 @@ RowPlan plan_row(const Dim& vectors, int lanes, int vectors_each, const Context&
 
 Kernel row_kernel(const Step& step, const Context& context, int lanes, const RowPlan& plan) {
   const Expression& source = step.inputs[0];
-  const Dim rows = product(std::span(step.shape).first(step.shape.size() - 1));
+  const Dim rows = row_count(step.shape);
   const int threads = std::max(plan.team, 128);
   KernelWriter writer(context);
   writer.constant("kTeam", plan.team);
@@ -69,9 +66,8 @@ Kernel row_kernel(const Step& step, const Context& context, int lanes, const Row
 }  // namespace
 
 std::vector<Kernel> row_kernels(const Step& step, const Context& context) {
-  const Expression& source = step.inputs[0];
   const Dim& columns = step.shape.back();
-  const int lanes = lanes_dividing(columns, std::min(preferred_lanes(source, step.dtype), 8));
+  const int lanes = lanes_along_rows(step);
   const Dim vectors = floor_div(columns, lanes);
   std::vector<Kernel> kernels = {
       row_kernel(step, context, lanes, plan_row(vectors, lanes, 4, context))};

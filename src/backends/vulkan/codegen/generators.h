@@ -2,9 +2,9 @@
 #pragma once
 
 #include <algorithm>
-#include <bit>
 #include <functional>
 
+#include "backends/gpu/teams.h"
 #include "backends/vulkan/codegen/shader.h"
 
 namespace roost::vulkan {
@@ -47,17 +47,6 @@ Candidates one_for_each(const std::vector<Plan>& plans, const Step& step, const 
     candidates.push_back([&step, &context, plan, write] { return write(step, context, plan); });
   }
   return candidates;
-}
-
-/// The least power of two that is `wanted` or more, within bounds that are powers of two.
-inline int power_of_two_in(std::int64_t wanted, int low, int high) {
-  return static_cast<int>(
-      std::bit_ceil<std::uint64_t>(std::clamp<std::int64_t>(wanted, low, high)));
-}
-
-/// Of all axes but the last.
-inline Dim row_count(const Dims& shape) {
-  return product(std::span(shape).first(rows_and_columns(shape).front().end));
 }
 
 }  // namespace roost::vulkan

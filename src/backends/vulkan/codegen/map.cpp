@@ -1,3 +1,4 @@
+#include "backends/gpu/map_form.h"
 #include "backends/gpu/parts.h"
 #include "backends/vulkan/codegen/expression_writer.h"
 #include "backends/vulkan/codegen/generators.h"
@@ -22,38 +23,31 @@ void write_loop(ShaderWriter& writer, const Expression& expression, const Expres
 }  // namespace
 
 Shader map_shader(const Step& step, const Context& context) {
-  const Expression result = as_bits(step.result);
-  const Dim size = product(result.shape);
-  const Access destination{step.output, Layout::dense(result.shape)};
-  const std::optional<Transposition> transposition = find_transposition(result);
-  int lanes = preferred_lanes(result, result.dtype());
-  if (transposition) lanes = lanes_dividing(transposition->width, lanes);
-  const int unroll = unroll_for(size.hint() / lanes, context);
+  const MapForm form(step);
+  const int unroll = unroll_for(form.size.hint() / form.lanes, context);
 
   ShaderWriter writer(context);
   writer.define("kUnroll", unroll);
-  writer.varying_size("size", size);
-  if (transposition) {
-    const int together = lanes_dividing(transposition->width, 2 * full_lanes(result.dtype()));
-    writer.define("kTogether", std::max(together / lanes, 1));
-    writer.size("across", transposition->across);
-    writer.size("width", floor_div(transposition->width, lanes));
+  writer.varying_size("size", form.size);
+  if (form.transposition) {
+    writer.define("kTogether", form.vectors_together());
+    writer.size("across", form.transposition->across);
+    writer.size("width", floor_div(form.transposition->width, form.lanes));
     writer.include("transposing.glsl");
   } else {
     writer.line(kInOrder);
   }
-  write_loop(writer, result, {"Body", all_axes(result), lanes, destination});
-  std::string tail;
-  if (!size.always_multiple_of(lanes)) {
-    write_expression(writer, result, {"Tail", all_axes(result), 1, destination});
-    tail =
+  write_loop(writer, form.result, form.body());
+  std::string statements = "  Body_map(0, quotient(size(), Body_lanes));\n";
+  if (const std::optional<ExpressionForm> tail = form.tail()) {
+    write_expression(writer, form.result, *tail);
+    statements +=
         "  const Index at = size() - remainder(size(), Body_lanes) + thread;\n"
         "  if (block == 0 && at < size()) Tail_finish(Tail_load(at), at);\n";
   }
-  writer.line("void run() {{\n  Body_map(0, quotient(size(), Body_lanes));\n{}}}", tail);
-  return std::move(writer).finish(
-      fmt::format("{}map, {} lanes", transposition ? "transposing " : "", lanes),
-      {ceil_div(size, lanes * kUsualThreads * unroll)});
+  writer.line("void run() {{\n{}}}", statements);
+  return std::move(writer).finish(form.description(),
+                                  {ceil_div(form.size, form.lanes * kUsualThreads * unroll)});
 }
 
 // Each part has a range of workgroups, which copies it into its slice of the result.

@@ -7,11 +7,6 @@
 namespace roost::vulkan {
 namespace {
 
-// A thread for each piece of work in a row. A row that may grow gets at least 32.
-int team_for(const Dim& pieces) {
-  return power_of_two_in(pieces.hint(), pieces.is_constant() ? 1 : 32, kUsualThreads);
-}
-
 /// Writes what a shader needs that gives each row a team, and says how to launch it.
 LaunchShape write_rows(ShaderWriter& writer, const Step& step, int lanes, int team, int teams) {
   const Expression& source = step.inputs[0];
@@ -27,9 +22,8 @@ LaunchShape write_rows(ShaderWriter& writer, const Step& step, int lanes, int te
 
 Shader scan_shader(const Step& step, const Context& context) {
   const Dim& columns = step.shape.back();
-  const int lanes =
-      lanes_dividing(columns, std::min(preferred_lanes(step.inputs[0], step.dtype), 8));
-  const int team = team_for(floor_div(columns, lanes));
+  const int lanes = lanes_along_rows(step);
+  const int team = team_for(floor_div(columns, lanes), kUsualThreads);
   ShaderWriter writer(context);
   const LaunchShape launch = write_rows(writer, step, lanes, team, kUsualThreads / team);
   writer.reduction(std::get<Scan>(step.op).reduction, step.dtype);
@@ -41,8 +35,8 @@ Shader sort_shader(const Step& step, const Context& context) {
   const Dim& columns = step.shape.back();
   const int capacity = power_of_two_in(columns.is_constant() ? columns.hint() : kLongestSortedRow,
                                        1, kLongestSortedRow);
-  const int teams =
-      std::min(kUsualThreads / team_for(ceil_div(columns, 2)), kLongestSortedRow / capacity);
+  const int teams = std::min(kUsualThreads / team_for(ceil_div(columns, 2), kUsualThreads),
+                             kLongestSortedRow / capacity);
   const int team = kUsualThreads / teams;
   ShaderWriter writer(context);
   const LaunchShape launch = write_rows(writer, step, 1, team, teams);

@@ -6,15 +6,10 @@ namespace {
 
 constexpr int kMostHeldVectors = 4;
 
-int lanes_of(const Step& step) {
-  return lanes_dividing(step.shape.back(),
-                        std::min(preferred_lanes(step.inputs[0], step.dtype), 8));
-}
-
 Shader row_shader(const Step& step, const Context& context, int team) {
   const Expression& source = step.inputs[0];
   const Dim& columns = step.shape.back();
-  const int lanes = lanes_of(step);
+  const int lanes = lanes_along_rows(step);
   const std::int64_t vectors = ceil_div(columns, team * lanes).hint();
   const bool holds = columns.is_constant() && vectors <= kMostHeldVectors;
   const int threads = std::max(team, kUsualThreads / 2);
@@ -45,7 +40,7 @@ Shader row_shader(const Step& step, const Context& context, int team) {
 Candidates row_shaders(const Step& step, const Context& context) {
   const Target& target = context.target;
   const Dim& columns = step.shape.back();
-  const std::int64_t vectors = columns.hint() / lanes_of(step);
+  const std::int64_t vectors = columns.hint() / lanes_along_rows(step);
   const int least = columns.is_constant() ? 1 : target.subgroup;
   // Small teams need fewer barriers, and large ones fill the GPU when there are few rows.
   const int small =

@@ -1,14 +1,16 @@
 #include "backends/vulkan/codegen/spelling.h"
 
+#include <fmt/core.h>
+
 #include <bit>
 #include <vector>
 
 #include "backends/gpu/lanes.h"
-#include "tensor/fail.h"
 
 namespace roost::vulkan {
 namespace {
 
+using gpu::infix_of;
 using gpu::is_narrow_float;
 
 // A small integer lies in a larger register, where arithmetic does not wrap by itself.
@@ -38,18 +40,6 @@ std::string cast_text(DType from, DType to, const std::string& x) {
   return wrapped(to, fmt::format("{}({})", register_type(to), x));
 }
 
-std::string_view infix_of(Function function) {
-  switch (function) {
-    case Function::bit_and: return "&";
-    case Function::bit_or: return "|";
-    case Function::bit_xor: return "^";
-    case Function::equal: return "==";
-    case Function::less: return "<";
-    case Function::less_equal: return "<=";
-    default: return {};
-  }
-}
-
 bool is_fast(Function function, DType dtype) {
   // These two flush results that bfloat16 can still hold.
   const bool flushes = function == Function::exp || function == Function::sigmoid;
@@ -66,27 +56,6 @@ std::string logic_text(Function function, std::span<const std::string> operands)
 }
 
 }  // namespace
-
-std::string_view short_name(DType dtype) {
-  switch (dtype) {
-    case DType::float32: return "f32";
-    case DType::float64: return "f64";
-    case DType::float16: return "f16";
-    case DType::bfloat16: return "bf16";
-    case DType::float8_e4m3fn: return "e4m3";
-    case DType::float8_e5m2: return "e5m2";
-    case DType::int8: return "i8";
-    case DType::int16: return "i16";
-    case DType::int32: return "i32";
-    case DType::int64: return "i64";
-    case DType::uint8: return "u8";
-    case DType::uint16: return "u16";
-    case DType::uint32: return "u32";
-    case DType::uint64: return "u64";
-    case DType::boolean: return "b8";
-    default: fail("a GPU cannot compute on {}", name_of(dtype));
-  }
-}
 
 std::string_view register_type(DType dtype) {
   if (size_of(dtype) == 8) return short_name(dtype);

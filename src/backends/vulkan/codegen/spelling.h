@@ -5,13 +5,14 @@
 #include <string>
 #include <string_view>
 
-#include "graph/ops.h"
+#include "backends/gpu/names.h"
 #include "tensor/scalar.h"
 
 namespace roost::vulkan {
 
-/// What the names of a type's functions start with, such as "f16".
-std::string_view short_name(DType dtype);
+/// The names of a type's functions start with it.
+using gpu::short_name;
+
 std::string_view register_type(DType dtype);
 /// Holds the bits of one element.
 std::string_view word_type(DType dtype);
