@@ -93,6 +93,10 @@ def test_softmax_and_norm(check, dtype, columns):
         "float32": ("attention in registers", f32, 19, 37, 24, 20, "causal"),
         "float16": ("attention in|attention on", f16, 35, 75, 32, 48, "left padding"),
         "whole vectors, float16": ("attention in|attention on", f16, 20, 72, 16, 16, "bias"),
+        "spans": ("attention in registers", f32, 70, 190, 24, 20, "window"),
+        "spans with holes": ("attention in registers", f32, 70, 190, 24, 20, "holes"),
+        "spans, float16": ("attention in|attention on", f16, 90, 232, 16, 16, "window"),
+        "spans with holes, float16": ("attention in|attention on", f16, 90, 232, 16, 16, "holes"),
         "one query, float16": ("attention step", f16, 1, 150, 64, 64, "left padding"),
     },
 )
@@ -104,6 +108,20 @@ def test_attention(check, shader, dtype, queries, keys, depth, width, mask):
     weights = ref.softmax(np.einsum("bshd,bthd->bhst", q, k) / 8 + feed["mask"])
     expected = np.einsum("bhst,bthe->bshe", weights, v)
     check(shader, attention(np.array(1 / 8, dtype), mask), feed, {}, expected)
+
+
+@for_dtypes(f32, f16)
+def test_attention_skips_the_keys_that_no_query_sees(check, dtype):
+    """Were they read, their NaNs would spread."""
+    feed = {name: normal((1, 200, 2, 16), dtype, ord(name)) for name in "qkv"}
+    visible = np.tril(np.ones((200, 200), bool)) & (np.arange(200) < 64)
+    feed["mask"] = np.where(visible, 0, -np.inf).astype(dtype)
+    q, k, v = wide(feed["q"], feed["k"], feed["v"])
+    weights = ref.softmax(np.einsum("bshd,bthd->bhst", q, k) / 8 + feed["mask"])
+    expected = np.einsum("bhst,bthe->bshe", weights, v)
+    feed["v"][:, 64:] = np.nan
+    nodes = attention(np.array(1 / 8, dtype), True)
+    check("attention in|attention on", nodes, feed, {}, expected)
 
 
 @for_dtypes(f32, f16)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/gpu/fusing.h"
 #include "backends/gpu/long_rows.h"
 #include "backends/gpu/product_form.h"
 #include "backends/gpu/restate.h"
@@ -46,8 +47,8 @@ Value with_dense_filters(Value node) {
 
 Value adapt_attention(Value node, bool matrices) {
   Values inputs = node.node().inputs;
-  // The shaders read the whole bias, so the summary of its rows need not be computed.
-  if (inputs.size() > 4) inputs.pop_back();
+  // A mask that all queries share is one short line, and its spans would cost three more launches.
+  if (inputs.size() > 4 && layout_of(inputs[3]).strides[2] == 0) inputs.pop_back();
   if (matrices && node.input(1).dim(3).hint() % 16 == 0 && node.dim(3).hint() % 16 == 0) {
     for (const int i : {1, 2}) inputs[i] = aligned_lines(inputs[i]);
   }
@@ -58,17 +59,10 @@ Value adapt_attention(Value node, bool matrices) {
 
 bool runs_as_matvec(Value node) {
   constexpr std::int64_t kFewRows = 8;
+  if (!multiplies_by_weights(node)) return false;
   const auto* quantized = node.as<QuantizedMatMul>();
-  if ((quantized == nullptr && node.as<MatMul>() == nullptr) || node.node().constant) return false;
-  const Values weights(node.node().inputs.begin() + 1, node.node().inputs.end());
-  const auto is_weight = [&](Value x) {
-    // One view at most, and none for codes and scales.
-    return x.node().constant && (quantized == nullptr || layout_of(x).is_dense()) &&
-           (x.as<View>() == nullptr || x.input(0).as<View>() == nullptr) && !known_scalar(x);
-  };
-  if (!std::all_of(weights.begin(), weights.end(), is_weight)) return false;
   const Value x = node.input(0);
-  if (quantized == nullptr) return suits_matvec(node.dtype(), x.shape(), layout_of(weights[0]));
+  if (quantized == nullptr) return suits_matvec(node.dtype(), x.shape(), layout_of(node.input(1)));
   return node.dtype() != DType::float64 && quantized->bits >= 4 &&
          quantized->block * quantized->bits % 128 == 0 && x.dim(1).is_constant() &&
          x.dim(1).hint() > 0 && node.guards().less_equal(x.dim(0), kFewRows);

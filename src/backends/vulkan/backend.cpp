@@ -1,11 +1,11 @@
 #include "backends/vulkan/backend.h"
 
+#include "backends/gpu/fusing.h"
 #include "backends/gpu/restate.h"
 #include "backends/vulkan/abilities.h"
 #include "backends/vulkan/adapt.h"
 #include "backends/vulkan/codegen/generators.h"
 #include "backends/vulkan/execution/executable.h"
-#include "graph/build.h"
 
 namespace roost::vulkan {
 namespace {
@@ -31,13 +31,8 @@ class VulkanBackend final : public Backend {
       return input == 0 ? runs_as_matvec(node)
                         : node.as<MatMul>() != nullptr && reads_packed_operand(node);
     }
-    if (node.as<Attention>() != nullptr) return input == 0;
-    if (node.as<Pool>() != nullptr) {
-      // Windows overlap, so anything dearer than a cast is better computed once.
-      const Value source = node.input(0);
-      return is_map(source.as<View>() != nullptr ? source.input(0) : source, Function::cast);
-    }
-    return node.as<Conv>() == nullptr;
+    if (node.as<Attention>() != nullptr) return input == 0 || is_spanned_mask(node, input);
+    return fuses_into_other_ops(node);
   }
 
   bool fuses_result(Value node) const override {

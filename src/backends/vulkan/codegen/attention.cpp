@@ -37,6 +37,10 @@ void write_common(ShaderWriter& writer, const Step& step, const Lanes& lanes) {
   write_expression(writer, step.inputs[0], {"Query", kByHead, lanes.elements});
   write_expression(writer, step.inputs.size() > 3 ? step.inputs[3] : zeros_like(step.inputs[0]),
                    {"Bias", kByHead, lanes.bias});
+  if (step.inputs.size() > 4) {
+    writer.flag("HAS_SPANS", true);
+    write_expression(writer, step.inputs[4], {"Spans", kByHead});
+  }
   write_result(writer, step, lanes.elements);
   writer.include("attention.glsl");
 }

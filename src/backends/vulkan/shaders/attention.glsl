@@ -1,6 +1,50 @@
 // What the attention shaders share. Query, Keys, Values and Bias are indexed (head, position,
 // element), with the batch counted into the head. Needs: those, Result, kDepth, kWidth, scale(),
 // kZeroMaskedRows, kKeepsNan, and the sizes heads() in a batch, group(), queries() and keys().
+// With HAS_SPANS, also Spans, indexed (head, query, field).
+
+// The keys that have any weight. If it is plain, the bias says no more than that.
+struct Span {
+  Index begin;
+  Index end;
+  bool is_plain;
+};
+
+float plain_bias(Span span, Index key) {
+  return key >= span.begin && key < span.end ? 0.0 : -INFINITY;
+}
+
+#ifdef HAS_SPANS
+shared Index joint_begin, joint_end;
+
+Span span_of(Index head, Index query) {
+  int fields[3][1];
+  UNROLL for (int i = 0; i < 3; ++i) Spans_evaluate(fields[i], head, query, i);
+  return Span(fields[0][0], fields[1][0], fields[2][0] != 0);
+}
+
+// The keys of all the workgroup's queries. Every thread calls it, and one for each query speaks.
+Span joint_span(Span own, bool speaks) {
+  if (thread == 0) {
+    joint_begin = own.begin;
+    joint_end = own.end;
+  }
+  barrier();
+  if (speaks) {
+    atomicMin(joint_begin, own.begin);
+    atomicMax(joint_end, own.end);
+  }
+  barrier();
+  return Span(joint_begin, joint_end, false);
+}
+
+// Under a causal mask the last queries have the most keys, so they go first.
+Index query_block(Index count) { return count - 1 - remainder(block, count); }
+#else
+Span span_of(Index head, Index query) { return Span(0, keys(), false); }
+Span joint_span(Span own, bool speaks) { return own; }
+Index query_block(Index count) { return remainder(block, count); }
+#endif
 
 // While every score so far is -inf there is nothing to subtract.
 float reference(float largest) { return largest == -INFINITY ? 0.0 : largest; }

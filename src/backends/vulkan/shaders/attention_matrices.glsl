@@ -63,11 +63,16 @@ void stash() {
 
 // Replaces a thread's scores with their weights, and gives the factor by which earlier ones shrink.
 float weigh(inout float scores[kOwnKeys], inout float largest, inout float total, Index head,
-            Index query, Index first_key) {
+            Index query, Span span, Index first_key) {
   const float before = largest;
   UNROLL for (int i = 0; i < kOwnKeys; i += Bias_lanes) {
     float bias[Bias_lanes];
-    Bias_evaluate(bias, head, query, min(first_key + i, keys() - Bias_lanes));
+    if (span.is_plain) {
+      UNROLL for (int lane = 0; lane < Bias_lanes; ++lane)
+        bias[lane] = plain_bias(span, first_key + i + lane);
+    } else {
+      Bias_evaluate(bias, head, query, min(first_key + i, keys() - Bias_lanes));
+    }
     UNROLL for (int lane = 0; lane < Bias_lanes; ++lane) {
       scores[i + lane] =
           first_key + i < keys() ? scores[i + lane] * scale() + bias[lane] : -INFINITY;
@@ -89,10 +94,12 @@ void run() {
   const Index query_blocks = ceil_div(queries(), kQueries);
   const Index head = quotient(block, query_blocks), key_head = quotient(head, group());
   const int warp = thread / kWarp, line = thread % kWarp / kSlices, slice = thread % kSlices;
-  const Index first_query = remainder(block, query_blocks) * kQueries + warp * 16;
+  const Index first_query = query_block(query_blocks) * kQueries + warp * 16;
   const Index query = min(first_query + line, queries() - 1);
   const int own = kFirstValue + kKeys * kValuePitch + warp * kOwnPieces;
-  fetch(key_head, 0);
+  const Span span = span_of(head, query), joint = joint_span(span, slice == 0);
+  const Index first_key = joint.begin & -Bias_lanes;
+  fetch(key_head, first_key);
 
   UNROLL for (int i = 0; i < kDepth / 8; i += kSlices) {
     float eight[8];
@@ -117,7 +124,7 @@ void run() {
   Sums results[kWidth / 16];
   UNROLL for (int j = 0; j < kWidth / 16; ++j) results[j] = ZERO_SUMS;
   float largest = -INFINITY, total = 0.0;
-  LOOP for (Index start = 0; start < keys(); start += kKeys) {
+  LOOP for (Index start = first_key; start < joint.end; start += kKeys) {
     barrier();
     stash();
     barrier();
@@ -139,7 +146,7 @@ void run() {
       UNROLL for (int lane = 0; lane < 4; ++lane) scores[i + lane] = four[lane];
     }
     WARP_BARRIER;
-    const float shrink = weigh(scores, largest, total, head, query, start + slice * kOwnKeys);
+    const float shrink = weigh(scores, largest, total, head, query, span, start + slice * kOwnKeys);
     if (slice == 0) by_query[warp * 16 + line] = shrink;
     UNROLL for (int i = 0; i < kOwnKeys; i += 8) {
       float eight[8];

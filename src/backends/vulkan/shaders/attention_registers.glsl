@@ -63,7 +63,7 @@ float score_of(float query[kLanes], float key[kLanes], float bias) {
 void run() {
   const Index query_blocks = ceil_div(queries(), kQueries);
   const Index head = quotient(block, query_blocks), key_head = quotient(head, group());
-  const Index wanted = remainder(block, query_blocks) * kQueries + thread / (kTeam * kParts);
+  const Index wanted = query_block(query_blocks) * kQueries + thread / (kTeam * kParts);
   const Index query = min(wanted, queries() - 1);
   const int part = thread / kTeam % kParts, column = thread % kTeam * kLanes;
   const int in_key = min(column, kDepth - kLanes), in_value = min(column, kWidth - kLanes);
@@ -74,11 +74,12 @@ void run() {
   Weighted result;
   result.total = 0.0;
   UNROLL for (int lane = 0; lane < kLanes; ++lane) result.sums[lane] = 0.0;
-  Index stored = keys();
+  const Span span = span_of(head, query), joint = joint_span(span, column == 0);
+  Index stored = joint.end;
 
 #ifdef APPENDS
   // All that need the new key compute it, as they cannot wait for the one that stores it.
-  stored -= 1;
+  stored = keys() - 1;
   {
     float key[kLanes], value[kLanes], bias[1];
     NewKeys_evaluate(key, key_head, 0, in_key);
@@ -100,7 +101,7 @@ void run() {
   }
 #endif
 
-  LOOP for (Index start = 0; start < stored; start += kParts * kInFlight) {
+  LOOP for (Index start = joint.begin; start < stored; start += kParts * kInFlight) {
     Keys_Loaded own_keys[kInFlight];
     Values_Loaded own_values[kInFlight];
     Bias_Loaded biases[kInFlight];
@@ -109,14 +110,15 @@ void run() {
       at[i] = min(start + i * kParts + part, stored - 1);
       own_keys[i] = Keys_load(key_head, at[i], in_key);
       own_values[i] = Values_load(key_head, at[i], in_value);
-      biases[i] = Bias_load(head, query, at[i]);
+      if (!span.is_plain) biases[i] = Bias_load(head, query, at[i]);
     }
     float scores[kInFlight];
     const float before = largest;
     UNROLL for (int i = 0; i < kInFlight; ++i) {
       float key[kLanes], bias[1];
       Keys_compute(own_keys[i], key, key_head, at[i], in_key);
-      Bias_compute(biases[i], bias, head, query, at[i]);
+      bias[0] = plain_bias(span, at[i]);
+      if (!span.is_plain) Bias_compute(biases[i], bias, head, query, at[i]);
       const float score = score_of(own_query, key, bias[0]);
       scores[i] = start + i * kParts + part < stored ? score : -INFINITY;
       largest = max(largest, scores[i]);
