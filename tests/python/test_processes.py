@@ -141,7 +141,7 @@ if os.fork() == 0:
     for action in (
         lambda: is_right(on_gpu),
         lambda: is_right(roost.Session(square, device)),
-        lambda: tensor.numpy(),
+        lambda: (tensor + tensor if tensor.device.unified else tensor).numpy(),
     ):
         try:
             action()
@@ -154,8 +154,10 @@ assert os.wait()[1] == 0 and is_right(on_gpu)
 """
 
 
-def test_the_child_of_a_fork_is_refused_the_gpu_and_keeps_the_cpu(assert_runs, cuda):
-    assert_runs(FORK, cuda)
+def test_the_child_of_a_fork_is_refused_the_gpu_and_keeps_the_cpu(assert_runs, device):
+    if device == "cpu":
+        pytest.skip("this is about GPUs")
+    assert_runs(FORK, device)
 
 
 FORK_FIRST = """

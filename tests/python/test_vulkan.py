@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 
 import roost
+from kernel_support import load
 from roost import _testing
 from small_decoder import Decoder
 from support import assert_same, counting, make_model, node, normal, run_python
 from test_decoders import start
+from test_kernels_attention import attention
 
 
 @pytest.fixture
@@ -17,6 +19,13 @@ def vulkan(device):
     if not device.startswith("vulkan"):
         pytest.skip("this is about Vulkan")
     return roost.device(device)
+
+
+@pytest.fixture
+def modest(vulkan, request):
+    if request.node.callspec.params["device"] != "vulkan_staged":
+        pytest.skip("only the modest device meets this bound soon")
+    return vulkan
 
 
 def test_the_validation_layers_are_on(vulkan):
@@ -41,6 +50,38 @@ def test_too_many_elements_are_refused(vulkan):
     row = np.ones(1 << 16, np.float32)
     with pytest.raises(roost.Error, match=r"more than 2\^30 elements"):
         roost.tensor(row, vulkan) + roost.tensor(row[:, None], vulkan)
+
+
+def test_scores_that_are_never_stored_do_not_count_as_a_tensor(vulkan):
+    feed = {name: np.zeros((1, 40_000, 2, 8), np.float32) for name in "qkv"}
+    feed["mask"] = np.zeros(40_000, np.float32)
+    session = load(vulkan, attention(np.array(1, np.float32), True), feed)
+    assert "attention in registers" in session.explain(feed)
+
+
+def test_large_tensors_share_allocations_once_those_run_short(modest):
+    modest.trim()
+    tensors = [roost.tensor(np.full(600_000, i, np.int32), modest) for i in range(70)]
+    for i, tensor in enumerate(tensors):
+        assert (tensor.numpy() == i).all()
+
+
+def test_pipelines_that_no_session_holds_are_dropped_but_for_the_last_few(modest):
+    x = normal(4)
+
+    def open_adder(number):
+        nodes = [node("Add", "x number", "y")]
+        return load(modest, nodes, {"x": x}, {"number": np.float32(number)})
+
+    def compiles(number):
+        with counting(modest) as counts:
+            assert_same(open_adder(number).run({"x": x})[0], x + np.float32(number))
+        return counts["kernels_compiled"]
+
+    held = open_adder(100)
+    held.run({"x": x})
+    assert [compiles(number) for number in range(101, 112)] == [1] * 11
+    assert [compiles(number) for number in (100, 111, 101)] == [0, 0, 1]
 
 
 def test_a_cuda_stream_is_refused(vulkan):

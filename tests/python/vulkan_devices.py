@@ -15,8 +15,7 @@ TENSORS = "test_tensor.py|test_device.py|test_dlpack.py|test_vulkan.py"
 CACHE = "test_decoders.py::test_(a_bad_token|warming_up)"
 SHADERS = "test_vulkan_shaders.py::(?!test_every_tile)"
 TUNED = "test_kernels_(attention|conv|matmul|norm|pool).py"
-# Each meets one of the limits in docs/vulkan.md.
-NEVER = "grows_with_its_square|test_more_than_the_device_has|test_exit_with_work_in_flight"
+LIMITS = "test_more_than_the_device_has|test_exit_with_work_in_flight|test_the_child_of_a_fork"
 
 
 @dataclass(frozen=True)
@@ -28,15 +27,14 @@ class VulkanDevice:
     differences: dict = field(default_factory=dict, hash=False)
 
     def runs(self, test, everything):
-        if re.search(NEVER, test):
-            return False
         pattern = f"{self.usually}|{self.at_most}" if everything else self.usually
         return bool(re.search(pattern, test))
 
 
 DEVICES = {
     "vulkan": VulkanDevice(
-        f"{TENSORS}|{CACHE}|test_cases.py.*optimized|{SHADERS}|one_short_batch|widened_integers",
+        f"{TENSORS}|{CACHE}|{SHADERS}|{LIMITS}|test_cases.py.*optimized|one_short_batch"
+        "|widened_integers",
         ".",
     ),
     # A discrete card that has no more than Roost requires.

@@ -83,7 +83,7 @@ bool write_all(int file, std::string_view bytes) {
 // Removes abandoned drafts, and the least recently used entries, until `room` more bytes fit.
 void make_room(const fs::path& shard, std::int64_t room) {
   struct Entry {
-    std::pair<std::time_t, std::int64_t> used;
+    fs::file_time_type used;
     std::int64_t bytes;
     fs::path path;
   };
@@ -95,10 +95,10 @@ void make_room(const fs::path& shard, std::int64_t room) {
     struct stat status = {};
     if (lstat(path.c_str(), &status) != 0) continue;
     if (!path.filename().native().starts_with(kDraftPrefix)) {
-      entries.push_back({{status.st_mtim.tv_sec, status.st_mtim.tv_nsec},
-                         std::max<std::int64_t>(status.st_size, kLeastEntryBytes),
-                         path});
-    } else if (std::time(nullptr) - status.st_mtim.tv_sec > kDraftLifeSeconds) {
+      std::error_code ignored;
+      entries.push_back({fs::last_write_time(path, ignored),
+                         std::max<std::int64_t>(status.st_size, kLeastEntryBytes), path});
+    } else if (std::time(nullptr) - status.st_mtime > kDraftLifeSeconds) {
       unlink(path.c_str());
     }
   }

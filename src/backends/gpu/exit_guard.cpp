@@ -1,12 +1,11 @@
 #include "backends/gpu/exit_guard.h"
 
 #include <pthread.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include <atomic>
 #include <cstdlib>
 
+#include "backends/gpu/system.h"
 #include "tensor/fail.h"
 
 namespace roost::gpu {
@@ -14,6 +13,7 @@ namespace {
 
 std::atomic<int> held = 0;
 std::atomic<bool> exiting = false;
+std::atomic<void (*)()> pending_drain = nullptr;
 
 void release() {
   --held;
@@ -23,6 +23,7 @@ void release() {
 void wait_for_guards() {
   exiting = true;
   for (int count = held; count != 0; count = held) held.wait(count);
+  if (const auto drain = pending_drain.exchange(nullptr)) drain();
 }
 
 // A compiler registers destructors as it goes, and those run before any earlier exit handler.
@@ -31,8 +32,11 @@ bool watch_main_thread() noexcept {
   struct Watch {
     ~Watch() { wait_for_guards(); }
   };
-  pthread_atfork(nullptr, nullptr, [] { held = 0; });
-  if (syscall(SYS_gettid) != getpid()) return false;
+  pthread_atfork(nullptr, nullptr, [] {
+    held = 0;
+    pending_drain = nullptr;
+  });
+  if (!is_main_thread()) return false;
   thread_local const Watch watch;
   return true;
 }
@@ -41,15 +45,26 @@ bool watch_main_thread() noexcept {
 
 }  // namespace
 
-ExitGuard::ExitGuard() {
-  // For a program that loads Roost, or exits, on another thread.
-  [[maybe_unused]] static const int kRegistered = std::atexit(wait_for_guards);
+ExitGuard::ExitGuard(std::nothrow_t /*tag*/) noexcept {
   ++held;
-  if (!exiting) return;
-  release();
-  fail("no kernel can be compiled while the process exits");
+  is_held_ = !exiting;
+  if (!is_held_) release();
 }
 
-ExitGuard::~ExitGuard() { release(); }
+ExitGuard::ExitGuard() : ExitGuard(std::nothrow) {
+  if (!is_held_) fail("no kernel can be compiled while the process exits");
+  // For a program that loads Roost, or exits, on another thread.
+  [[maybe_unused]] static const int kRegistered = std::atexit(wait_for_guards);
+}
+
+ExitGuard::~ExitGuard() {
+  if (is_held_) release();
+}
+
+void drain_at_exit(void (*drain)()) {
+  pending_drain = drain;
+  // Handlers run in reverse, so this one comes before those that the driver has registered.
+  std::atexit(wait_for_guards);
+}
 
 }  // namespace roost::gpu

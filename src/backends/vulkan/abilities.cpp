@@ -1,6 +1,7 @@
 #include "backends/vulkan/abilities.h"
 
-#include <fmt/core.h>
+#include "backends/gpu/assumptions.h"
+#include "tensor/fail.h"
 
 namespace roost::vulkan {
 namespace {
@@ -52,6 +53,17 @@ std::optional<std::string> what_is_missing(const Step& step, const Target& targe
     if (auto missing = what_is_missing(input, target)) return missing;
   }
   return what_is_missing(step.result, target);
+}
+
+void refuse_large_tensors(Schedule schedule, Guards& guards, std::string_view device) {
+  // Attention never counts through a whole bias, and the step that finds its spans reads all that
+  // is distinct in one that is not stored.
+  for (Step& step : schedule.steps) {
+    if (std::holds_alternative<Attention>(step.op)) step.inputs.resize(3);
+  }
+  if (gpu::needs_wide_indices(schedule, guards)) {
+    fail("{} cannot compute on a tensor of more than 2^30 elements", device);
+  }
 }
 
 }  // namespace roost::vulkan

@@ -1,23 +1,23 @@
 #include "backends/vulkan/devices.h"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <cstdlib>
 #include <map>
 
+#include "backends/gpu/system.h"
 #include "backends/vulkan/device/gpu.h"
-#include "backends/vulkan/device/system.h"
 #include "tensor/fail.h"
 
 namespace roost::vulkan {
 namespace {
 
+// A modest variant meets these bounds in any test, where a real device takes a large model.
+constexpr std::uint32_t kFewAllocations = 64;
+constexpr std::size_t kFewPipelines = 8;
+
 struct Machine {
   std::mutex mutex;
   std::vector<Adapter> adapters = find_adapters();
   std::map<int, std::shared_ptr<Gpu>> opened;
-  pid_t process = getpid();
 
   const Adapter& usable(int ordinal) const {
     if (ordinal >= std::ssize(adapters)) {
@@ -37,16 +37,9 @@ Machine& machine() {
 }
 
 // A driver's statics must not be destroyed under work that is still running.
-void finish_work() {
-  if (machine().process != getpid()) return;
+void drain_devices() {
   const std::lock_guard lock(machine().mutex);
-  for (const auto& entry : machine().opened) {
-    try {
-      entry.second->wait_until_idle();
-    } catch (const Error&) {
-      // The device is lost, so no work is left.
-    }
-  }
+  for (const auto& entry : machine().opened) entry.second->timeline().drain();
 }
 
 std::string device_name(std::size_t ordinal) { return fmt::format("vulkan:{}", ordinal); }
@@ -54,7 +47,7 @@ std::string device_name(std::size_t ordinal) { return fmt::format("vulkan:{}", o
 }  // namespace
 
 int hardware_count() {
-  if (!may_have_gpu()) return 0;
+  if (!gpu::may_have_gpu()) return 0;
   const std::lock_guard lock(machine().mutex);
   const std::vector<Adapter>& adapters = machine().adapters;
   const auto end = std::find_if(adapters.begin(), adapters.end(), [](const Adapter& adapter) {
@@ -67,9 +60,9 @@ std::shared_ptr<DeviceState> open_device(int ordinal) {
   Machine& all = machine();
   const std::lock_guard lock(all.mutex);
   if (const auto found = all.opened.find(ordinal); found != all.opened.end()) return found->second;
-  const auto gpu = std::make_shared<Gpu>(device_name(ordinal), all.usable(ordinal));
-  if (all.opened.empty()) std::atexit(finish_work);
-  return all.opened[ordinal] = gpu;
+  const auto device = std::make_shared<Gpu>(device_name(ordinal), all.usable(ordinal));
+  if (all.opened.empty()) gpu::drain_at_exit(drain_devices);
+  return all.opened[ordinal] = device;
 }
 
 std::string testing::add_device(const Variant& variant) {
@@ -84,8 +77,10 @@ std::string testing::add_device(const Variant& variant) {
               .most_groups = 65535,
               .cores = target.cores,
               .unrolls = target.unrolls,
-              .keeps_special_values = target.keeps_special_values};
+              .special_value_widths = target.special_value_widths & 32U};
     adapter.pins_subgroup = false;
+    adapter.properties.limits.maxMemoryAllocationCount = kFewAllocations;
+    adapter.idle_pipelines = kFewPipelines;
   }
   if (variant.emulated_matrices) target.matrices = Matrices::emulated;
   machine().adapters.push_back(std::move(adapter));

@@ -22,7 +22,8 @@ namespace testing {
 struct Variant {
   /// Its memory is not unified.
   bool staged = false;
-  /// It has the least that Roost accepts: no float64, 64-bit atomics, subgroups or matrices.
+  /// It has the least that Roost accepts: no float64, 64-bit atomics, subgroups or matrices. It
+  /// also allows few allocations, and keeps few idle pipelines.
   bool modest = false;
   /// Plain code stands in for cooperative matrices.
   bool emulated_matrices = false;

@@ -21,7 +21,7 @@ struct FloatMode {
   int mode;
   int capability;
 
-  std::string for_width(int bits) const {
+  std::string for_width(unsigned bits) const {
     return fmt::format("spirv_execution_mode(capabilities = [{}], {}, {});\n", capability, mode,
                        bits);
   }
@@ -136,8 +136,11 @@ std::string ShaderWriter::preamble() const {
   extensions.insert(extensions.end(), extensions_.begin(), extensions_.end());
   std::string traits = fmt::format("#define kSubgroup {}\n", target.subgroup);
   if (target.subgroup > 1) extensions.emplace_back("GL_KHR_shader_subgroup_shuffle");
+  if (target.unrolls) traits += "#define UNROLLS\n";
   if (target.float64) traits += "#define HAS_FLOAT64\n";
-  if (target.keeps_special_values) traits += kKeepSpecialValues.for_width(32);
+  for (const unsigned bits : {16U, 32U, 64U}) {
+    if ((target.special_value_widths & bits) != 0) traits += kKeepSpecialValues.for_width(bits);
+  }
   if (target.keeps_subnormals) traits += kKeepSubnormals.for_width(32);
   if (target.rounds_float16) {
     extensions.emplace_back("GL_EXT_shader_explicit_arithmetic_types_float16");
@@ -151,8 +154,11 @@ std::string ShaderWriter::preamble() const {
 }
 
 Shader ShaderWriter::finish(std::string description, const LaunchShape& launch) && {
-  // The mask shows the compiler that positions have no sign.
-  line("void main() {{\n  thread = int(gl_LocalInvocationID.x & {}u);",
+  // Vulkan does not promise that neighbouring invocations share a subgroup. The mask shows the
+  // compiler that positions have no sign.
+  line("void main() {{\n  thread = int(({}) & {}u);",
+       context_.target.full_subgroups ? "gl_SubgroupID * kSubgroup + gl_SubgroupInvocationID"
+                                      : "gl_LocalInvocationID.x",
        std::bit_ceil<unsigned>(launch.threads) - 1);
   if (context_.target.most_groups >= std::numeric_limits<std::int32_t>::max()) {
     line("  block = Index(gl_WorkGroupID.x & 0x7FFFFFFFu);\n  run();\n}}");

@@ -1,15 +1,20 @@
 #pragma once
 
 #include <atomic>
-#include <mutex>
+#include <memory>
 #include <span>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
+#include "backends/gpu/loaded_kernels.h"
 #include "backends/vulkan/device/adapter.h"
+#include "backends/vulkan/device/owned.h"
 
 namespace roost::vulkan {
+
+using Pipeline = Owned<VkPipeline, &Loader::vkDestroyPipeline>;
+/// Work in flight must not outlast the last of these.
+using PipelinePtr = std::shared_ptr<const Pipeline>;
 
 struct CompileJob {
   /// Counts the shaders that were not loaded yet.
@@ -21,7 +26,7 @@ struct CompileJob {
 };
 
 /// A device's compiled shaders. Each takes its arguments in one uniform block, whose offset is
-/// dynamic. They stay until the process ends, as work in flight may refer to them. Thread-safe.
+/// dynamic. Those that no one holds are dropped, but for a few that were used last. Thread-safe.
 class Pipelines {
  public:
   Pipelines(const Adapter& adapter, VkDevice device);
@@ -30,18 +35,16 @@ class Pipelines {
   VkPipelineLayout layout() const { return layout_; }
 
   /// Already loaded, else from the disk cache, else compiled in parallel.
-  std::vector<VkPipeline> load(std::span<const std::string* const> sources, const CompileJob& job);
+  std::vector<PipelinePtr> load(std::span<const std::string* const> sources, const CompileJob& job);
 
  private:
-  VkPipeline find(const std::string& key);
-  VkPipeline create(const std::string& key, const std::string& source) const;
+  PipelinePtr create(const std::string& key, const std::string& source) const;
 
   const Adapter& adapter_;
   VkDevice device_;
   VkDescriptorSetLayout set_layout_ = VK_NULL_HANDLE;
   VkPipelineLayout layout_ = VK_NULL_HANDLE;
-  std::mutex mutex_;
-  std::unordered_map<std::string, VkPipeline> loaded_;
+  gpu::LoadedKernels<Pipeline> loaded_;
 };
 
 }  // namespace roost::vulkan

@@ -60,19 +60,38 @@ void choose_subgroup(Adapter& adapter, const Extensions& extensions, const Featu
   if (has_extension(extensions, VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME)) {
     const auto range = properties_of<VkPhysicalDeviceSubgroupSizeControlPropertiesEXT>(
         adapter, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_PROPERTIES_EXT);
+    const bool controls = has.sizes.subgroupSizeControl && has.sizes.computeFullSubgroups;
     if (range.minSubgroupSize != range.maxSubgroupSize) {
-      if (!has.sizes.subgroupSizeControl || !has.sizes.computeFullSubgroups ||
-          (range.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT) == 0) {
+      if (!controls || (range.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT) == 0)
         return;
-      }
       size = std::clamp(32U, range.minSubgroupSize, range.maxSubgroupSize);
       adapter.pins_subgroup = true;
-      adapter.extensions.push_back(VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME);
       adapter.target.most_threads = static_cast<int>(std::min<std::uint64_t>(
           adapter.target.most_threads, std::uint64_t{size} * range.maxComputeWorkgroupSubgroups));
     }
+    adapter.target.full_subgroups = controls;
+    if (controls) adapter.extensions.push_back(VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME);
   }
   adapter.target.subgroup = static_cast<int>(size);
+}
+
+// Shaders set a mode for one width of float alone, which not every device allows.
+void choose_float_modes(Adapter& adapter, const Features& has) {
+  const auto floats = properties_of<VkPhysicalDeviceFloatControlsProperties>(
+      adapter, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FLOAT_CONTROLS_PROPERTIES);
+  Target& target = adapter.target;
+  target.keeps_subnormals =
+      floats.shaderDenormPreserveFloat32 &&
+      floats.denormBehaviorIndependence != VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_NONE;
+  target.rounds_float16 =
+      has.v12.shaderFloat16 && floats.shaderRoundingModeRTEFloat16 &&
+      floats.shaderDenormPreserveFloat16 &&
+      floats.roundingModeIndependence == VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_ALL &&
+      floats.denormBehaviorIndependence == VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_ALL;
+  target.special_value_widths =
+      (target.rounds_float16 && floats.shaderSignedZeroInfNanPreserveFloat16 ? 16U : 0U) |
+      (floats.shaderSignedZeroInfNanPreserveFloat32 ? 32U : 0U) |
+      (target.float64 && floats.shaderSignedZeroInfNanPreserveFloat64 ? 64U : 0U);
 }
 
 int count_cores(const Adapter& adapter, const Extensions& extensions) {
@@ -101,7 +120,7 @@ bool choose_queue(Adapter& adapter) {
   });
   if (family == families.end()) return false;
   adapter.queue_family = family - families.begin();
-  adapter.has_timestamps = family->timestampValidBits > 0;
+  adapter.timestamp_bits = family->timestampValidBits;
   return true;
 }
 
@@ -115,7 +134,7 @@ Adapter study(VkPhysicalDevice handle) {
     return adapter;
   }
   const auto extensions = list_of<VkExtensionProperties>([&](auto... list) {
-    ROOST_VULKAN(vkEnumerateDeviceExtensionProperties, handle, nullptr, list...);
+    vk().vkEnumerateDeviceExtensionProperties.checked(handle, nullptr, list...);
   });
   if (has_extension(extensions, kPortabilitySubset)) {
     adapter.extensions.push_back(kPortabilitySubset);
@@ -125,8 +144,6 @@ Adapter study(VkPhysicalDevice handle) {
     has.v12.pNext = &has.sizes;
   }
   vk().vkGetPhysicalDeviceFeatures2(handle, &has.v10);
-  const auto floats = properties_of<VkPhysicalDeviceFloatControlsProperties>(
-      adapter, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FLOAT_CONTROLS_PROPERTIES);
   const VkPhysicalDeviceLimits& limits = properties.limits;
   const std::string_view uuid(reinterpret_cast<const char*>(properties.pipelineCacheUUID),
                               VK_UUID_SIZE);
@@ -140,11 +157,8 @@ Adapter study(VkPhysicalDevice handle) {
       .cores = count_cores(adapter, extensions),
       .unrolls = !adapter.is_software(),
       .float64 = has.v10.features.shaderFloat64 == VK_TRUE,
-      .int64_atomics = has.v12.shaderBufferInt64Atomics == VK_TRUE,
-      .keeps_special_values = floats.shaderSignedZeroInfNanPreserveFloat32 == VK_TRUE,
-      .keeps_subnormals = floats.shaderDenormPreserveFloat32 == VK_TRUE,
-      .rounds_float16 = has.v12.shaderFloat16 && floats.shaderRoundingModeRTEFloat16 &&
-                        floats.shaderDenormPreserveFloat16};
+      .int64_atomics = has.v12.shaderBufferInt64Atomics == VK_TRUE};
+  choose_float_modes(adapter, has);
   choose_subgroup(adapter, extensions, has);
   if (adapter.target.subgroup >= 16 && has.v12.shaderFloat16 && has.v12.vulkanMemoryModel &&
       has.v12.vulkanMemoryModelDeviceScope) {
@@ -183,7 +197,7 @@ std::optional<std::uint32_t> Adapter::memory_type(VkMemoryPropertyFlags wanted,
 
 std::vector<Adapter> find_adapters() {
   const auto handles = list_of<VkPhysicalDevice>(
-      [](auto... list) { ROOST_VULKAN(vkEnumeratePhysicalDevices, vk().instance, list...); });
+      [](auto... list) { vk().vkEnumeratePhysicalDevices.checked(vk().instance, list...); });
   std::vector<Adapter> adapters(handles.size());
   std::transform(handles.begin(), handles.end(), adapters.begin(), study);
   std::stable_sort(adapters.begin(), adapters.end(),
@@ -200,7 +214,7 @@ VkDevice create_device(const Adapter& adapter) {
   wants.v10.features.shaderFloat64 = target.float64;
   wants.v12.shaderFloat16 = target.rounds_float16;
   wants.v12.shaderBufferInt64Atomics = target.int64_atomics;
-  if (adapter.pins_subgroup) {
+  if (target.full_subgroups) {
     wants.sizes.subgroupSizeControl = wants.sizes.computeFullSubgroups = VK_TRUE;
     wants.v12.pNext = &wants.sizes;
   }
@@ -226,7 +240,7 @@ VkDevice create_device(const Adapter& adapter) {
       .enabledExtensionCount = static_cast<std::uint32_t>(extensions.size()),
       .ppEnabledExtensionNames = extensions.data()};
   VkDevice device = VK_NULL_HANDLE;
-  ROOST_VULKAN(vkCreateDevice, adapter.handle, &info, nullptr, &device);
+  vk().vkCreateDevice.checked(adapter.handle, &info, nullptr, &device);
   return device;
 }
 

@@ -19,8 +19,11 @@ struct Adapter {
   std::string lacks;
 
   std::uint32_t queue_family = 0;
-  bool has_timestamps = false;
+  /// 0 if the queue has no timestamps.
+  std::uint32_t timestamp_bits = 0;
   std::size_t largest_allocation = 0;
+  /// The most pipelines that are kept when no plan needs them.
+  std::size_t idle_pipelines = 1024;
   /// Whether the device's memory is the host's, and is cached as the host's is.
   bool unified = false;
   /// Whether each pipeline must ask for Target::subgroup.

@@ -1,5 +1,7 @@
 #include "backends/vulkan/device/commands.h"
 
+#include <algorithm>
+
 namespace roost::vulkan {
 namespace {
 
@@ -21,7 +23,7 @@ CommandPool::CommandPool(const Adapter& adapter, VkDevice device) : device_(devi
   const VkCommandPoolCreateInfo info = {.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
                                         .flags = VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT,
                                         .queueFamilyIndex = adapter.queue_family};
-  ROOST_VULKAN(vkCreateCommandPool, device, &info, nullptr, pool_.place());
+  pool_.create(vk().vkCreateCommandPool, info);
 }
 
 VkCommandBuffer CommandPool::allocate() {
@@ -29,14 +31,21 @@ VkCommandBuffer CommandPool::allocate() {
                                             .commandPool = pool_.get(),
                                             .commandBufferCount = 1};
   VkCommandBuffer commands = VK_NULL_HANDLE;
-  ROOST_VULKAN(vkAllocateCommandBuffers, device_, &info, &commands);
+  vk().vkAllocateCommandBuffers.checked(device_, &info, &commands);
   return commands;
 }
 
 void begin_commands(VkCommandBuffer commands, VkCommandBufferUsageFlags usage) {
   const VkCommandBufferBeginInfo info = {.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
                                          .flags = usage};
-  ROOST_VULKAN(vkBeginCommandBuffer, commands, &info);
+  vk().vkBeginCommandBuffer.checked(commands, &info);
+}
+
+void write_inline(VkCommandBuffer commands, const Location& to, std::span<const std::byte> bytes) {
+  for (std::size_t done = 0; done < bytes.size(); done += kLargestInlineWrite) {
+    vk().vkCmdUpdateBuffer(commands, to.buffer, to.offset + done,
+                           std::min(bytes.size() - done, kLargestInlineWrite), &bytes[done]);
+  }
 }
 
 void order_shaders(VkCommandBuffer commands) {

@@ -1,7 +1,9 @@
 // Small steps in recording commands.
 #pragma once
 
-#include "backends/vulkan/device/adapter.h"
+#include <span>
+
+#include "backends/vulkan/device/heap.h"
 #include "backends/vulkan/device/owned.h"
 
 namespace roost::vulkan {
@@ -18,6 +20,11 @@ class CommandPool {
 };
 
 void begin_commands(VkCommandBuffer commands, VkCommandBufferUsageFlags usage);
+
+/// The most bytes that one command can carry within it.
+constexpr std::size_t kLargestInlineWrite = 64U << 10U;
+/// Adds such commands. Sizes and offsets are multiples of 4.
+void write_inline(VkCommandBuffer commands, const Location& to, std::span<const std::byte> bytes);
 
 /// Later shaders wait for earlier ones, and see what they wrote.
 void order_shaders(VkCommandBuffer commands);

@@ -11,6 +11,7 @@ namespace {
 
 constexpr std::size_t kAlignment = 256;
 constexpr std::size_t kSlabBytes = 16U << 20U;
+constexpr std::size_t kCrowdedSlabBytes = 256U << 20U;
 constexpr std::size_t kLargestSharedBlock = 2U << 20U;
 
 bool is_out_of_memory(VkResult result) {
@@ -33,7 +34,12 @@ std::optional<std::uint32_t> type_for(const Adapter& adapter, Heap::Kind kind,
 }  // namespace
 
 struct Heap::Slab {
-  explicit Slab(VkDevice device) : memory(device), buffer(device) {}
+  explicit Slab(Heap& heap) : count(heap.slab_count_), memory(heap.device_), buffer(heap.device_) {
+    ++count;
+  }
+  Slab(const Slab&) = delete;
+  Slab& operator=(const Slab&) = delete;
+  ~Slab() { --count; }
 
   /// The first gap that is large enough.
   std::byte* take(std::size_t bytes) {
@@ -59,6 +65,7 @@ struct Heap::Slab {
     if (gap != gaps.begin()) join_next(std::prev(gap));
   }
 
+  std::atomic<std::uint32_t>& count;
   Owned<VkDeviceMemory, &Loader::vkFreeMemory> memory;
   Owned<VkBuffer, &Loader::vkDestroyBuffer> buffer;
   VkDeviceAddress address = 0;
@@ -70,22 +77,25 @@ struct Heap::Slab {
 };
 
 Heap::Heap(const Adapter& adapter, VkDevice device, Kind kind)
-    : adapter_(adapter), device_(device), kind_(kind) {}
+    : adapter_(adapter),
+      device_(device),
+      kind_(kind),
+      most_slabs_(adapter.properties.limits.maxMemoryAllocationCount / 2) {}
 
 Heap::~Heap() = default;
 
-std::unique_ptr<Heap::Slab> Heap::allocate(std::size_t bytes) const {
-  auto slab = std::make_unique<Slab>(device_);
+std::unique_ptr<Heap::Slab> Heap::allocate(std::size_t bytes) {
+  auto slab = std::make_unique<Slab>(*this);
   // A driver need not align its memory as well as Roost's blocks are.
   slab->size = bytes + kAlignment;
-  if (slab->size > adapter_.largest_allocation) return nullptr;
+  if (slab->size > adapter_.largest_allocation || slab_count_ > most_slabs_) return nullptr;
   const VkBufferCreateInfo buffer = {
       .sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
       .size = slab->size,
       .usage = VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT |
                VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT |
                VK_BUFFER_USAGE_INDIRECT_BUFFER_BIT | VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT};
-  VkResult result = vk().vkCreateBuffer(device_, &buffer, nullptr, slab->buffer.place());
+  VkResult result = slab->buffer.try_create(vk().vkCreateBuffer, buffer);
   if (is_out_of_memory(result)) return nullptr;
   check(result, "vkCreateBuffer");
 
@@ -99,17 +109,17 @@ std::unique_ptr<Heap::Slab> Heap::allocate(std::size_t bytes) const {
                                            .flags = VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT};
   const VkMemoryAllocateInfo memory = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, &flags, needs.size,
                                        *type};
-  result = vk().vkAllocateMemory(device_, &memory, nullptr, slab->memory.place());
+  result = slab->memory.try_create(vk().vkAllocateMemory, memory);
   if (is_out_of_memory(result)) return nullptr;
   check(result, "vkAllocateMemory");
-  ROOST_VULKAN(vkBindBufferMemory, device_, slab->buffer.get(), slab->memory.get(), 0);
+  vk().vkBindBufferMemory.checked(device_, slab->buffer.get(), slab->memory.get(), 0);
 
   const VkBufferDeviceAddressInfo which = {.sType = VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO,
                                            .buffer = slab->buffer.get()};
   slab->address = vk().vkGetBufferDeviceAddress(device_, &which);
   void* start = reinterpret_cast<void*>(slab->address);
   if (kind_ == Kind::mapped) {
-    ROOST_VULKAN(vkMapMemory, device_, slab->memory.get(), 0, VK_WHOLE_SIZE, 0, &start);
+    vk().vkMapMemory.checked(device_, slab->memory.get(), 0, VK_WHOLE_SIZE, 0, &start);
   }
   slab->start = static_cast<std::byte*>(start);
   slab->gaps.emplace(-reinterpret_cast<std::uintptr_t>(start) % kAlignment, bytes);
@@ -118,14 +128,17 @@ std::unique_ptr<Heap::Slab> Heap::allocate(std::size_t bytes) const {
 
 std::byte* Heap::acquire(std::size_t bytes) {
   bytes = (bytes + kAlignment - 1) / kAlignment * kAlignment;
-  const bool shares = bytes <= kLargestSharedBlock;
+  const bool is_crowded = slab_count_ >= most_slabs_ / 2;
+  const bool shares = is_crowded || bytes <= kLargestSharedBlock;
   if (shares) {
     const std::lock_guard lock(mutex_);
     for (const auto& entry : slabs_) {
       if (std::byte* block = entry.second->take(bytes)) return block;
     }
   }
-  std::unique_ptr<Slab> slab = allocate(shares ? kSlabBytes : bytes);
+  const std::size_t shared_bytes = is_crowded ? kCrowdedSlabBytes : kSlabBytes;
+  std::unique_ptr<Slab> slab = shares && bytes < shared_bytes ? allocate(shared_bytes) : nullptr;
+  if (slab == nullptr) slab = allocate(bytes);
   if (slab == nullptr) return nullptr;
   std::byte* block = slab->take(bytes);
   const std::lock_guard lock(mutex_);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -19,7 +20,8 @@ struct Location {
 
 /// Memory of one kind. Roost knows a byte by its address on the host if the memory is mapped, and
 /// else by its address in shaders. Small blocks share slabs, as drivers allow few allocations and
-/// make them slowly. Thread-safe.
+/// make them slowly; large ones do too once those run short. A device's two heaps each keep to half
+/// of what it allows. Thread-safe.
 class Heap final : public MemorySource {
  public:
   enum class Kind : std::uint8_t { device, mapped };
@@ -38,12 +40,15 @@ class Heap final : public MemorySource {
  private:
   struct Slab;
 
-  std::unique_ptr<Slab> allocate(std::size_t bytes) const;
+  std::unique_ptr<Slab> allocate(std::size_t bytes);
   Slab* slab_of(const std::byte* data) const;
 
   const Adapter& adapter_;
   VkDevice device_;
   Kind kind_;
+  std::uint32_t most_slabs_;
+  /// With those that are being made.
+  std::atomic<std::uint32_t> slab_count_ = 0;
   mutable std::mutex mutex_;
   /// By their first byte.
   std::map<const std::byte*, std::unique_ptr<Slab>> slabs_;

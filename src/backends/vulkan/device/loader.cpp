@@ -1,92 +1,42 @@
 #include "backends/vulkan/device/loader.h"
 
-#include <algorithm>
-#include <atomic>
-#include <mutex>
-#include <utility>
-#include <variant>
+#include <dlfcn.h>
 
-#include "backends/vulkan/device/system.h"
-#include "backends/vulkan/devices.h"
+#include <algorithm>
+#include <string>
+
+#include "backends/gpu/load_once.h"
+#include "backends/vulkan/device/validation.h"
 #include "tensor/fail.h"
 
 namespace roost::vulkan {
 namespace {
 
-constexpr const char* kValidationLayer = "VK_LAYER_KHRONOS_validation";
-
-struct Validation {
-  std::atomic<bool> requested = false;
-  std::atomic<bool> running = false;
-  std::mutex mutex;
-  std::vector<std::string> messages;
-};
-
-Validation& validation() {
-  static auto* const state = new Validation;
-  return *state;
-}
-
-VKAPI_ATTR VkBool32 VKAPI_CALL keep_message(VkDebugUtilsMessageSeverityFlagBitsEXT /*severity*/,
-                                            VkDebugUtilsMessageTypeFlagsEXT /*type*/,
-                                            const VkDebugUtilsMessengerCallbackDataEXT* data,
-                                            void* /*user*/) {
-  const std::lock_guard lock(validation().mutex);
-  validation().messages.emplace_back(data->pMessage);
-  return VK_FALSE;
-}
-
-std::string describe(VkResult result) {
-  switch (result) {
-    case VK_ERROR_OUT_OF_HOST_MEMORY: return "the host is out of memory";
-    case VK_ERROR_OUT_OF_DEVICE_MEMORY: return "the device is out of memory";
-    case VK_ERROR_INITIALIZATION_FAILED: return "the driver did not start";
-    case VK_ERROR_DEVICE_LOST: return "the device was lost";
-    case VK_ERROR_INCOMPATIBLE_DRIVER: return "no Vulkan driver is installed";
-    default: return fmt::format("VkResult {}", static_cast<int>(result));
+Entry<PFN_vkGetInstanceProcAddr> open_library() {
+  constexpr const char* kName = "vkGetInstanceProcAddr";
+  std::string cause;
+  for (const char* file : {"libvulkan.so.1", "libvulkan.1.dylib", "libMoltenVK.dylib"}) {
+    // It is never closed: the drivers' threads outlive us.
+    void* library = dlopen(file, RTLD_NOW | RTLD_LOCAL);
+    void* function = library != nullptr ? dlsym(library, kName) : nullptr;
+    if (function != nullptr) return {reinterpret_cast<PFN_vkGetInstanceProcAddr>(function), kName};
+    if (const char* error = dlerror(); error != nullptr && cause.empty()) cause = error;
   }
-}
-
-template <class Function>
-Function require(const Loader& loader, const char* name) {
-  const PFN_vkVoidFunction function = loader.find(loader.instance, name);
-  if (function == nullptr) fail("the Vulkan loader has no function {}", name);
-  return reinterpret_cast<Function>(function);
-}
-#define ROOST_REQUIRE(name) require<PFN_##name>(loader, #name)
-
-bool has_validation_layer(const Loader& loader) {
-  const auto layers = list_of<VkLayerProperties>(ROOST_REQUIRE(vkEnumerateInstanceLayerProperties));
-  return std::any_of(layers.begin(), layers.end(), [](const VkLayerProperties& layer) {
-    return std::string_view(layer.layerName) == kValidationLayer;
-  });
-}
-
-void listen_to_layers(const Loader& loader) {
-  const VkDebugUtilsMessengerCreateInfoEXT info = {
-      .sType = VK_STRUCTURE_TYPE_DEBUG_UTILS_MESSENGER_CREATE_INFO_EXT,
-      .messageSeverity = VK_DEBUG_UTILS_MESSAGE_SEVERITY_WARNING_BIT_EXT |
-                         VK_DEBUG_UTILS_MESSAGE_SEVERITY_ERROR_BIT_EXT,
-      .messageType = VK_DEBUG_UTILS_MESSAGE_TYPE_VALIDATION_BIT_EXT |
-                     VK_DEBUG_UTILS_MESSAGE_TYPE_PERFORMANCE_BIT_EXT,
-      .pfnUserCallback = keep_message};
-  VkDebugUtilsMessengerEXT messenger = VK_NULL_HANDLE;
-  check(ROOST_REQUIRE(vkCreateDebugUtilsMessengerEXT)(loader.instance, &info, nullptr, &messenger),
-        "vkCreateDebugUtilsMessengerEXT");
-  validation().running = true;
+  fail("there is no Vulkan loader: {}", cause);
 }
 
 Loader load() {
-  Loader loader{.find = reinterpret_cast<PFN_vkGetInstanceProcAddr>(open_loader())};
+  Loader loader{.vkGetInstanceProcAddr = open_library()};
+  watch_for_forks();
   const auto available = list_of<VkExtensionProperties>([&](auto... list) {
-    ROOST_REQUIRE(vkEnumerateInstanceExtensionProperties)(nullptr, list...);
+    ROOST_VULKAN_ENTRY(loader, vkEnumerateInstanceExtensionProperties)(nullptr, list...);
   });
   std::vector<const char*> extensions;
   // Without this the loader hides drivers that are not fully conformant, such as MoltenVK.
   const bool portable = has_extension(available, VK_KHR_PORTABILITY_ENUMERATION_EXTENSION_NAME);
   if (portable) extensions.push_back(VK_KHR_PORTABILITY_ENUMERATION_EXTENSION_NAME);
-  const bool validates = validation().requested && has_validation_layer(loader);
-  if (validates) extensions.push_back(VK_EXT_DEBUG_UTILS_EXTENSION_NAME);
+  const std::vector<const char*> layers = validation_layers(loader);
+  if (!layers.empty()) extensions.push_back(VK_EXT_DEBUG_UTILS_EXTENSION_NAME);
 
   const VkApplicationInfo application = {.sType = VK_STRUCTURE_TYPE_APPLICATION_INFO,
                                          .pEngineName = "Roost",
@@ -95,48 +45,32 @@ Loader load() {
       .sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
       .flags = portable ? VkFlags{VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR} : 0,
       .pApplicationInfo = &application,
-      .enabledLayerCount = validates ? 1U : 0U,
-      .ppEnabledLayerNames = &kValidationLayer,
+      .enabledLayerCount = static_cast<std::uint32_t>(layers.size()),
+      .ppEnabledLayerNames = layers.data(),
       .enabledExtensionCount = static_cast<std::uint32_t>(extensions.size()),
       .ppEnabledExtensionNames = extensions.data()};
-  check(ROOST_REQUIRE(vkCreateInstance)(&info, nullptr, &loader.instance), "starting Vulkan");
-#define ROOST_LOAD(name) loader.name = ROOST_REQUIRE(name);
+  check(ROOST_VULKAN_ENTRY(loader, vkCreateInstance)(&info, nullptr, &loader.instance),
+        "starting Vulkan");
+#define ROOST_LOAD(name) loader.name = ROOST_VULKAN_ENTRY(loader, name);
   ROOST_VULKAN_FUNCTIONS(ROOST_LOAD)
-  if (validates) listen_to_layers(loader);
+  if (!layers.empty()) listen_to_layers(loader);
   return loader;
 }
 
 }  // namespace
 
-const Loader& vk() {
-  // A failure is kept too, so that asking again is quick.
-  using Outcome = std::variant<Loader, Error>;
-  static const Outcome* const outcome = [] {
-    try {
-      return new Outcome(load());
-    } catch (const Error& error) {
-      return new Outcome(error);
-    }
-  }();
-  if (const Error* error = std::get_if<Error>(outcome)) throw Error(*error);
-  return std::get<Loader>(*outcome);
+PFN_vkVoidFunction Loader::address_of(const char* name) const {
+  const PFN_vkVoidFunction function = vkGetInstanceProcAddr(instance, name);
+  if (function != nullptr) return function;
+  refuse_if_inherited();
+  fail("the Vulkan loader has no function {}", name);
 }
 
-void check(VkResult result, std::string_view call) {
-  if (result != VK_SUCCESS) fail("{} failed: {}", call, describe(result));
-}
+const Loader& vk() { return gpu::load_once<load>(); }
 
 bool has_extension(const std::vector<VkExtensionProperties>& extensions, std::string_view name) {
   return std::any_of(extensions.begin(), extensions.end(),
                      [&](const VkExtensionProperties& one) { return one.extensionName == name; });
-}
-
-void testing::request_validation() { validation().requested = true; }
-
-std::vector<std::string> testing::take_validation_messages() {
-  if (!validation().running) fail("the Vulkan validation layers are not installed, or not on");
-  const std::lock_guard lock(validation().mutex);
-  return std::exchange(validation().messages, {});
 }
 
 }  // namespace roost::vulkan

@@ -1,11 +1,10 @@
 // The Vulkan loader, opened on first use, and this process's one instance.
 #pragma once
 
-#define VK_NO_PROTOTYPES
-#include <vulkan/vulkan_core.h>
-
 #include <string_view>
 #include <vector>
+
+#include "backends/vulkan/device/entry.h"
 
 // clang-format off
 #define ROOST_VULKAN_FUNCTIONS(X) \
@@ -17,34 +16,38 @@
   X(vkCreateDescriptorSetLayout) X(vkCreateDevice) X(vkCreatePipelineCache) \
   X(vkCreatePipelineLayout) X(vkCreateQueryPool) X(vkCreateSemaphore) X(vkCreateShaderModule) \
   X(vkDestroyBuffer) X(vkDestroyCommandPool) X(vkDestroyDescriptorPool) X(vkDestroyPipelineCache) \
-  X(vkDestroyQueryPool) X(vkDestroyShaderModule) X(vkEndCommandBuffer) \
+  X(vkDestroyPipeline) X(vkDestroyQueryPool) X(vkDestroyShaderModule) X(vkEndCommandBuffer) \
   X(vkEnumerateDeviceExtensionProperties) X(vkEnumeratePhysicalDevices) X(vkFreeMemory) \
   X(vkGetBufferDeviceAddress) X(vkGetBufferMemoryRequirements) X(vkGetDeviceQueue) \
   X(vkGetPhysicalDeviceFeatures2) X(vkGetPhysicalDeviceMemoryProperties) \
   X(vkGetPhysicalDeviceProperties) X(vkGetPhysicalDeviceProperties2) \
   X(vkGetPhysicalDeviceQueueFamilyProperties) X(vkGetPipelineCacheData) X(vkGetQueryPoolResults) \
-  X(vkGetSemaphoreCounterValue) X(vkMapMemory) X(vkQueueSubmit) X(vkUpdateDescriptorSets) \
-  X(vkWaitSemaphores)
+  X(vkGetSemaphoreCounterValue) X(vkMapMemory) X(vkQueueSubmit) X(vkQueueWaitIdle) \
+  X(vkUpdateDescriptorSets) X(vkWaitSemaphores)
 // clang-format on
 
-/// Calls a function that gives a VkResult, and raises an Error unless it succeeds.
-#define ROOST_VULKAN(function, ...) \
-  ::roost::vulkan::check(::roost::vulkan::vk().function(__VA_ARGS__), #function)
+/// A function that is not in that list, by its name. Raises an Error if the loader lacks it.
+#define ROOST_VULKAN_ENTRY(loader, name) (loader).require<PFN_##name>(#name)
 
 namespace roost::vulkan {
 
 struct Loader {
   VkInstance instance = VK_NULL_HANDLE;
-  PFN_vkGetInstanceProcAddr find = nullptr;
-#define ROOST_DECLARE(name) PFN_##name name = nullptr;
+  Entry<PFN_vkGetInstanceProcAddr> vkGetInstanceProcAddr;
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is declared.
+#define ROOST_DECLARE(name) Entry<PFN_##name> name;
   ROOST_VULKAN_FUNCTIONS(ROOST_DECLARE)
 #undef ROOST_DECLARE
+
+  template <class Function>
+  Entry<Function> require(const char* name) const {
+    return {reinterpret_cast<Function>(address_of(name)), name};
+  }
+  PFN_vkVoidFunction address_of(const char* name) const;
 };
 
 /// Raises an Error with the cause if Vulkan cannot be had.
 const Loader& vk();
-
-void check(VkResult result, std::string_view call);
 
 /// The two calls by which Vulkan gives a list. Each item starts as `blank`.
 template <class Item, class Call>

@@ -14,8 +14,20 @@ class Owned {
   ~Owned() { (vk().*destroy)(device_, handle_, nullptr); }
 
   Handle get() const { return handle_; }
-  /// For the call that creates it.
-  Handle* place() { return &handle_; }
+
+  /// Calls a function such as vkCreateBuffer, which may leave its output undefined if it fails.
+  template <class Function, class Info>
+  VkResult try_create(const Entry<Function>& function, const Info& info) {
+    Handle handle = VK_NULL_HANDLE;
+    const VkResult result = function(device_, &info, nullptr, &handle);
+    if (result == VK_SUCCESS) adopt(handle);
+    return result;
+  }
+  template <class Function, class Info>
+  void create(const Entry<Function>& function, const Info& info) {
+    check(try_create(function, info), function.name);
+  }
+  void adopt(Handle handle) { handle_ = handle; }
 
  private:
   VkDevice device_;

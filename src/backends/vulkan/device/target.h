@@ -18,6 +18,8 @@ struct Target {
   std::string identity;
   /// How many threads can shuffle values; 1 if that count is not fixed.
   int subgroup = 1;
+  /// Whether pipelines ask for full subgroups, by whose numbers threads are then counted.
+  bool full_subgroups = false;
   /// Of a workgroup.
   int most_threads = 0;
   int shared_bytes = 0;
@@ -30,8 +32,10 @@ struct Target {
   Matrices matrices = Matrices::none;
   bool float64 = false;
   bool int64_atomics = false;
-  /// Whether a shader may ask that float32 keep NaN, infinity and signed zeros, and subnormals.
-  bool keeps_special_values = false;
+  /// The widths of float, as a mask of 16, 32 and 64, for which a shader may ask that NaN, infinity
+  /// and signed zeros be kept.
+  unsigned special_value_widths = 0;
+  /// Whether it may ask that float32 keep subnormals.
   bool keeps_subnormals = false;
   /// Whether a shader may ask that conversions to float16 round to even, and keep subnormals.
   bool rounds_float16 = false;

@@ -1,14 +1,12 @@
 #include "backends/vulkan/device/timeline.h"
 
-#include <pthread.h>
-
 #include <chrono>
 #include <limits>
 #include <thread>
 #include <utility>
 #include <vector>
 
-#include "tensor/fail.h"
+#include "roost/error.h"
 
 namespace roost::vulkan {
 namespace {
@@ -19,27 +17,20 @@ constexpr Timeline::Point kMostInFlight = 64;
 /// Waking from a driver's wait takes as long as a small model runs.
 constexpr std::chrono::milliseconds kLongestSpin(3);
 
-std::atomic<bool> inherited = false;
-
-// A child has none of the driver's threads, and would wait for ever.
-void refuse_after_fork() {
-  if (!inherited) return;
-  fail(
-      "Vulkan was started before this process was forked, and cannot be used in the child; fork "
-      "before using a GPU, or start the process with \"spawn\"");
-}
-
 }  // namespace
 
 Timeline::Timeline(const Adapter& adapter, VkDevice device)
     : device_(device), spins_(!adapter.is_software()), pool_(adapter, device) {
-  [[maybe_unused]] static const int kHandler =
-      pthread_atfork(nullptr, nullptr, [] { inherited = true; });
   vk().vkGetDeviceQueue(device, adapter.queue_family, 0, &queue_);
   const VkSemaphoreTypeCreateInfo type = {.sType = VK_STRUCTURE_TYPE_SEMAPHORE_TYPE_CREATE_INFO,
                                           .semaphoreType = VK_SEMAPHORE_TYPE_TIMELINE};
   const VkSemaphoreCreateInfo info = {VK_STRUCTURE_TYPE_SEMAPHORE_CREATE_INFO, &type};
-  ROOST_VULKAN(vkCreateSemaphore, device, &info, nullptr, &semaphore_);
+  vk().vkCreateSemaphore.checked(device, &info, nullptr, &semaphore_);
+}
+
+void Timeline::refuse_if_broken() const {
+  refuse_if_inherited();
+  check(broken_by_, "an earlier submission");
 }
 
 VkCommandBuffer Timeline::free_commands() {
@@ -50,7 +41,7 @@ VkCommandBuffer Timeline::free_commands() {
 }
 
 void Timeline::add(const std::function<void(VkCommandBuffer)>& write) {
-  refuse_after_fork();
+  refuse_if_broken();
   const std::lock_guard lock(mutex_);
   if (batch_ == VK_NULL_HANDLE) {
     VkCommandBuffer commands = free_commands();
@@ -64,19 +55,17 @@ void Timeline::add(const std::function<void(VkCommandBuffer)>& write) {
 }
 
 Timeline::Point Timeline::submit(VkCommandBuffer recorded) {
-  refuse_after_fork();
+  refuse_if_broken();
   const std::lock_guard lock(mutex_);
   return submit_locked(recorded);
 }
 
 Timeline::Point Timeline::submit_locked(VkCommandBuffer recorded) {
+  refuse_if_broken();  // Perhaps while this thread waited for the lock.
   if (submitted_ > kMostInFlight) wait(submitted_ - kMostInFlight);
   std::vector<VkCommandBuffer> list;
   VkCommandBuffer batch = std::exchange(batch_, VK_NULL_HANDLE);
-  if (batch != VK_NULL_HANDLE) {
-    ROOST_VULKAN(vkEndCommandBuffer, batch);
-    list.push_back(batch);
-  }
+  if (batch != VK_NULL_HANDLE) list.push_back(batch);
   if (recorded != VK_NULL_HANDLE) list.push_back(recorded);
   if (list.empty()) return submitted_;
 
@@ -91,32 +80,41 @@ Timeline::Point Timeline::submit_locked(VkCommandBuffer recorded) {
                              .pCommandBuffers = list.data(),
                              .signalSemaphoreCount = 1,
                              .pSignalSemaphores = &semaphore_};
-  ROOST_VULKAN(vkQueueSubmit, queue_, 1, &info, VK_NULL_HANDLE);
+  VkResult result = batch != VK_NULL_HANDLE ? vk().vkEndCommandBuffer(batch) : VK_SUCCESS;
+  if (result == VK_SUCCESS) result = vk().vkQueueSubmit(queue_, 1, &info, VK_NULL_HANDLE);
+  if (batch != VK_NULL_HANDLE) broken_by_ = result;
+  check(result, "submitting work");
+  submitted_ = point;
   if (batch != VK_NULL_HANDLE) spent_.push_back({batch, point});
-  return submitted_ = point;
+  return point;
 }
 
 Timeline::Point Timeline::end() {
+  refuse_if_inherited();
   const std::lock_guard lock(mutex_);
-  return submitted_ + (batch_ != VK_NULL_HANDLE ? 1 : 0);
+  return submitted_ + (batch_ != VK_NULL_HANDLE || broken_by_ != VK_SUCCESS ? 1 : 0);
 }
 
 bool Timeline::has_passed(Point point) {
   if (point <= passed_) return true;
-  refuse_after_fork();
   Point now = 0;
-  ROOST_VULKAN(vkGetSemaphoreCounterValue, device_, semaphore_, &now);
+  vk().vkGetSemaphoreCounterValue.checked(device_, semaphore_, &now);
   passed_ = now;  // A race may set it back, which only costs another question.
   return point <= now;
 }
 
 bool Timeline::reached(Point point) {
-  if (point > submitted_) submit();
-  return has_passed(point);
+  try {
+    if (point > submitted_) submit();
+    return has_passed(point);
+  } catch (const Error&) {
+    return true;
+  }
 }
 
 void Timeline::wait(Point point) {
-  if (reached(point)) return;
+  if (point > submitted_) submit();
+  if (has_passed(point)) return;
   const auto patience = std::chrono::steady_clock::now() + kLongestSpin;
   while (spins_ && std::chrono::steady_clock::now() < patience) {
     if (has_passed(point)) return;
@@ -126,7 +124,17 @@ void Timeline::wait(Point point) {
                                     .semaphoreCount = 1,
                                     .pSemaphores = &semaphore_,
                                     .pValues = &point};
-  ROOST_VULKAN(vkWaitSemaphores, device_, &info, std::numeric_limits<std::uint64_t>::max());
+  // A driver may round even the longest timeout down.
+  VkResult result = VK_TIMEOUT;
+  while (result == VK_TIMEOUT) {
+    result = vk().vkWaitSemaphores(device_, &info, std::numeric_limits<std::uint64_t>::max());
+  }
+  check(result, "waiting for the device");
+}
+
+void Timeline::drain() {
+  const std::lock_guard lock(mutex_);
+  if (vk().vkQueueWaitIdle.function(queue_) == VK_SUCCESS) passed_ = submitted_.load();
 }
 
 }  // namespace roost::vulkan

@@ -24,8 +24,13 @@ class Timeline {
   /// The end of all that was added or submitted.
   Point end();
 
+  /// Destructors ask this, so it never raises. On a lost device nothing is left to wait for, and
+  /// `wait` reports the cause.
   bool reached(Point point);
   void wait(Point point);
+  /// Waits for all that was submitted, while the process exits and no other call can reach the
+  /// driver.
+  void drain();
 
  private:
   struct Spent {
@@ -36,6 +41,7 @@ class Timeline {
   Point submit_locked(VkCommandBuffer recorded);
   VkCommandBuffer free_commands();
   bool has_passed(Point point);
+  void refuse_if_broken() const;
 
   VkDevice device_;
   bool spins_;
@@ -43,6 +49,8 @@ class Timeline {
   VkSemaphore semaphore_ = VK_NULL_HANDLE;
   std::atomic<Point> submitted_ = 0;
   std::atomic<Point> passed_ = 0;
+  /// What a submission gave that dropped a batch. Later work would read what that never wrote.
+  std::atomic<VkResult> broken_by_ = VK_SUCCESS;
 
   std::mutex mutex_;
   CommandPool pool_;

@@ -9,7 +9,6 @@
 namespace roost::vulkan {
 namespace {
 
-constexpr std::size_t kLargestInlineWrite = 64U << 10U;
 constexpr std::size_t kLargestStagedPiece = 8U << 20U;
 
 class TimelineEvent final : public Event {
@@ -26,13 +25,6 @@ class TimelineEvent final : public Event {
 RowCopy one_row(std::size_t bytes) { return {.rows = 1, .width = bytes}; }
 
 }  // namespace
-
-void write_inline(VkCommandBuffer commands, const Location& to, std::span<const std::byte> bytes) {
-  for (std::size_t done = 0; done < bytes.size(); done += kLargestInlineWrite) {
-    vk().vkCmdUpdateBuffer(commands, to.buffer, to.offset + done,
-                           std::min(bytes.size() - done, kLargestInlineWrite), &bytes[done]);
-  }
-}
 
 TimelineQueue::TimelineQueue(const Resources& resources)
     : timeline_(resources.timeline),

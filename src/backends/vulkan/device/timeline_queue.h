@@ -43,7 +43,4 @@ class TimelineQueue final : public Queue {
   MemoryPool staging_;
 };
 
-/// Adds commands that carry these bytes within them. Sizes and offsets are multiples of 4.
-void write_inline(VkCommandBuffer commands, const Location& to, std::span<const std::byte> bytes);
-
 }  // namespace roost::vulkan

@@ -24,6 +24,10 @@ Arguments::Arguments(const Setting& setting, std::span<const Shader* const> shad
   for (const Shader* shader : shaders) add(setting, *shader, symbols);
   changed_end_ = words_.size();
   drift(symbols);
+  if (widest_ > gpu_.adapter().properties.limits.maxUniformBufferRange) {
+    fail("a shader would need {} bytes of arguments, which is more than {} takes", widest_,
+         gpu_.name());
+  }
   // The binding is as wide for the last entry as for any other.
   memory_ = gpu_.local().acquire(words_.size() * kWord + widest_);
   if (memory_ == nullptr) fail("out of memory on {}: there is no room for arguments", gpu_.name());

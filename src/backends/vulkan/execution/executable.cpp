@@ -27,10 +27,7 @@ class VulkanExecutable final : public Executable {
               std::vector<VkDeviceAddress>(schedule.slots.size())},
         context_{plan_.slots, gpu.target()},
         special_(schedule.drifting) {
-    // Both drivers that were tried miscompile 64-bit positions.
-    if (needs_wide_indices(schedule, guards)) {
-      fail("{} cannot compute on a tensor of more than 2^30 elements", gpu.name());
-    }
+    refuse_large_tensors(schedule, guards, gpu.name());
     leave_to_host(schedule, guards);
     std::optional<Dims> aligned;
     if (!options_.is_model && is_large(schedule, guards)) aligned = assume_alignment(guards);
@@ -41,7 +38,7 @@ class VulkanExecutable final : public Executable {
     }
     // Uploading the weights overlaps the compiling.
     std::future<ShaderSet> compiled =
-        std::async(std::launch::async, load_set, shaders, std::ref(gpu), job());
+        std::async(std::launch::async, load_set, shaders, std::ref(gpu.pipelines()), job());
     for (const Shader& shader : shaders) pin_weights(shader);
     general_ = std::make_shared<const ShaderSet>(compiled.get());
     for (Slot& slot : plan_.slots) slot.constant.reset();
@@ -81,7 +78,7 @@ class VulkanExecutable final : public Executable {
     Tuner tuner = tuner_for(symbols, job());
     // A software device would spend longer compiling the candidates than any of them saves.
     const Adapter& adapter = plan_.gpu.adapter();
-    if (adapter.has_timestamps && adapter.target.unrolls) tuner.measure(symbols, launch);
+    if (adapter.timestamp_bits > 0 && adapter.target.unrolls) tuner.measure(symbols, launch);
     special_.remember({symbols, std::make_shared<const ShaderSet>(tuner.best_known()), true});
   }
 
@@ -178,7 +175,7 @@ class VulkanInstance final : public Instance {
   }
 
   std::vector<double> time_steps(const Launch& launch) override {
-    if (!executable_.plan().gpu.adapter().has_timestamps) return {};
+    if (executable_.plan().gpu.adapter().timestamp_bits == 0) return {};
     return current(launch).time(launch);
   }
 

@@ -31,7 +31,7 @@ Recording::Recording(const Arguments::Setting& setting, std::span<const LoadedSh
     dispatch(commands_, shader);
   }
   order_everything(commands_);
-  ROOST_VULKAN(vkEndCommandBuffer, commands_);
+  vk().vkEndCommandBuffer.checked(commands_);
 }
 
 Recording::~Recording() {
@@ -49,13 +49,13 @@ void Recording::make_descriptor() {
                                            .maxSets = 1,
                                            .poolSizeCount = 1,
                                            .pPoolSizes = &size};
-  ROOST_VULKAN(vkCreateDescriptorPool, gpu_.device(), &pool, nullptr, descriptors_.place());
+  descriptors_.create(vk().vkCreateDescriptorPool, pool);
   VkDescriptorSetLayout layout = gpu_.pipelines().set_layout();
   const VkDescriptorSetAllocateInfo set = {.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO,
                                            .descriptorPool = descriptors_.get(),
                                            .descriptorSetCount = 1,
                                            .pSetLayouts = &layout};
-  ROOST_VULKAN(vkAllocateDescriptorSets, gpu_.device(), &set, &set_);
+  vk().vkAllocateDescriptorSets.checked(gpu_.device(), &set, &set_);
   const VkDescriptorBufferInfo table = arguments_.binding();
   const VkWriteDescriptorSet write = {.sType = VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET,
                                       .dstSet = set_,
@@ -67,7 +67,8 @@ void Recording::make_descriptor() {
 
 void Recording::dispatch(VkCommandBuffer commands, std::size_t shader) const {
   const Arguments::Entry& entry = arguments_.entry(shader);
-  vk().vkCmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, shaders_[shader].pipeline);
+  vk().vkCmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE,
+                         shaders_[shader].pipeline->get());
   vk().vkCmdBindDescriptorSets(commands, VK_PIPELINE_BIND_POINT_COMPUTE, gpu_.pipelines().layout(),
                                0, 1, &set_, 1, &entry.offset);
   if (entry.grid_offset) {
@@ -95,7 +96,7 @@ std::vector<double> Recording::time(const Launch& launch) {
   const VkQueryPoolCreateInfo info = {.sType = VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO,
                                       .queryType = VK_QUERY_TYPE_TIMESTAMP,
                                       .queryCount = count};
-  ROOST_VULKAN(vkCreateQueryPool, gpu_.device(), &info, nullptr, queries.place());
+  queries.create(vk().vkCreateQueryPool, info);
   CommandPool pool(gpu_.adapter(), gpu_.device());
   VkCommandBuffer commands = pool.allocate();
   begin_commands(commands, 0);
@@ -106,19 +107,22 @@ std::vector<double> Recording::time(const Launch& launch) {
     if (stamp < shaders_.size()) dispatch(commands, stamp);
   }
   order_everything(commands);
-  ROOST_VULKAN(vkEndCommandBuffer, commands);
+  vk().vkEndCommandBuffer.checked(commands);
 
   const double tick = gpu_.adapter().properties.limits.timestampPeriod * 1e-9;
+  // The counter wraps.
+  const std::uint64_t valid = ~std::uint64_t{0} >> (64 - gpu_.adapter().timestamp_bits);
   std::vector<double> seconds(shaders_.size(), std::numeric_limits<double>::infinity());
   std::vector<std::uint64_t> stamps(count);
   for (int run = 0; run < runs; ++run) {
     submit(commands, launch);
     gpu_.timeline().wait(last_run_);
-    ROOST_VULKAN(vkGetQueryPoolResults, gpu_.device(), queries.get(), 0, count,
-                 count * sizeof(stamps[0]), stamps.data(), sizeof(stamps[0]),
-                 VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT);
+    vk().vkGetQueryPoolResults.checked(gpu_.device(), queries.get(), 0, count,
+                                       count * sizeof(stamps[0]), stamps.data(), sizeof(stamps[0]),
+                                       VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT);
     for (std::size_t i = 0; i < seconds.size(); ++i) {
-      seconds[i] = std::min(seconds[i], static_cast<double>(stamps[i + 1] - stamps[i]) * tick);
+      seconds[i] =
+          std::min(seconds[i], static_cast<double>((stamps[i + 1] - stamps[i]) & valid) * tick);
     }
   }
   return seconds;

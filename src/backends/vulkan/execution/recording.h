@@ -1,13 +1,9 @@
 #pragma once
 
 #include "backends/vulkan/execution/arguments.h"
+#include "backends/vulkan/execution/shader_set.h"
 
 namespace roost::vulkan {
-
-struct LoadedShader {
-  Shader shader;
-  VkPipeline pipeline = VK_NULL_HANDLE;
-};
 
 /// Shaders, which must outlive it, in a command buffer that is recorded once and replayed.
 class Recording {

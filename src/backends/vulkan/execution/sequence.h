@@ -20,9 +20,6 @@ struct Resident {
   std::map<std::size_t, HostStep> on_host;
 };
 
-/// One for each step. Those of steps on the host are blank.
-using ShaderSet = std::vector<LoadedShader>;
-
 /// A plan's steps at known dims: one recording, unless steps on the host divide it. The first two
 /// arguments must outlive it.
 class Sequence {

@@ -20,21 +20,6 @@ std::string key_of(const std::vector<Shader>& candidates, const Target& target) 
 
 }  // namespace
 
-ShaderSet load_set(std::vector<Shader> shaders, Gpu& gpu, const CompileJob& job) {
-  std::vector<const std::string*> sources;
-  for (const Shader& shader : shaders) {
-    if (!shader.source.empty()) sources.push_back(&shader.source);
-  }
-  const std::vector<VkPipeline> pipelines = gpu.pipelines().load(sources, job);
-  auto pipeline = pipelines.begin();
-  ShaderSet set;
-  for (Shader& shader : shaders) {
-    const bool is_blank = std::exchange(shader.source, {}).empty();
-    set.push_back({std::move(shader), is_blank ? VK_NULL_HANDLE : *pipeline++});
-  }
-  return set;
-}
-
 Tuner::Tuner(const Resident& plan, std::vector<std::vector<Shader>> candidates,
              const CompileJob& job)
     : plan_(plan), candidates_(std::move(candidates)), job_(job) {
@@ -53,7 +38,7 @@ std::vector<Shader> Tuner::pick(std::size_t rank) const {
   return shaders;
 }
 
-ShaderSet Tuner::best_known() const { return load_set(pick(0), plan_.gpu, job_); }
+ShaderSet Tuner::best_known() const { return load_set(pick(0), plan_.gpu.pipelines(), job_); }
 
 // Each round runs the whole plan in order, so a shader finds the caches as it will in use.
 void Tuner::measure(const Shape& symbols, const Launch& launch) {
@@ -64,7 +49,8 @@ void Tuner::measure(const Shape& symbols, const Launch& launch) {
     rounds = std::max(rounds, count_in(group));
     for (const Shader& shader : candidates_[group.steps[0]]) untried.push_back(&shader.source);
   }
-  plan_.gpu.pipelines().load(untried, job_);
+  // All compile at once, and are held until the last round.
+  const std::vector<PipelinePtr> held = plan_.gpu.pipelines().load(untried, job_);
 
   std::vector<std::vector<double>> times;
   times.reserve(groups_.size());
@@ -74,7 +60,7 @@ void Tuner::measure(const Shape& symbols, const Launch& launch) {
   // Twice over, as a GPU that sat idle through the compiling is slow at first.
   for (std::size_t round = 0; round < 2 * rounds; ++round) {
     const std::size_t rank = round % rounds;
-    const ShaderSet shaders = load_set(pick(rank), plan_.gpu, job_);
+    const ShaderSet shaders = load_set(pick(rank), plan_.gpu.pipelines(), job_);
     const std::vector<double> seconds = Sequence(plan_, shaders, symbols, launch).time(launch);
     for (std::size_t i = 0; i < groups_.size(); ++i) {
       if (rank >= times[i].size()) continue;

@@ -31,6 +31,4 @@ class Tuner {
   std::vector<TuningGroup> groups_;
 };
 
-ShaderSet load_set(std::vector<Shader> shaders, Gpu& gpu, const CompileJob& job);
-
 }  // namespace roost::vulkan

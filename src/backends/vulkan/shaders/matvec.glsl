@@ -78,7 +78,7 @@ float centres[kRows], factors[kRows];
 
 float mean_of(Index row, float centre, bool squared) {
   float total = 0.0;
-  for (Index k = thread * 8; k < kDepth; k += kThreads * 8) {
+  MAY_UNROLL for (Index k = thread * 8; k < kDepth; k += kThreads * 8) {
     float x[8];
     Source_evaluate(x, row, k);
     UNROLL for (int i = 0; i < 8; ++i) total += (x[i] - centre) * (squared ? x[i] - centre : 1.0);
@@ -149,7 +149,7 @@ void run() {
   barrier();
   if (thread != result || row >= rows() || column >= columns()) return;
   float total = 0.0;
-  for (int i = 0; i < kTeam / kShuffled; ++i)
+  MAY_UNROLL for (int i = 0; i < kTeam / kShuffled; ++i)
     total += partial[team * (kTeam / kShuffled) + i][result % kValues];
   Result_finish(beside, float[1](total), row, column);
 }

@@ -8,7 +8,7 @@ Value team_prefix(Value value, inout Value carry) {
   barrier();
   totals[thread] = value;
   barrier();
-  for (int gap = 1; gap < kTeam; gap *= 2) {
+  MAY_UNROLL for (int gap = 1; gap < kTeam; gap *= 2) {
     if (member >= gap) value = combined(totals[thread - gap], value);
     barrier();
     totals[thread] = value;

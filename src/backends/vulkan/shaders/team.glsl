@@ -26,6 +26,9 @@ TEAM_VALUE TEAM_REDUCE(TEAM_VALUE value) {
   barrier();
   const int first = (thread / span * (span / kSubgroup) + subgroup % hop) * width + thread % width;
   value = TEAM_SHARED[first];
+#if TEAM_SIZE * TEAM_SPACING > 32
+  MAY_UNROLL
+#endif
   for (int other = hop; other < span / kSubgroup; other += hop) {
     value = TEAM_COMBINE(value, TEAM_SHARED[first + other * width]);
   }

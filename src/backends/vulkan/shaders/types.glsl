@@ -3,6 +3,12 @@
 // the low bits of its argument, and T_bits gives those bits alone.
 #define UNROLL [[unroll]]
 #define LOOP [[dont_unroll]]
+// For a long loop, which a software driver would take seconds to unroll.
+#ifdef UNROLLS
+#define MAY_UNROLL
+#else
+#define MAY_UNROLL LOOP
+#endif
 #define Index int
 #define UIndex uint
 #define i64 int64_t
