@@ -49,6 +49,7 @@ class Reply:
 @dataclass
 class Endpoint:
     port: int
+    app: serving.App | None = None  # If this process serves it.
 
     def connect(self):
         return contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port, PATIENCE))
@@ -101,7 +102,7 @@ def running(app):
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
         try:
-            yield Endpoint(listener.getsockname()[1])
+            yield Endpoint(listener.getsockname()[1], app)
         finally:
             server.should_exit = True
             thread.join()

@@ -30,6 +30,12 @@ def lookup():
     return {"lookup": roost.Session(LOOKUP, "cpu")}
 
 
+def scheduled(server):
+    """The requests that wait or run. The metric also counts those whose body is still arriving."""
+    scheduler = server.app._models["lookup"]._scheduler
+    return len(scheduler._waiting) + sum(len(batch.jobs) for batch in scheduler._running)
+
+
 @contextlib.contextmanager
 def queued(server, session, requests):
     """Keeps every thread busy while the requests arrive in order. Yields their future replies."""
@@ -38,7 +44,7 @@ def queued(server, session, requests):
         try:
             for ids in [[[0]]] * RUNS + requests:
                 replies.append(clients.submit(server.look_up, ids))
-                wait_until(lambda: server.metric("roost_requests_held") == len(replies))
+                wait_until(lambda: scheduled(server) == len(replies))
             yield replies[RUNS:]
         finally:
             session.gate.set()
@@ -138,8 +144,8 @@ def test_a_request_whose_client_has_left_is_not_run():
         with queued(server, session, []):
             with server.connect() as connection:
                 connection.request("POST", INFER, json.dumps(lookup_message([[1, 2, 3]])))
-                wait_until(lambda: server.metric("roost_requests_held") == RUNS + 1)
-            wait_until(lambda: server.metric("roost_requests_held") == RUNS)
+                wait_until(lambda: scheduled(server) == RUNS + 1)
+            wait_until(lambda: scheduled(server) == RUNS)
         assert server.look_up([[1]]).status == 200
     assert (1, 3) not in session.shapes
 
@@ -154,7 +160,7 @@ def test_an_endless_loop_ends_when_its_client_leaves():
             for _ in range(RUNS):
                 connection = clients.enter_context(server.connect())
                 connection.request("POST", INFER, json.dumps(message(2**62)))
-            wait_until(lambda: server.metric("roost_batch_requests_count") == RUNS)
+            wait_until(lambda: scheduled(server) == RUNS)
         assert server.call(INFER, message(3)).array().tolist() == [3] * 4
 
 
