@@ -60,7 +60,7 @@ def assert_close(result, expected):
     np.testing.assert_allclose(result.astype(f64), expected, tolerance, tolerance * typical)
 
 
-def assert_same(result, expected, name=""):
+def assert_equal_values(result, expected, name=""):
     assert (result.dtype, result.shape) == (expected.dtype, expected.shape), name
     if result.dtype.kind not in "iub":
         result, expected = wide(result, expected)

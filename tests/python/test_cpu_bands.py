@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import references as ref
-from kernel_support import HALVED, SAME, assert_close, assert_same, cases, f64, load, wide
+from kernel_support import HALVED, SAME, assert_close, assert_equal_values, cases, f64, load, wide
 from support import node, normal
 
 
@@ -64,7 +64,7 @@ def test_bands_agree_with_whole_steps(image, taps, window, narrows):
     banded, whole = (load("cpu", nodes, feed, weights, threads=count) for count in (2, 8))
     assert (banded_steps(banded, feed), banded_steps(whole, feed)) == (3 if narrows else 2, 0)
     assert_close(banded.run(feed)[0].numpy(), expected)
-    assert_same(banded.run(feed)[0].numpy(), whole.run(feed)[0].numpy())
+    assert_equal_values(banded.run(feed)[0].numpy(), whole.run(feed)[0].numpy())
 
 
 @cases(

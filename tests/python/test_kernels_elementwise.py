@@ -5,7 +5,18 @@ import numpy as np
 import pytest
 
 import references as ref
-from kernel_support import INTEGERS, assert_same, bf16, code, f16, f32, f64, for_dtypes, run, wide
+from kernel_support import (
+    INTEGERS,
+    assert_equal_values,
+    bf16,
+    code,
+    f16,
+    f32,
+    f64,
+    for_dtypes,
+    run,
+    wide,
+)
 from support import node
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -123,7 +134,7 @@ def test_comparisons(device, dtype):
     feed = all_pairs(integer_edges(dtype) if dtype in INTEGERS else float_edges(dtype))
     results = run_stacked(device, nodes, feed, dtype=bool)
     for op, function in functions.items():
-        assert_same(results[op], function(*feed.values()), op)
+        assert_equal_values(results[op], function(*feed.values()), op)
 
 
 def truncated_quotient(a, b):
@@ -167,14 +178,14 @@ def test_integer_functions_wrap(device, dtype):
     results = run_stacked(device, [each for each, _ in table], feed)
     for (name, result), (_, function) in zip(results.items(), table, strict=True):
         expected = map(function, feed["a"].tolist(), feed["b"].tolist())
-        assert_same(result, wrapped(expected, dtype), name)
+        assert_equal_values(result, wrapped(expected, dtype), name)
 
 
 def test_widened_integers_compare_with_a_constant(device):
     """Mesa 22.3 compiles the plain spelling of this to "false"."""
     x = np.arange(-40, 40, dtype=np.int32)
     nodes = [node("Cast", "x", "wide", to=code(np.int64)), node("Less", "wide limit", "y")]
-    assert_same(run(device, nodes, {"x": x}, {"limit": np.int64(-30)}, dtype=bool), x < -30)
+    assert_equal_values(run(device, nodes, {"x": x}, {"limit": np.int64(-30)}, dtype=bool), x < -30)
 
 
 def test_logic(device):
@@ -184,7 +195,7 @@ def test_logic(device):
     feed = all_pairs(np.array([False, True] * 3))
     results = run_stacked(device, nodes, feed)
     for op, function in (functions | {"Not": lambda a, _: ~a}).items():
-        assert_same(results[op], function(*feed.values()), op)
+        assert_equal_values(results[op], function(*feed.values()), op)
 
 
 @for_dtypes(f32, f64, f16, bf16)
@@ -199,7 +210,7 @@ def test_casts_between_floats_round_to_even(device, dtype):
         nodes += [node("Cast", f"cast{index}", f"Wide{index}", to=code(f64))]
     results = run_stacked(device, nodes, {"x": x}, dtype=f64)
     for result, target in zip(results.values(), targets, strict=True):
-        assert_same(result, x.astype(f64).astype(target).astype(f64), np.dtype(target).name)
+        assert_equal_values(result, x.astype(f64).astype(target).astype(f64), np.dtype(target).name)
 
 
 @for_dtypes(f32, f64, np.int8, np.int32, np.uint32, np.int64)
@@ -214,7 +225,7 @@ def test_casts_to_integers_truncate_and_wrap(device, dtype):
     results = run_stacked(device, nodes, {"x": x}, dtype=f64)
     for result, target in zip(results.values(), targets, strict=True):
         expected = x != 0 if target is bool else wrapped(x.tolist(), target)
-        assert_same(result, expected.astype(f64), np.dtype(target).name)
+        assert_equal_values(result, expected.astype(f64), np.dtype(target).name)
 
 
 @for_dtypes(np.int32, np.int64)
@@ -222,4 +233,4 @@ def test_casts_from_floats_saturate(device, dtype):
     x = np.array([np.nan, np.inf, -np.inf, 1e30, -1e30, -2.9], f32)
     low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
     result = run(device, [node("Cast", "x", "y", to=code(dtype))], {"x": x}, dtype=dtype)
-    assert_same(result, np.array([0, high, low, high, low, -2], dtype))
+    assert_equal_values(result, np.array([0, high, low, high, low, -2], dtype))

@@ -6,7 +6,7 @@ import pytest
 import references as ref
 from kernel_support import (
     assert_close,
-    assert_same,
+    assert_equal_values,
     bf16,
     cases,
     code,
@@ -67,14 +67,14 @@ def test_one_row_on_the_cpu_has_the_bits_that_it_has_in_a_batch(columns):
     weights = {"w": normal((1031, columns), seed=2), "b": normal(columns, seed=3)}
     nodes = [node("Gemm", "x w b", "p"), node("Add", "p skip", "q"), node("Relu", "q", "y")]
     batch = run("cpu", nodes, {"x": x, "skip": skip}, weights)
-    assert_same(run("cpu", nodes, {"x": x[:1], "skip": skip[:1]}, weights), batch[:1])
+    assert_equal_values(run("cpu", nodes, {"x": x[:1], "skip": skip[:1]}, weights), batch[:1])
 
 
 @for_dtypes(np.int32, np.int64)
 def test_integer_matmul_wraps(device, dtype):
     rng, limits = np.random.default_rng(0), np.iinfo(dtype)
     a, b = (rng.integers(limits.min, limits.max, shape, dtype) for shape in [(9, 31), (31, 70)])
-    assert_same(run(device, [node("MatMul", "a b", "y")], {"a": a, "b": b}), a @ b)
+    assert_equal_values(run(device, [node("MatMul", "a b", "y")], {"a": a, "b": b}), a @ b)
 
 
 @cases(

@@ -6,7 +6,7 @@ import pytest
 import roost
 from kernel_support import (
     assert_close,
-    assert_same,
+    assert_equal_values,
     bf16,
     cases,
     f16,
@@ -33,7 +33,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 )
 def test_transpose(device, dtype, shape, perm):
     x = np.abs(50 * normal(shape)).astype(dtype)
-    assert_same(run(device, [node("Transpose", "x", "y", perm=perm)], {"x": x}), x.transpose(perm))
+    assert_equal_values(
+        run(device, [node("Transpose", "x", "y", perm=perm)], {"x": x}), x.transpose(perm)
+    )
 
 
 @for_dtypes(f32, f16)
@@ -68,7 +70,7 @@ def test_gather(device, dtype, shape, axis, index_dtype):
     x = (20 * normal(shape)).astype(dtype)
     indices = np.random.default_rng(0).integers(-50, 50, (3, 47)).astype(index_dtype)
     result = run(device, [node("Gather", "x i", "y", axis=axis)], {"x": x, "i": indices})
-    assert_same(result, np.take(x, indices, axis))
+    assert_equal_values(result, np.take(x, indices, axis))
 
 
 def test_an_index_out_of_range_is_an_error(device):
@@ -84,7 +86,7 @@ def test_an_index_out_of_range_is_an_error(device):
 def test_pad(device, mode, dtype):
     x = (9 * normal((2, 5, 19))).astype(dtype)
     result = run(device, [node("Pad", "x p", "y", mode=mode)], {"x": x}, {"p": [0, 2, 3, 1, 0, 4]})
-    assert_same(result, np.pad(x, [(0, 1), (2, 0), (3, 4)], mode))
+    assert_equal_values(result, np.pad(x, [(0, 1), (2, 0), (3, 4)], mode))
 
 
 @cases(
@@ -99,4 +101,4 @@ def test_concat_with_fused_input_and_result(device, dtype, shapes, axis):
     a, b, c = ((9 * normal(shape, seed=seed)).astype(dtype) for seed, shape in enumerate(shapes))
     nodes = [node("Neg", "b", "n"), node("Concat", "a n c", "j", axis=axis), node("Relu", "j", "y")]
     result = run(device, nodes, {"a": a, "b": b, "c": c})
-    assert_same(result, np.maximum(np.concatenate([a, -b, c], axis), 0))
+    assert_equal_values(result, np.maximum(np.concatenate([a, -b, c], axis), 0))

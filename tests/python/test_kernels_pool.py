@@ -3,7 +3,18 @@
 import numpy as np
 
 import references as ref
-from kernel_support import HALVED, SAME, assert_close, assert_same, bf16, cases, f16, f32, run, wide
+from kernel_support import (
+    HALVED,
+    SAME,
+    assert_close,
+    assert_equal_values,
+    bf16,
+    cases,
+    f16,
+    f32,
+    run,
+    wide,
+)
 from support import node, normal
 
 
@@ -19,7 +30,7 @@ from support import node, normal
 def test_max_pool(device, dtype, shape, window):
     x = (20 * normal(shape) - 30).astype(dtype)
     result = run(device, [node("MaxPool", "x", "y", **window)], {"x": x}, opset=22)
-    assert_same(result, ref.windows(*wide(x), -np.inf, **window).max(0).astype(dtype))
+    assert_equal_values(result, ref.windows(*wide(x), -np.inf, **window).max(0).astype(dtype))
 
 
 def test_max_pool_indices_name_the_first_tie(device):
@@ -27,7 +38,7 @@ def test_max_pool_indices_name_the_first_tie(device):
     result = run(device, [node("MaxPool", "x", "max y", **window)], {"x": x}, dtype=np.int64)
     positions = ref.windows(np.arange(x.size).reshape(x.shape), -1, **window)
     winners = ref.windows(x, -np.inf, **window).argmax(0)
-    assert_same(result, np.take_along_axis(positions, winners[None], 0)[0])
+    assert_equal_values(result, np.take_along_axis(positions, winners[None], 0)[0])
 
 
 @cases(

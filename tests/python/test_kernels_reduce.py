@@ -6,7 +6,7 @@ import pytest
 from kernel_support import (
     INTEGERS,
     assert_close,
-    assert_same,
+    assert_equal_values,
     bf16,
     cases,
     f16,
@@ -60,7 +60,7 @@ def test_reduce(device, op, dtype, shape, axes):
 def test_reduce_integers(device, op, dtype):
     x = np.random.default_rng(0).integers(-(2**62), 2**62, (40, 67)) | 1
     x = x % 90 == 1 if dtype is bool else x.astype(dtype)
-    assert_same(reduce(device, op, x, [1]), REDUCTIONS[op](x, 1).astype(dtype))
+    assert_equal_values(reduce(device, op, x, [1]), REDUCTIONS[op](x, 1).astype(dtype))
 
 
 @cases("shape, axis", {"row": ((3_000_001,), 0), "columns": ((300_001, 8), 0)})
@@ -71,13 +71,13 @@ def test_a_long_sum_stays_accurate(device, shape, axis):
 
 @cases("op, identity", {"sum": ("Sum", 0), "product": ("Prod", 1), "max": ("Max", -np.inf)})
 def test_reducing_nothing_gives_the_identity(device, op, identity):
-    assert_same(reduce(device, op, normal((5, 0)), [1]), np.full(5, identity, f32))
+    assert_equal_values(reduce(device, op, normal((5, 0)), [1]), np.full(5, identity, f32))
 
 
 def test_nan_wins_a_max(device):
     x = normal((4, 100))
     x[[0, 1, 2], [0, 57, 99]] = np.nan
-    assert_same(reduce(device, "Max", x, [1]), x.max(1))
+    assert_equal_values(reduce(device, "Max", x, [1]), x.max(1))
 
 
 def test_reduce_with_fused_input_and_result(device):
@@ -104,4 +104,4 @@ def test_arg_reduce_finds_the_first_tie_or_nan(device, op, dtype, shape, axis):
     if dtype not in INTEGERS:
         x[1, 20:22] = x[2, 20] = np.nan
     result = run(device, [node(op, "x", "y", axis=axis, keepdims=0)], {"x": x}, dtype=np.int64)
-    assert_same(result, getattr(np, op.lower())(x, axis))
+    assert_equal_values(result, getattr(np, op.lower())(x, axis))

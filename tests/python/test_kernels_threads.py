@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from kernel_support import assert_same, f32, inverted_residual, load, run
+from kernel_support import assert_equal_values, f32, inverted_residual, load, run
 from support import counting, make_model, node, normal, relative_error, run_python
 
 
@@ -17,7 +17,7 @@ def test_results_do_not_depend_on_threads_or_on_other_runs():
     session = load("cpu", nodes, feed, weights, threads=5)
     with ThreadPoolExecutor(4) as pool:
         for result in pool.map(lambda _: session.run(feed)[0].numpy(), range(12)):
-            assert_same(result, expected)
+            assert_equal_values(result, expected)
 
 
 def test_threads_that_share_a_session_get_their_own_answers(device):
@@ -29,7 +29,7 @@ def test_threads_that_share_a_session_get_their_own_answers(device):
 
     def ask(thread):
         for _ in range(50):
-            assert_same(session.run(feeds[thread])[0].numpy(), expected[thread])
+            assert_equal_values(session.run(feeds[thread])[0].numpy(), expected[thread])
 
     with ThreadPoolExecutor(len(feeds)) as pool:
         list(pool.map(ask, range(len(feeds))))

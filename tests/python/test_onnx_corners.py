@@ -31,13 +31,6 @@ def gru(lengths, hidden_size=2):
         one_node("Attention", *QKV, opset=23, outputs="y _ _ raw", softcap=1.0),
         one_node("BatchNormalization", normal(5), *[np.float32([2])] * 4),
         one_node("Clip", np.float32([np.inf, -np.inf, 1]), opset=7, min=0.0),
-        one_node(
-            "QuantizeLinear",
-            np.float32([2049, 1000.3]),
-            Fixed(np.float16(1)),
-            Fixed(np.int16(0)),
-            opset=23,
-        ),
         one_node("RoiAlign", IMAGE, *regions(100, 3), output_height=2),
         one_node("RoiAlign", IMAGE, *regions(0, 3)),
         one_node("TensorScatter", CACHE, UPDATE, np.int64([2]), opset=24),
@@ -46,6 +39,13 @@ def gru(lengths, hidden_size=2):
 )
 def test_agrees_with_onnxruntime(case, device):
     case.assert_agrees(device)
+
+
+def test_quantizing_divides_in_the_type_of_the_scale(device):
+    parameters = Fixed(np.float16(1)), Fixed(np.int16(0))
+    (case,) = one_node("QuantizeLinear", np.float32([2049, 1000.3]), *parameters, opset=23).values
+    # In float16 these are 2048 and 1000.5, which rounds to even.
+    assert roost.Session(case.model, device).run(case.feed)[0].numpy().tolist() == [2048, 1000]
 
 
 @pytest.mark.parametrize(
