@@ -1,21 +1,10 @@
 #include "backends/cuda/codegen/expression_writer.h"
 
+#include "backends/gpu/names.h"
 #include "tensor/status.h"
 
 namespace roost::cuda {
 namespace {
-
-std::string_view infix_of(Function function) {
-  switch (function) {
-    case Function::bit_and: return "&";
-    case Function::bit_or: return "|";
-    case Function::bit_xor: return "^";
-    case Function::equal: return "==";
-    case Function::less: return "<";
-    case Function::less_equal: return "<=";
-    default: return {};
-  }
-}
 
 std::string callee_of(Function function, DType dtype) {
   const bool has_fast_form = function == Function::exp || function == Function::mul ||

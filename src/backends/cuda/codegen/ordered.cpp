@@ -1,10 +1,10 @@
 // Scan, Sort and Scatter.
 #include <algorithm>
-#include <bit>
 
 #include "backends/cuda/codegen/expression_writer.h"
 #include "backends/cuda/codegen/generators.h"
 #include "backends/gpu/long_rows.h"
+#include "backends/gpu/teams.h"
 #include "tensor/fail.h"
 
 namespace roost::cuda {
@@ -12,22 +12,12 @@ namespace {
 
 constexpr int kUsualThreads = 256;
 
-int power_of_two_above(std::int64_t value) {
-  return static_cast<int>(std::bit_ceil<std::uint64_t>(value));
-}
-
-// A thread for each piece of work in a row. A row that may grow gets at least a warp.
-int team_for(const Dim& pieces, int most) {
-  return power_of_two_above(
-      std::clamp<std::int64_t>(pieces.hint(), pieces.is_constant() ? 1 : 32, most));
-}
-
 std::string_view word_type(DType dtype) { return size_of(dtype) == 8 ? "u64" : "u32"; }
 
 /// Writes what a kernel needs that gives each row a team, and says how to launch it.
 LaunchShape write_rows(KernelWriter& writer, const Step& step, int lanes, int team, int threads) {
   const Expression& source = step.inputs[0];
-  const Dim rows = product(std::span(step.shape).first(step.shape.size() - 1));
+  const Dim rows = row_count(step.shape);
   writer.constant("kTeam", team);
   writer.varying_size("rows", rows);
   writer.size("columns", step.shape.back());
@@ -58,8 +48,8 @@ Kernel sort_kernel(const Step& step, const Context& context) {
   if (columns.hint() > kLongestSortedRow) {
     fail("internal error: a row of {} is too long for one sort", columns.hint());
   }
-  const int capacity =
-      columns.is_constant() ? power_of_two_above(columns.hint()) : kLongestSortedRow;
+  const int capacity = columns.is_constant() ? power_of_two_in(columns.hint(), 1, kLongestSortedRow)
+                                             : kLongestSortedRow;
   const int team = team_for(ceil_div(columns, 2), kLongestSortedRow / 2);
   const int teams = std::clamp(kUsualThreads / team, 1, kLongestSortedRow / capacity);
   KernelWriter writer(context);

@@ -11,6 +11,8 @@
 namespace roost::cuda {
 namespace {
 
+constexpr std::size_t kMostIdleModules = 1024;
+
 std::vector<std::string> options_for(const Target& target) {
   return {fmt::format("--gpu-architecture=sm_{}{}", target.architecture,
                       target.architecture == 90 ? "a" : ""),
@@ -55,7 +57,7 @@ std::vector<ModulePtr> load_kernels(std::span<const Kernel* const> kernels, cons
     if (is_new && entry->second == nullptr) missing.emplace_back(entry, kernel);
   }
 
-  if (!missing.empty() && job.gpu != nullptr) unload_idle_modules(*job.gpu);
+  if (!missing.empty() && job.gpu != nullptr) unload_idle_modules(*job.gpu, kMostIdleModules);
   in_parallel(missing.size(), job.threads, [&](std::size_t i) {
     const auto& [entry, kernel] = missing[i];
     entry->second = build(entry->first, *kernel, job);

@@ -32,7 +32,7 @@ using ModulePtr = std::shared_ptr<const Module>;
 ModulePtr find_module(const Gpu& gpu, const std::string& key);
 ModulePtr load_module(const Gpu& gpu, const std::string& key, const Kernel& kernel,
                       const std::string& cubin);
-/// If many modules are held by no one, waits for the GPU and unloads the least recently used.
-void unload_idle_modules(Gpu& gpu);
+/// If more than `most` are held by no one, waits for the GPU and unloads the least recently used.
+void unload_idle_modules(Gpu& gpu, std::size_t most);
 
 }  // namespace roost::cuda

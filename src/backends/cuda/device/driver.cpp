@@ -3,8 +3,8 @@
 #include <dlfcn.h>
 
 #include <string>
-#include <variant>
 
+#include "backends/gpu/load_once.h"
 #include "tensor/fail.h"
 
 // Two steps, so that cuda.h's redirection to a versioned symbol happens before the quoting.
@@ -69,19 +69,7 @@ Driver load() {
 
 }  // namespace
 
-const Driver& driver() {
-  // A failure is kept too, as each `auto` asks again.
-  using Outcome = std::variant<Driver, Error>;
-  static const Outcome* const outcome = [] {
-    try {
-      return new Outcome(load());
-    } catch (const Error& error) {
-      return new Outcome(error);
-    }
-  }();
-  if (const Error* error = std::get_if<Error>(outcome)) throw Error(*error);
-  return std::get<Driver>(*outcome);
-}
+const Driver& driver() { return gpu::load_once<load>(); }
 
 void check(CUresult result, std::string_view call) {
   if (result != CUDA_SUCCESS) fail("{} failed: {}", call, describe(driver(), result));
