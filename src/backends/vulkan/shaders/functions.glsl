@@ -118,14 +118,15 @@ float fast_exp(float x) { return exp(x); }
 float fast_mul(float a, float b) { return a * b; }
 float fast_sigmoid(float x) { return 1.0 / (1.0 + exp(-x)); }
 
-// max(x, 0) - |x| * Phi(-|x|), with a fit to log2 of that tail. It is off by at most 8e-6.
+// max(x, 0) - |x| * Phi(-|x|), with a fit to log2 of that tail. It is off by at most 4e-6, and
+// by less than half of float16's last place however small the result is.
 float fast_gelu(float x) {
   const float size = min(abs(x), 16.0);
-  float tail = -0.000311498199;
-  tail = tail * size + 0.00589490664;
-  tail = tail * size - 0.0490310492;
-  tail = tail * size - 0.462443433;
-  tail = tail * size - 1.15014065;
-  tail = tail * size - 1.00004075;
+  float tail = -0.000351135358;
+  tail = tail * size + 0.00613019302;
+  tail = tail * size - 0.0492237642;
+  tail = tail * size - 0.462992341;
+  tail = tail * size - 1.14939372;
+  tail = tail * size - 1.00023026;
   return fn_max(x, 0.0) - size * exp2(tail);
 }
