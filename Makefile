@@ -52,10 +52,16 @@ test: setup
 	$(PYTHON) -m pytest --numprocesses $(JOBS)
 	$(PYTHON) -m pytest tests/models/test_trained_models.py -k vulkan
 
-## Trained models against onnxruntime. It downloads 1.1 GB of them. Then Vulkan's slower tests.
+# Nearly all of lavapipe's time goes to LLVM, so these are the files with many small shaders, and
+# GALLIVM_PERF turns its optimiser off.
+VULKAN_TESTS = onnx_nodes session segments host_values selection_ops random_ops out_of_memory \
+               precision rewrites $(addprefix kernels_,elementwise movement reduce norm pool)
+
+## Trained models against onnxruntime. It downloads 1.1 GB of them. Then VULKAN_TESTS.
 test-models: setup exported-models clients
 	$(PYTHON) -m pytest tests/models
-	$(PYTHON) -m pytest --numprocesses $(JOBS) --all-vulkan -k vulkan
+	GALLIVM_PERF=nopt $(PYTHON) -m pytest --numprocesses $(JOBS) --all-vulkan -k vulkan \
+	    $(VULKAN_TESTS:%=tests/python/test_%.py)
 
 ## Installs the wheel, and the last commit by its git URL, into new environments, and runs a model.
 test-package: setup wheel
