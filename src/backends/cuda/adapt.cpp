@@ -1,9 +1,9 @@
 #include "backends/cuda/adapt.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "backends/cuda/codegen/generators.h"
+#include "backends/gpu/fusing.h"
 #include "backends/gpu/long_rows.h"
 #include "backends/gpu/restate.h"
 #include "graph/build.h"
@@ -12,17 +12,10 @@ namespace roost::cuda {
 
 bool runs_as_matvec(const Target& target, Value node) {
   const auto* quantized = node.as<QuantizedMatMul>();
-  if ((quantized == nullptr && node.as<MatMul>() == nullptr) || node.node().constant) return false;
-  const Values weights(node.node().inputs.begin() + 1, node.node().inputs.end());
-  const auto is_weight = [&](Value x) {
-    // One view at most, and none for codes and scales.
-    return x.node().constant && (quantized == nullptr || layout_of(x).is_dense()) &&
-           (x.as<View>() == nullptr || x.input(0).as<View>() == nullptr) && !known_scalar(x);
-  };
-  if (!std::all_of(weights.begin(), weights.end(), is_weight)) return false;
+  if (!multiplies_by_weights(node)) return false;
   const Value x = node.input(0);
   if (quantized == nullptr)
-    return suits_matvec(node.dtype(), x.shape(), layout_of(weights[0]), target);
+    return suits_matvec(node.dtype(), x.shape(), layout_of(node.input(1)), target);
   return uses_tensor_cores(node.dtype(), target, true) && quantized->bits >= 4 &&
          quantized->block * quantized->bits % 128 == 0 && x.dim(1).is_constant() &&
          node.guards().less_equal(x.dim(0), most_matvec_rows(node.dtype(), x.dim(1).hint()));

@@ -3,6 +3,7 @@
 #include "backends/cuda/adapt.h"
 #include "backends/cuda/codegen/generators.h"
 #include "backends/cuda/execution/executable.h"
+#include "backends/gpu/fusing.h"
 #include "backends/gpu/restate.h"
 #include "graph/build.h"
 
@@ -30,17 +31,11 @@ class CudaBackend final : public Backend {
                         : node.as<MatMul>() != nullptr && reads_packed_operand(node);
     }
     if (node.as<Attention>() != nullptr) {
-      // A mask that its spans sum up is seldom evaluated.
-      if (input == 3) return node.node().inputs.size() > 4;
+      if (is_spanned_mask(node, input)) return true;
       return input == 0 &&
              has_few_queries(node.dtype(), node.input(0).shape(), node.input(2).shape());
     }
-    if (node.as<Pool>() != nullptr) {
-      // Windows overlap, so anything dearer than a cast is better computed once.
-      const Value source = node.input(0);
-      return is_map(source.as<View>() != nullptr ? source.input(0) : source, Function::cast);
-    }
-    return node.as<Conv>() == nullptr;
+    return fuses_into_other_ops(node);
   }
 
   bool fuses_result(Value node) const override {

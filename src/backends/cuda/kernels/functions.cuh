@@ -195,15 +195,16 @@ INLINE float div(float a, float b) {
 }
 INLINE float sigmoid(float x) { return __fdividef(1.0f, 1.0f + __expf(-x)); }
 
-// max(x, 0) - |x| * Phi(-|x|), with a fit to log2 of that tail. It is off by at most 8e-6.
+// max(x, 0) - |x| * Phi(-|x|), with a fit to log2 of that tail. It is off by at most 4e-6, and
+// by less than half of float16's last place however small the result is.
 INLINE float gelu(float x) {
   const float size = fminf(fabsf(x), 16.0f);
-  float tail = -0.000311498199f;
-  tail = tail * size + 0.00589490664f;
-  tail = tail * size - 0.0490310492f;
-  tail = tail * size - 0.462443433f;
-  tail = tail * size - 1.15014065f;
-  tail = tail * size - 1.00004075f;
+  float tail = -0.000351135358f;
+  tail = tail * size + 0.00613019302f;
+  tail = tail * size - 0.0492237642f;
+  tail = tail * size - 0.462992341f;
+  tail = tail * size - 1.14939372f;
+  tail = tail * size - 1.00023026f;
   return fn::max(x, 0.0f) - size * exp2(tail);
 }
 
