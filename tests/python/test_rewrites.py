@@ -113,6 +113,21 @@ def test_attention_may_have_a_negative_scale(device):
     assert "Attention" in text and "neg" in text
 
 
+@pytest.mark.parametrize("lead", [(1,), (1, 1)])
+def test_attention_with_one_head_and_a_fixed_batch_of_one_is_fused(device, lead):
+    nodes = [
+        node("MatMul", "q k", "scores"),
+        node("Add", "scores mask", "masked"),
+        node("Softmax", "masked", "weights"),
+        node("MatMul", "weights v", "y"),
+    ]
+    feed = {name: x[0, 0].reshape(*lead, *x.shape[2:]) for name, x in heads(size=0.3).items()}
+    model = make_model(nodes, feed, {"y": np.float32}, {"mask": normal(70)})
+    session = roost.Session(model, device)
+    assert relative_error(session.run(feed)[0], reference_session(model).run(None, feed)[0]) < 1e-5
+    assert "Attention" in session.explain(feed)
+
+
 def test_factors_whose_product_float32_cannot_hold_stay_on_queries_and_keys():
     nodes = [
         node("Mul", "q tiny", "queries"),

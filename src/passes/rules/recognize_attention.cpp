@@ -20,13 +20,19 @@ Value without_cast(Value value, DType from, DType to) {
   return matches ? value.input(0) : value;
 }
 
+// What lies under a reshape that regroups only the batch axes.
+Value without_regrouping(Value value) {
+  const Value inner = without_reshape(value);
+  const bool keeps_matrices = inner.rank() >= 2 && value.rank() >= 2 &&
+                              inner.dim(-1) == value.dim(-1) && inner.dim(-2) == value.dim(-2);
+  return keeps_matrices ? inner : value;
+}
+
 std::optional<Scores> match_scores(Value value, const Uses& uses, int sums_left = 2) {
   if (!uses.is_sole(value)) return std::nullopt;
   if (value.as<MatMul>() != nullptr) return Scores{value};
   // Shifted windows regroup the batch to add their mask.
-  if (const Value inner = without_reshape(value);
-      inner != value && inner.rank() >= 2 && value.rank() >= 2 && inner.dim(-1) == value.dim(-1) &&
-      inner.dim(-2) == value.dim(-2)) {
+  if (const Value inner = without_regrouping(value); inner != value) {
     return match_scores(inner, uses, sums_left);
   }
   if (const Scaled scaled = split_scale(value); scaled.core != value) {
@@ -66,15 +72,20 @@ Value with_four_axes(Value value) {
 std::optional<Value> recognize_attention(Value node, const Uses& uses) {
   if (node.as<MatMul>() == nullptr || node.rank() > 4 || !is_float(node.dtype()))
     return std::nullopt;
-  Value weights = without_cast(node.input(0), DType::float32, node.dtype());
-  if (!uses.is_sole(weights) || !uses.is_sole(node.input(0))) return std::nullopt;
+  // Products with one head and a batch of one are plain matrices, but what lies between is not.
+  const bool is_single = node.rank() == 2;
+  const Value left = is_single ? without_regrouping(node.input(0)) : node.input(0);
+  Value weights = without_cast(left, DType::float32, node.dtype());
+  if (!uses.is_sole(weights) || !uses.is_sole(left) || !uses.is_sole(node.input(0))) {
+    return std::nullopt;
+  }
   const std::optional<Value> guarded = behind_nan_guard(weights);
   if (guarded) weights = without_cast(*guarded, DType::float32, node.dtype());
   if (weights.as<Softmax>() == nullptr) return std::nullopt;
   const std::optional<Scores> scores =
       match_scores(without_cast(weights.input(0), node.dtype(), DType::float32), uses);
   if (!scores || scores->product.dtype() != node.dtype() ||
-      scores->product.shape() != weights.shape())
+      scores->product.shape() != node.input(0).shape())
     return std::nullopt;
 
   const Scaled q = split_scale(scores->product.input(0));
