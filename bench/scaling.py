@@ -6,6 +6,7 @@ Each measurement has a process of its own. Growth is linear if the cost for each
 """
 
 import argparse
+import itertools
 import multiprocessing
 import tempfile
 import time
@@ -65,11 +66,22 @@ def products(count: int) -> Case:
     return Case(nodes, weights, X @ weights[f"w{count - 2}"])
 
 
+def cuts(count: int) -> Case:
+    """A chain in which every other node has a size that depends on data, and so ends a segment."""
+    names = ["x", *(f"v{i}" for i in range(count // 2 - 1)), "y"]
+    nodes = []
+    for before, after in itertools.pairwise(names):
+        nodes.append(helper.make_node("Cast", [before], [f"{before}?"], to=TensorProto.BOOL))
+        nodes.append(helper.make_node("Compress", [before, f"{before}?"], [after]))
+    return Case(nodes, {}, X[X != 0])
+
+
 SHAPES: dict[str, Callable[[int], Case]] = {
     "chain": chain,
     "fan": fan,
     "concat": wide_concat,
     "products": products,
+    "cuts": cuts,
 }
 
 

@@ -82,6 +82,21 @@ def test_threads_find_the_cuts_together(device):
             np.testing.assert_array_equal(y, -feed["x"])
 
 
+def test_hundreds_of_cuts():
+    nodes = []
+    for i in range(200):
+        nodes += [
+            node("Greater", f"x{i} low{i}", f"m{i}"),
+            node("Compress", f"x{i} m{i}", f"x{i + 1}"),
+        ]
+    nodes.append(node("Concat", "x200 x100 x1", "y", axis=0))
+    lows = {f"low{i}": F32(i) for i in range(200)}
+    session = roost.Session(make_model(nodes, {"x0": (F32, ["n"])}, {"y": F32}, lows), "cpu")
+    for x in (np.arange(0, 300, 7, dtype=F32), np.arange(250, dtype=F32)):
+        expected = np.concatenate([x[x > 199], x[x > 99], x[x > 0]])
+        np.testing.assert_array_equal(session.run({"x0": x})[0], expected)
+
+
 def test_a_fed_flag_leaves_the_model_in_one_piece(device):
     yes, no = branch(node("Abs", "x", "a")), branch(node("Neg", "x", "b"))
     nodes = [

@@ -8,6 +8,11 @@
 namespace roost::onnx {
 namespace {
 
+// A cut costs as much as the stage that it divides. So a block with many cuts is divided into
+// short stages ahead of them, which keeps the whole cost linear.
+constexpr int kFewCuts = 64;
+constexpr int kShortStage = 128;
+
 Names names_of(const std::vector<PortDef>& ports) {
   Names names;
   for (const PortDef& port : ports) names.push_back(port.name);
@@ -25,6 +30,10 @@ Block::Block(const Setting& setting, const GraphDef& graph, Names inputs, const 
 }
 
 void Block::set_stage(int begin, Stage stage) {
+  while (cut_count_ > kFewCuts && stage.end - begin > kShortStage) {
+    const int tail = stage.end - std::min(kShortStage, stage.end - begin - kShortStage);
+    set_stage(tail, {std::exchange(stage.end, tail)});
+  }
   if (Names results = outline_.results_of(begin, stage.end); !stage.on_host && !results.empty()) {
     stage.segment = std::make_unique<Segment>(setting_, setting_.device, outline_,
                                               std::move(results), begin, stage.end, stage.deciding);
@@ -92,6 +101,7 @@ void Block::divide(const Stage& stage, int begin, const Cut& cut) {
   const int at = static_cast<int>(std::find(first + begin, first + stage.end, cut.node) - first);
   if (at == stage.end) fail("{}: it cannot take these inputs", cut.node->label());
 
+  ++cut_count_;
   if (cut.deciding.empty()) {
     if (at > begin) set_stage(begin, {at, false, stage.deciding});
     if (at + 1 < stage.end) set_stage(at + 1, {stage.end, false, stage.deciding});

@@ -59,6 +59,7 @@ class Block {
   Outline outline_;
 
   std::mutex mutex_;
+  int cut_count_ = 0;
   /// By their first node. A run may still be in one that has been replaced.
   std::map<int, std::shared_ptr<const Stage>> stages_;
   std::map<std::pair<std::string, Place>, std::unique_ptr<Segment>> repeated_;

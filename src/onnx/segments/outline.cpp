@@ -96,20 +96,23 @@ Names Outline::results_of(int begin, int end) const {
 }
 
 std::vector<Outline::Part> Outline::parts_for(Names wanted, int begin, int end) const {
-  std::set<std::string_view> missing(wanted.begin(), wanted.end());
-  Part part{this};
-  for (int position = end - 1; position >= 0; --position) {
-    if (position < begin && !repeatable_[position]) continue;
-    const NodeDef& node = *nodes_[position];
-    std::size_t provided = 0;
-    for (const std::string& name : node.outputs) provided += missing.erase(name);
-    if (provided == 0) continue;
-    part.nodes.push_back(&node);
-    missing.insert(node.inputs.begin(), node.inputs.end());
-    missing.insert(node.captures.begin(), node.captures.end());
-    missing.erase("");
+  std::set<int> positions;
+  std::set<std::string_view> missing;
+  for (std::vector<std::string_view> pending(wanted.begin(), wanted.end()); !pending.empty();) {
+    const std::string_view name = pending.back();
+    pending.pop_back();
+    const auto producer = producers_.find(name);
+    const int position = producer == producers_.end() ? -1 : producer->second;
+    if (position < 0 || position >= end || (position < begin && !repeatable_[position])) {
+      if (!name.empty()) missing.insert(name);
+    } else if (positions.insert(position).second) {
+      const NodeDef& node = *nodes_[position];
+      pending.insert(pending.end(), node.inputs.begin(), node.inputs.end());
+      pending.insert(pending.end(), node.captures.begin(), node.captures.end());
+    }
   }
-  std::reverse(part.nodes.begin(), part.nodes.end());
+  Part part{this};
+  for (const int position : positions) part.nodes.push_back(nodes_[position]);
 
   Names captured;
   for (const std::string_view name : missing) {
