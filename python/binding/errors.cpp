@@ -2,6 +2,7 @@
 
 #include "binding.h"
 #include "roost/error.h"
+#include "tensor/heap_errors.h"
 
 namespace roost::python {
 namespace {
@@ -26,7 +27,11 @@ void raise_error(const char* type, std::string_view message) {
 void bind_errors() {
   nb::register_exception_translator([](const std::exception_ptr& exception, void* /*payload*/) {
     try {
-      std::rethrow_exception(exception);
+      try {
+        std::rethrow_exception(exception);
+      } catch (const std::exception&) {
+        rethrow_heap_errors();
+      }
     } catch (const KeyError& error) {
       set_error("UnknownKeyError", error.what());
     } catch (const Error& error) {

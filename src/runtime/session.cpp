@@ -3,6 +3,7 @@
 #include "graph/build.h"
 #include "runtime/session_state.h"
 #include "tensor/fail.h"
+#include "tensor/heap_errors.h"
 
 namespace roost {
 namespace {
@@ -12,12 +13,14 @@ constexpr std::size_t kMostRoutes = 32;
 AnyFeed as_any(const Feed& feed) { return {feed.begin(), feed.end()}; }
 
 template <class Source>
-std::shared_ptr<Session::State> open(const Source& source, const SessionOptions& options) {
+std::shared_ptr<Session::State> open(const Source& source, const SessionOptions& options) try {
   if (options.threads < 0) fail("threads must be positive, not {}", options.threads);
   onnx::Model model = onnx::Model::read(source);
   return std::make_shared<Session::State>(
       std::move(model), device(options.device),
       ProgramOptions{.precision = options.precision, .threads = options.threads, .is_model = true});
+} catch (const std::exception&) {
+  rethrow_heap_errors();
 }
 
 }  // namespace
@@ -63,12 +66,15 @@ const std::vector<ValueInfo>& Session::inputs() const { return state_->model().i
 const std::vector<ValueInfo>& Session::outputs() const { return state_->model().outputs(); }
 Device Session::device() const { return state_->device(); }
 
-std::vector<Tensor> Session::run(const Feed& feed, const std::vector<std::string>& outputs) const {
+std::vector<Tensor> Session::run(const Feed& feed, const std::vector<std::string>& outputs) const
+    try {
   if (!state_->feeds().takes_only_numeric_tensors()) {
     return only_tensors(run_any(as_any(feed), outputs));
   }
   const Ordered<Tensor> ordered = state_->feeds().check(feed);
   return state_->route(ordered.overrides, outputs)->run(ordered.values);
+} catch (const std::exception&) {
+  rethrow_heap_errors();
 }
 
 void Session::warmup(const Feed& feed) const { warmup_any(as_any(feed)); }
@@ -76,30 +82,38 @@ void Session::warmup(const Feed& feed) const { warmup_any(as_any(feed)); }
 std::string Session::explain(const Feed& feed) const { return explain_any(as_any(feed)); }
 
 std::vector<AnyValue> Session::run_any(const AnyFeed& feed,
-                                       const std::vector<std::string>& outputs) const {
+                                       const std::vector<std::string>& outputs) const try {
   const Ordered<AnyValue> ordered = state_->feeds().check(feed);
   return state_->route(ordered.overrides, outputs)->run(ordered.values);
+} catch (const std::exception&) {
+  rethrow_heap_errors();
 }
 
-void Session::warmup_any(const AnyFeed& feed) const {
+void Session::warmup_any(const AnyFeed& feed) const try {
   const Ordered<AnyValue> ordered = state_->feeds().check(feed);
   state_->route(ordered.overrides, {})->warm_up(ordered.values);
+} catch (const std::exception&) {
+  rethrow_heap_errors();
 }
 
-std::string Session::explain_any(const AnyFeed& feed) const {
+std::string Session::explain_any(const AnyFeed& feed) const try {
   return to_string(profile_any(feed, {.timed = false}));
+} catch (const std::exception&) {
+  rethrow_heap_errors();
 }
 
 Profile Session::profile(const Feed& feed, const ProfileOptions& options) const {
   return profile_any(as_any(feed), options);
 }
 
-Profile Session::profile_any(const AnyFeed& feed, const ProfileOptions& options) const {
+Profile Session::profile_any(const AnyFeed& feed, const ProfileOptions& options) const try {
   const Ordered<AnyValue> ordered = state_->feeds().check(feed);
   return state_->route(ordered.overrides, {})->profile(ordered.values, options);
+} catch (const std::exception&) {
+  rethrow_heap_errors();
 }
 
-std::string Session::explain() const {
+std::string Session::explain() const try {
   const Feed feed = state_->feeds().assumed_feed();
   std::string assumed = "Assumed shapes:";
   for (const auto& [name, tensor] : feed) {
@@ -110,6 +124,8 @@ std::string Session::explain() const {
   } catch (const Error& error) {
     fail("{}\n{}. Give a feed to explain other ones.", error.what(), assumed);
   }
+} catch (const std::exception&) {
+  rethrow_heap_errors();
 }
 
 }  // namespace roost

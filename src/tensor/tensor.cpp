@@ -2,6 +2,7 @@
 
 #include "tensor/device_state.h"
 #include "tensor/fail.h"
+#include "tensor/heap_errors.h"
 #include "tensor/shape.h"
 #include "tensor/tensor_state.h"
 
@@ -50,7 +51,7 @@ Tensor tensor(const void* data, DType dtype, const Shape& shape, const Device& d
   return device.state().is_host() ? duplicate(source, device.state().queue()) : source.to(device);
 }
 
-Tensor string_tensor(std::vector<std::string> elements, const Shape& shape) {
+Tensor string_tensor(std::vector<std::string> elements, const Shape& shape) try {
   if (std::ssize(elements) != element_count(shape)) {
     fail("{} strings do not fill shape {}", elements.size(), to_string(shape));
   }
@@ -63,6 +64,8 @@ Tensor string_tensor(std::vector<std::string> elements, const Shape& shape) {
   storage->text = std::move(elements);
   storage->views.assign(storage->text.begin(), storage->text.end());
   return host_view(storage->views.data(), DType::string, shape, storage);
+} catch (const std::exception&) {
+  rethrow_heap_errors();
 }
 
 }  // namespace roost

@@ -4,6 +4,7 @@
 #include "tensor/device_state.h"
 #include "tensor/extraction.h"
 #include "tensor/fail.h"
+#include "tensor/heap_errors.h"
 #include "tensor/shape.h"
 #include "tensor/tensor_state.h"
 
@@ -111,10 +112,12 @@ void Tensor::read_into(void* elements, DType expected) const {
   copy_elements(host, static_cast<std::byte*>(elements));
 }
 
-std::vector<std::string> Tensor::strings() const {
+std::vector<std::string> Tensor::strings() const try {
   std::vector<std::string_view> views(dtype() == DType::string ? size() : 0);
   read_into(views.data(), DType::string);
   return {views.begin(), views.end()};
+} catch (const std::exception&) {
+  rethrow_heap_errors();
 }
 
 Tensor Tensor::to(const Device& device) const {

@@ -119,3 +119,26 @@ def test_thousands_of_values_are_alive_at_once():
     nodes.append(helper.make_node("Sum", [f"s{name}" for name in weights], ["y"]))
     session = roost.Session(model_of(*nodes, **weights, axis=0), "cpu")
     assert_same(session.run({"x": X})[0], X * sum(range(1, 3001)))
+
+
+HEAP = """
+import resource, sys
+import numpy as np, roost
+session, words = roost.Session(sys.argv[1], "cpu"), np.full((4000, 1), "a", object)
+in_use = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (in_use + (100 << 20),) * 2)
+try:
+    session.run({"x": words, "z": words.T})
+except roost.Error as error:
+    print(error)
+print(session.run({"x": words[:1], "z": words[:1]})[0].numpy().item())
+"""
+
+
+def test_a_full_heap_is_an_error_like_any_other(tmp_path):
+    inputs = {"x": object, "z": object}
+    path = tmp_path / "model.onnx"
+    path.write_bytes(make_model([node("StringConcat", "x z", "y")], inputs, {"y": object}))
+    finished = run_python("-c", HEAP, str(path))
+    refusal = 'node "y" (StringConcat): out of host memory: the system refused an allocation'
+    assert finished.stdout.splitlines() == [refusal, "aa"], finished.stderr

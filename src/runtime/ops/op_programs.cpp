@@ -7,6 +7,7 @@
 #include "graph/build.h"
 #include "tensor/device_state.h"
 #include "tensor/fail.h"
+#include "tensor/heap_errors.h"
 #include "tensor/tensor_state.h"
 
 namespace roost::ops {
@@ -113,6 +114,8 @@ std::vector<Tensor> Call::run(std::optional<Stream> stream) const {
     return program_->run(inputs_, stream);
   } catch (const Error& error) {
     fail("{}: {}", signature_.name, error.what());
+  } catch (const std::exception&) {
+    rethrow_heap_errors();
   }
 }
 
