@@ -9,7 +9,22 @@
 namespace roost {
 namespace {
 
+// Each node can double the length of a size's formula, and with it the cost of every use.
+constexpr std::size_t kLongestFormula = 1U << 14U;
+
+void check_length(std::size_t length) {
+  if (length > kLongestFormula) fail("the formula for a size has over {} parts", kLongestFormula);
+}
+
 bool atom_less(const Atom& a, const Atom& b) { return compare(a, b) < 0; }
+
+bool same_atom(const Atom& a, const Atom& b) {
+  return a.symbol == b.symbol && a.numerator == b.numerator && a.denominator == b.denominator;
+}
+
+bool same_term(const Term& a, const Term& b) {
+  return a.coefficient == b.coefficient && std::ranges::equal(a.factors, b.factors, same_atom);
+}
 
 Dim from_term(Term term) { return Dim(normalized({std::move(term)})); }
 
@@ -40,12 +55,13 @@ Dim divide_by_constant(const Dim& a, std::int64_t divisor) {
   for (const Term& term : a.polynomial().terms) {
     if (term.factors.empty()) {
       whole.push_back({checked_floor_div(term.coefficient, divisor), {}});
-      remainder = (term.coefficient % divisor + divisor) % divisor;
+      remainder = term.coefficient % divisor;
+      if (remainder < 0) remainder += divisor;
     } else if (term.coefficient % divisor == 0) {
       whole.push_back({term.coefficient / divisor, term.factors});
     } else {
       rest.push_back(term);
-      common = std::gcd(common, term.coefficient);
+      common = std::gcd(common, term.coefficient % divisor);
     }
   }
   Dim result(normalized(std::move(whole)));
@@ -77,6 +93,19 @@ std::string atom_text(const Atom& atom) {
 Dim::Dim(Polynomial polynomial)
     : hint_(sum_of_terms(polynomial, [](const Atom& atom) { return atom.hint; })) {
   if (!polynomial.terms.empty() && !polynomial.terms.front().factors.empty()) {
+    const auto length_of = [](const auto& self, const Polynomial& formula) -> std::size_t {
+      std::size_t length = 0;
+      for (const Term& term : formula.terms) {
+        length += term.factors.size();
+        for (const Atom& atom : term.factors) {
+          for (const Dim* inner : {&atom.numerator, &atom.denominator}) {
+            if (!inner->is_constant()) length += self(self, *inner->polynomial_);
+          }
+        }
+      }
+      return length;
+    };
+    check_length(length_of(length_of, polynomial));
     polynomial_ = std::make_shared<const Polynomial>(std::move(polynomial));
   }
 }
@@ -157,7 +186,8 @@ bool Dim::always_multiple_of(std::int64_t factor) const {
 bool operator==(const Dim& a, const Dim& b) {
   if (a.hint_ != b.hint_) return false;
   if (a.polynomial_ == b.polynomial_) return true;
-  return a.polynomial_ && b.polynomial_ && compare(*a.polynomial_, *b.polynomial_) == 0;
+  return a.polynomial_ && b.polynomial_ &&
+         std::ranges::equal(a.polynomial_->terms, b.polynomial_->terms, same_term);
 }
 
 Dim operator+(const Dim& a, const Dim& b) {
@@ -184,9 +214,11 @@ Dim operator*(const Dim& a, const Dim& b) {
     for (Term& term : scaled.terms) term.coefficient = checked_multiply(term.coefficient, b.hint());
     return Dim(std::move(scaled));
   }
+  const Polynomial left = a.polynomial();
   const Polynomial right = b.polynomial();
+  check_length(left.terms.size() * right.terms.size());
   std::vector<Term> terms;
-  for (const Term& x : a.polynomial().terms) {
+  for (const Term& x : left.terms) {
     for (const Term& y : right.terms) {
       Term& term = terms.emplace_back(Term{checked_multiply(x.coefficient, y.coefficient), {}});
       term.factors.reserve(x.factors.size() + y.factors.size());
@@ -200,18 +232,19 @@ Dim operator*(const Dim& a, const Dim& b) {
 std::optional<Dim> exact_div(const Dim& a, const Dim& b) {
   if (b == 1) return a;
   if (b == -1) return -a;
-  if (b.hint() == 0 || a.hint() % b.hint() != 0) return std::nullopt;
+  if (b.hint() == 0 || (b.hint() != -1 && a.hint() % b.hint() != 0)) return std::nullopt;
   if (a.is_constant() && b.is_constant()) return a.hint() / b.hint();
   const Term divisor = b.polynomial().terms.front();
   Dim quotient;
   for (Dim rest = a; rest != 0;) {
     const Term top = rest.polynomial().terms.front();
-    if (top.coefficient % divisor.coefficient != 0 ||
+    const std::int64_t factor = checked_floor_div(top.coefficient, divisor.coefficient);
+    if (checked_multiply(factor, divisor.coefficient) != top.coefficient ||
         !std::includes(top.factors.begin(), top.factors.end(), divisor.factors.begin(),
                        divisor.factors.end(), atom_less)) {
       return std::nullopt;
     }
-    Term term{top.coefficient / divisor.coefficient, {}};
+    Term term{factor, {}};
     std::set_difference(top.factors.begin(), top.factors.end(), divisor.factors.begin(),
                         divisor.factors.end(), std::back_inserter(term.factors), atom_less);
     const Dim part = from_term(std::move(term));

@@ -16,8 +16,10 @@ int order(T a, T b) {
 
 int compare(const Atom& a, const Atom& b) {
   if (a.is_symbol() || b.is_symbol()) return order(a.symbol, b.symbol);
-  const int by_numerator = compare(a.numerator.polynomial(), b.numerator.polynomial());
-  if (by_numerator != 0) return by_numerator;
+  // Most are copies of one another, which `==` sees at once.
+  if (a.numerator != b.numerator)
+    return compare(a.numerator.polynomial(), b.numerator.polynomial());
+  if (a.denominator == b.denominator) return 0;
   return compare(a.denominator.polynomial(), b.denominator.polynomial());
 }
 

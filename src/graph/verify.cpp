@@ -14,6 +14,21 @@ std::int64_t count_of(const Dims& shape) {
   return count;
 }
 
+// Kernels multiply sizes, strides and counts of bytes with no check, even beside an empty axis.
+void check_size(const Node& node, const Shape& shape) {
+  // Nothing stores a view, and a gather's has the axes of both its data and its result.
+  const std::int64_t most = std::int64_t{1} << (std::holds_alternative<View>(node.op) ? 62 : 52);
+  // An empty input may stand for a list of numbers.
+  const bool is_fed = std::holds_alternative<Input>(node.op);
+  std::int64_t count = 1;
+  for (const std::int64_t size : shape) {
+    if (size < 0) fail("the shape {} has a negative size", to_string(shape));
+    if (size == 0 && is_fed) return;
+    if (size > most / count) fail("the shape {} has too many elements", to_string(shape));
+    count *= std::max<std::int64_t>(size, 1);
+  }
+}
+
 // Sizes are compared by their hints: dims that a guard makes equal may be spelled differently.
 class Verifier {
  public:
@@ -30,8 +45,10 @@ class Verifier {
     std::int64_t lowest = view.layout.offset.hint();
     std::int64_t highest = lowest;
     for (int axis = 0; axis < view.layout.rank(); ++axis) {
-      const std::int64_t reach = view.layout.strides[axis].hint() * (shape_[axis] - 1);
-      (reach < 0 ? lowest : highest) += reach;
+      const std::int64_t reach =
+          checked_multiply(view.layout.strides[axis].hint(), shape_[axis] - 1);
+      std::int64_t& end = reach < 0 ? lowest : highest;
+      end = checked_add(end, reach);
     }
     return lowest >= 0 && highest < count_of(node_.inputs[0].shape());
   }
@@ -140,9 +157,7 @@ class Verifier {
 
 void verify(const Node& node) {
   const Shape shape = hints(node.shape);
-  if (std::any_of(shape.begin(), shape.end(), [](std::int64_t size) { return size < 0; })) {
-    fail("the shape {} has a negative size", to_string(shape));
-  }
+  check_size(node, shape);
   if (std::visit(Verifier(node), node.op)) return;
   std::string inputs;
   for (const Value input : node.inputs) inputs += " " + to_string(hints(input.shape()));

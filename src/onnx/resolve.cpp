@@ -18,7 +18,7 @@ struct Extent {
   int depth = 0;
 };
 
-NodeDef first_half(const NodeDef& node) {
+NodeDef first_half(const NodeDef& node, std::set<std::string>& taken) {
   const Measurement& measurement = node.schema->measurement;
   const auto named = std::find_if(node.outputs.begin(), node.outputs.end(),
                                   [](const std::string& name) { return !name.empty(); });
@@ -30,19 +30,41 @@ NodeDef first_half(const NodeDef& node) {
   for (int i = 1; i < measurement.result_count; ++i) {
     half.outputs.push_back(fmt::format("list {} for {}", i, result));
   }
+  for (std::string& name : half.outputs) {
+    while (!taken.insert(name).second) name += fmt::format(" {}", taken.size());
+  }
   return half;
+}
+
+bool is_measured(const NodeDef& node) {
+  return node.schema != nullptr && node.schema->measurement.schema != nullptr;
+}
+
+std::set<std::string> names_in(const GraphDef& graph) {
+  std::set<std::string> names;
+  for (const NodeDef& node : graph.nodes) {
+    for (const Names* list : {&node.inputs, &node.outputs, &node.captures}) {
+      names.insert(list->begin(), list->end());
+    }
+  }
+  for (const auto* ports : {&graph.inputs, &graph.outputs}) {
+    for (const PortDef& port : *ports) names.insert(port.name);
+  }
+  return names;
 }
 
 // Puts the first half of each op that has one in front of it, as a node of its own. Exporters
 // repeat NonZero for each use of a mask, and each count is a wait, so equal halves are shared.
 void add_measurements(GraphDef& graph) {
+  if (std::none_of(graph.nodes.begin(), graph.nodes.end(), is_measured)) return;
+  std::set<std::string> taken = names_in(graph);
   std::vector<NodeDef> nodes;
   std::map<std::pair<std::string, Names>, Names> shared;
   for (NodeDef& node : graph.nodes) {
-    if (node.schema != nullptr && node.schema->measurement.schema != nullptr) {
+    if (is_measured(node)) {
       Names own;
       Names& results = node.attributes.empty() ? shared[{node.op_type, node.inputs}] : own;
-      if (results.empty()) results = nodes.emplace_back(first_half(node)).outputs;
+      if (results.empty()) results = nodes.emplace_back(first_half(node, taken)).outputs;
       node.inputs.insert(node.inputs.begin(), results.begin(), results.end());
     }
     nodes.push_back(std::move(node));

@@ -107,6 +107,8 @@ std::vector<const NodeDef*> needed_nodes(const GraphDef& graph, const Names& wan
 }
 
 void Scope::lower_node(const NodeDef& node) {
+  // Loading has counted all but the bodies that are unrolled, and a node may have become two.
+  if (++trace_.lowered_nodes > 2 * kMaxNodes) fail("it unrolls to over {} nodes", 2 * kMaxNodes);
   graph().begin_origin(node.display_name());
   OpContext op(node, *this);
   Items results = lower_op(op).items;

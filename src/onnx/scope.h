@@ -22,6 +22,7 @@ struct Trace {
   /// Two uint64: the Session's entropy, and a count of its draws. Only a segment has them.
   std::optional<Value> seed;
   int random_nodes = 0;
+  std::int64_t lowered_nodes = 0;
 
   bool is_computed(int input) const { return input < std::ssize(computed) && computed[input]; }
 };

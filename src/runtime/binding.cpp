@@ -16,7 +16,6 @@ Binding::Binding(const Schedule& schedule, Executable& executable, const Shape& 
     : schedule_(schedule),
       executable_(executable),
       symbols_(symbols),
-      instance_(executable.bind(symbols)),
       addresses_(schedule.slots.size()),
       can_fault_(std::any_of(schedule.steps.begin(), schedule.steps.end(),
                              [](const Step& step) { return step.can_fault(); })) {
@@ -99,7 +98,7 @@ bool Binding::drift(const Shape& symbols) {
   Shape steady = symbols;
   for (const int symbol : schedule_.drifting) steady[symbol] = symbols_[symbol];
   if (steady != symbols_ || !has_room(symbols)) return false;
-  if (!instance_->drift(symbols)) instance_ = executable_.bind(symbols);
+  if (instance_ != nullptr && !instance_->drift(symbols)) instance_ = executable_.bind(symbols);
   symbols_ = symbols;
   evaluate_sizes();
   return true;
@@ -172,6 +171,8 @@ std::vector<Tensor> Binding::run(std::span<const Tensor> feed, const Site& site,
     if (arena_bytes_ > 0) arena->after_write(queue, done);
   };
   try {
+    // Only now that the memory is there, since kernels build tables that grow with their sizes.
+    if (instance_ == nullptr) instance_ = executable_.bind(symbols_);
     if (BufferPtr uploaded = uploads.send(queue)) reads.push_back(std::move(uploaded));
     const Launch launch{queue, addresses_, can_fault_ ? status->word() : nullptr};
     if (action == Action::launch) {

@@ -4,9 +4,20 @@
 #include "backends/cpu/integer_products.h"
 #include "backends/cpu/kernels/quantized_matmul.h"
 #include "backends/cpu/threads/cpu_count.h"
+#include "graph/build.h"
 
 namespace roost::cpu {
 namespace {
+
+// A product's tables grow with its depth, which only the memory of its operand bounds.
+std::optional<Value> store_repeated_depth(Value node) {
+  constexpr std::int64_t kShortDepth = 1 << 16;
+  if (node.as<MatMul>() == nullptr) return std::nullopt;
+  const Value left = node.input(0);
+  const std::int64_t stored = product(viewed(left).shape()).hint();
+  if (left.dim(-1).hint() <= std::max(stored, kShortDepth)) return std::nullopt;
+  return matmul(map(Function::copy, left), node.input(1));
+}
 
 class CpuBackend final : public Backend {
  public:
@@ -20,7 +31,10 @@ class CpuBackend final : public Backend {
     return !is_composite || node.dtype() != DType::float64;
   }
 
-  std::optional<Value> adapt(Value node) const override { return narrow_integer_product(node); }
+  std::optional<Value> adapt(Value node) const override {
+    const std::optional<Value> stored = store_repeated_depth(node);
+    return stored ? stored : narrow_integer_product(node);
+  }
 
   // An input that a kernel reads many times is better computed once, by a step of its own.
   bool fuses_input(Value node, int input) const override {

@@ -33,7 +33,8 @@ Value distinct_heads(Value x, std::int64_t group) {
 
 void share_heads(Value& k, Value& v) {
   if (!k.dim(1).is_constant() || k.as<View>() == nullptr || v.as<View>() == nullptr) return;
-  for (std::int64_t group = k.dim(1).hint(); group > 1; --group) {
+  constexpr std::int64_t kLargestGroup = 1024;
+  for (std::int64_t group = std::min(k.dim(1).hint(), kLargestGroup); group > 1; --group) {
     if (k.dim(1).hint() % group != 0) continue;
     const Value keys = distinct_heads(k, group);
     const Value values = distinct_heads(v, group);

@@ -63,6 +63,10 @@ Tensor fixed_elements(Value x) {
 
 Dims fixed_dims(Value x) {
   if (std::optional<Dims> known = known_dims(x)) return std::move(*known);
+  constexpr std::int64_t kMostDims = 1 << 16;
+  if (const std::int64_t count = product(x.shape()).hint(); count > kMostDims) {
+    fail("a list of sizes or axes has {} elements; the limit is {}", count, kMostDims);
+  }
   const Tensor tensor = fixed_elements(x);
   const std::byte* data = tensor.state().data();
   Dims elements;

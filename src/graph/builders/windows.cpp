@@ -1,8 +1,12 @@
+#include <limits>
+
 #include "graph/build.h"
 #include "tensor/fail.h"
 
 namespace roost {
 namespace {
+
+constexpr std::int64_t kLongestWindow = std::numeric_limits<std::int32_t>::max();
 
 template <class List>
 void fill_default(List& list, std::size_t count, std::int64_t fallback, std::string_view name) {
@@ -33,6 +37,13 @@ Window window_over(Value x, const WindowSpec& spec) {
     if (axis.size < 1 || axis.stride < 1 || axis.dilation < 1) {
       fail("window sizes {}, strides {} and dilations {} must be positive", to_string(spec.sizes),
            to_string(spec.strides), to_string(spec.dilations));
+    }
+    for (const Dim& length :
+         Dims{axis.size, axis.stride, axis.dilation, axis.pad, spec.pads_after[i]}) {
+      if (length.hint() > kLongestWindow || length.hint() < -kLongestWindow) {
+        fail("a window's size, stride, dilation or pad is {}; the limit is {}", length.hint(),
+             kLongestWindow);
+      }
     }
     const Dim reach = x.dim(static_cast<int>(i) + 2) + axis.pad;
     const Dim room = reach + spec.pads_after[i] - Dim(axis.size - 1) * axis.dilation - 1;

@@ -1,19 +1,14 @@
 #include "onnx/host/join.h"
 
-#include <functional>
-#include <numeric>
-
 #include "graph/build.h"
+#include "graph/polynomial.h"
 #include "tensor/device_state.h"
 #include "tensor/fail.h"
+#include "tensor/shape.h"
 #include "tensor/tensor_state.h"
 
 namespace roost::onnx {
 namespace {
-
-std::size_t count_of(Shape::const_iterator begin, Shape::const_iterator end) {
-  return std::accumulate(begin, end, std::size_t{1}, std::multiplies<>());
-}
 
 Shape joined_shape(std::span<const Tensor> parts, int axis, Along along) {
   const Tensor& first = parts.front();
@@ -21,7 +16,8 @@ Shape joined_shape(std::span<const Tensor> parts, int axis, Along along) {
   std::int64_t length = 0;
   for (const Tensor& part : parts) {
     if (along == Along::existing_axis && part.shape().size() == shape.size()) {
-      length += shape[axis] = part.shape()[axis];
+      shape[axis] = part.shape()[axis];
+      length = checked_add(length, shape[axis]);
     }
     if (part.shape() != shape || part.dtype() != first.dtype()) {
       fail("cannot join {} {} and {} {}", name_of(first.dtype()), to_string(first.shape()),
@@ -46,8 +42,8 @@ Tensor join(std::span<const Tensor> parts, std::int64_t given_axis, Along along,
   const int rank = static_cast<int>(parts.front().shape().size());
   const int axis = checked_axis(given_axis, along == Along::new_axis ? rank + 1 : rank);
   const Shape shape = joined_shape(parts, axis, along);
-  const std::size_t rows = count_of(shape.begin(), shape.begin() + axis);
-  const std::size_t pitch = count_of(shape.begin() + axis, shape.end()) * size_of(dtype);
+  const std::size_t rows = element_count({shape.begin(), shape.begin() + axis});
+  const std::size_t pitch = byte_count(dtype, {shape.begin() + axis, shape.end()});
 
   DeviceState& device = op.device().state();
   Queue& queue = device.queue();
@@ -56,7 +52,7 @@ Tensor join(std::span<const Tensor> parts, std::int64_t given_axis, Along along,
     if (part.size() == 0) continue;
     sources.push_back(kernel_ready(op.on_device(part, "a part to join"), device, queue));
   }
-  const BufferPtr buffer = device.allocate(rows * pitch, queue);
+  const BufferPtr buffer = device.allocate(byte_count(dtype, shape), queue);
   std::byte* to = buffer->data();
   std::vector<StatusPtr> statuses;
   for (const Tensor& source : sources) {

@@ -6,10 +6,19 @@
 #include "onnx/host/host_ops.h"
 #include "onnx/host/regex.h"
 #include "tensor/scalar.h"
+#include "tensor/shape.h"
 #include "tensor/tensor_state.h"
 
 namespace roost::onnx {
 namespace {
+
+// Strings lie outside a device's memory_limit, and each node could double them.
+void check_room(const Shape& shape, std::size_t characters = 0) {
+  constexpr std::size_t kMostBytes = std::size_t{1} << 30U;
+  if (element_count(shape) * sizeof(std::string) + characters > kMostBytes) {
+    fail("strings of shape {} would take over {} bytes", to_string(shape), kMostBytes);
+  }
+}
 
 struct Pairs {
   Shape shape;
@@ -27,6 +36,10 @@ Names broadcast_strings(const Tensor& x, const Shape& shape) {
     }
     strides[axis] = size == 1 ? 0 : x.strides()[axis - added];
   }
+  check_room(shape);
+  std::size_t characters = 0;
+  for (const std::string& text : x.strings()) characters += text.size();
+  check_room(shape, x.size() == 0 ? 0 : characters * (element_count(shape) / x.size()));
   return strided_view(x, shape, strides, 0).strings();
 }
 
@@ -93,6 +106,7 @@ Data split_strings(const HostContext& op) {
   }
   Shape shape = x.shape();
   shape.push_back(counts.empty() ? 0 : *std::max_element(counts.begin(), counts.end()));
+  check_room(shape);
   Names parts;
   for (Names& row : rows) {
     row.resize(shape.back());
@@ -136,6 +150,7 @@ Scalar text_number(DType dtype, const std::string& text) {
 Data convert(const Tensor& x, const ElementType& type) {
   if (x.dtype() == type.dtype) return {{x}};
   if (type.dtype == DType::string) {
+    check_room(x.shape());
     Names texts;
     const std::byte* data = x.bytes().data();
     for (std::int64_t i = 0; i < x.size(); ++i) {
@@ -145,9 +160,10 @@ Data convert(const Tensor& x, const ElementType& type) {
     return {{string_tensor(std::move(texts), x.shape())}};
   }
   if (type.widened || type.small_float) fail("strings cannot be cast to {}", type.name);
+  const Names texts = x.strings();
   std::vector<std::byte> numbers(x.size() * size_of(type.dtype));
   std::byte* to = numbers.data();
-  for (const std::string& text : x.strings()) {
+  for (const std::string& text : texts) {
     store_scalar(type.dtype, text_number(type.dtype, text), to);
     to += size_of(type.dtype);
   }

@@ -3,11 +3,15 @@
 #include <locale>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "onnx/host/host_ops.h"
 #include "onnx/host/utf8.h"
 #include "onnx/limits.h"
+#include "tensor/device_state.h"
 #include "tensor/scalar.h"
+#include "tensor/shape.h"
+#include "tensor/tensor_state.h"
 
 namespace roost::onnx {
 namespace {
@@ -96,7 +100,9 @@ void count_grams(const HostContext& op, const std::map<Names, std::int64_t>& poo
                  std::span<const std::string> row, std::span<float> counts) {
   const std::int64_t size = std::ssize(row);
   const std::int64_t shortest = op.count("min_gram_length");
-  const std::int64_t longest = op.count("max_gram_length");
+  // The pool has none longer.
+  const std::int64_t longest =
+      std::min(op.count("max_gram_length"), std::ssize(op.attribute<Ints>("ngram_counts")));
   const std::int64_t most_skipped = std::min(op.attribute<std::int64_t>("max_skip_count"), size);
   for (std::int64_t step = 1; step <= most_skipped + 1; ++step) {
     for (std::int64_t start = 0; start < size; ++start) {
@@ -126,25 +132,26 @@ Data vectorize(const HostContext& op) {
     if (column < 0 || column >= most_columns) fail("ngram_indexes cannot hold {}", column);
     width = std::max(width, column + 1);
   }
-  std::vector<float> weights(width, 1);
+  std::vector<float> weights;
   if (mode != Mode::count && op.has_attribute("weights")) {
-    const auto& given = op.attribute<std::vector<float>>("weights");
-    if (given.size() != columns.size()) fail("weights and ngram_indexes differ in length");
-    std::copy_n(given.begin(), std::min(given.size(), weights.size()), weights.begin());
+    weights = op.attribute<std::vector<float>>("weights");
+    if (weights.size() != columns.size()) fail("weights and ngram_indexes differ in length");
   }
 
   const std::map<Names, std::int64_t> pool = read_pool(op, columns);
-  const Names tokens = tokens_of(x);
-  std::vector<float> counts(rows * width);
-  for (std::int64_t row = 0; row < rows; ++row) {
-    count_grams(op, pool, std::span(tokens).subspan(row * shape.back(), shape.back()),
-                std::span(counts).subspan(row * width, width));
+  const std::int64_t length = std::exchange(shape.back(), width);
+  DeviceState& host = host_device().state();
+  const BufferPtr buffer = host.allocate(byte_count(DType::float32, shape), host.queue());
+  for (std::int64_t row = 0; row < rows && width > 0; ++row) {
+    const std::span counts(reinterpret_cast<float*>(buffer->data()) + row * width, width);
+    std::fill(counts.begin(), counts.end(), 0);
+    count_grams(op, pool, tokens_of(x.reshape({rows, length}).select(0, row)), counts);
+    for (std::size_t i = 0; i < counts.size(); ++i) {
+      if (mode == Mode::weight) counts[i] = std::min(counts[i], 1.0F);
+      if (i < weights.size()) counts[i] *= weights[i];
+    }
   }
-  for (std::size_t i = 0; i < counts.size(); ++i) {
-    counts[i] = (mode == Mode::weight ? std::min(counts[i], 1.0F) : counts[i]) * weights[i % width];
-  }
-  shape.back() = width;
-  return {{tensor(counts.data(), DType::float32, shape, host_device())}};
+  return {{dense_tensor(buffer, DType::float32, shape)}};
 }
 
 }  // namespace

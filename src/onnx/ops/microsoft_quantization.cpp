@@ -33,11 +33,12 @@ Value matmul_nbits(OpContext& op) {
         unpack_fields(reshape(*zero_points, {columns, ceil_div(blocks * bits, 8)}), bits, blocks);
   }
   if (zero_points) zero_points = per_block(*zero_points);
-  if (block.hint() * bits % 8 != 0) fail("a block of {} codes is not whole bytes", block.hint());
+  const Dim block_bits = block * bits;
+  if (block_bits.hint() % 8 != 0) fail("a block of {} codes is not whole bytes", block.hint());
   if (a.rank() == 0 || !op.guards().equal(a.dim(-1), depth)) {
     fail("input {} does not end in K = {}", shape_text(a), depth.hint());
   }
-  const Value codes = reshape(op.input(1), {columns, blocks * (block.hint() * bits / 8)});
+  const Value codes = reshape(op.input(1), {columns, blocks * (block_bits.hint() / 8)});
   return plus_input(quantized_matmul(pad_axis(a, -1, 0, blocks * block - depth), codes,
                                      per_block(op.input(2)), zero_points, {bits, block.hint()}),
                     op, 5);
