@@ -3,6 +3,7 @@ EXPORTER ?= build/exporter
 export CLIENTS ?= build/clients
 SERVING ?= build/serving
 JOBS ?= $(shell nproc)
+SECONDS ?= 600
 PYTHON := $(abspath $(VENV))/bin/python
 TOOLS := $(VENV)/installed
 export PYTHONPATH := $(CURDIR)/python
@@ -10,7 +11,7 @@ NVRTC_FOLDER = $(shell echo $(abspath $(VENV))/lib/python3*/site-packages/nvidia
 CPP_FILES = $(shell find include src python tests examples -name '*.cpp' -o -name '*.h' -o -name '*.cuh')
 
 .PHONY: setup build wheel demo test test-models test-package test-serving exported-models clients \
-        prepared-models lint format gpu-bundle clean
+        prepared-models sanitize sanitize-threads fuzz lint format gpu-bundle clean
 
 ## System packages if any are missing, then .venv with Roost and the development tools.
 setup: $(TOOLS)
@@ -102,6 +103,35 @@ prepared-models: setup
 	$(PYTHON) tests/models/trained.py build/models
 	$(PYTHON) tests/models/packaged.py build/models
 
+## The C++ tests, a slice of the Python tests and the fuzzer's seeds, under ASan and UBSan.
+sanitize: build-sanitize/configured
+	@ninja -C build-sanitize -j $(JOBS)
+	scripts/run-sanitized $(PYTHON) $(JOBS)
+
+## The C++ tests under ThreadSanitizer.
+sanitize-threads: build-sanitize-threads/configured
+	@ninja -C build-sanitize-threads -j $(JOBS) roost_tests
+	TSAN_OPTIONS=halt_on_error=1 build-sanitize-threads/roost_tests --gtest_brief=1 --gtest_filter='-*/cuda:*/vulkan'
+
+## Changes the tests' models for SECONDS, and stops at the first that Roost mishandles.
+# With this many edges, the entropic schedule would take most of the time.
+fuzz: build-sanitize/configured build-sanitize/corpus
+	@ninja -C build-sanitize -j $(JOBS) roost_fuzzer
+	cd build-sanitize && ./roost_fuzzer -max_total_time=$(SECONDS) -max_len=8192 -timeout=60 \
+	    -mutate_depth=2 -entropic=0 -print_funcs=0 -print_final_stats=1 corpus
+
+build-sanitize/corpus: | setup
+	PYTHONPATH=tests/fuzz $(PYTHON) -m pytest -p seeds --seeds $@ -k 'not cuda and not vulkan' \
+	    $(patsubst %,tests/python/test_%.py,bad_sizes cases microsoft_ops onnx_nodes onnx_ops \
+	    ordered_ops rewrites segments selection_ops)
+
+build-sanitize/configured: SANITIZER := address
+build-sanitize-threads/configured: SANITIZER := thread
+build-sanitize/configured build-sanitize-threads/configured: | $(TOOLS)
+	cmake -G Ninja -B $(@D) -DCMAKE_CXX_COMPILER=clang++-14 -DROOST_SANITIZE=$(SANITIZER) \
+	      -DROOST_PYTHON=ON -DROOST_TESTS=ON -DPython_EXECUTABLE=$(PYTHON)
+	touch $@
+
 lint: setup
 	@clang-format-14 --dry-run --Werror $(CPP_FILES)
 	$(PYTHON) -m ruff format --check
@@ -118,4 +148,4 @@ gpu-bundle: build
 	@scripts/make-gpu-bundle $(PYTHON) $(JOBS) $(PYTHON312)
 
 clean:
-	rm -rf build build-wheel python/roost/_core.*.so
+	rm -rf build build-wheel build-sanitize build-sanitize-threads python/roost/_core.*.so

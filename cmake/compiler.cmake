@@ -17,9 +17,16 @@ set(ROOST_WARNINGS -Wall -Wextra -Wno-missing-field-initializers)
 find_program(CCACHE ccache)
 if(CCACHE)
   cmake_path(GET CMAKE_CURRENT_LIST_DIR PARENT_PATH checkout)
+  set(ccache_settings CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+    # Its precompiled header holds absolute paths. So that is not cached, which takes pch_defines,
+    # and what uses it is keyed by the .sum file beside it.
+    string(REPLACE pch_defines, "" ccache_settings ${ccache_settings})
+    list(APPEND ccache_settings CCACHE_PCH_EXTSUM=1)
+  endif()
   set(CMAKE_CXX_COMPILER_LAUNCHER
       ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${checkout} CCACHE_NOHASHDIR=1
-      CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime ${CCACHE})
+      ${ccache_settings} ${CCACHE})
 endif()
 
 # Parsing these is half of a typical file's compile time. The linter does without them, so a file
@@ -30,5 +37,8 @@ function(precompile_standard_headers target)
     <mutex> <numeric> <optional> <span> <string> <unordered_map> <unordered_set> <variant> <vector>)
   if(CCACHE AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
     target_compile_options(${target} PRIVATE -fpch-preprocess)
+  elseif(CCACHE AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+    file(GENERATE OUTPUT CMakeFiles/${target}.dir/cmake_pch.hxx.pch.sum
+         CONTENT "$<TARGET_PROPERTY:${target},PRECOMPILE_HEADERS>")
   endif()
 endfunction()

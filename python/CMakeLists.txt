@@ -28,7 +28,13 @@ set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN/lib;$ORIGIN/lib/ro
 target_link_options(_core PRIVATE LINKER:--disable-new-dtags)
 install(TARGETS _core DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)
 
-if(NOT SKBUILD AND NOT PROJECT_IS_TOP_LEVEL)
+if(ROOST_SANITIZE)
+  # `make sanitize` links the package's sources into this folder.
+  set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY roost)
+  target_compile_options(_core PRIVATE -O0)
+  precompile_standard_headers(_core)
+  set_source_files_properties(binding/session.cpp PROPERTIES COMPILE_OPTIONS "")
+elseif(NOT SKBUILD AND NOT PROJECT_IS_TOP_LEVEL)
   # Beside the package's sources, which then import as they lie.
   set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/roost)
 endif()

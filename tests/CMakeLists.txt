@@ -1,4 +1,5 @@
 require_googletest()
+add_subdirectory(fuzz)
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS cpp/*.cpp)
 if(NOT test_sources)
@@ -7,7 +8,7 @@ endif()
 
 add_executable(roost_tests ${test_sources})
 target_include_directories(roost_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
-target_include_directories(roost_tests SYSTEM PRIVATE ${CUDA_H_DIR})
+target_include_directories(roost_tests SYSTEM PRIVATE ${CUDA_H_DIR} ${PROTOZERO_DIR})
 # GoogleTest's macros take long to optimise, and nothing here is timed.
 target_compile_options(roost_tests PRIVATE ${ROOST_WARNINGS} -O0)
 target_link_libraries(roost_tests PRIVATE roost fmt::fmt GTest::gmock GTest::gtest_main)

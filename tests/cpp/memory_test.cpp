@@ -37,6 +37,7 @@ BufferPtr weight(const Device& device, std::string_view name, std::atomic<int>& 
 }
 
 TEST_P(Memory, TheLastViewFreesATensorAndItsBlockIsReused) {
+  device().trim();
   const std::int64_t before = stat("bytes_in_use");
   std::optional<Tensor> view = put(counting<float>(1024)).slice(0, {.stop = 1});
   const std::byte* address = view->state().data();

@@ -1,0 +1,16 @@
+# Every build compiles the fuzzer, so that it is linted. Only AddressSanitizer's links it.
+file(GLOB fuzz_sources CONFIGURE_DEPENDS *.cpp)
+if(ROOST_SANITIZE STREQUAL address)
+  add_executable(roost_fuzzer ${fuzz_sources})
+  target_compile_options(roost_fuzzer PRIVATE -fno-sanitize-coverage=inline-8bit-counters,pc-table)
+  target_link_options(roost_fuzzer PRIVATE -fsanitize=fuzzer)
+  set_target_properties(roost_fuzzer PROPERTIES ENABLE_EXPORTS ON
+                        RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+else()
+  add_library(roost_fuzzer OBJECT ${fuzz_sources})
+  target_compile_options(roost_fuzzer PRIVATE -O0)
+endif()
+target_include_directories(roost_fuzzer PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(roost_fuzzer SYSTEM PRIVATE ${PROTOZERO_DIR})
+target_compile_options(roost_fuzzer PRIVATE ${ROOST_WARNINGS})
+target_link_libraries(roost_fuzzer PRIVATE roost ${CMAKE_DL_LIBS})
