@@ -1,6 +1,7 @@
 #include "graph/verify.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "graph/polynomial.h"
 #include "tensor/fail.h"
@@ -17,7 +18,9 @@ std::int64_t count_of(const Dims& shape) {
 // Kernels multiply sizes, strides and counts of bytes with no check, even beside an empty axis.
 void check_size(const Node& node, const Shape& shape) {
   // Nothing stores a view, and a gather's has the axes of both its data and its result.
-  const std::int64_t most = std::int64_t{1} << (std::holds_alternative<View>(node.op) ? 62 : 52);
+  const std::int64_t most = std::holds_alternative<View>(node.op)
+                                ? std::numeric_limits<std::int64_t>::max()
+                                : std::int64_t{1} << 52;
   // An empty input may stand for a list of numbers.
   const bool is_fed = std::holds_alternative<Input>(node.op);
   std::int64_t count = 1;

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import roost
+from roost import _testing
 from support import make_model, node, normal, reference_session
 
 # A prime, so that a position which has wrapped around meets another entry.
@@ -120,3 +121,11 @@ def test_one_long_axis(gpu):
 
     sums = result([widen, node("CumSum", "wide axis", "y")], np.int64, axis=np.int64(0))
     assert sums[-6:].numpy().tolist() == [LARGE - 5, *range(LARGE + 4, LARGE + 9)]
+
+
+def test_a_scan_of_one_long_axis_is_planned_with_no_gpu():
+    """It gathers 2^31 carries from as many, through a view of over 2^62 elements."""
+    nodes = [node("Cast", "x", "wide", to=7), node("CumSum", "wide axis", "y")]
+    model = make_model(nodes, {"x": (np.int8, [None])}, {"y": np.int64}, {"axis": np.int64(0)})
+    feed = {"x": np.broadcast_to(np.int8(1), LARGE)}
+    assert _testing.compile_for_cuda(roost.Session(model, "cpu"), feed, "sm_90a")
