@@ -111,7 +111,8 @@ sanitize: build-sanitize/configured
 ## The C++ tests under ThreadSanitizer.
 sanitize-threads: build-sanitize-threads/configured
 	@ninja -C build-sanitize-threads -j $(JOBS) roost_tests
-	TSAN_OPTIONS=halt_on_error=1 build-sanitize-threads/roost_tests --gtest_brief=1 --gtest_filter='-*/cuda:*/vulkan'
+	TSAN_OPTIONS=halt_on_error=1:allocator_may_return_null=1 \
+	    build-sanitize-threads/roost_tests --gtest_brief=1 --gtest_filter='-*/cuda:*/vulkan'
 
 ## Changes the tests' models for SECONDS, and stops at the first that Roost mishandles.
 # With this many edges, the entropic schedule would take most of the time.
