@@ -23,8 +23,6 @@ if(CCACHE)
     # and what uses it is keyed by the .sum file beside it.
     string(REPLACE pch_defines, "" ccache_settings ${ccache_settings})
     list(APPEND ccache_settings CCACHE_PCH_EXTSUM=1)
-    # CMake would also name the header's text, by a path that ccache cannot make relative.
-    set(CMAKE_CXX_COMPILE_OPTIONS_USE_PCH -Xclang -include-pch -Xclang <PCH_FILE>)
   endif()
   set(CMAKE_CXX_COMPILER_LAUNCHER
       ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${checkout} CCACHE_NOHASHDIR=1
