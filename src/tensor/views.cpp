@@ -43,6 +43,7 @@ std::optional<Shape> strides_for(const Shape& shape, std::vector<StridedAxis> ru
 Tensor strided_view(const Tensor& base, Shape shape, Shape strides, std::int64_t element_offset) {
   auto state = std::make_shared<TensorState>();
   state->buffer = base.state().buffer;
+  state->own_status = base.state().own_status;
   state->dtype = base.dtype();
   state->byte_offset = base.state().byte_offset;
   if (element_count(shape) != 0) {

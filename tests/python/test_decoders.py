@@ -172,8 +172,10 @@ def test_a_bad_token_does_not_spoil_the_past(device):
     for count in (4, 1):
         talk.say(count)
     feed = talk.feed(4, talk.past) | {"ids": np.array([[VOCABULARY]]), "mask": np.ones((1, 6), int)}
-    with pytest.raises(roost.Error, match="out of range"):
-        talk.session.run(feed)[1].numpy()
+    present = talk.session.run(feed)[1]
+    for spoilt in (present, present[:, :, 1:], present[0], present.copy(4)):
+        with pytest.raises(roost.Error, match="out of range"):
+            spoilt.numpy()
     talk.say(1)
     talk.check()
 
