@@ -1,11 +1,8 @@
 #include "backends/cuda/compiler/kernel_library.h"
 
-#include <map>
-
 #include "backends/cuda/compiler/kernel_headers.h"
 #include "backends/cuda/compiler/nvrtc.h"
 #include "backends/gpu/disk_cache.h"
-#include "backends/gpu/parallel.h"
 #include "tensor/fail.h"
 
 namespace roost::cuda {
@@ -28,7 +25,7 @@ ModulePtr build(const std::string& key, const Kernel& kernel, const CompileJob& 
     write_cached(name, *cubin);
   }
   if (job.counter != nullptr) ++*job.counter;
-  return job.gpu != nullptr ? load_module(*job.gpu, key, kernel, *cubin) : nullptr;
+  return job.gpu != nullptr ? std::make_shared<const Module>(*job.gpu, kernel, *cubin) : nullptr;
 }
 
 }  // namespace
@@ -45,28 +42,17 @@ std::string toolchain_digest(const Target& target) {
 }
 
 std::vector<ModulePtr> load_kernels(std::span<const Kernel* const> kernels, const CompileJob& job) {
-  using Modules = std::map<std::string, ModulePtr>;
   const std::string toolchain = toolchain_digest(job.target);
-  Modules distinct;
-  std::vector<Modules::iterator> wanted;
-  std::vector<std::pair<Modules::iterator, const Kernel*>> missing;
-  for (const Kernel* kernel : kernels) {
-    const auto [entry, is_new] = distinct.try_emplace(digest(toolchain + kernel->source));
-    wanted.push_back(entry);
-    if (is_new && job.gpu != nullptr) entry->second = find_module(*job.gpu, entry->first);
-    if (is_new && entry->second == nullptr) missing.emplace_back(entry, kernel);
-  }
-
-  if (!missing.empty() && job.gpu != nullptr) unload_idle_modules(*job.gpu, kMostIdleModules);
-  in_parallel(missing.size(), job.threads, [&](std::size_t i) {
-    const auto& [entry, kernel] = missing[i];
-    entry->second = build(entry->first, *kernel, job);
-  });
-
-  std::vector<ModulePtr> modules;
-  modules.reserve(wanted.size());
-  for (const auto entry : wanted) modules.push_back(entry->second);
-  return modules;
+  std::vector<std::string> keys;
+  keys.reserve(kernels.size());
+  for (const Kernel* kernel : kernels) keys.push_back(digest(toolchain + kernel->source));
+  const auto make_room = [&] {
+    if (job.gpu != nullptr) unload_idle_modules(*job.gpu, kMostIdleModules);
+  };
+  LoadedKernels<Module> nowhere;
+  return (job.gpu != nullptr ? modules_on(*job.gpu) : nowhere)
+      .load(keys, job.threads, make_room,
+            [&](std::size_t index) { return build(keys[index], *kernels[index], job); });
 }
 
 }  // namespace roost::cuda

@@ -3,10 +3,7 @@
 #include <map>
 #include <mutex>
 
-#include "backends/gpu/loaded_kernels.h"
-
 namespace roost::cuda {
-namespace {
 
 // Never destroyed, so nothing is unloaded while the process ends.
 LoadedKernels<Module>& modules_on(const Gpu& gpu) {
@@ -18,8 +15,6 @@ LoadedKernels<Module>& modules_on(const Gpu& gpu) {
   const std::lock_guard lock(all->mutex);
   return all->on_gpu[&gpu];
 }
-
-}  // namespace
 
 Module::Module(const Gpu& gpu, const Kernel& kernel, const std::string& cubin)
     : module_(nullptr, {&gpu}) {
@@ -34,13 +29,6 @@ Module::Module(const Gpu& gpu, const Kernel& kernel, const std::string& cubin)
 
 void Module::Unload::operator()(CUmodule module) const {
   destroy_on(*gpu, [&] { ROOST_CUDA(cuModuleUnload, module); });
-}
-
-ModulePtr find_module(const Gpu& gpu, const std::string& key) { return modules_on(gpu).find(key); }
-
-ModulePtr load_module(const Gpu& gpu, const std::string& key, const Kernel& kernel,
-                      const std::string& cubin) {
-  return modules_on(gpu).add(key, std::make_shared<const Module>(gpu, kernel, cubin));
 }
 
 void unload_idle_modules(Gpu& gpu, std::size_t most) {

@@ -5,6 +5,7 @@
 
 #include "backends/cuda/codegen/kernel.h"
 #include "backends/cuda/device/driver.h"
+#include "backends/gpu/loaded_kernels.h"
 
 namespace roost::cuda {
 
@@ -26,12 +27,7 @@ class Module {
 };
 using ModulePtr = std::shared_ptr<const Module>;
 
-// Modules are shared by key. These are thread-safe.
-
-/// Null if it is not loaded.
-ModulePtr find_module(const Gpu& gpu, const std::string& key);
-ModulePtr load_module(const Gpu& gpu, const std::string& key, const Kernel& kernel,
-                      const std::string& cubin);
+LoadedKernels<Module>& modules_on(const Gpu& gpu);
 /// If more than `most` are held by no one, waits for the GPU and unloads the least recently used.
 void unload_idle_modules(Gpu& gpu, std::size_t most);
 

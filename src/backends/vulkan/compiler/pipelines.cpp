@@ -1,10 +1,8 @@
 #include "backends/vulkan/compiler/pipelines.h"
 
 #include <cstring>
-#include <unordered_map>
 
 #include "backends/gpu/disk_cache.h"
-#include "backends/gpu/parallel.h"
 #include "backends/vulkan/compiler/glsl.h"
 #include "tensor/fail.h"
 
@@ -91,24 +89,16 @@ std::vector<PipelinePtr> Pipelines::load(std::span<const std::string* const> sou
                                          const CompileJob& job) {
   refuse_if_inherited();
   std::vector<std::string> keys;
-  std::unordered_map<std::string, PipelinePtr> wanted;
-  std::vector<std::size_t> missing;
-  for (const std::string* source : sources) {
-    const std::string& key = keys.emplace_back(gpu::digest(toolchain_digest() + *source));
-    const auto [entry, is_new] = wanted.emplace(key, loaded_.find(key));
-    if (is_new && entry->second == nullptr) missing.push_back(keys.size() - 1);
-  }
-  if (!missing.empty()) loaded_.take_surplus(adapter_.idle_pipelines);
-  gpu::in_parallel(missing.size(), job.threads, [&](std::size_t i) {
+  keys.reserve(sources.size());
+  for (const std::string* source : sources)
+    keys.push_back(gpu::digest(toolchain_digest() + *source));
+  const auto make_room = [&] { loaded_.take_surplus(adapter_.idle_pipelines); };
+  return loaded_.load(keys, job.threads, make_room, [&](std::size_t index) {
     if (job.cancelled != nullptr && *job.cancelled) fail("compiling was cancelled");
-    const std::string& key = keys[missing[i]];
-    wanted.at(key) = loaded_.add(key, create(key, *sources[missing[i]]));
+    PipelinePtr pipeline = create(keys[index], *sources[index]);
     ++job.counter;
+    return pipeline;
   });
-  std::vector<PipelinePtr> pipelines;
-  pipelines.reserve(keys.size());
-  for (const std::string& key : keys) pipelines.push_back(wanted.at(key));
-  return pipelines;
 }
 
 }  // namespace roost::vulkan
