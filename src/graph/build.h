@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string_view>
 #include <vector>
 
 #include "graph/graph.h"
@@ -35,7 +36,7 @@ Value coordinate(Graph& graph, const Dims& shape, int axis, DType dtype = DType:
 
 /// The elements of a small integer or bool value that follows from constants and shapes.
 std::optional<Dims> known_dims(Value x);
-/// The same, falling back on Graph::fix.
+/// The same, computed if need be. Raises Undecided if they depend on an input.
 Dims fixed_dims(Value x);
 /// The one number that fills `x`, if it is a constant of one element or a view of one.
 std::optional<Scalar> known_scalar(Value x);
@@ -46,7 +47,9 @@ std::optional<Scalar> known_scalar(Value x);
 Value view(Value x, Layout layout);
 /// What lies under any views.
 Value viewed(Value x);
-/// The map from a value's elements to those of what it views; dense if it is no view.
+/// A view's input, which may be a view too, as views do not always fold. Any other value itself.
+Value under_view(Value x);
+/// The map from a value's elements to those of `under_view(value)`.
 Layout layout_of(Value value);
 Value reshape(Value x, Dims shape);
 Value permute(Value x, const Axes& order);
@@ -64,6 +67,10 @@ Value map(Function function, Values operands);
 bool is_map(Value value, Function function);
 Value cast(Value x, DType dtype);
 Value bitcast(Value x, DType dtype);
+/// In the float type to compute in: float32, unless it is float64.
+Value widened(Value x);
+/// Raises an Error that calls `x` by this name unless its dtype is a float.
+void require_float(Value x, std::string_view name);
 
 /// A value, or a number that takes the dtype of the value beside it.
 class Operand {

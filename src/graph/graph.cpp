@@ -121,7 +121,7 @@ Tensor Graph::fix(Value value) {
       fail(
           "a shape or a condition depends on the data of an input of shape {}, but only inputs "
           "of up to {} elements may decide one",
-          to_string(hints(source.shape())), kMostFixedElements);
+          shape_text(source), kMostFixedElements);
     }
     if (std::find(fixed_inputs_.begin(), fixed_inputs_.end(), input->index) ==
         fixed_inputs_.end()) {
@@ -145,6 +145,8 @@ void Graph::begin_origin(std::string name) {
   origin_ = static_cast<int>(origin_names_.size());
   origin_names_.push_back(std::move(name));
 }
+
+std::string shape_text(Value x) { return to_string(hints(x.shape())); }
 
 Values reachable(const Values& outputs) {
   int last = -1;

@@ -69,6 +69,7 @@ class Graph {
   Value add(Op op, Values inputs, DType dtype, Dims shape);
 
   Guards& guards() const { return guards_; }
+  std::int64_t node_count() const { return std::ssize(nodes_); }
 
   /// The elements of a value that lowering cannot do without, such as Reshape's target. The
   /// symbols and the small inputs that it depends on are fixed by guards.
@@ -104,6 +105,8 @@ class Graph {
 
 /// Everything that the outputs depend on, each value after its inputs.
 Values reachable(const Values& outputs);
+/// The shape that an error shows: "[2, 3]".
+std::string shape_text(Value x);
 
 inline Graph& Value::graph() const { return *node_->graph; }
 inline Guards& Value::guards() const { return node_->graph->guards(); }

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "graph/build.h"
+#include "graph/reductions.h"
 #include "tensor/tensor_state.h"
 
 namespace roost {
@@ -136,14 +137,9 @@ class Folder {
     if (!std::all_of(inputs_[0].begin(), inputs_[0].end(), is_modest)) return std::nullopt;
     const std::int64_t width = std::ssize(inputs_[0]) / product(node_.shape).hint();
     if (width == 0) return std::nullopt;
-    Function function = Function::add;
-    switch (reduce.reduction) {
-      case Reduction::sum: break;
-      case Reduction::product: function = Function::mul; break;
-      case Reduction::max: function = Function::max; break;
-      case Reduction::min: function = Function::min; break;
-      default: return std::nullopt;
-    }
+    if (reduce.reduction == Reduction::mean || reduce.reduction > Reduction::min)
+      return std::nullopt;
+    const Function function = function_of(reduce.reduction);
     std::optional<Dim> total = inputs_[0][position * width];
     for (std::int64_t i = 1; i < width && total; ++i) {
       total = apply(node_.graph->guards(), function, node_.dtype,

@@ -163,7 +163,7 @@ void verify(const Node& node) {
   check_size(node, shape);
   if (std::visit(Verifier(node), node.op)) return;
   std::string inputs;
-  for (const Value input : node.inputs) inputs += " " + to_string(hints(input.shape()));
+  for (const Value input : node.inputs) inputs += " " + shape_text(input);
   fail("internal error: {} of{} cannot give {}", name_of(node.op), inputs, to_string(shape));
 }
 

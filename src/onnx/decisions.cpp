@@ -70,7 +70,7 @@ bool is_parameter(Value x, const Trace& trace) {
 
 bool surely_holds(const OpContext& op, Value condition) {
   if (const std::optional<Dims> known = known_dims(condition);
-      known && known->front().is_constant() && known->size() == 1) {
+      known && known->size() == 1 && known->front().is_constant()) {
     return known->front() != 0;
   }
   for (const Value source : reachable({condition})) {

@@ -31,7 +31,7 @@ Value OpContext::input(int index, int rank) const {
   const Value value = input(index);
   if (value.rank() != rank) {
     fail("input \"{}\" must have {} axes, but has shape {}", node().inputs[index], rank,
-         to_string(hints(value.shape())));
+         shape_text(value));
   }
   return value;
 }

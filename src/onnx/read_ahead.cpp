@@ -1,8 +1,9 @@
 #include "onnx/read_ahead.h"
 
 #include <algorithm>
-#include <thread>
 #include <utility>
+
+#include "tensor/cpu_count.h"
 
 namespace roost::onnx {
 
@@ -14,8 +15,8 @@ ReadAhead::~ReadAhead() { next_ = tensors_.size(); }
 void ReadAhead::start_if_slow() {
   constexpr std::chrono::milliseconds kPatience(10);
   // Each shares a large tensor with further threads.
-  constexpr unsigned kMostReaders = 4;
-  static const unsigned kReaders = std::min(std::thread::hardware_concurrency(), kMostReaders);
+  constexpr int kMostReaders = 4;
+  static const std::size_t kReaders = std::min(usable_cpu_count(), kMostReaders);
   if (tensors_.empty() || !readers_.empty() || kReaders < 2 ||
       std::chrono::steady_clock::now() < made_ + kPatience) {
     return;

@@ -73,8 +73,9 @@ void add_measurements(GraphDef& graph) {
 }
 
 void check_signature(const NodeDef& node) try {
-  const Signature* known = node.domain.empty() ? standard_signature(node.op_type) : nullptr;
-  if (known != nullptr) refuse_unknown(node, *known);
+  const Signature* known = find_signature(node.domain, node.op_type);
+  if (known == nullptr) fail("its op has no signature");
+  refuse_unknown(node, *known);
 } catch (const Error& error) {
   fail("{}: {}", node.label(), error.what());
 }

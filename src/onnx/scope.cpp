@@ -66,6 +66,10 @@ bool always_on_host(const NodeView& node) {
              : node.has_attribute("value_string") || node.has_attribute("value_strings");
 }
 
+void Trace::check_size(std::int64_t more) const {
+  if (size() + more > kMaxLoweredNodes) fail("it unrolls to over {} nodes", kMaxLoweredNodes);
+}
+
 Scope::Scope(Trace& trace, const GraphDef& definition, const Scope* outer, const NodeView* call)
     : trace_(trace), definition_(definition), outer_(outer), call_(call) {}
 
@@ -107,8 +111,8 @@ std::vector<const NodeDef*> needed_nodes(const GraphDef& graph, const Names& wan
 }
 
 void Scope::lower_node(const NodeDef& node) {
-  // Loading has counted all but the bodies that are unrolled, and a node may have become two.
-  if (++trace_.lowered_nodes > 2 * kMaxNodes) fail("it unrolls to over {} nodes", 2 * kMaxNodes);
+  ++trace_.lowerings;
+  trace_.check_size();
   graph().begin_origin(node.display_name());
   OpContext op(node, *this);
   Items results = lower_op(op).items;
@@ -120,9 +124,7 @@ void Scope::lower_node(const NodeDef& node) {
     Item& result = results[i];
     if (result.on_host) throw Cut();
     if (result.tensor && result.tensor->dtype() == DType::string) fail("it cannot give strings");
-    if (result.tensor && result.tensor->rank() > kMaxRank) {
-      fail("its result has {} axes; the limit is {}", result.tensor->rank(), kMaxRank);
-    }
+    if (result.tensor) check_result_rank(result.tensor->rank());
     if (node.function == nullptr) inherit_widened_type(op.item(0), result);
     items_[node.outputs[i]] = std::move(result);
   }
@@ -162,6 +164,7 @@ Items Scope::lower(std::span<const int> outputs) {
 }
 
 Items Scope::lower_all() {
+  ++trace_.lowerings;
   std::vector<int> outputs(definition_.outputs.size());
   std::iota(outputs.begin(), outputs.end(), 0);
   return lower(outputs);

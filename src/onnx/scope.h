@@ -22,8 +22,12 @@ struct Trace {
   /// Two uint64: the Session's entropy, and a count of its draws. Only a segment has them.
   std::optional<Value> seed;
   int random_nodes = 0;
-  std::int64_t lowered_nodes = 0;
+  /// Nodes of the model, and its subgraphs, each as often as it was lowered.
+  std::int64_t lowerings = 0;
 
+  std::int64_t size() const { return lowerings + graph.node_count(); }
+  /// Raises an Error if the size, with this much more, is past the limit.
+  void check_size(std::int64_t more = 0) const;
   bool is_computed(int input) const { return input < std::ssize(computed) && computed[input]; }
 };
 

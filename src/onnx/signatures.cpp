@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <limits>
 #include <map>
+#include <span>
 
+#include "onnx/registry.h"
 #include "tensor/fail.h"
 
 namespace roost::onnx {
@@ -18,6 +20,7 @@ struct Row {
   std::string_view attributes;
 };
 
+/// All that some opset allows.
 constexpr Row kStandard[] = {
     {"Abs Ceil Exp Floor Log Neg Reciprocal Relu Sigmoid Sqrt Tanh", 1, "consumed_inputs"},
     {"Acos Acosh Asin Asinh Atan Atanh BitwiseNot Cos Cosh Det DynamicQuantizeLinear Erf "
@@ -115,7 +118,7 @@ constexpr Row kStandard[] = {
     {"QLinearConv", 9, "auto_pad dilations group kernel_shape pads strides"},
     {"QLinearMatMul", 8, ""},
     {"QuantizeLinear", 3, "axis block_size output_dtype precision saturate"},
-    {"RMSNormalization", 2, "axis epsilon stash_type"},
+    {"RMSNormalization SimplifiedLayerNormalization", 2, "axis epsilon stash_type"},
     {"RNN", 6,
      "activation_alpha activation_beta activations clip direction hidden_size layout "
      "output_sequence"},
@@ -167,6 +170,40 @@ constexpr Row kStandard[] = {
     {"Upsample", 2, "height_scale mode scales width_scale"},
 };
 
+/// These gain inputs and attributes with no new opset, so a row has what the lowering knows.
+constexpr Row kMicrosoft[] = {
+    {"Attention", 6,
+     "do_rotary mask_filter_value num_heads past_present_share_buffer qkv_hidden_sizes "
+     "rotary_embedding_dim scale unidirectional"},
+    {"BiasGelu FastGelu", 2, ""},
+    {"DynamicQuantizeMatMul", 5, ""},
+    {"EmbedLayerNormalization", 9, "epsilon mask_index_type"},
+    {"FusedConv", 4,
+     "activation activation_params auto_pad dilations group kernel_shape pads strides"},
+    {"FusedMatMul", 2, "alpha transA transB transBatchA transBatchB"},
+    {"GatherBlockQuantized", 4, "bits block_size gather_axis quantize_axis"},
+    {"Gelu", 1, ""},
+    {"GroupQueryAttention", 12,
+     "causal do_rotary k_norm_epsilon k_quant_type kv_cache_bit_width kv_num_heads "
+     "local_window_size num_heads q_norm_epsilon qk_norm_epsilon qk_output rotary_interleaved "
+     "scale sliding_window_cache smooth_softmax softcap v_quant_type"},
+    {"MatMulIntegerToFloat", 7, ""},
+    {"MatMulNBits", 6, "K N accuracy_level bits block_size weight_prepacked"},
+    {"MultiHeadAttention", 8, "mask_filter_value num_heads scale unidirectional"},
+    {"QLinearAdd QLinearMul", 8, ""},
+    {"QuickGelu", 1, "alpha"},
+    {"RotaryEmbedding", 4, "interleaved is_packed_batching num_heads rotary_embedding_dim scale"},
+    {"SkipLayerNormalization", 5, "epsilon"},
+    {"SkipSimplifiedLayerNormalization", 4, "epsilon"},
+};
+
+constexpr Row kPreview[] = {{"FlexAttention", 3, "prob_mod scale score_mod softmax_precision"}};
+constexpr Row kTraining[] = {
+    {"Adagrad", kAny, "decay_factor epsilon norm_coefficient"},
+    {"Adam", kAny, "alpha beta epsilon norm_coefficient norm_coefficient_post"},
+    {"Momentum", kAny, "alpha beta mode norm_coefficient"},
+};
+
 std::vector<std::string_view> words_of(std::string_view text) {
   std::vector<std::string_view> words;
   for (std::size_t start = 0; start < text.size(); start += words.back().size() + 1) {
@@ -177,17 +214,23 @@ std::vector<std::string_view> words_of(std::string_view text) {
 
 }  // namespace
 
-const Signature* standard_signature(std::string_view op) {
+const Signature* find_signature(std::string_view domain, std::string_view op) {
   static const auto& by_name = *[] {
-    std::map<std::string_view, Signature> all;
-    for (const Row& row : kStandard) {
-      for (const std::string_view name : words_of(row.ops)) {
-        all.emplace(name, Signature{row.inputs, words_of(row.attributes)});
+    std::map<std::pair<std::string_view, std::string_view>, Signature> all;
+    const auto add = [&](std::string_view their_domain, std::span<const Row> rows) {
+      for (const Row& row : rows) {
+        for (const std::string_view name : words_of(row.ops)) {
+          all[{their_domain, name}] = {row.inputs, words_of(row.attributes)};
+        }
       }
-    }
+    };
+    add("", kStandard);
+    add(kMicrosoftDomain, kMicrosoft);
+    add("ai.onnx.preview", kPreview);
+    add("ai.onnx.preview.training", kTraining);
     return new auto(std::move(all));
   }();
-  const auto found = by_name.find(op);
+  const auto found = by_name.find({domain, op});
   return found == by_name.end() ? nullptr : &found->second;
 }
 

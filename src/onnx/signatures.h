@@ -14,8 +14,8 @@ struct Signature {
   std::vector<std::string_view> attributes;
 };
 
-/// All that some opset allows an op of ONNX's default domain. Null for any other name.
-const Signature* standard_signature(std::string_view op);
+/// Null for an op that is not supported.
+const Signature* find_signature(std::string_view domain, std::string_view op);
 
 /// Raises an Error if the node has an input or an attribute that the signature lacks.
 void refuse_unknown(const NodeDef& node, const Signature& known);

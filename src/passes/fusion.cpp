@@ -143,10 +143,7 @@ Read Fusion::read_of_input(Value value, const Read& read, int input) {
   return {layout_at_input(value, read.layout, input).value(), read.may_compute};
 }
 
-Value Fusion::gathered_source(Value gather) {
-  const Value data = gather.input(0);
-  return data.as<View>() != nullptr ? data.input(0) : data;
-}
+Value Fusion::gathered_source(Value gather) { return under_view(gather.input(0)); }
 
 Read Fusion::read_by_anchor(Value anchor, int input) const {
   return {Layout::dense(anchor.input(input).shape()), fuse_ && backend_.fuses_input(anchor, input)};

@@ -9,12 +9,8 @@
 
 namespace roost {
 
-/// What reading a tensor brought to the host. A copy starts empty, as it belongs to another view.
+/// What reading a tensor brought to the host.
 struct ReadCache {
-  ReadCache() = default;
-  ReadCache(const ReadCache& /*other*/) {}
-  ReadCache& operator=(const ReadCache&) = delete;
-
   std::mutex mutex;
   /// Filled once, and never changed.
   HostBytes fetched;

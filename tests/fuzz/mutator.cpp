@@ -239,9 +239,14 @@ class Mutator {
     fit_signature(node);
   }
 
+  static const onnx::Signature* signature_of(Message& node) {
+    const Text domain = node.first<Text>(kDomain);
+    return onnx::find_signature(domain, node.first<Text>(kOpType));
+  }
+
   /// Drops the inputs and attributes for which the model would be refused as it loads.
   static void fit_signature(Message& node) {
-    const onnx::Signature* known = onnx::standard_signature(node.first<Text>(kOpType));
+    const onnx::Signature* known = signature_of(node);
     if (known == nullptr) return;
     int inputs = 0;
     std::vector<Field> kept;
@@ -257,7 +262,7 @@ class Mutator {
 
   void set_attribute(Message& node) {
     constexpr std::uint32_t kReal = 2, kInteger = 3, kIntegers = 8;
-    const onnx::Signature* known = onnx::standard_signature(node.first<Text>(kOpType));
+    const onnx::Signature* known = signature_of(node);
     if (known == nullptr || known->attributes.empty()) return;
     const Text name(dice_.among(known->attributes));
     Message attribute{Kind::attribute, {{kName, name}}};

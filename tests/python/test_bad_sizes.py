@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import roost
+from subgraphs import loop_body
 from support import make_model, node
 
 F32 = np.float32
@@ -75,6 +76,30 @@ REFUSED = {
             shape=[2, 2**44],
         ),
         "out of memory",
+    ),
+    "a long list of scales": (
+        case(node("Expand", "one n", "s"), node("Resize", "x _ s", "y"), one=F32(1), n=[2**26]),
+        "a list has over 32 numbers",
+    ),
+    "an axis too many from the host": (
+        case(
+            node("Unsqueeze", "x axes", "deep"),
+            node("Loop", "trips", "y", body=loop_body([node("Neg", "deep", "z")], {}, {"z": F32})),
+            axes=range(28),
+            trips=2,
+        ),
+        "33 axes",
+    ),
+    "more keys than queries in a linear attention": (
+        case(
+            node(
+                "LinearAttention", "x k k", "y", update_rule="linear", q_num_heads=1, kv_num_heads=1
+            ),
+            x=IMAGE[0],
+            k=np.ones((1, 5, 4), F32),
+            opset=27,
+        ),
+        "does not have the tokens of the query",
     ),
     "many strings": (
         case(

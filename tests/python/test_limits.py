@@ -58,11 +58,28 @@ def sparse():
     return model.SerializeToString()
 
 
+def mapped_twice():
+    def body(name, *nodes):
+        ports = ([helper.make_tensor_value_info(port, 1, None)] for port in (name, f"{name}'"))
+        return helper.make_graph(nodes, name, *ports)
+
+    inner = node("SequenceMap", "parts", "sums", body=body("b", node("Add", "a b", "b'")))
+    outer = body("a", inner, node("SequenceAt", "sums zero", "a'"))
+    nodes = [
+        node("Expand", "x size", "wide"),
+        node("SplitToSequence", "wide", "parts"),
+        node("SequenceMap", "parts", "all", body=outer),
+        node("SequenceAt", "all zero", "y"),
+    ]
+    return model_of(*nodes, size=[4096], zero=0)
+
+
 SINE = node("Sin", "numbers", "c")
 SUM = node("ReduceSum", "numbers", "c")
 BEYOND = {
     "nesting": (nested, "nested more than 64 deep"),
     "nodes": (lambda: with_graph(b"\n\0" * 2_000_001), "more than 2000000 nodes"),
+    "unrolled nodes": (mapped_twice, "unrolls to over 16000000 nodes"),
     "stored rank": (lambda: model_of(node("Add", "x w", "y"), w=np.ones([1] * 33)), "33 axes"),
     "computed rank": (
         lambda: model_of(node("Unsqueeze", "x axes", "y"), axes=range(32)),

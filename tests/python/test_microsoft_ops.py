@@ -215,6 +215,7 @@ def test_agrees_with_onnxruntime(case, device):
         refused("5 new keys", multi_head(X, *LONGER, unidirectional=1)),
         refused("2 new keys", grouped(1, 3, [5], new_keys=2)),
         refused("out of range", grouped(1, 3, [8], total=3)),
+        refused("sin_cache", grouped(1, 4, [5], TABLES[0], Fixed(ANGLES[:, 1:]), do_rotary=1)),
         refused("too narrow", microsoft("RotaryEmbedding", X, POSITIONS, *TABLES, num_heads=2)),
         refused(
             "a_zero_point must be one number",

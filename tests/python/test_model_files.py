@@ -79,6 +79,7 @@ OTHER_FILES = {
     "safetensors": struct.pack("<Q", 8) + b'{"a":{}}',
     "pickle": pickle.dumps({"weight": [1.0]}, protocol=2),
     "GGUF": b"GGUF\3\0\0\0",
+    "own .ort format": b"\x14\0\0\0ORTM",
     "not an ONNX model": bytes(range(255, 0, -1)),
 }
 
@@ -89,6 +90,13 @@ def test_another_kind_of_file_is_named(kind, tmp_path):
     path.write_bytes(OTHER_FILES[kind])
     assert_refused(path, f'model.onnx": .*{kind}')
     assert_refused(OTHER_FILES[kind], kind)
+
+
+def test_a_producer_may_be_named_like_another_format():
+    model = adder()
+    model.producer_name = "ORTModule"
+    (y,) = roost.Session(model.SerializeToString(), "cpu").run({"x": X})
+    np.testing.assert_array_equal(y, X + WEIGHT)
 
 
 def test_paths_that_are_not_files(tmp_path):

@@ -172,6 +172,18 @@ def test_a_cut_inside_a_function_keeps_its_attributes(device):
     assert y.numpy().tolist() == [-1, -2]
 
 
+def test_the_host_takes_a_parameter_that_a_call_leaves_out_as_absent(device):
+    inputs = ["boxes", "scores", "most", "overlap", "least"]
+    nodes = [helper.make_node("NonMaxSuppression", inputs, ["out"])]
+    opsets = [helper.make_opsetid("", 20)]
+    call = node("Best", "b s most", "y", domain="own")
+    feed = {"b": F32([[[0, 0, 1, 1], [2, 2, 3, 3]]]), "s": F32([[[1, 2]]])}
+    model = onnx.load_from_string(make_model([call], feed, {"y": I64}, {"most": [2]}))
+    model.functions.append(helper.make_function("own", "Best", inputs, ["out"], nodes, opsets))
+    (y,) = roost.Session(model.SerializeToString(), device).run(feed)
+    assert y.numpy().tolist() == [[0, 0, 1], [0, 0, 0]]
+
+
 def recurrence():
     nodes = [
         node("Gather", "x trip", "row"),

@@ -36,6 +36,8 @@ def unique(x, **attributes):
         unique(integers(-50, 50, 300, np.float32), sorted=0),
         unique(integers(0, 2, (2, 40, 2)), axis=1),
         unique(integers(0, 3, (40, 2)), axis=0, sorted=0),
+        unique(integers(0, 2, (60, 5), np.float32), axis=0),
+        unique(integers(0, 2, (4, 5001))[[2, 0, 3, 2, 1, 0]], axis=0),
         unique(np.zeros(0, np.float32)),
         suppression(200, ints(2**63 - 1), floats(0.3)),
         suppression(200, np.array([11]), np.float32([0.1]), np.float32([0.5])),
@@ -46,6 +48,17 @@ def unique(x, **attributes):
 )
 def test_agrees_with_onnxruntime(case, device):
     case.assert_agrees(device)
+
+
+def test_unique_rows_of_any_width_share_few_plans():
+    nodes = [node("Unique", "x", "y", axis=0)]
+    model = make_model(nodes, {"x": (np.int64, ["n", "m"])}, {"y": np.int64})
+    session = roost.Session(model, "cpu")
+    with counting("cpu") as change:
+        for width in range(33, 65):
+            x = (integers(0, 40, (width, width), seed=width) == 0).astype(np.int64)
+            np.testing.assert_array_equal(session.run({"x": x})[0], np.unique(x, axis=0))
+    assert change["plans_compiled"] < 8
 
 
 def test_only_the_count_comes_back_and_a_new_one_needs_no_plan(device):

@@ -43,6 +43,8 @@ def test_every_op_takes_what_its_schemas_list_and_no_more():
     "bad, message",
     [
         (node("Add", "x x x", "y"), r'\(Add\): input 2 \("x"\) is not supported'),
+        (node("Gelu", "x x", "y", domain="com.microsoft"), r"\(Gelu\): input 1"),
+        (node("SimplifiedLayerNormalization", "x x", "y", eps=1), 'attribute "eps"'),
         (node("Softmax", "x", "y", axes=[0]), r'\(Softmax\): attribute "axes" is not supported'),
     ],
 )

@@ -3,8 +3,8 @@
 #include "backends/cpu/executable.h"
 #include "backends/cpu/integer_products.h"
 #include "backends/cpu/kernels/quantized_matmul.h"
-#include "backends/cpu/threads/cpu_count.h"
 #include "graph/build.h"
+#include "tensor/cpu_count.h"
 
 namespace roost::cpu {
 namespace {

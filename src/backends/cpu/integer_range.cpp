@@ -47,10 +47,7 @@ std::optional<IntegerRange> range_of_difference(Value x) {
 }
 
 // A chain of differences is left alone, so that the search stays short.
-bool is_difference(Value x) {
-  while (x.as<View>() != nullptr) x = x.input(0);
-  return is_map(x, Function::sub);
-}
+bool is_difference(Value x) { return is_map(viewed(x), Function::sub); }
 
 }  // namespace
 

@@ -25,7 +25,7 @@ bool fuses_into_other_ops(Value node) {
   if (node.as<Pool>() == nullptr) return node.as<Conv>() == nullptr;
   // Windows overlap, so anything dearer than a cast is better computed once.
   const Value source = node.input(0);
-  return is_map(source.as<View>() != nullptr ? source.input(0) : source, Function::cast);
+  return is_map(under_view(source), Function::cast);
 }
 
 }  // namespace roost::gpu

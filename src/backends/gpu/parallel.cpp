@@ -5,7 +5,7 @@
 #include <future>
 #include <vector>
 
-#include "backends/cpu/threads/cpu_count.h"
+#include "tensor/cpu_count.h"
 
 namespace roost::gpu {
 
@@ -16,7 +16,7 @@ void in_parallel(std::size_t count, int threads, const std::function<void(std::s
     for (std::size_t i = next++; i < count; i = next++) work(i);
   };
   const std::size_t wanted =
-      std::min<std::size_t>(count, threads > 0 ? threads : cpu::usable_cpu_count());
+      std::min<std::size_t>(count, threads > 0 ? threads : usable_cpu_count());
   std::vector<std::future<void>> workers;
   for (std::size_t i = 1; i < wanted; ++i) {
     workers.push_back(std::async(std::launch::async, take_turns));

@@ -19,7 +19,7 @@ Value set_apart(Value node, const Target& target) {
     if (is_map(input, Function::copy)) {
       return is_computable(input.input(0), target) ? input : input.input(0);
     }
-    const Value source = input.as<View>() != nullptr ? input.input(0) : input;
+    const Value source = under_view(input);
     const bool is_stored =
         source.node().constant || source.node().inputs.empty() || is_map(source, Function::copy);
     return is_stored ? input : view(copy(source), layout_of(input));

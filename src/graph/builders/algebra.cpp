@@ -50,8 +50,8 @@ Value reduce(Value x, Reduction reduction, Axes axes, bool keep_dims) {
 Value matmul(Value a, Value b) {
   if (a.rank() == 0 || b.rank() == 0 || a.dtype() != b.dtype() || a.dtype() == DType::boolean ||
       !a.guards().equal(a.dim(-1), b.dim(b.rank() == 1 ? 0 : -2))) {
-    fail("cannot multiply {} {} by {} {}", name_of(a.dtype()), to_string(hints(a.shape())),
-         name_of(b.dtype()), to_string(hints(b.shape())));
+    fail("cannot multiply {} {} by {} {}", name_of(a.dtype()), shape_text(a), name_of(b.dtype()),
+         shape_text(b));
   }
   if (a.rank() == 1) return squeeze(matmul(unsqueeze(a, 0), b), b.rank() == 1 ? -1 : -2);
   if (b.rank() == 1) return squeeze(matmul(a, unsqueeze(b, 1)), -1);

@@ -6,12 +6,6 @@
 namespace roost {
 namespace {
 
-void require_float(Value x, std::string_view op) {
-  if (!is_float(x.dtype())) fail("{} does not take {}", op, name_of(x.dtype()));
-}
-
-Value widened(Value x) { return x.dtype() == DType::float64 ? x : cast(x, DType::float32); }
-
 Value over_rows(Value x, Reduction reduction) { return reduce(x, reduction, {-1}, true); }
 
 Value decompose_softmax(Value x) {
@@ -89,13 +83,13 @@ Value decompose_quantized_matmul(const Values& inputs, const QuantizedMatMul& pr
 }  // namespace
 
 Value softmax(Value x, int axis) {
-  require_float(x, "softmax");
+  require_float(x, "the input of softmax");
   const Value rows = move_axis(x, axis, -1);
   return move_axis(x.graph().add(Softmax{}, {rows}, x.dtype(), rows.shape()), -1, axis);
 }
 
 Value norm(Value x, int first_axis, Norm options) {
-  require_float(x, "a norm");
+  require_float(x, "the input of a norm");
   first_axis = checked_axis(first_axis, x.rank());
   Dims shape(x.shape().begin(), x.shape().begin() + first_axis);
   shape.push_back(product(std::span(x.shape()).subspan(first_axis)));
@@ -103,13 +97,13 @@ Value norm(Value x, int first_axis, Norm options) {
 }
 
 Value attention(Value q, Value k, Value v, std::optional<Value> bias, Attention options) {
-  require_float(q, "attention");
+  require_float(q, "the queries");
   Guards& guards = q.guards();
   if (q.rank() != 4 || k.rank() != 4 || v.rank() != 4 || k.dtype() != q.dtype() ||
       v.dtype() != q.dtype() || !guards.equal(q.dim(3), k.dim(3)) ||
       !guards.equal(k.dim(2), v.dim(2))) {
-    fail("query {}, key {} and value {} do not suit each other", to_string(hints(q.shape())),
-         to_string(hints(k.shape())), to_string(hints(v.shape())));
+    fail("query {}, key {} and value {} do not suit each other", shape_text(q), shape_text(k),
+         shape_text(v));
   }
   // Kernels may take a row's largest score, and hide keys, before they scale.
   if (options.scale < 0) {
@@ -132,10 +126,10 @@ Value attention(Value q, Value k, Value v, std::optional<Value> bias, Attention 
 
 Value quantized_matmul(Value x, Value codes, Value scales, std::optional<Value> zero_points,
                        QuantizedMatMul options) {
-  require_float(x, "a quantized product");
+  require_float(x, "the input of a quantized product");
   const Dim depth = scales.dim(1) * options.block;
   if (x.rank() == 0 || !x.guards().equal(x.dim(-1), depth)) {
-    fail("cannot multiply {} by weights of depth {}", to_string(hints(x.shape())), depth.hint());
+    fail("cannot multiply {} by weights of depth {}", shape_text(x), depth.hint());
   }
   Dims shape = x.shape();
   const Dim rows = product(std::span(shape).first(shape.size() - 1));

@@ -11,7 +11,7 @@ void append(Dims& to, std::span<const Dim> more) { to.insert(to.end(), more.begi
 // An index as a cell in [0, extent). Only a gather can raise the fault, so one reads a zero there.
 Value checked_cell(Value index, const Dim& extent) {
   Graph& graph = index.graph();
-  if ((index.as<View>() != nullptr ? index.input(0) : index) == iota(graph, extent)) return index;
+  if (under_view(index) == iota(graph, extent)) return index;
   const Value zero = take(broadcast_to(scalar(graph, DType::int64, {}), {extent}), 0, index);
   const Value given = cast(index, DType::int64);
   const Value cell = select(less(given, 0), given + dim_value(graph, extent), given);
@@ -23,7 +23,7 @@ Value checked_cell(Value index, const Dim& extent) {
 Value gather(Value data, Values indices, Gather options) {
   if (indices.empty()) return data;
   if (std::ssize(indices) > data.rank()) {
-    fail("{} indices are too many for {}", indices.size(), to_string(hints(data.shape())));
+    fail("{} indices are too many for {}", indices.size(), shape_text(data));
   }
   Dims shape(data.shape().begin(), data.shape().end() - std::ssize(indices));
   if (product(shape).hint() != 0 && product(data.shape()).hint() == 0) {
@@ -70,8 +70,7 @@ Value take(Value data, int axis, Value indices, Gather options) {
 
 Value index(Value data, Values indices, Gather options) {
   if (std::ssize(indices) != data.rank()) {
-    fail("{} needs {} indices, not {}", to_string(hints(data.shape())), data.rank(),
-         indices.size());
+    fail("{} needs {} indices, not {}", shape_text(data), data.rank(), indices.size());
   }
   Dims shape;
   for (const Value one : indices) shape = broadcast_shapes(data.guards(), shape, one.shape());
@@ -81,8 +80,7 @@ Value index(Value data, Values indices, Gather options) {
 
 Value scatter(Value base, Values indices, Value updates, Scatter options) {
   if (std::ssize(indices) != base.rank()) {
-    fail("{} needs {} indices, not {}", to_string(hints(base.shape())), base.rank(),
-         indices.size());
+    fail("{} needs {} indices, not {}", shape_text(base), base.rank(), indices.size());
   }
   if (updates.dtype() != base.dtype()) {
     fail("cannot put {} updates into {}", name_of(updates.dtype()), name_of(base.dtype()));
@@ -121,8 +119,7 @@ Value concat(Values parts, int axis) {
     }
     if (!fits) {
       fail("cannot concatenate {} {} and {} {} along axis {}", name_of(first.dtype()),
-           to_string(hints(first.shape())), name_of(part.dtype()), to_string(hints(part.shape())),
-           axis);
+           shape_text(first), name_of(part.dtype()), shape_text(part), axis);
     }
     shape[axis] = part.dim(axis);
     part = broadcast_to(part, shape);
@@ -136,8 +133,8 @@ Value concat(Values parts, int axis) {
 
 Value pad(Value x, const Dims& before, const Dims& after, Value fill) {
   if (std::ssize(before) != x.rank() || std::ssize(after) != x.rank()) {
-    fail("{} needs {} pads on each side, not {} and {}", to_string(hints(x.shape())), x.rank(),
-         before.size(), after.size());
+    fail("{} needs {} pads on each side, not {} and {}", shape_text(x), x.rank(), before.size(),
+         after.size());
   }
   Graph& graph = x.graph();
   Layout layout = Layout::dense(x.shape());
@@ -150,7 +147,7 @@ Value pad(Value x, const Dims& before, const Dims& after, Value fill) {
     layout.shape[axis] = before[axis] + x.dim(axis) + after[axis];
     if (graph.guards().less(layout.shape[axis], 0)) {
       fail("pads {} and {} remove more than all of {}", to_string(hints(before)),
-           to_string(hints(after)), to_string(hints(x.shape())));
+           to_string(hints(after)), shape_text(x));
     }
   }
   if (padded.empty()) return x;

@@ -77,6 +77,12 @@ Value bitcast(Value x, DType dtype) {
   return convert(Function::bitcast, x, dtype);
 }
 
+Value widened(Value x) { return x.dtype() == DType::float64 ? x : cast(x, DType::float32); }
+
+void require_float(Value x, std::string_view name) {
+  if (!is_float(x.dtype())) fail("{} must be of a float dtype, not {}", name, name_of(x.dtype()));
+}
+
 Value Operand::beside(const Operand& other) const {
   if (value_) return *value_;
   if (!other.value_) fail("internal error: two numbers have no dtype");

@@ -77,7 +77,7 @@ Dims fixed_dims(Value x) {
 }
 
 std::optional<Scalar> known_scalar(Value x) {
-  while (x.as<View>() != nullptr) x = x.input(0);
+  x = viewed(x);
   if (const auto* constant = x.as<Constant>()) {
     if (constant->tensor.size() != 1) return std::nullopt;
     return load_scalar(x.dtype(), constant->tensor.state().data());

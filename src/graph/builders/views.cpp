@@ -16,6 +16,8 @@ Value viewed(Value x) {
   return x;
 }
 
+Value under_view(Value x) { return x.as<View>() != nullptr ? x.input(0) : x; }
+
 Layout layout_of(Value value) {
   const auto* view = value.as<View>();
   return view != nullptr ? view->layout : Layout::dense(value.shape());
@@ -23,7 +25,7 @@ Layout layout_of(Value value) {
 
 Value reshape(Value x, Dims shape) {
   if (!x.guards().equal(product(x.shape()), product(shape))) {
-    fail("cannot reshape {} to {}", to_string(hints(x.shape())), to_string(hints(shape)));
+    fail("cannot reshape {} to {}", shape_text(x), to_string(hints(shape)));
   }
   return view(x, Layout::dense(std::move(shape)));
 }
@@ -40,7 +42,7 @@ Value permute(Value x, const Axes& order) {
   const Axes all = axis_range(0, x.rank());
   if (!std::is_permutation(axes.begin(), axes.end(), all.begin(), all.end())) {
     fail("{} is not an order of the axes of {}", to_string(Shape(order.begin(), order.end())),
-         to_string(hints(x.shape())));
+         shape_text(x));
   }
   return view(x, Layout::dense(x.shape()).permuted(axes));
 }
@@ -62,7 +64,7 @@ Value unsqueeze(Value x, int axis) {
 Value squeeze(Value x, int axis) {
   axis = checked_axis(axis, x.rank());
   if (!x.guards().equal(x.dim(axis), 1)) {
-    fail("cannot remove axis {} of {}: its size is not 1", axis, to_string(hints(x.shape())));
+    fail("cannot remove axis {} of {}: its size is not 1", axis, shape_text(x));
   }
   Layout layout = Layout::dense(x.shape());
   layout.shape.erase(layout.shape.begin() + axis);
@@ -111,7 +113,7 @@ Dims broadcast_shapes(Guards& guards, const Dims& a, const Dims& b) {
 Value broadcast_to(Value x, const Dims& shape) {
   if (x.shape() == shape) return x;
   const auto refuse = [&] {
-    fail("cannot broadcast {} to {}", to_string(hints(x.shape())), to_string(hints(shape)));
+    fail("cannot broadcast {} to {}", shape_text(x), to_string(hints(shape)));
   };
   const int extra = static_cast<int>(shape.size()) - x.rank();
   if (extra < 0) refuse();

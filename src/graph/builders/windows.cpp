@@ -17,8 +17,7 @@ void fill_default(List& list, std::size_t count, std::int64_t fallback, std::str
 
 WindowSpec completed(Value x, WindowSpec spec) {
   if (x.rank() < 3) {
-    fail("input {} needs a batch axis, a channel axis and a spatial axis",
-         to_string(hints(x.shape())));
+    fail("input {} needs a batch axis, a channel axis and a spatial axis", shape_text(x));
   }
   const std::size_t count = x.rank() - 2;
   fill_default(spec.sizes, count, 1, "window sizes");
@@ -52,8 +51,7 @@ Window window_over(Value x, const WindowSpec& spec) {
       axis.output = axis.output - 1;
     }
     if (guards.less(axis.output, 1)) {
-      fail("a window of {} does not fit in input {}", to_string(spec.sizes),
-           to_string(hints(x.shape())));
+      fail("a window of {} does not fit in input {}", to_string(spec.sizes), shape_text(x));
     }
     window.push_back(std::move(axis));
   }
@@ -80,8 +78,8 @@ Value taps_within(Graph& graph, const WindowAxis& axis, const Dim& low, const Di
 }  // namespace
 
 Value conv(Value x, Value weight, WindowSpec spec, std::int64_t groups) {
-  const std::string weight_shape = to_string(hints(weight.shape()));
-  const std::string input_shape = to_string(hints(x.shape()));
+  const std::string weight_shape = shape_text(weight);
+  const std::string input_shape = shape_text(x);
   if (weight.rank() != x.rank() || weight.dtype() != x.dtype() || x.dtype() == DType::boolean) {
     fail("weight {} {} does not suit input {} {}", name_of(weight.dtype()), weight_shape,
          name_of(x.dtype()), input_shape);

@@ -11,12 +11,18 @@ HostContext::HostContext(const NodeDef& node, Block& block, Frame& frame)
 const Device& HostContext::device() const { return block_.setting().device; }
 
 const std::string& HostContext::name_of_input(int index) const {
-  if (!has_input(index)) fail("input {} is missing", index);
+  if (!names_input(index)) fail("input {} is missing", index);
   return node().inputs[index];
 }
 
+// What is repeatable is always there, and asking for it would compute it.
+bool HostContext::has_input(int index) const {
+  return names_input(index) &&
+         (frame_.outline.is_repeatable(name_of_input(index)) || input(index).present());
+}
+
 Datum HostContext::input(int index) const {
-  if (!has_input(index)) return {};
+  if (!names_input(index)) return {};
   return block_.value(name_of_input(index), frame_, Block::Place::device);
 }
 

@@ -23,8 +23,8 @@ class HostContext : public NodeView {
   const Device& device() const;
 
   int input_count() const { return static_cast<int>(node().inputs.size()); }
-  /// Whether the node names it. It may still be an empty optional.
-  bool has_input(int index) const { return index < input_count() && !node().inputs[index].empty(); }
+  /// False too where it names a parameter that the call of its function leaves out.
+  bool has_input(int index) const;
   Datum input(int index) const;
   Tensor tensor(int index) const;
   std::vector<Tensor> sequence(int index) const;
@@ -49,6 +49,9 @@ class HostContext : public NodeView {
 
  private:
   Tensor read(const Datum& datum, std::string_view name) const;
+  bool names_input(int index) const {
+    return index < input_count() && !node().inputs[index].empty();
+  }
   const std::string& name_of_input(int index) const;
 
   Block& block_;

@@ -4,7 +4,6 @@
 #include <optional>
 
 #include "onnx/host/utf8.h"
-#include "onnx/limits.h"
 #include "tensor/fail.h"
 
 namespace roost::onnx {
@@ -83,7 +82,8 @@ class Parser {
   }
 
   Steps alternatives(int depth) {
-    if (depth > kMaxNesting) fail("the pattern's groups are nested too deep");
+    constexpr int kDeepest = 64;
+    if (depth > kDeepest) fail("the pattern's groups are nested too deep");
     Steps steps = series(depth);
     while (skip(U"|")) {
       const Steps other = series(depth);

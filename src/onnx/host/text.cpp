@@ -7,7 +7,6 @@
 
 #include "onnx/host/host_ops.h"
 #include "onnx/host/utf8.h"
-#include "onnx/limits.h"
 #include "tensor/device_state.h"
 #include "tensor/scalar.h"
 #include "tensor/shape.h"
@@ -126,7 +125,8 @@ Data vectorize(const HostContext& op) {
   if (shape.empty() || shape.size() > 2) fail("it takes 1 or 2 axes, not {}", to_string(shape));
   const Ints& columns = op.attribute<Ints>("ngram_indexes");
   const std::int64_t rows = shape.size() == 2 ? shape[0] : 1;
-  const std::int64_t most_columns = kMaxDensifiedBytes / 4 / std::max<std::int64_t>(rows, 1);
+  constexpr std::int64_t kMostCounts = 1 << 28;
+  const std::int64_t most_columns = kMostCounts / std::max<std::int64_t>(rows, 1);
   std::int64_t width = 0;
   for (const std::int64_t column : columns) {
     if (column < 0 || column >= most_columns) fail("ngram_indexes cannot hold {}", column);

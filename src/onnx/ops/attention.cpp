@@ -19,9 +19,7 @@ Value mask_as_bias(const OpContext& op, Value k) {
   if (mask.rank() == 0) mask = broadcast_to(mask, {k.dim(2)});
   if (!k.guards().less(mask.dim(-1), k.dim(2))) return mask;
   if (op.opset() == 23 && k.guards().equal(mask.dim(-1), 1)) return mask;
-  Dims after(mask.rank());
-  after.back() = k.dim(2) - mask.dim(-1);
-  return pad(mask, Dims(mask.rank()), after, scalar_like(k, -kInfinity));
+  return pad_axis(mask, -1, 0, k.dim(2) - mask.dim(-1), -kInfinity);
 }
 
 void apply_masks(const OpContext& op, AttentionBuilder& attention, Value q, Value k) {

@@ -58,6 +58,7 @@ double fixed_real(Value one_element) {
 }
 
 std::vector<double> fixed_reals(Value x) {
+  if (product(x.shape()).hint() > kMaxRank) fail("a list has over {} numbers", kMaxRank);
   const Tensor tensor = fixed_elements(x);
   const std::byte* data = tensor.bytes().data();
   std::vector<double> elements(tensor.size());
@@ -88,6 +89,10 @@ Axes checked_axes(Guards& guards, const Dims& axes, int rank) {
   return checked;
 }
 
+void refuse_flag(const OpContext& op, std::string_view name) {
+  if (op.flag(name)) fail("{} is not supported", name);
+}
+
 Axes axes_or_all(const OpContext& op, int rank) {
   if (!op.has_attribute("axes")) return axis_range(0, rank);
   return checked_axes(op.guards(), to_dims(op.attribute<Ints>("axes")), rank);
@@ -108,8 +113,6 @@ Value dim_like(Value like, const Dim& dim) {
 Value filled(Graph& graph, const Dims& shape, DType dtype, double value) {
   return broadcast_to(scalar(graph, dtype, Scalar::of_real(value)), shape);
 }
-
-std::string shape_text(Value x) { return to_string(hints(x.shape())); }
 
 void require_shape(Value x, const Dims& shape, std::string_view name) {
   const auto same = [&](const Dim& a, const Dim& b) { return x.guards().equal(a, b); };
@@ -181,7 +184,7 @@ Value repeat_each(Value x, int axis, const Dim& count) {
   return merge_axes(broadcast_to(unsqueeze(x, axis + 1), shape), axis, axis + 2);
 }
 
-Value pad_axis(Value x, int axis, const Dim& before, const Dim& after) {
+Value pad_axis(Value x, int axis, const Dim& before, const Dim& after, double fill) {
   axis = checked_axis(axis, x.rank());
   Guards& guards = x.guards();
   const Dim size = before + x.dim(axis) + after;
@@ -192,7 +195,7 @@ Value pad_axis(Value x, int axis, const Dim& before, const Dim& after) {
   Dims all_after(x.rank());
   all_before[axis] = before;
   all_after[axis] = after;
-  return pad(x, all_before, all_after, scalar_like(x, 0));
+  return pad(x, all_before, all_after, scalar_like(x, fill));
 }
 
 Value stack(Values parts, int axis) {

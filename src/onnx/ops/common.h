@@ -43,12 +43,15 @@ bool holds_one_number(Value x);
 Dim fixed_dim(Value one_element);
 std::int64_t fixed_integer(Value one_element);
 double fixed_real(Value one_element);
+/// A number for each axis, at most.
 std::vector<double> fixed_reals(Value x);
 /// A list of sizes, none of them negative.
 Dims fixed_shape(Value list);
 /// As indices in [0, rank), none of them twice.
 Axes checked_axes(Guards& guards, const Dims& axes, int rank);
 
+/// Raises an Error if the node sets this attribute to 1.
+void refuse_flag(const OpContext& op, std::string_view name);
 /// The "axes" attribute, or else every axis.
 Axes axes_or_all(const OpContext& op, int rank);
 
@@ -64,8 +67,6 @@ Value filled(Graph& graph, const Dims& shape, DType dtype, double value);
 
 // Shapes.
 
-/// The shape that an error shows: "[2, 3]".
-std::string shape_text(Value x);
 /// Raises an Error that calls `x` by this name unless it has the shape.
 void require_shape(Value x, const Dims& shape, std::string_view name);
 /// The sizes of axes [begin, end).
@@ -85,8 +86,8 @@ Value pick(Value x, int axis, const Dim& position);
 Value flip(Value x, int axis);
 /// Each position along the axis, `count` times in a row.
 Value repeat_each(Value x, int axis, const Dim& count);
-/// Adds zeros at the two ends of one axis; a negative count removes cells.
-Value pad_axis(Value x, int axis, const Dim& before, const Dim& after);
+/// Adds cells at the two ends of one axis; a negative count removes cells.
+Value pad_axis(Value x, int axis, const Dim& before, const Dim& after, double fill = 0);
 /// Joins equal shapes along a new axis.
 Value stack(Values parts, int axis);
 

@@ -62,9 +62,7 @@ std::optional<Dim> as_whole_number(Value x) {
     return std::nullopt;
   }
   while (x.as<View>() != nullptr && product(x.input(0).shape()) == 1) x = x.input(0);
-  const Map* conversion = x.as<Map>();
-  if (conversion == nullptr || conversion->function != Function::cast || size_of(x.dtype()) < 4 ||
-      !known_dims(x.input(0))) {
+  if (!is_map(x, Function::cast) || size_of(x.dtype()) < 4 || !known_dims(x.input(0))) {
     return std::nullopt;
   }
   constexpr std::int64_t kExactLimit = 1 << 24;

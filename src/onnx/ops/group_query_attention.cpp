@@ -4,8 +4,6 @@
 #include "onnx/ops/attention_parts.h"
 #include "onnx/ops/common.h"
 #include "onnx/ops/indexing.h"
-#include "onnx/ops/interpolation.h"
-#include "onnx/ops/microsoft.h"
 #include "onnx/ops/ranges.h"
 #include "onnx/ops/slicing.h"
 
@@ -106,6 +104,7 @@ Values group_query_attention(OpContext& op) {
   const Value start = place.start;
   if (op.flag("do_rotary")) {
     const Value positions = rotary_positions(op, place, tokens);
+    require_shape(op.input(8), op.input(7).shape(), "sin_cache");
     for (int i = 0; i < (only_reads ? 1 : 2); ++i) {
       qkv[i] = rotate(qkv[i], take(op.input(7, 2), 0, positions),
                       take(op.input(8, 2), 0, positions), op.flag("rotary_interleaved"));

@@ -1,6 +1,7 @@
 #include "onnx/ops/interpolation.h"
 
 #include "onnx/ops/common.h"
+#include "onnx/ops/ranges.h"
 
 namespace roost::onnx {
 namespace {
@@ -31,10 +32,6 @@ Value border_cell(Value cell, const Dim& size, Border border) {
     case Border::wrap: return wrapped(cell, size);
     default: return cell;  // The gather clamps it.
   }
-}
-
-Value is_within(Value cell, const Dim& size) {
-  return less_equal(0, cell) & less(cell, dim_like(cell, size));
 }
 
 Value interpolation_weight(Value distance, Interpolation kind, double cubic_a) {

@@ -15,7 +15,6 @@ enum class Border : std::uint8_t { constant, edge, reflect, symmetric, wrap };
 
 /// The cell whose value a cell outside [0, size) takes, for an unchecked gather.
 Value border_cell(Value cell, const Dim& size, Border border);
-Value is_within(Value cell, const Dim& size);
 
 enum class Interpolation : std::uint8_t { nearest, linear, cubic };
 

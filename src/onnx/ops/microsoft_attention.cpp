@@ -4,7 +4,6 @@
 #include "onnx/ops/common.h"
 #include "onnx/ops/families.h"
 #include "onnx/ops/group_query_attention.h"
-#include "onnx/ops/microsoft.h"
 #include "onnx/ops/slicing.h"
 
 namespace roost::onnx {
@@ -133,34 +132,19 @@ Value rotary_embedding(OpContext& op) {
 }  // namespace
 
 OpFamily microsoft_attention_ops() {
-  return {
-      "Attention",
-      {
-          microsoft_op("Attention", attention_op,
-                       {6,
-                        {"do_rotary", "mask_filter_value", "num_heads", "past_present_share_buffer",
-                         "qkv_hidden_sizes", "rotary_embedding_dim", "scale", "unidirectional"}},
-                       "No do_rotary, 4-D mask or shared past buffer."),
-          microsoft_op(
-              "GroupQueryAttention", group_query_attention,
-              {12,
-               {"causal", "do_rotary", "k_norm_epsilon", "k_quant_type", "kv_cache_bit_width",
-                "kv_num_heads", "local_window_size", "num_heads", "q_norm_epsilon",
-                "qk_norm_epsilon", "qk_output", "rotary_interleaved", "scale",
-                "sliding_window_cache", "smooth_softmax", "softcap", "v_quant_type"}},
-              "A padded batch or a shared buffer copies the cache. No quantized or sliding cache, "
-              "built-in norms, query_seqlens or output_qk."),
-          microsoft_op("MultiHeadAttention", multi_head_attention,
-                       {8, {"mask_filter_value", "num_heads", "scale", "unidirectional"}},
-                       "No shared past buffer or qk output. Unidirectional, it takes one query or "
-                       "as many as new keys."),
-          microsoft_op(
-              "RotaryEmbedding", rotary_embedding,
-              {4,
-               {"interleaved", "is_packed_batching", "num_heads", "rotary_embedding_dim", "scale"}},
-              "No packed batching. As in onnxruntime, `scale` has no effect."),
-      },
-      kMicrosoftDomain};
+  return {"Attention",
+          {
+              {"Attention", 1, attention_op, "No do_rotary, 4-D mask or shared past buffer."},
+              {"GroupQueryAttention", 1, group_query_attention,
+               "A padded batch or a shared buffer copies the cache. No quantized or sliding cache, "
+               "built-in norms, query_seqlens or output_qk."},
+              {"MultiHeadAttention", 1, multi_head_attention,
+               "No shared past buffer or qk output. Unidirectional, it takes one query or "
+               "as many as new keys."},
+              {"RotaryEmbedding", 1, rotary_embedding,
+               "No packed batching. As in onnxruntime, `scale` has no effect."},
+          },
+          kMicrosoftDomain};
 }
 
 }  // namespace roost::onnx

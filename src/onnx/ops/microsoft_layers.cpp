@@ -2,7 +2,6 @@
 #include "onnx/ops/activations.h"
 #include "onnx/ops/common.h"
 #include "onnx/ops/families.h"
-#include "onnx/ops/microsoft.h"
 #include "onnx/ops/normalization.h"
 #include "onnx/ops/windows.h"
 
@@ -74,26 +73,19 @@ Value fused_conv(OpContext& op) {
 }  // namespace
 
 OpFamily microsoft_layer_ops() {
-  return {
-      "Fused layers",
-      {
-          microsoft_op("BiasGelu", gelu, {2}),
-          microsoft_op("EmbedLayerNormalization", embed_layer_normalization,
-                       {9, {"epsilon", "mask_index_type"}}),
-          microsoft_op("FastGelu", fast_gelu_op, {2}),
-          microsoft_op("FusedConv", fused_conv,
-                       {4,
-                        {"activation", "activation_params", "auto_pad", "dilations", "group",
-                         "kernel_shape", "pads", "strides"}}),
-          microsoft_op("FusedMatMul", fused_matmul,
-                       {2, {"alpha", "transA", "transB", "transBatchA", "transBatchB"}}),
-          microsoft_op("Gelu", gelu, {1}),
-          microsoft_op("QuickGelu", quick_gelu, {1, {"alpha"}}),
-          microsoft_op("SkipLayerNormalization", skip_layer_normalization(true), {5, {"epsilon"}}),
-          microsoft_op("SkipSimplifiedLayerNormalization", skip_layer_normalization(false),
-                       {4, {"epsilon"}}),
-      },
-      kMicrosoftDomain};
+  return {"Fused layers",
+          {
+              {"BiasGelu", 1, gelu},
+              {"EmbedLayerNormalization", 1, embed_layer_normalization},
+              {"FastGelu", 1, fast_gelu_op},
+              {"FusedConv", 1, fused_conv},
+              {"FusedMatMul", 1, fused_matmul},
+              {"Gelu", 1, gelu},
+              {"QuickGelu", 1, quick_gelu},
+              {"SkipLayerNormalization", 1, skip_layer_normalization(true)},
+              {"SkipSimplifiedLayerNormalization", 1, skip_layer_normalization(false)},
+          },
+          kMicrosoftDomain};
 }
 
 }  // namespace roost::onnx

@@ -1,6 +1,5 @@
 #include "onnx/ops/common.h"
 #include "onnx/ops/families.h"
-#include "onnx/ops/microsoft.h"
 #include "onnx/ops/packing.h"
 #include "onnx/ops/quantization.h"
 
@@ -104,22 +103,19 @@ auto qlinear(Function function) {
 }  // namespace
 
 OpFamily microsoft_quantization_ops() {
-  return {
-      "Quantization",
-      {
-          microsoft_op("DynamicQuantizeMatMul", dynamic_quantize_matmul, {5}),
-          microsoft_op("GatherBlockQuantized", gather_block_quantized,
-                       {4, {"bits", "block_size", "gather_axis", "quantize_axis"}},
-                       "An index out of range is an error. No block_size of 0, and no scales that "
-                       "broadcast."),
-          microsoft_op("MatMulIntegerToFloat", matmul_integer_to_float, {7}),
-          microsoft_op("MatMulNBits", matmul_nbits,
-                       {6, {"K", "N", "accuracy_level", "bits", "block_size", "weight_prepacked"}},
-                       "2, 4 or 8 bits; no g_idx. The weight is expanded to the input's type."),
-          microsoft_op("QLinearAdd", qlinear(Function::add), {8}),
-          microsoft_op("QLinearMul", qlinear(Function::mul), {8}),
-      },
-      kMicrosoftDomain};
+  return {"Quantization",
+          {
+              {"DynamicQuantizeMatMul", 1, dynamic_quantize_matmul},
+              {"GatherBlockQuantized", 1, gather_block_quantized,
+               "An index out of range is an error. No block_size of 0, and no scales that "
+               "broadcast."},
+              {"MatMulIntegerToFloat", 1, matmul_integer_to_float},
+              {"MatMulNBits", 1, matmul_nbits,
+               "2, 4 or 8 bits; no g_idx. `accuracy_level` has no effect."},
+              {"QLinearAdd", 1, qlinear(Function::add)},
+              {"QLinearMul", 1, qlinear(Function::mul)},
+          },
+          kMicrosoftDomain};
 }
 
 }  // namespace roost::onnx

@@ -9,11 +9,7 @@ namespace {
 
 // Moves every element along the axis; `fill` enters at the start.
 Value shifted(Value x, int axis, std::int64_t distance, double fill) {
-  Dims before(x.rank());
-  Dims after(x.rank());
-  before[axis] = distance;
-  after[axis] = -distance;
-  return pad(x, before, after, scalar_like(x, fill));
+  return pad_axis(x, axis, distance, -distance, fill);
 }
 
 auto running(Reduction reduction, double identity) {

@@ -58,10 +58,7 @@ Item quantize_linear(OpContext& op) {
       as_float(cast(x, precision) / spread_over(x, cast(op.input(1), precision), granularity));
   std::optional<Value> zero_point = op.optional_input(2);
   if (zero_point) zero_point = spread_over(x, *zero_point, granularity);
-  if (!type.small_float) return to_codes(steps, zero_point, type);
-  return {to_small_float(zero_point ? steps + as_float(*zero_point) : steps, type,
-                         op.flag("saturate", true)),
-          type};
+  return to_codes(steps, zero_point, type, op.flag("saturate", true));
 }
 
 Item dequantize_linear(OpContext& op) {
@@ -111,8 +108,12 @@ Value dequantize(Value x, Value scale, std::optional<Value> zero_point, Granular
   return steps * spread_over(x, as_float(scale), granularity);
 }
 
-Item to_codes(Value steps, std::optional<Value> zero_point, const ElementType& type) {
-  if (type.small_float) return {to_small_float(steps, type, true), type};
+Item to_codes(Value steps, std::optional<Value> zero_point, const ElementType& type,
+              bool saturate) {
+  if (type.small_float) {
+    return {to_small_float(zero_point ? steps + as_float(*zero_point) : steps, type, saturate),
+            type};
+  }
   if (!is_integer(type.dtype) || type.bits > 16) fail("cannot quantize to {}", type.name);
   const Value codes = zero_point ? round(steps) + as_float(*zero_point) : round(steps);
   const Value saturated =

@@ -16,8 +16,10 @@ struct Granularity {
 
 /// (x - zero_point) * scale, in float32.
 Value dequantize(Value x, Value scale, std::optional<Value> zero_point, Granularity granularity);
-/// Rounds values that are in units of the scale, adds the zero point and saturates.
-Item to_codes(Value steps, std::optional<Value> zero_point, const ElementType& type);
+/// Rounds values that are in units of the scale, adds the zero point and saturates. Only small
+/// floats may be told not to.
+Item to_codes(Value steps, std::optional<Value> zero_point, const ElementType& type,
+              bool saturate = true);
 /// DynamicQuantizeLinear: the uint8 codes, their scale and their zero point.
 Values quantize_dynamically(Value x);
 /// MatMulInteger. A zero point is one number, or one for each row of `a` or column of `b`.

@@ -1,8 +1,12 @@
 #include "onnx/ops/ranges.h"
 
-#include "graph/build.h"
+#include "onnx/ops/common.h"
 
 namespace roost::onnx {
+
+Value is_within(Value cell, const Dim& size) {
+  return less_equal(0, cell) & less(cell, dim_like(cell, size));
+}
 
 Value never_from_end(Value indices, const Dim& size) {
   const Value wide = is_integer(indices.dtype()) ? cast(indices, DType::int64) : indices;

@@ -5,6 +5,8 @@
 
 namespace roost::onnx {
 
+Value is_within(Value cell, const Dim& size);
+
 /// For an axis of this size. A negative index becomes one that is out of range, so that a gather
 /// or a scatter does not count it from the end.
 Value never_from_end(Value indices, const Dim& size);

@@ -5,6 +5,7 @@
 #include "onnx/ops/common.h"
 #include "onnx/ops/families.h"
 #include "onnx/ops/interpolation.h"
+#include "onnx/ops/ranges.h"
 
 namespace roost::onnx {
 namespace {

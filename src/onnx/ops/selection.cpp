@@ -47,6 +47,34 @@ Value compared_rows(const OpContext& op, Value x) {
   return merge_axes(rows, 1, rows.rank());
 }
 
+// For each element of a matrix, how many distinct smaller ones its row has. NaNs count as one.
+Value ranks_in_rows(Value keys) {
+  Graph& graph = keys.graph();
+  const Value rows = coordinate(graph, keys.shape(), 0);
+  const Value order = sort_positions(keys, 1);
+  const Value sorted = index(keys, {rows, order}, kInRange);
+  const Value previous = take(sorted, 1, maximum(iota(graph, keys.dim(1)) - 1, 0.0), kInRange);
+  const Value rises = ~equal(sorted, previous) & equal(previous, previous);
+  const Value ranks = scan(cast(rises, DType::int64), Reduction::sum, 1);
+  return scatter(ranks, {rows, order}, ranks);
+}
+
+// The positions that put the rows in a dictionary's order. Each round joins the ranks of two
+// neighbouring columns into one key, so a thousand columns take ten rounds.
+Value dictionary_order(Value rows) {
+  Graph& graph = rows.graph();
+  if (rows.guards().equal(rows.dim(1), 0)) return iota(graph, rows.dim(0));
+  Value columns = move_axis(rows, 0, 1);
+  while (rows.guards().less(1, columns.dim(0))) {
+    const Value ranks = ranks_in_rows(columns);
+    const Value left = iota(graph, ceil_div(ranks.dim(0), 2)) * 2;
+    const Value right = minimum(left + 1, dim_value(graph, ranks.dim(0) - 1));
+    columns = take(ranks, 0, left, kInRange) * dim_value(graph, rows.dim(0)) +
+              take(ranks, 0, right, kInRange);
+  }
+  return sort_positions(pick(columns, 0, 0), 0);
+}
+
 // After the count and the positions at which runs of equal rows start come the order that sorts
 // the rows, and the number of each sorted row's run.
 Values measure_unique(OpContext& op) {
@@ -55,14 +83,7 @@ Values measure_unique(OpContext& op) {
   if (op.guards().equal(rows.dim(0), 0)) {
     return {dim_value(op.graph(), 0), dim_values(op.graph(), {0}), places, places};
   }
-  // Stable sorts, from the last column to the first, order the rows as a dictionary does.
-  Value order = places;
-  for (std::int64_t column = unrolled_count(op.guards(), rows.dim(1)); column-- > 0;) {
-    const Value keys = pick(rows, 1, column);
-    order = order == places
-                ? sort_positions(keys, 0)
-                : take(order, 0, sort_positions(take(keys, 0, order, kInRange), 0), kInRange);
-  }
+  const Value order = dictionary_order(rows);
   const Value sorted = take(rows, 0, order, kInRange);
   const Value previous = take(sorted, 0, places - 1, kInRange);
   const Value starts = reduce(~equal(sorted, previous), Reduction::max, {1}) | equal(places, 0);
@@ -124,12 +145,7 @@ OpFamily selection_ops() {
               {"NonMaxSuppression", 10, nullptr,
                "The host reads a flag after every 8 boxes of a class, and the count."},
               {"NonZero", 9, non_zero, kNote, {&non_zero_half, 2}},
-              {"Unique",
-               11,
-               unique,
-               "The host reads the count. With an axis, a sort for each "
-               "element of a slice, up to 4096.",
-               {&unique_half, 4}},
+              {"Unique", 11, unique, kNote, {&unique_half, 4}},
           }};
 }
 

@@ -3,6 +3,7 @@
 #include "onnx/ops/common.h"
 #include "onnx/ops/families.h"
 #include "onnx/ops/slicing.h"
+#include "onnx/scope.h"
 #include "onnx/sequence_position.h"
 
 namespace roost::onnx {
@@ -74,6 +75,7 @@ Item split_to_sequence(OpContext& op) {
 
 Items sequence_map(OpContext& op) {
   const std::size_t count = sequence_of(op).size();
+  const Trace& trace = op.scope().trace();
   std::vector<Values> outputs(op.output_count());
   for (std::size_t position = 0; position < count; ++position) {
     Items arguments;
@@ -82,7 +84,11 @@ Items sequence_map(OpContext& op) {
       if (sequence && sequence->size() != count) fail("the sequences differ in length");
       arguments.push_back(sequence ? (*sequence)[position] : op.item(i));
     }
+    const std::int64_t before = trace.size();
     const Items results = op.lower_subgraph("body", arguments);
+    // The first element shows what the rest will take.
+    if (position == 0)
+      trace.check_size((trace.size() - before) * (std::ssize(sequence_of(op)) - 1));
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       if (i >= results.size() || !results[i].tensor) fail("the body gives no tensor {}", i);
       outputs[i].push_back(results[i].tensor.value());
@@ -106,7 +112,8 @@ OpFamily sequence_ops() {
               {"SequenceInsert", 11, insert},
               {"SequenceLength", 11, length},
               {"SequenceMap", 17, sequence_map},
-              {"SplitToSequence", 11, split_to_sequence, "A plan for each number of parts."},
+              {"SplitToSequence", 11, split_to_sequence,
+               "A plan for each number of parts. Up to 4096 of one size."},
           }};
 }
 

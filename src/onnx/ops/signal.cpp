@@ -183,7 +183,7 @@ OpFamily signal_ops() {
               {"HammingWindow", 17, hamming_window},
               {"HannWindow", 17, hann_window},
               {"MelWeightMatrix", 17, mel_weight_matrix},
-              {"STFT", 17, stft},
+              {"STFT", 17, stft, "A plan for each frame length, with the limit of DFT."},
           }};
 }
 

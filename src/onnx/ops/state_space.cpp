@@ -42,7 +42,11 @@ Values linear_attention(OpContext& op) {
   const std::int64_t value_heads = op.attribute("v_num_heads", 0);
   const Dim heads = value_heads > 0 ? value_heads : op.count("kv_num_heads");
   const auto heads_of = [&](int index, const Dim& count) {
-    return split_heads(widen(op.input(index)), count);
+    const Value x = op.input(index, 3);
+    if (!op.guards().equal(x.dim(1), op.input(0, 3).dim(1))) {
+      fail("{} does not have the tokens of the query, {}", shape_text(x), shape_text(op.input(0)));
+    }
+    return split_heads(widen(x), count);
   };
   Value q = heads_of(0, op.count("q_num_heads"));
   if (value_heads > 0) q = repeat_heads(q, heads);

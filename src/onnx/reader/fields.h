@@ -4,6 +4,7 @@
 #include <protozero/pbf_reader.hpp>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace roost::onnx {
@@ -56,5 +57,15 @@ class Fields {
   protozero::pbf_reader reader_;
   bool unread_ = false;
 };
+
+/// The key and the value of a StringStringEntryProto.
+inline std::pair<std::string, std::string> read_entry(std::string_view message) {
+  std::pair<std::string, std::string> entry;
+  for (Fields field(message); field.next();) {
+    if (field.number() == 1) entry.first = field.text();
+    if (field.number() == 2) entry.second = field.text();
+  }
+  return entry;
+}
 
 }  // namespace roost::onnx

@@ -8,10 +8,10 @@
 #include <cerrno>
 #include <future>
 #include <system_error>
-#include <thread>
 #include <vector>
 
 #include "onnx/reader/pages.h"
+#include "tensor/cpu_count.h"
 #include "tensor/fail.h"
 
 namespace roost::onnx {
@@ -77,7 +77,7 @@ Bytes File::read(std::uint64_t offset, std::uint64_t length) const {
     return {*copy, copy};
   }
   const std::shared_ptr<char> pages = allocate_pages(length, Filling::whole);
-  static const std::uint64_t kCpus = std::max(std::thread::hardware_concurrency(), 1U);
+  static const std::uint64_t kCpus = usable_cpu_count();
   const std::uint64_t readers =
       std::clamp<std::uint64_t>(length / kBytesPerReader, 1, std::min(kCpus, kMostReaders));
   const auto read_share = [&](std::uint64_t reader) {

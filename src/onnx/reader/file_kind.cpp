@@ -30,8 +30,9 @@ constexpr std::array<Signature, 15> kSignatures = {{
     {0, "\x80\x04\x95", "a Python pickle, such as a PyTorch checkpoint; export the model to ONNX"},
     {0, "GGUF", "a GGUF file"},
     {0, "\x89HDF", "an HDF5 file, such as a Keras model; export the model to ONNX"},
-    {4, "TFL3", "a TensorFlow Lite model"},
-    {4, "ORTM", "a model in onnxruntime's own .ort format"},
+    // The zeros end a small offset. A model has the start of its producer's name at byte 4.
+    {2, "\0\0TFL3"sv, "a TensorFlow Lite model"},
+    {2, "\0\0ORTM"sv, "a model in onnxruntime's own .ort format"},
 }};
 
 // A model starts with the tag of its IR version, which is not a character of text.

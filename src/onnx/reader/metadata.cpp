@@ -15,12 +15,7 @@ void read_graph(std::string_view message, Metadata& metadata) {
 }
 
 void read_property(std::string_view message, Metadata& metadata) {
-  std::string key;
-  std::string value;
-  for (Fields field(message); field.next();) {
-    if (field.number() == 1) key = field.text();
-    if (field.number() == 2) value = field.text();
-  }
+  auto [key, value] = read_entry(message);
   metadata.properties[key] = std::move(value);
 }
 

@@ -31,15 +31,6 @@ struct TensorFields {
   std::map<std::string, std::string> external;
 };
 
-std::pair<std::string, std::string> read_entry(std::string_view message) {
-  std::pair<std::string, std::string> entry;
-  for (Fields field(message); field.next();) {
-    if (field.number() == 1) entry.first = field.text();
-    if (field.number() == 2) entry.second = field.text();
-  }
-  return entry;
-}
-
 TensorFields read_fields(std::string_view message) {
   TensorFields tensor;
   for (Fields field(message); field.next();) {

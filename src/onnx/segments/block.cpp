@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "onnx/host/host_ops.h"
+#include "onnx/limits.h"
 #include "tensor/device_state.h"
 
 namespace roost::onnx {
@@ -88,6 +89,7 @@ void Block::run_on_host(const NodeDef& node, Frame& frame) try {
     if (i >= results.size()) {
       fail("it lists {} outputs, but gives {}", node.outputs.size(), results.size());
     }
+    if (const Tensor* result = results[i].tensor()) check_result_rank(std::ssize(result->shape()));
     frame.values.emplace(node.outputs[i], std::move(results[i]));
   }
 } catch (const Error& error) {

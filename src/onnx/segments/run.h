@@ -23,8 +23,8 @@ struct Setting {
   mutable std::atomic<std::uint64_t> draws = 0;
 };
 
-/// One run of a model in segments. All that the device does for it, and all that the host reads,
-/// passes through here, so a profile cannot leave anything out.
+/// One run of a model in segments. Its launches, and its transfers to and from the host, pass
+/// through here for the profile.
 class Run {
  public:
   enum class Purpose : std::uint8_t { results, warm_up, profile };

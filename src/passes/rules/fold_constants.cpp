@@ -10,7 +10,7 @@ Values fold_constants(const Values& outputs, bool (*chosen)(Value)) {
   Values wanted;
   std::set<int> seen;
   const auto want = [&](Value value) {
-    if (value.as<View>() != nullptr) value = value.input(0);
+    value = under_view(value);
     const bool ready = value.as<Constant>() != nullptr || value.as<Iota>() != nullptr ||
                        (value.as<DimValues>() != nullptr && product(value.shape()) == 1);
     if (!value.node().constant || ready || !chosen(value)) return;

@@ -34,7 +34,7 @@ std::optional<Axes> preferred_order(Value node) {
   if (node.as<Map>() == nullptr && node.as<Concat>() == nullptr) return std::nullopt;
   if (is_map(node, Function::copy)) return std::nullopt;
   for (const Value input : node.node().inputs) {
-    const Value source = input.as<View>() != nullptr ? input.input(0) : input;
+    const Value source = under_view(input);
     const Layout layout = layout_of(input);
     if (!source.node().constant && !repeats_elements(layout)) return memory_order(layout);
   }

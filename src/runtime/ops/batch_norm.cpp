@@ -36,14 +36,14 @@ struct Statistics {
 Operands checked_operands(const Values& values, const Settings& settings) {
   const Value input = values[0];
   require_float(input, "input");
-  if (input.rank() < 2) fail("input {} must be [N, C, ...]", to_string(hints(input.shape())));
+  if (input.rank() < 2) fail("input {} must be [N, C, ...]", shape_text(input));
   std::size_t next = 1;
   const auto parameter = [&](std::string_view name) {
     const Value value = values[next++];
     require_float(value, name);
     if (value.rank() != 1 || !value.guards().equal(value.dim(0), input.dim(1))) {
-      fail("{} {} must be [{}], as input {} has that many channels", name,
-           to_string(hints(value.shape())), input.dim(1).hint(), to_string(hints(input.shape())));
+      fail("{} {} must be [{}], as input {} has that many channels", name, shape_text(value),
+           input.dim(1).hint(), shape_text(input));
     }
     return roost::cast(value, widened(input).dtype());
   };

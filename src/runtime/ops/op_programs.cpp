@@ -119,10 +119,4 @@ std::vector<Tensor> Call::run(std::optional<Stream> stream) const {
   }
 }
 
-Value widened(Value x) { return x.dtype() == DType::float64 ? x : cast(x, DType::float32); }
-
-void require_float(Value x, std::string_view name) {
-  if (!is_float(x.dtype())) fail("{} must be of a float dtype, not {}", name, name_of(x.dtype()));
-}
-
 }  // namespace roost::ops

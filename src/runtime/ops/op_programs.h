@@ -48,8 +48,4 @@ std::vector<Tensor> run_op(const Signature& signature, std::span<const Tensor> i
   return call.run(stream);
 }
 
-/// The value in a type that is wide enough to compute in.
-Value widened(Value x);
-void require_float(Value x, std::string_view name);
-
 }  // namespace roost::ops

@@ -11,7 +11,7 @@ namespace {
 Shape to_shape(const Size2d& size) { return {size[0], size[1]}; }
 
 void require_images(Value input) {
-  if (input.rank() != 4) fail("input {} must be [N, C, H, W]", to_string(hints(input.shape())));
+  if (input.rank() != 4) fail("input {} must be [N, C, H, W]", shape_text(input));
 }
 
 WindowSpec window_spec(const Size2d& stride, const Size2d& padding, const Size2d& dilation) {
@@ -26,8 +26,7 @@ WindowSpec window_spec(const Size2d& stride, const Size2d& padding, const Size2d
 
 Value add_bias(Value output, Value bias) {
   if (bias.rank() != 1 || !bias.guards().equal(bias.dim(0), output.dim(1))) {
-    fail("bias {} must be [{}], one for each filter", to_string(hints(bias.shape())),
-         output.dim(1).hint());
+    fail("bias {} must be [{}], one for each filter", shape_text(bias), output.dim(1).hint());
   }
   return output + reshape(bias, {output.dim(1), 1, 1});
 }

@@ -12,10 +12,10 @@
 #include <vector>
 
 #include "backends/cpu/block.h"
-#include "backends/cpu/threads/cpu_count.h"
 #include "backends/cpu/threads/placement.h"
 #include "backends/cpu/threads/turns.h"
 #include "backends/cpu/threads/waiting.h"
+#include "tensor/cpu_count.h"
 
 namespace roost::cpu {
 namespace {

@@ -10,8 +10,8 @@
 #include <emmintrin.h>
 #endif
 
-#include "backends/cpu/threads/cpu_count.h"
 #include "backends/cpu/threads/thread_pool.h"
+#include "tensor/cpu_count.h"
 #include "tensor/fail.h"
 
 namespace roost::cuda {
@@ -49,7 +49,7 @@ void copy_piece(std::byte* to, const std::byte* from, std::size_t bytes) {
     std::memcpy(to, from, bytes);
     return;
   }
-  static const int threads = std::min(kParts, cpu::usable_cpu_count());
+  static const int threads = std::min(kParts, usable_cpu_count());
   cpu::parallel_for(threads, kParts, [&](std::int64_t part) {
     std::memcpy(to + part * kPartBytes, from + part * kPartBytes, kPartBytes);
   });
@@ -136,7 +136,7 @@ void StreamQueue::stage(std::byte* to, std::span<const std::byte> host) {
       slots[piece]->busy_until(record());
     }
   };
-  static const std::size_t most = std::min(kMostStagingThreads, cpu::usable_cpu_count());
+  static const std::size_t most = std::min(kMostStagingThreads, usable_cpu_count());
   const auto threads = static_cast<int>(std::min(count(kPieceBytes), most));
   cpu::parallel_for(threads, threads, work);
 }

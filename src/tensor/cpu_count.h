@@ -1,8 +1,8 @@
 #pragma once
 
-namespace roost::cpu {
+namespace roost {
 
 /// How many threads can run at once, given the affinity mask and the cgroup's CPU quota.
 int usable_cpu_count();
 
-}  // namespace roost::cpu
+}  // namespace roost

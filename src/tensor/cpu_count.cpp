@@ -1,4 +1,4 @@
-#include "backends/cpu/threads/cpu_count.h"
+#include "tensor/cpu_count.h"
 
 #include <algorithm>
 #include <cmath>
@@ -11,7 +11,7 @@
 #include <sched.h>
 #endif
 
-namespace roost::cpu {
+namespace roost {
 namespace {
 
 constexpr double kUnlimited = std::numeric_limits<double>::infinity();
@@ -69,4 +69,4 @@ int usable_cpu_count() {
   return std::max(1, static_cast<int>(std::min<double>(cpus_in_affinity_mask(), quota)));
 }
 
-}  // namespace roost::cpu
+}  // namespace roost
