@@ -64,13 +64,14 @@ Value ranks_in_rows(Value keys) {
 Value dictionary_order(Value rows) {
   Graph& graph = rows.graph();
   if (rows.guards().equal(rows.dim(1), 0)) return iota(graph, rows.dim(0));
-  Value columns = move_axis(rows, 0, 1);
-  while (rows.guards().less(1, columns.dim(0))) {
+  // Clamping repeats the last column up to a power of two, so the rounds have plain sizes.
+  std::int64_t count = 1;
+  while (rows.guards().less(count, rows.dim(1))) count *= 2;
+  Value columns = take(move_axis(rows, 0, 1), 0, iota(graph, count), kInRange);
+  while ((count /= 2) > 0) {
     const Value ranks = ranks_in_rows(columns);
-    const Value left = iota(graph, ceil_div(ranks.dim(0), 2)) * 2;
-    const Value right = minimum(left + 1, dim_value(graph, ranks.dim(0) - 1));
-    columns = take(ranks, 0, left, kInRange) * dim_value(graph, rows.dim(0)) +
-              take(ranks, 0, right, kInRange);
+    columns = slice(ranks, 0, 0, count, 2) * dim_value(graph, rows.dim(0)) +
+              slice(ranks, 0, 1, count, 2);
   }
   return sort_positions(pick(columns, 0, 0), 0);
 }
