@@ -196,8 +196,10 @@ nb::dict assumed_feed(const Session& self) {
   return feed;
 }
 
-Session with_diagnostics(const Session& self, bool optimize, std::optional<int> kernel_choice) {
-  return testing::with_diagnostics(self, {.optimize = optimize, .kernel_choice = kernel_choice});
+Session with_diagnostics(const Session& self, bool optimize, std::optional<int> kernel_choice,
+                         int other_runs) {
+  return testing::with_diagnostics(
+      self, {.optimize = optimize, .kernel_choice = kernel_choice, .other_runs = other_runs});
 }
 
 std::vector<std::string> compile_for_cuda(const Session& self, const nb::dict& given,
@@ -230,7 +232,7 @@ void bind_session(nb::module_& module) {
       .def("profile", &profile)
       .def("assumed_feed", &assumed_feed)
       .def("with_diagnostics", &with_diagnostics, "optimize"_a, "kernel_choice"_a.none(),
-           ReleaseGil())
+           "other_runs"_a, ReleaseGil())
       .def("compile_for_cuda", &compile_for_cuda);
 }
 

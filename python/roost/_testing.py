@@ -7,15 +7,20 @@ from roost._session import Feed, Session
 
 
 def with_diagnostics(
-    session: Session, *, optimize: bool = True, kernel_choice: int | None = None
+    session: Session,
+    *,
+    optimize: bool = True,
+    kernel_choice: int | None = None,
+    other_runs: int = 0,
 ) -> Session:
     """Another Session on the same model, device and options.
 
     Without `optimize` there is no rewrite and no fusion. With `kernel_choice`, each step takes
-    that one of its kernel candidates, modulo their count.
+    that one of its kernel candidates, modulo their count. Each run acts as if `other_runs` more
+    were under way.
     """
     other = copy.copy(session)
-    other._core = session._core.with_diagnostics(optimize, kernel_choice)
+    other._core = session._core.with_diagnostics(optimize, kernel_choice, other_runs)
     return other
 
 

@@ -20,6 +20,8 @@ struct Launch {
   std::span<std::byte* const> slots;
   /// Where a kernel writes a Fault; null if no step can.
   std::uint32_t* status = nullptr;
+  /// How many other runs of the same model are under way on the device.
+  int other_runs = 0;
 };
 
 /// An Executable bound to values of its symbols. One thread uses it at a time.

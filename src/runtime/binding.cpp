@@ -174,7 +174,7 @@ std::vector<Tensor> Binding::run(std::span<const Tensor> feed, const Site& site,
     // Only now that the memory is there, since kernels build tables that grow with their sizes.
     if (instance_ == nullptr) instance_ = executable_.bind(symbols_);
     if (BufferPtr uploaded = uploads.send(queue)) reads.push_back(std::move(uploaded));
-    const Launch launch{queue, addresses_, can_fault_ ? status->word() : nullptr};
+    const Launch launch{queue, addresses_, can_fault_ ? status->word() : nullptr, site.other_runs};
     if (action == Action::launch) {
       instance_->launch(launch);
     } else {

@@ -22,6 +22,8 @@ class Binding {
     EventPtr* end = nullptr;
     /// Small outputs whose size varies take a power of two, so that new shapes find idle memory.
     bool rounds_outputs = false;
+    /// As in Launch.
+    int other_runs = 0;
   };
   enum class Action : std::uint8_t { launch, warm_up };
 

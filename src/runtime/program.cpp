@@ -43,6 +43,10 @@ struct Context {
   std::thread::id thread;
   EventPtr end;
   bool busy = false;
+  /// How many contexts were under way when this one was last leased.
+  int other_runs = 0;
+
+  bool is_under_way() const { return busy || (end != nullptr && !end->done()); }
 };
 
 // The two kinds are counted apart, so a stream of new shapes neither flushes the graphs of those
@@ -84,7 +88,8 @@ class Program::State {
                         .queue = queue ? *queue : device.queue(),
                         .arena = options_.is_model ? context->arena : arena,
                         .end = &context->end,
-                        .rounds_outputs = options_.is_model && context->bound.size() > kFewShapes},
+                        .rounds_outputs = options_.is_model && context->bound.size() > kFewShapes,
+                        .other_runs = context->other_runs + options_.diagnostics.other_runs},
                        action, step_seconds);
   }
 
@@ -115,14 +120,16 @@ class Program::State {
     auto context = first_free([&](const Context& other) { return other.thread == thread; });
     if (context == contexts_.end()) {
       const bool may_add = options_.is_model && contexts_.size() < kMostOverlappedRuns;
-      context = first_free([&](const Context& other) {
-        return !may_add || other.end == nullptr || other.end->done();
-      });
+      context = first_free([&](const Context& other) { return !may_add || !other.is_under_way(); });
     }
     if (context == contexts_.end()) {
       context = contexts_.insert(
           context, Context{.queue = contexts_.empty() ? nullptr : device_.state().make_queue()});
     }
+    context->other_runs =
+        static_cast<int>(std::ranges::count_if(contexts_, [&](const Context& other) {
+          return &other != &*context && other.is_under_way();
+        }));
     context->thread = thread;
     context->busy = true;
     return {&*context, Release{&contexts_mutex_}};

@@ -28,6 +28,8 @@ struct Diagnostics {
   bool optimize = true;
   /// If set, each step takes this one of its kernel candidates, modulo their count.
   std::optional<int> kernel_choice;
+  /// Each run acts as if so many more were under way.
+  int other_runs = 0;
 };
 
 struct ProgramOptions {

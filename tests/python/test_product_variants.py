@@ -43,3 +43,28 @@ def test_every_candidate_is_right(cuda, name, precision):
         variant = _testing.with_diagnostics(session, kernel_choice=choice)
         feed = {"x": x.astype(dtype)}
         assert relative_error(variant.run(feed)[0], expected) < tolerance, variant.explain(feed)
+
+
+# Enough work for larger tiles to pay, in too few of them to fill the GPU.
+CROWDED = {
+    "deep": ("MatMul", {}, (197, 3080), (3080, 776)),
+    "wide": ("MatMul", {}, (390, 520), (520, 1992)),
+    "conv": ("Conv", {"pads": [1] * 4}, (1, 264, 28, 27), (136, 264, 3, 3)),
+}
+
+
+@pytest.mark.parametrize("precision", ["float16", "tf32"])
+@pytest.mark.parametrize("name", CROWDED)
+def test_a_run_beside_others_keeps_the_bits_of_every_candidate(cuda, name, precision):
+    op, attributes, input_shape, weight_shape = CROWDED[name]
+    dtype = np.float16 if precision == "float16" else np.float32
+    feed = {"x": normal(input_shape, dtype)}
+    weights = {"w": normal(weight_shape, dtype, seed=1) / 32, "b": normal(1, dtype)}
+    nodes = [node(op, "x w", "p", **attributes), node("Add", "p b", "s"), node("Gelu", "s", "y")]
+    session = roost.Session(make_model(nodes, feed, {"y": dtype}, weights), cuda, precision)
+    for choice in range(CANDIDATES):
+        alone = _testing.with_diagnostics(session, kernel_choice=choice)
+        crowded = _testing.with_diagnostics(session, kernel_choice=choice, other_runs=3)
+        alone.warmup(feed)
+        crowded.warmup(feed)
+        np.testing.assert_array_equal(crowded.run(feed)[0], alone.run(feed)[0])

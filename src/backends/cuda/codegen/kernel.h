@@ -80,6 +80,8 @@ struct Kernel {
   int most_blocks = 0;
   int threads = 0;
   int shared_bytes = 0;
+  /// Of a wgmma product: in how many parts it sums k, which alone decides the order of its sums.
+  int split = 0;
 };
 
 /// What generating a kernel needs to know, apart from the step.
@@ -99,5 +101,9 @@ struct Context {
 /// Up to `most` ways to run the step, the one that is expected to be fastest first. Each serves
 /// every value of the step's symbols, and is chosen for their hints.
 std::vector<Kernel> kernels_for(const Step& step, const Context& context, std::size_t most);
+
+/// A kernel that gives the bits of `alone` and takes only a part of the GPU, for runs that go side
+/// by side. Nothing if `alone` is to serve.
+std::optional<Kernel> crowded_kernel(const Step& step, const Context& context, const Kernel& alone);
 
 }  // namespace roost::cuda

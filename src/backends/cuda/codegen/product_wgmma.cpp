@@ -16,8 +16,14 @@ struct WgmmaTile {
   int split = 1;
   int resident = 1;
   int stages = 2;
+  /// One block sums k in this many parts, and so gives the bits of that split.
+  int parts = 1;
+  /// It lets the next kernel in late.
+  bool crowded = false;
 
-  int sums_per_thread() const { return rows / (alternate ? 1 : groups) * columns / 128; }
+  int sums_per_thread() const {
+    return rows / (alternate ? 1 : groups) * columns / 128 * (parts > 1 ? 2 : 1);
+  }
   // Consumers with many sums borrow registers from a whole warpgroup of producers.
   bool borrows() const { return groups > 1 && sums_per_thread() > 64; }
   int threads() const { return groups * 128 + (borrows() ? 128 : 32); }
@@ -105,13 +111,15 @@ Kernel wgmma_kernel(const Product& product, const Sources& sources, const WgmmaT
   const std::int64_t slices = tiles_in(product.channels, tile_depth(product) / 4);
   writer.constant("kDepthSlices",
                   product.channels.is_constant() && slices < 4 ? static_cast<int>(slices) : 4);
+  writer.constant("kParts", tile.parts);
+  writer.flag("kCrowded", tile.crowded);
   writer.flag("kAlternate", tile.alternate);
   writer.flag("kPair", tile.pair);
   writer.flag("kInterleaved", interleaved);
   writer.flag("kRightIsWeight", interleaved);
   write_wgmma(writer, {"wgmma", dtype, tile.columns});
   writer.include("product_wgmma.cuh");
-  return std::move(writer).finish(
+  Kernel kernel = std::move(writer).finish(
       "product_wgmma", describe(tile),
       {.blocks = block_count(product, tile),
        .threads = tile.threads(),
@@ -120,6 +128,8 @@ Kernel wgmma_kernel(const Product& product, const Sources& sources, const WgmmaT
        .shared_bytes = tile.stages * tile.stage_bytes() + tile.other_bytes(),
        .persistent = tile.split == 1},
       "multiply(a);");
+  kernel.split = tile.split;
+  return kernel;
 }
 
 // Chooses the stages and the resident blocks; false if the tile does not fit.
@@ -203,7 +213,54 @@ std::vector<WgmmaTile> tiles_to_consider(const Product& product) {
   return tiles;
 }
 
+// The compiler may hoist a product that several results share, and then not contract it with the
+// sum that follows. Whether it does depends on the tile, and changes the rounding.
+bool rounds_alike_in_any_tile(const Expression& result) {
+  std::vector<bool> has_anchor;
+  for (const Instruction& instruction : result.code) {
+    has_anchor.push_back(instruction.opcode == Opcode::anchor ||
+                         std::ranges::any_of(instruction.operands,
+                                             [&](int operand) { return has_anchor[operand]; }));
+    if (instruction.opcode == Opcode::apply && is_float(instruction.dtype) && !has_anchor.back() &&
+        instruction.function != Function::cast && instruction.function != Function::copy &&
+        instruction.function != Function::add) {
+      return false;
+    }
+  }
+  return true;
+}
+
 }  // namespace
+
+// Alone, small tiles on every multiprocessor end soonest. Large ones fetch less for each sum.
+std::optional<Kernel> crowded_kernel(const Step& step, const Context& context,
+                                     const Kernel& alone) {
+  constexpr int kShares = 3;
+  // With fewer multiplications for each multiprocessor, a kernel's time is mostly its start.
+  constexpr std::int64_t kLeastWork = 1'500'000;
+  const std::int64_t multiprocessors = context.target.multiprocessors;
+  if (alone.split == 0 || alone.blocks.hint() > 2 * multiprocessors ||
+      !rounds_alike_in_any_tile(step.result)) {
+    return std::nullopt;
+  }
+  Context share = context;
+  share.target.multiprocessors = std::max(context.target.multiprocessors / kShares, 2);
+  const Product product(step, share);
+  const Dim work = product.batches * product.rows * product.columns * product.depth;
+  if (work.hint() < kLeastWork * multiprocessors) return std::nullopt;
+
+  std::optional<WgmmaTile> best;
+  for (WgmmaTile tile : tiles_to_consider(Product(step, context))) {
+    tile.crowded = true;
+    if (tile.split == 1 && !tile.alternate && tile.groups <= 2) tile.parts = alone.split;
+    const bool sums_alike = tile.split * tile.parts == alone.split;
+    if (!sums_alike || tile.sums_per_thread() > 128 || !fit(tile, product)) continue;
+    if (!best || microseconds(product, tile) < microseconds(product, *best)) best = tile;
+  }
+  const std::optional<Sources> sources = tma_sources(product);
+  if (!best || !sources) return std::nullopt;
+  return wgmma_kernel(product, *sources, *best);
+}
 
 void add_wgmma_candidates(const Product& product, ProductCandidates& candidates) {
   const std::optional<Sources> sources = tma_sources(product);

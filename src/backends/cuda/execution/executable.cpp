@@ -6,6 +6,7 @@
 #include <mutex>
 #include <utility>
 
+#include "backends/cuda/execution/crowding.h"
 #include "backends/cuda/execution/sequence.h"
 #include "backends/cuda/execution/step_timer.h"
 #include "backends/cuda/execution/tuner.h"
@@ -86,13 +87,16 @@ class CudaExecutable final : public Executable {
   Gpu& gpu() const { return *platform_.gpu; }
   const Weights& weights() const { return weights_; }
   /// Changes whenever kernels_at may give a new answer.
-  int revision() const { return special_.revision() + classes_.revision(); }
+  int revision() const { return special_.revision() + classes_.revision() + crowded_.revision(); }
 
   KernelSetPtr kernels_at(const Shape& symbols) {
     if (KernelSetPtr special = special_.find(symbols)) return special;
     const KernelSetPtr suited = classes_.find({size_class(symbols)});
     return suited ? suited : general_;
   }
+
+  /// The same bits from less of the GPU; null if the shape has no such kernels.
+  KernelSetPtr crowded_kernels_at(const Shape& symbols) { return crowded_.find(symbols); }
 
   // These two are false if the background is busy with other shapes.
 
@@ -122,7 +126,12 @@ class CudaExecutable final : public Executable {
     const StatusPtr ignored = Status::create(gpu(), {});
     tuner.measure({launch.queue, launch.slots, ignored->word()}, weights_);
     ignored->ends_at(launch.queue.record());
-    special_.remember({symbols, std::make_shared<const KernelSet>(tuner.best_known()), true});
+    const auto best = std::make_shared<const KernelSet>(tuner.best_known());
+    const KernelSetPtr crowded =
+        drifting_.empty() ? crowded_set(*best, steps_, to_dims(symbols), context(), job())
+                          : nullptr;
+    special_.remember({symbols, best, true});
+    if (crowded) crowded_.remember({symbols, crowded, true});
   }
 
  private:
@@ -196,6 +205,7 @@ class CudaExecutable final : public Executable {
 
   std::mutex tuning_mutex_;
   Specializations<KernelSet> special_{drifting_};
+  Specializations<KernelSet> crowded_{drifting_};
   Specializations<KernelSet> classes_{std::vector<int>()};
   /// Last, so that its work ends before anything that it uses is destroyed.
   BackgroundTask background_;
@@ -209,7 +219,8 @@ class CudaInstance final : public Instance {
   void launch(const Launch& launch) override {
     const ContextScope scope(executable_.gpu());
     if (revision_ != executable_.revision()) refresh();
-    sequence_->run(launch);
+    const bool is_crowded = crowded_kernels_ != nullptr && launch.other_runs >= kRunsInACrowd;
+    (is_crowded ? crowded_sequence() : *sequence_).run(launch);
     if (!classed_) classed_ = executable_.suit_class_later(symbols_);
     if (!requested_ && ++runs_ >= kRunsBeforeSpecializing) {
       requested_ = executable_.specialize_later(symbols_);
@@ -246,20 +257,32 @@ class CudaInstance final : public Instance {
   void refresh() {
     const int revision = executable_.revision();
     if (KernelSetPtr kernels = executable_.kernels_at(symbols_); kernels != kernels_) {
-      std::vector<KernelCall> calls;
-      calls.reserve(kernels->size());
-      for (const LoadedKernel& kernel : *kernels)
-        calls.emplace_back(kernel, symbols_, executable_.weights());
-      sequence_.emplace(std::move(calls), symbols_, executable_.gpu());
+      sequence_.emplace(calls_of(*kernels), symbols_, executable_.gpu());
       kernels_ = std::move(kernels);
     }
+    if (!crowded_kernels_) crowded_kernels_ = executable_.crowded_kernels_at(symbols_);
     revision_ = revision;
+  }
+
+  Sequence& crowded_sequence() {
+    if (!crowded_) crowded_.emplace(calls_of(*crowded_kernels_), symbols_, executable_.gpu());
+    return *crowded_;
+  }
+
+  std::vector<KernelCall> calls_of(const KernelSet& kernels) const {
+    std::vector<KernelCall> calls;
+    calls.reserve(kernels.size());
+    for (const LoadedKernel& kernel : kernels)
+      calls.emplace_back(kernel, symbols_, executable_.weights());
+    return calls;
   }
 
   CudaExecutable& executable_;
   Shape symbols_;
   KernelSetPtr kernels_;
   std::optional<Sequence> sequence_;
+  KernelSetPtr crowded_kernels_;
+  std::optional<Sequence> crowded_;
   int revision_ = -1;
   std::int64_t runs_ = 0;
   bool requested_ = false;

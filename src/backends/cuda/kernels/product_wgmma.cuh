@@ -4,8 +4,8 @@
 //               other's sums; otherwise they split the rows of each tile
 //   kPair       two blocks with neighbouring rows each fetch half of B for both
 //   kSplit      that many blocks each sum a part of k for one tile, and then trade their sums
-// Needs, beyond fragments.cuh: kTileRows, kTileColumns, kRightIsWeight, kDepthSlices, wgmma(),
-// and the tensor maps of A and B.
+// Needs, beyond fragments.cuh: kTileRows, kTileColumns, kRightIsWeight, kDepthSlices, kParts,
+// kCrowded, wgmma(), and the tensor maps of A and B.
 #pragma once
 
 #include "cluster.cuh"
@@ -105,7 +105,7 @@ INLINE void produce(const Args& a, const Work& work, Ring ring) {
       }
     }
   }
-  wait_for_inputs();
+  wait_for_inputs(!kCrowded);
 
   for (int index = work.first_tile; index < work.tiles; index += work.tile_stride) {
     const Tile tile = Work::tile(a, index);
@@ -130,6 +130,8 @@ INLINE void produce(const Args& a, const Work& work, Ring ring) {
       }
     }
   }
+  // Blocks that wait for this kernel would keep those of other runs off the GPU.
+  if (kCrowded) wait_for_inputs();
 }
 
 INLINE void release(u32 empty) {
@@ -168,6 +170,21 @@ INLINE void sum_tile(Sums& sums, Ring& ring, int steps, int first_row) {
   release(previous);
 }
 
+// One block adds up what a cluster of kParts would, in the same order.
+INLINE void sum_parts(Sums& total, Ring& ring, int steps, int first_row) {
+  total = {};
+#pragma unroll 1
+  for (int part = 0; part < kParts; ++part) {
+    Sums sums;
+    sum_tile(sums, ring, steps * (part + 1) / kParts - steps * part / kParts, first_row);
+#pragma unroll
+    for (int block = 0; block < kGroupRows / 64; ++block) {
+#pragma unroll
+      for (int i = 0; i < kTileColumns / 2; ++i) total.sums[block][i] += sums.sums[block][i];
+    }
+  }
+}
+
 INLINE Tile warp_corner(Tile tile, int thread) {
   tile.row += (kAlternate ? 0 : thread / 128 * kGroupRows) + thread % 128 / 32 * 16;
   return tile;
@@ -178,7 +195,7 @@ INLINE void consume(const Args& a, const Work& work, Ring ring) {
   const int group = threadIdx.x / 128;
   u32 turn_parity = group ^ 1;
   if (kAlternate) ring.skip(group * work.steps);
-  wait_for_inputs();
+  wait_for_inputs(!kCrowded);
   for (int index = work.first_tile + (kAlternate ? group * work.tile_stride : 0);
        index < work.tiles; index += (kAlternate ? 2 : 1) * work.tile_stride) {
     Epilogue<Sums, kRichInRegisters ? 6 : 4> epilogue(
@@ -189,7 +206,11 @@ INLINE void consume(const Args& a, const Work& work, Ring ring) {
       turn_parity ^= 1;
     }
     Sums sums;
-    sum_tile(sums, ring, work.steps, kAlternate ? 0 : group * kGroupRows);
+    if (kParts > 1) {
+      sum_parts(sums, ring, work.steps, group * kGroupRows);
+    } else {
+      sum_tile(sums, ring, work.steps, kAlternate ? 0 : group * kGroupRows);
+    }
     if (kAlternate) ring.skip(work.steps);
     if (!kHasRegistersToSpare) epilogue.start();
     epilogue.finish(sums);
@@ -208,7 +229,7 @@ INLINE void consume_split(const Args& a, const Work& work, Ring ring, float4* in
     const int unit = part * kShare + (round * kConsumers + threadIdx.x) % kShare;
     return Sums::origin_of(unit / kConsumers, warp_corner(tile, unit % kConsumers), unit % 32);
   };
-  wait_for_inputs();
+  wait_for_inputs(!kCrowded);
   Outlet<8> outlets[kRounds];
 #pragma unroll
   for (int i = 0; i < kRounds; ++i) outlets[i].load(a, origin(i), FragmentColumns());

@@ -191,10 +191,10 @@ INLINE void store_pack(T* to, const Wide* values) {
 
 // A kernel may start while the one before it still runs. Until this returns it may touch nothing
 // but weights. The next kernel is let in only now, so that no more than two overlap.
-INLINE void wait_for_inputs() {
+INLINE void wait_for_inputs(bool lets_next_in = true) {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
-  asm volatile("griddepcontrol.launch_dependents;");
+  if (lets_next_in) asm volatile("griddepcontrol.launch_dependents;");
 #endif
 }
 
