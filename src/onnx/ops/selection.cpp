@@ -70,8 +70,8 @@ Value dictionary_order(Value rows) {
   Value columns = take(move_axis(rows, 0, 1), 0, iota(graph, count), kInRange);
   while ((count /= 2) > 0) {
     const Value ranks = ranks_in_rows(columns);
-    columns = slice(ranks, 0, 0, count, 2) * dim_value(graph, rows.dim(0)) +
-              slice(ranks, 0, 1, count, 2);
+    columns =
+        slice(ranks, 0, 0, count, 2) * dim_value(graph, rows.dim(0)) + slice(ranks, 0, 1, count, 2);
   }
   return sort_positions(pick(columns, 0, 0), 0);
 }
