@@ -3,11 +3,12 @@
 import signal
 import threading
 
+import numpy as np
 import pytest
 
 import roost
 from subgraphs import FOREVER, THRICE, counting_loop
-from support import assert_same
+from support import assert_same, make_model, node
 
 
 @pytest.fixture
@@ -44,6 +45,18 @@ def test_ctrl_c_stops_a_loop(session, method):
             getattr(session, method)(FOREVER)
     finally:
         signal.signal(signal.SIGINT, before)
+
+
+def test_counting_grams_with_many_skips_can_be_cancelled():
+    pool = {"ngram_counts": [0, 0], "ngram_indexes": [0], "pool_int64s": [0, 0]}
+    lengths = {"min_gram_length": 2, "max_gram_length": 2, "max_skip_count": 2**20}
+    counting = node("TfIdfVectorizer", "x", "y", mode="TF", **pool, **lengths)
+    session = roost.Session(make_model([counting], {"x": np.int64}, {"y": np.float32}), "cpu")
+    cancel = threading.Event()
+    soon(cancel.set)
+    with pytest.raises(roost.Error, match="the run was cancelled"):
+        session.run({"x": np.zeros(2**20, np.int64)}, cancel=cancel)
+    assert session.run({"x": np.zeros(4, np.int64)})[0].numpy().tolist() == [6]
 
 
 def test_terminate_stops_a_run_of_the_drop_in(either):

@@ -159,3 +159,15 @@ def test_a_full_heap_is_an_error_like_any_other(tmp_path):
     finished = run_python("-c", HEAP, str(path))
     refusal = 'node "y" (StringConcat): out of host memory: the system refused an allocation'
     assert finished.stdout.splitlines() == [refusal, "aa"], finished.stderr
+
+
+def test_strings_keep_within_the_memory_limit():
+    cast = node("Cast", "x", "y", to=onnx.TensorProto.STRING)
+    session = roost.Session(make_model([cast], {"x": np.int8}, {"y": object}), "cpu")
+    cpu = roost.device("cpu")
+    cpu.memory_limit = limit = 2 * cpu.stats()["bytes_in_use"] + (1 << 20)
+    try:
+        with pytest.raises(roost.Error, match=f"would take over {limit} bytes"):
+            session.run({"x": np.zeros(limit // 16, np.int8)})
+    finally:
+        cpu.memory_limit = None

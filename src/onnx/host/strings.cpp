@@ -12,11 +12,12 @@
 namespace roost::onnx {
 namespace {
 
-// Strings lie outside a device's memory_limit, and each node could double them.
+// Strings are not counted in the memory in use, and each node could double them.
 void check_room(const Shape& shape, std::size_t characters = 0) {
   constexpr std::size_t kMostBytes = std::size_t{1} << 30U;
-  if (element_count(shape) * sizeof(std::string) + characters > kMostBytes) {
-    fail("strings of shape {} would take over {} bytes", to_string(shape), kMostBytes);
+  const std::size_t most = std::min(host_device().memory_limit().value_or(kMostBytes), kMostBytes);
+  if (element_count(shape) * sizeof(std::string) + characters > most) {
+    fail("strings of shape {} would take over {} bytes", to_string(shape), most);
   }
 }
 

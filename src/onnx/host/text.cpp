@@ -7,6 +7,7 @@
 
 #include "onnx/host/host_ops.h"
 #include "onnx/host/utf8.h"
+#include "roost/cancel.h"
 #include "tensor/device_state.h"
 #include "tensor/scalar.h"
 #include "tensor/shape.h"
@@ -61,16 +62,11 @@ Data normalize(const HostContext& op) {
   return {{string_tensor(std::move(kept), shape)}};
 }
 
-// Integer tokens are compared by their text.
-Names tokens_of(const Tensor& x) {
-  if (x.dtype() == DType::string) return x.strings();
-  if (!is_integer(x.dtype())) fail("tokens cannot be {}", name_of(x.dtype()));
-  Names tokens;
-  const std::byte* data = x.bytes().data();
-  for (std::int64_t i = 0; i < x.size(); ++i) {
-    tokens.push_back(std::to_string(load_scalar(x.dtype(), data + i * size_of(x.dtype())).integer));
-  }
-  return tokens;
+// Integer tokens are compared by their text, which for all of them at once would be too large.
+std::string token_at(DType dtype, const std::byte* tokens, std::int64_t position) {
+  const std::byte* token = tokens + position * size_of(dtype);
+  if (dtype == DType::string) return std::string(*reinterpret_cast<const std::string_view*>(token));
+  return std::to_string(load_scalar(dtype, token).integer);
 }
 
 // The column of each n-gram of the pool.
@@ -95,26 +91,50 @@ std::map<Names, std::int64_t> read_pool(const HostContext& op, const Ints& colum
   return grams;
 }
 
-void count_grams(const HostContext& op, const std::map<Names, std::int64_t>& pool,
-                 std::span<const std::string> row, std::span<float> counts) {
-  const std::int64_t size = std::ssize(row);
-  const std::int64_t shortest = op.count("min_gram_length");
-  // The pool has none longer.
-  const std::int64_t longest =
-      std::min(op.count("max_gram_length"), std::ssize(op.attribute<Ints>("ngram_counts")));
-  const std::int64_t most_skipped = std::min(op.attribute<std::int64_t>("max_skip_count"), size);
-  for (std::int64_t step = 1; step <= most_skipped + 1; ++step) {
-    for (std::int64_t start = 0; start < size; ++start) {
-      Names gram;
-      for (std::int64_t at = start; at < size && std::ssize(gram) < longest; at += step) {
-        gram.push_back(row[at]);
-        // A single token is the same whatever the step, and counts once.
-        if (std::ssize(gram) < shortest || (gram.size() == 1 && step > 1)) continue;
-        if (const auto found = pool.find(gram); found != pool.end()) ++counts[found->second];
+class GramCounter {
+ public:
+  GramCounter(const HostContext& op, const Ints& columns, const Tensor& x)
+      : pool_(read_pool(op, columns)),
+        dtype_(x.dtype()),
+        tokens_(x.bytes().data()),
+        length_(x.shape().back()),
+        shortest_(op.count("min_gram_length")),
+        // The pool has none longer.
+        longest_(
+            std::min(op.count("max_gram_length"), std::ssize(op.attribute<Ints>("ngram_counts")))),
+        most_skipped_(std::min(op.attribute<std::int64_t>("max_skip_count"), length_)) {}
+
+  void count(std::int64_t row, std::span<float> counts) {
+    for (std::int64_t step = 1; step <= most_skipped_ + 1; ++step) {
+      for (std::int64_t start = 0; start < length_; ++start) {
+        Names gram;
+        heed_cancel();
+        for (std::int64_t at = start; at < length_ && std::ssize(gram) < longest_; at += step) {
+          gram.push_back(token_at(dtype_, tokens_, row * length_ + at));
+          // A single token is the same whatever the step, and counts once.
+          if (std::ssize(gram) < shortest_ || (gram.size() == 1 && step > 1)) continue;
+          if (const auto found = pool_.find(gram); found != pool_.end()) ++counts[found->second];
+        }
       }
     }
   }
-}
+
+ private:
+  // With many skips the work grows with the square of a row's length.
+  void heed_cancel() {
+    constexpr std::int64_t kStartsBetweenChecks = 1 << 14;
+    if (++starts_ % kStartsBetweenChecks == 0) CancelScope::check();
+  }
+
+  std::map<Names, std::int64_t> pool_;
+  DType dtype_;
+  const std::byte* tokens_;
+  std::int64_t length_;
+  std::int64_t shortest_;
+  std::int64_t longest_;
+  std::int64_t most_skipped_;
+  std::int64_t starts_ = 0;
+};
 
 Data vectorize(const HostContext& op) {
   enum class Mode : std::uint8_t { count, weight, both };
@@ -138,14 +158,17 @@ Data vectorize(const HostContext& op) {
     if (weights.size() != columns.size()) fail("weights and ngram_indexes differ in length");
   }
 
-  const std::map<Names, std::int64_t> pool = read_pool(op, columns);
-  const std::int64_t length = std::exchange(shape.back(), width);
+  if (x.dtype() != DType::string && !is_integer(x.dtype())) {
+    fail("tokens cannot be {}", name_of(x.dtype()));
+  }
+  GramCounter counter(op, columns, x);
+  shape.back() = width;
   DeviceState& host = host_device().state();
   const BufferPtr buffer = host.allocate(byte_count(DType::float32, shape), host.queue());
   for (std::int64_t row = 0; row < rows && width > 0; ++row) {
     const std::span counts(reinterpret_cast<float*>(buffer->data()) + row * width, width);
     std::fill(counts.begin(), counts.end(), 0);
-    count_grams(op, pool, tokens_of(x.reshape({rows, length}).select(0, row)), counts);
+    counter.count(row, counts);
     for (std::size_t i = 0; i < counts.size(); ++i) {
       if (mode == Mode::weight) counts[i] = std::min(counts[i], 1.0F);
       if (i < weights.size()) counts[i] *= weights[i];
