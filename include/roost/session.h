@@ -23,6 +23,10 @@ struct SessionOptions {
   Precision precision = Precision::exact;
   /// CPU threads; 0 takes all that the process may use.
   int threads = 0;
+  /// Equal feeds give bitwise identical outputs, from the first run on. It may cost a GPU time.
+  bool deterministic = false;
+  /// Where the model's external data lies. Empty means the folder of the model's file.
+  std::filesystem::path external_data_folder;
 };
 
 struct Profile;

@@ -22,9 +22,12 @@
 namespace roost::python {
 namespace {
 
-SessionOptions to_options(nb::handle device, const std::string& precision, int threads) {
-  return {
-      .device = to_device(device).name(), .precision = to_precision(precision), .threads = threads};
+SessionOptions to_options(nb::handle device, const std::string& precision, int threads,
+                          bool deterministic) {
+  return {.device = to_device(device).name(),
+          .precision = to_precision(precision),
+          .threads = threads,
+          .deterministic = deterministic};
 }
 
 Session open_file(const nb::bytes& path, const SessionOptions& options) {
@@ -215,7 +218,7 @@ void bind_session(nb::module_& module) {
   module.def("operator_tables", &onnx::operator_tables);
 
   nb::class_<SessionOptions>(module, "SessionOptions")
-      .def(nb::new_(&to_options), "device"_a.none(), "precision"_a, "threads"_a);
+      .def(nb::new_(&to_options), "device"_a.none(), "precision"_a, "threads"_a, "deterministic"_a);
 
   nb::class_<Session>(module, "Session")
       .def_static("from_file", &open_file)

@@ -79,8 +79,9 @@ class Outputs(Sequence[Tensor]):
 class Session:
     """An ONNX model on a device. Any number of threads may run it at once.
 
-    `precision` is what a float32 model may do in its matrix products and convolutions. `threads`
-    is for the CPU, where the default is all that the process may use.
+    `precision` is what a float32 model may do in its matmuls and convolutions. `threads` is for
+    the CPU, where the default is all that the process may use. With `deterministic`, equal feeds
+    give bitwise identical outputs from the first run on, which may cost a GPU time.
     """
 
     def __init__(
@@ -89,10 +90,12 @@ class Session:
         device: Device | str = "auto",
         precision: Precision = "exact",
         threads: int | None = None,
+        *,
+        deterministic: bool = False,
     ) -> None:
         if threads is not None and not (isinstance(threads, int) and 0 < threads < 2**31):
             raise Error(f"threads is a positive number or None, not {threads!r}")
-        options = _core.SessionOptions(device, str(precision), threads or 0)
+        options = _core.SessionOptions(device, str(precision), threads or 0, bool(deterministic))
         if isinstance(path_or_bytes, bytes | bytearray | memoryview):
             self._core = _core.Session.from_bytes(bytes(path_or_bytes), options)
         elif isinstance(path_or_bytes, str | os.PathLike):

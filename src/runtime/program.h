@@ -38,6 +38,8 @@ struct ProgramOptions {
   /// A model keeps its arena between runs, and gets kernels for the shapes that recur. A single op
   /// keeps nothing, and gets a plan for each class of large shapes.
   bool is_model = false;
+  /// No kernel is replaced or chosen by timing, and floats are summed in a fixed order.
+  bool deterministic = false;
   Diagnostics diagnostics;
 };
 

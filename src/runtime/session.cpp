@@ -16,9 +16,11 @@ template <class Source>
 std::shared_ptr<Session::State> open(const Source& source, const SessionOptions& options) try {
   if (options.threads < 0) fail("threads must be positive, not {}", options.threads);
   onnx::Model model = onnx::Model::read(source);
-  return std::make_shared<Session::State>(
-      std::move(model), device(options.device),
-      ProgramOptions{.precision = options.precision, .threads = options.threads, .is_model = true});
+  return std::make_shared<Session::State>(std::move(model), device(options.device),
+                                          ProgramOptions{.precision = options.precision,
+                                                         .threads = options.threads,
+                                                         .is_model = true,
+                                                         .deterministic = options.deterministic});
 } catch (const std::exception&) {
   rethrow_heap_errors();
 }

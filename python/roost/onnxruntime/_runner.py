@@ -15,8 +15,9 @@ from roost._install import OutputKind
 from roost._session import Feed, ValueInfo
 from roost.onnxruntime._errors import LOAD_CAUSES, RUN_CAUSES, Fail, InvalidArgument, translated
 from roost.onnxruntime._feedback import Feedback
-from roost.onnxruntime._options import RunOptions
+from roost.onnxruntime._options import RunOptions, SessionOptions
 from roost.onnxruntime._providers import Placement
+from roost.onnxruntime._runtime import shared_pool
 from roost.onnxruntime._streams import wait_for_caller
 from roost.onnxruntime._value import OrtValue, tensors_in
 
@@ -28,11 +29,17 @@ ASYNC_RUNS = 2
 
 class Runner:
     def __init__(
-        self, model: str | bytes, placement: Placement, threads: int, outputs: OutputKind
+        self, model: str | bytes, placement: Placement, options: SessionOptions, outputs: OutputKind
     ) -> None:
+        own_threads = options.use_per_session_threads
+        threads = options.intra_op_num_threads if own_threads else shared_pool.threads
         try:
             self.session = roost.Session(
-                model, placement.device, placement.precision, threads if threads > 0 else None
+                model,
+                placement.device,
+                placement.precision,
+                threads if threads > 0 else None,
+                deterministic=options.use_deterministic_compute,
             )
         except Error as error:
             raise translated(error, LOAD_CAUSES) from None

@@ -28,7 +28,6 @@ from roost.onnxruntime._providers import (
     requests_of,
 )
 from roost.onnxruntime._runner import Names, Runner
-from roost.onnxruntime._runtime import shared_pool
 from roost.onnxruntime._types import ModelMetadata, NodeArg, node_arg
 from roost.onnxruntime._value import OrtValue, tensors_in
 
@@ -171,12 +170,10 @@ class InferenceSession:
         if not isinstance(options, SessionOptions):
             kind = f"{type(options).__module__}.{type(options).__name__}"
             raise InvalidArgument(f"sess_options is Roost's SessionOptions or None, not {kind}")
-        own_threads = options.use_per_session_threads
-        threads = options.intra_op_num_threads if own_threads else shared_pool.threads
         gpu_only = is_on(options._entries.get("session.disable_cpu_ep_fallback", "0"))
         placement = place(requests, may_fall_back=not gpu_only)
 
-        self._sess = Runner(model, placement, threads, self._output_kind)
+        self._sess = Runner(model, placement, options, self._output_kind)
         self.__requests = requests
         self._provider_options = placement.describe()
         self._providers = list(self._provider_options)
