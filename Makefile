@@ -5,46 +5,50 @@ SERVING ?= build/serving
 JOBS ?= $(shell nproc)
 SECONDS ?= 600
 PYTHON := $(abspath $(VENV))/bin/python
-TOOLS := $(VENV)/installed
+TOOLS := $(VENV)/installed-dev
 export PYTHONPATH := $(CURDIR)/python
 NVRTC_FOLDER = $(shell echo $(abspath $(VENV))/lib/python3*/site-packages/nvidia/cu13/lib)
 CPP_FILES = $(shell find include src python tests examples -name '*.cpp' -o -name '*.h' -o -name '*.cuh')
 
-.PHONY: setup build wheel demo test test-models test-package test-serving exported-models clients \
-        prepared-models sanitize sanitize-threads fuzz lint format gpu-bundle clean
+.PHONY: setup build wheel demo test test-fresh test-models test-package test-serving \
+        exported-models clients prepared-models sanitize sanitize-threads fuzz lint format gpu-bundle clean
 
 ## System packages if any are missing, then .venv with Roost and the development tools.
 setup: $(TOOLS)
 	@$(MAKE) --no-print-directory build
 
 # This installs no binaries: `build` puts the module beside the package's sources.
-$(TOOLS): pyproject.toml scripts/install-system-packages
-	scripts/install-system-packages
+$(VENV)/installed-%: pyproject.toml scripts/install-system-packages
+	scripts/install-system-packages $(if $(filter dev,$*),--dev)
 	test -x $(PYTHON) || python3 -m venv $(VENV)
 	$(PYTHON) -m pip install --quiet 'pip>=23.1'
-	$(PYTHON) -m pip install --quiet --editable '.[dev]' -Cwheel.cmake=false -Ceditable.mode=inplace
+	$(PYTHON) -m pip install --quiet --editable '.[$*]' -Cwheel.cmake=false -Ceditable.mode=inplace
 	touch $@
 
 ## Compiles what has changed. TARGETS may name some of roost, _core and roost_tests.
 build: build/configured
 	@ninja -C build -j $(JOBS) $(TARGETS)
 
-build/configured: | $(if $(wildcard $(PYTHON)),,$(TOOLS))
-	cmake -G Ninja -B build -DROOST_PYTHON=ON -DROOST_TESTS=ON -DCMAKE_INSTALL_LIBDIR=lib \
-	      -DPython_EXECUTABLE=$(PYTHON)
+CONFIGURE = cmake -G Ninja -B build -DROOST_PYTHON=ON -DCMAKE_INSTALL_LIBDIR=lib \
+                  -DPython_EXECUTABLE=$(PYTHON)
+
+build/configured: | $(if $(wildcard $(TOOLS)),,$(TOOLS))
+	$(CONFIGURE) -DROOST_TESTS=ON
 	touch $@
 
 ## A self-contained wheel, in build/wheel. It is compiled in a sibling of build/, with the same
 ## tools, so that ccache has every file that `make build` compiled.
-wheel: | $(if $(wildcard $(PYTHON)),,$(TOOLS))
+wheel: | $(if $(wildcard $(TOOLS)),,$(TOOLS))
 	rm -rf build/wheel build-wheel
 	CXX="$${CXX:-c++}" CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) $(PYTHON) -m pip wheel . --quiet \
 	    --no-deps --no-build-isolation -Cbuild-dir=build-wheel --wheel-dir build-wheel
 	PATH="$(dir $(PYTHON)):$$PATH" auditwheel repair build-wheel/*.whl --wheel-dir build/wheel
 	rm -rf build-wheel
 
-## Semantic search with MiniLM, on the best device.
-demo: setup
+## Semantic search with MiniLM, on the best device. It installs and compiles only what that needs.
+demo: $(VENV)/installed-demo
+	test -f build/build.ninja || $(CONFIGURE)
+	@ninja -C build -j $(JOBS) _core
 	$(PYTHON) examples/semantic_search.py
 
 ## The C++ and Python tests.
@@ -52,6 +56,10 @@ test: setup
 	LD_LIBRARY_PATH=$(NVRTC_FOLDER)$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH} build/roost_tests --gtest_brief=1
 	$(PYTHON) -m pytest --numprocesses $(JOBS)
 	$(PYTHON) -m pytest tests/models/test_trained_models.py -k vulkan
+
+## `make demo` and `make test` in a bare Debian. Run it whenever a dependency changes.
+test-fresh: $(TOOLS)
+	scripts/test-fresh
 
 # Nearly all of lavapipe's time goes to LLVM, so these are the files with many small shaders, and
 # GALLIVM_PERF turns its optimiser off.
