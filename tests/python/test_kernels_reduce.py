@@ -1,5 +1,8 @@
 """Reductions."""
 
+import math
+from fractions import Fraction
+
 import numpy as np
 import pytest
 
@@ -12,6 +15,7 @@ from kernel_support import (
     f16,
     f32,
     f64,
+    for_dtypes,
     run,
     wide,
 )
@@ -61,6 +65,21 @@ def test_reduce_integers(device, op, dtype):
     x = np.random.default_rng(0).integers(-(2**62), 2**62, (40, 67)) | 1
     x = x % 90 == 1 if dtype is bool else x.astype(dtype)
     assert_equal_values(reduce(device, op, x, [1]), REDUCTIONS[op](x, 1).astype(dtype))
+
+
+@for_dtypes(*INTEGERS)
+def test_a_mean_of_integers_is_exact(device, dtype):
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    x = np.random.default_rng(0).integers(low, high, (40, 7), dtype, endpoint=True)
+    x[:4] = np.array([[low], [high], [high // 5], [0]], dtype)
+    if low < 0:
+        x[4:6] = [[14, -1, 0, 0, 0, 0, 0], [-14, 1, 0, 0, 0, 0, 0]]
+    expected = [math.trunc(Fraction(sum(row), 7)) for row in x.tolist()]
+    assert_equal_values(reduce(device, "Mean", x, [1]), np.array(expected, dtype))
+
+
+def test_the_sum_behind_a_mean_may_pass_the_range_of_its_type(device):
+    assert reduce(device, "Mean", np.full((3000, 4000), 200, np.int32), [0, 1]) == 200
 
 
 @cases("shape, axis", {"row": ((3_000_001,), 0), "columns": ((300_001, 8), 0)})

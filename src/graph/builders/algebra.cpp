@@ -14,6 +14,23 @@ Dims with_matrix(Dims batch, const Dim& rows, const Dim& columns) {
 
 Dims batch_of(Value x) { return {x.shape().begin(), x.shape().end() - 2}; }
 
+// Rounds toward zero. The sum need not fit in the type, so narrow integers are summed in 64 bits,
+// and 64-bit ones are divided first, with their remainders summed apart.
+Value integer_mean(Value x, const Axes& axes, bool keep_dims) {
+  Dim terms = 1;
+  for (const int axis : axes) terms = terms * x.dim(axis);
+  const Value wide = cast(x, is_signed_integer(x.dtype()) ? DType::int64 : DType::uint64);
+  const Value count = cast(dim_value(x.graph(), terms), wide.dtype());
+  const auto sum = [&](Value part) { return reduce(part, Reduction::sum, axes, keep_dims); };
+  if (wide != x) return cast(sum(wide) / count, x.dtype());
+
+  const Value remainders = sum(map(Function::rem, x, count));
+  const Value whole = sum(x / count) + remainders / count;
+  const Value rest = map(Function::rem, remainders, count);
+  return select(less(whole, 0) & less(0, rest), whole + 1,
+                select(less(0, whole) & less(rest, 0), whole - 1, whole));
+}
+
 }  // namespace
 
 Value reduce(Value x, Reduction reduction, Axes axes, bool keep_dims) {
@@ -26,6 +43,9 @@ Value reduce(Value x, Reduction reduction, Axes axes, bool keep_dims) {
   }
   if (axes.empty()) {
     return finds ? broadcast_to(dim_value(x.graph(), 0), x.shape()) : x;
+  }
+  if (reduction == Reduction::mean && is_integer(x.dtype())) {
+    return integer_mean(x, axes, keep_dims);
   }
 
   Axes order;
