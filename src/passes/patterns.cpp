@@ -9,6 +9,14 @@ std::optional<Scaled> peel_factor(Value value) {
   if (const auto product = match_with_number(value, Function::mul)) {
     return Scaled{product->other, product->number};
   }
+  // A narrow float is scaled in float32.
+  if (is_map(value, Function::cast) && value.input(0).dtype() == DType::float32) {
+    const auto product = match_with_number(value.input(0), Function::mul);
+    if (product && is_map(product->other, Function::cast) &&
+        product->other.input(0).dtype() == value.dtype() && size_of(value.dtype()) < 4) {
+      return Scaled{product->other.input(0), product->number};
+    }
+  }
   if (!is_map(value, Function::div)) return std::nullopt;
   const std::optional<Scalar> divisor = known_scalar(value.input(1));
   return divisor ? std::optional(Scaled{value.input(0), 1 / divisor->real}) : std::nullopt;

@@ -45,6 +45,18 @@ def test_the_sum_between_two_norms_keeps_its_range_and_its_digits(device, size):
     assert relative_error(narrow, exact) < 1e-3
 
 
+def test_a_constant_that_cancels_its_addend_is_not_rounded(device):
+    nodes = [
+        node("Cast", "x", "wide", to=1),
+        node("Add", "wide shift", "centered"),
+        node("MatMul", "centered w", "y"),
+    ]
+    weights = {"shift": np.full(16, -1013.2, f32), "w": normal((16, 16))}
+    feed = {"x": np.float16(1013 + normal((24, 16), seed=1))}
+    (y,) = load(device, nodes, feed, weights, dtype=f32, precision="float16").run(feed)
+    assert relative_error(y, (feed["x"] + weights["shift"]) @ weights["w"]) < 2e-3
+
+
 def test_a_query_that_sees_no_key_still_gives_zeros(device):
     nodes = [
         node("MatMul", "q k", "scores"),

@@ -113,6 +113,19 @@ def test_attention_may_have_a_negative_scale(device):
     assert "Attention" in text and "neg" in text
 
 
+def test_attention_whose_float16_product_has_a_factor_is_fused(device):
+    nodes = [
+        node("FusedMatMul", "q k", "scores", alpha=0.11, domain="com.microsoft"),
+        node("Softmax", "scores", "weights"),
+        node("MatMul", "weights v", "y"),
+    ]
+    feed = heads(np.float16)
+    model = make_model(nodes, feed, {"y": np.float16})
+    session = roost.Session(model, device)
+    assert relative_error(session.run(feed)[0], reference_session(model).run(None, feed)[0]) < 3e-3
+    assert "Attention" in session.explain(feed)
+
+
 @pytest.mark.parametrize("lead", [(1,), (1, 1)])
 def test_attention_with_one_head_and_a_fixed_batch_of_one_is_fused(device, lead):
     nodes = [

@@ -72,7 +72,7 @@ Value taps_within(Graph& graph, const WindowAxis& axis, const Dim& low, const Di
                      coordinate(graph, shape, 1) * dim_value(graph, axis.dilation) -
                      dim_value(graph, axis.pad);
   const Value inside = less_equal(dim_value(graph, low), cell) & less(cell, dim_value(graph, high));
-  return reduce(cast(inside, DType::float32), Reduction::sum, {1});
+  return reduce(cast(inside, DType::int32), Reduction::sum, {1});
 }
 
 }  // namespace
@@ -118,7 +118,9 @@ Value average_pool(Value x, const WindowSpec& spec, bool count_padding) {
   const WindowSpec full = completed(x, spec);
   const Window window = window_over(x, full);
   Graph& graph = x.graph();
-  Value count = scalar(graph, DType::float32, Scalar::of_real(1));
+  // A narrow type may hold the mean but not the sum.
+  const Value wide = widened(x);
+  Value count = scalar_like(wide, 1);
   for (std::size_t i = 0; i < window.size(); ++i) {
     const WindowAxis& axis = window[i];
     const Dim& size = x.dim(static_cast<int>(i) + 2);
@@ -129,14 +131,12 @@ Value average_pool(Value x, const WindowSpec& spec, bool count_padding) {
     }
     Dims shape(window.size() - i, 1);
     shape.front() = axis.output;
-    count = count * reshape(count_padding
-                                ? taps_within(graph, axis, -axis.pad, size + full.pads_after[i])
-                                : taps_within(graph, axis, 0, size),
-                            shape);
+    const Value taps = count_padding
+                           ? taps_within(graph, axis, -axis.pad, size + full.pads_after[i])
+                           : taps_within(graph, axis, 0, size);
+    count = count * reshape(cast(taps, wide.dtype()), shape);
   }
-  // A narrow type may hold the mean but not the sum.
-  const DType wide = x.dtype() == DType::float64 ? DType::float64 : DType::float32;
-  return cast(pool(cast(x, wide), Reduction::sum, full) / cast(count, wide), x.dtype());
+  return cast(pool(wide, Reduction::sum, full) / count, x.dtype());
 }
 
 }  // namespace roost

@@ -8,9 +8,11 @@
 
 namespace roost::onnx {
 
-Value leaky_relu(Value x, double slope) { return select(less(x, 0), x * slope, x); }
+Value leaky_relu(Value x, double slope) { return select(less(x, 0), scaled(x, slope), x); }
 
-Value thresholded_relu(Value x, double threshold) { return select(less(threshold, x), x, 0); }
+Value thresholded_relu(Value x, double threshold) {
+  return select(less(threshold, widened(x)), x, 0);
+}
 
 Value elu(Value x, double alpha) {
   return select(less(0, x), x, scaled(map(Function::expm1, x), alpha));
@@ -22,7 +24,10 @@ Value softsign(Value x) { return x / (abs(x) + 1); }
 
 Value hard_sigmoid(Value x, double alpha, double beta) { return clamp(x * alpha + beta, 0, 1); }
 
-Value swish(Value x, double alpha) { return x * sigmoid(scaled(x, alpha)); }
+Value swish(Value x, double alpha) {
+  if (alpha == 1) return x * sigmoid(x);
+  return cast(widened(x) * sigmoid(widened(x) * alpha), x.dtype());
+}
 
 // (1 + tanh(u)) / 2 is sigmoid(2u), which keeps its digits far below zero.
 Value fast_gelu(Value x) {
@@ -100,7 +105,7 @@ Value hard_sigmoid_op(OpContext& op) {
   return hard_sigmoid(op.input(0), op.attribute("alpha", 0.2F), op.attribute("beta", 0.5F));
 }
 
-Value hard_swish(OpContext& op) { return op.input(0) * hard_sigmoid(op.input(0), 1.0 / 6, 0.5); }
+Value hard_swish(Value x, const OpContext& /*op*/) { return x * hard_sigmoid(x, 1.0 / 6, 0.5); }
 
 Value hardmax(Value x, int axis) {
   if (x.guards().equal(x.dim(axis), 0)) return x;
@@ -128,7 +133,7 @@ OpFamily activation_ops() {
               {"GeGLU", 29, geglu},
               {"Gelu", 20, gelu},
               {"HardSigmoid", 1, hard_sigmoid_op},
-              {"HardSwish", 14, hard_swish},
+              {"HardSwish", 14, in_full_precision(hard_swish)},
               {"Hardmax", 1, over_rows(hardmax)},
               {"LeakyRelu", 1, leaky_relu_op},
               {"LogSoftmax", 1, over_rows(log_softmax)},

@@ -21,7 +21,10 @@ Value widen(Value x) {
   return cast(x, needs_double ? DType::float64 : DType::float32);
 }
 
-Value scaled(Value x, double factor) { return factor == 1 ? x : x * factor; }
+// A narrow float would round the factor, or have no room for it.
+Value scaled(Value x, double factor) {
+  return factor == 1 ? x : cast((is_float(x.dtype()) ? widened(x) : x) * factor, x.dtype());
+}
 
 Value plus_input(Value x, const OpContext& op, int index) {
   return op.has_input(index) ? x + broadcast_to(op.input(index), x.shape()) : x;

@@ -15,8 +15,8 @@ Value gemm(OpContext& op) {
   if (op.attribute("transB", 0) != 0) b = move_axis(b, -1, -2);
   const double alpha = op.attribute("alpha", 1.0F);
   const double beta = op.has_input(2) ? op.attribute("beta", 1.0F) : 0;
-  // Integers cannot hold a factor such as 0.5, and are rounded once, at the end.
-  const bool widens = is_integer(a.dtype()) && (alpha != 1 || (beta != 0 && beta != 1));
+  // Integers and narrow floats cannot hold every factor, and are rounded once, at the end.
+  const bool widens = alpha != 1 || (beta != 0 && beta != 1);
   const auto term = [&](Value x, double factor) { return scaled(widens ? widen(x) : x, factor); };
   Value y = term(matmul(a, b), alpha);
   if (beta != 0) y = y + broadcast_to(term(op.input(2), beta), y.shape());

@@ -75,11 +75,12 @@ Values batch_normalization(OpContext& op) {
     return batch_normalization_in_training(op);
   }
   const Value x = op.input(0);
-  const DType wide = x.dtype() == DType::float64 ? DType::float64 : DType::float32;
-  const auto parameter = [&](int index) { return cast(op.input(index), wide); };
+  // The two terms cancel where the mean is large, so a narrow type can hold neither.
+  const Value wide = widened(x);
+  const auto parameter = [&](int index) { return cast(op.input(index), wide.dtype()); };
   const Value scale = parameter(1) / sqrt(parameter(4) + epsilon_of(op));
   const Value shift = parameter(2) - parameter(3) * scale;
-  return {x * per_channel(cast(scale, x.dtype()), x) + per_channel(cast(shift, x.dtype()), x)};
+  return {cast(wide * per_channel(scale, x) + per_channel(shift, x), x.dtype())};
 }
 
 Value instance_normalization(OpContext& op) {

@@ -42,10 +42,14 @@ Activation activation_named(std::string name, Parameters& alphas, Parameters& be
     return [a = alphas.next(0.2), b = betas.next(0.5)](Value x) { return hard_sigmoid(x, a, b); };
   }
   if (name == "affine") {
-    return [a = alphas.next(1), b = betas.next(0)](Value x) { return x * a + b; };
+    return [a = alphas.next(1), b = betas.next(0)](Value x) {
+      return cast(widened(x) * a + b, x.dtype());
+    };
   }
   if (name == "scaledtanh") {
-    return [a = alphas.next(1), b = betas.next(1)](Value x) { return tanh(x * b) * a; };
+    return [a = alphas.next(1), b = betas.next(1)](Value x) {
+      return cast(tanh(widened(x) * b) * a, x.dtype());
+    };
   }
   fail("\"{}\" is not an activation", name);
 }

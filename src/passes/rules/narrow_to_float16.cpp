@@ -28,6 +28,21 @@ bool is_widened(Value value) {
   return is_map(value, Function::cast) && value.input(0).dtype() == DType::float16;
 }
 
+// A constant may cancel most of what it is added to, which leaves its own rounding error. Only a
+// product is known to have one as large already.
+bool has_narrow_inputs(Value node) {
+  const Values& inputs = node.node().inputs;
+  const bool takes_constants =
+      !is_map(node, Function::add) || std::any_of(inputs.begin(), inputs.end(), [](Value input) {
+        if (!is_widened(input)) return false;
+        const Value source = viewed(viewed(input).input(0));
+        return source.as<MatMul>() != nullptr || source.as<Conv>() != nullptr;
+      });
+  return std::all_of(inputs.begin(), inputs.end(), [&](Value input) {
+    return is_widened(input) || (takes_constants && viewed(input).node().constant);
+  });
+}
+
 // A mask holds the lowest float32, which must not become -inf. Where a row of -inf gives zeros,
 // that must not become finite either.
 Value saturated(Value mask, const Attention& attention) {
@@ -132,11 +147,7 @@ Values narrow_to_float16(const Values& outputs) {
         node.as<View>() != nullptr || is_widened(node) || !of_node.fit_float16()) {
       return node;
     }
-    if (keeps_size(node) && std::all_of(inputs.begin(), inputs.end(), [](Value input) {
-          return is_widened(input) || viewed(input).node().constant;
-        })) {
-      return in_float16(node);
-    }
+    if (keeps_size(node) && has_narrow_inputs(node)) return in_float16(node);
     if (of_node.products == 0 || of_node.others == 0) return node;
     return stored_narrow(node);
   });
