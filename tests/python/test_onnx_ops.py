@@ -84,6 +84,7 @@ LAYERS = [
         "Conv", VOLUME, weight(4, 1, 2, 3, 1), group=2, auto_pad="SAME_LOWER", strides=[2, 2, 1]
     ),
     one_node("ConvTranspose", LINE, weight(4, 3, 16), weight(3), strides=[8], pads=[4, 4]),
+    one_node("ConvTranspose", IMAGE, normal((4, 3, 5, 4)), weight(3), pads=[2, 0, 1, 3]),
     one_node("ConvTranspose", LINE, weight(4, 1, 2), strides=[3], pads=[4, 1], group=4),
     one_node("ConvTranspose", IMAGE, weight(4, 3, 3, 2), strides=[2, 3], dilations=[2, 4], group=2),
     one_node("ConvTranspose", IMAGE, weight(4, 2, 3, 4), strides=[2, 2], auto_pad="SAME_LOWER"),

@@ -1,7 +1,10 @@
 #include <algorithm>
+#include <limits>
 
 #include "onnx/ops/common.h"
 #include "onnx/ops/families.h"
+#include "onnx/ops/interpolation.h"
+#include "onnx/ops/ranges.h"
 #include "onnx/ops/windows.h"
 
 namespace roost::onnx {
@@ -11,23 +14,100 @@ Value conv_op(OpContext& op) {
   return plus_channel_bias(convolve(op, op.input(0), op.input(1)), op, 2);
 }
 
-// Puts `spacing - 1` zeros after each element of an axis.
-Value spread(Value x, int axis, std::int64_t spacing) {
-  return merge_axes(pad_axis(unsqueeze(x, axis + 1), axis + 1, 0, spacing - 1), axis, axis + 2);
+// For each cell of the output along one axis: the nth of the taps that may reach it, the block that
+// this tap would belong to, and whether there is such a tap and block.
+struct Overlap {
+  Value tap;
+  Value block;
+  Value exists;
+};
+
+// With no dilation, only one tap in each stride can reach a cell.
+std::int64_t most_overlaps(const WindowSpec& window, int i) {
+  return window.dilations[i] == 1 ? ceil_div(window.sizes[i], window.strides[i]).hint()
+                                  : window.sizes[i];
+}
+
+Overlap nth_overlap(Value cell, Value n, const WindowSpec& window, int i, const Dim& blocks) {
+  const Value padded = cell + dim_like(cell, window.pads_before[i]);
+  const Value stride = dim_like(cell, window.strides[i]);
+  if (window.dilations[i] == 1) {
+    const Value tap = rem(padded, stride) + n * stride;
+    const Value block = padded / stride - n;
+    return {tap, block, less(tap, dim_like(tap, window.sizes[i])) & is_within(block, blocks)};
+  }
+  const Value start = padded - n * dim_like(cell, window.dilations[i]);
+  const Value block = start / stride;
+  return {n, block, equal(block * stride, start) & is_within(block, blocks)};
+}
+
+// Lays blocks a stride apart, and sums where they overlap.
+// [*outer, *taps, *blocks] -> [*outer, *sizes]
+Value overlap_add(Value columns, const WindowSpec& window, const Dims& sizes) {
+  // So many terms are one elementwise step. More are an axis that is summed.
+  constexpr std::int64_t kMostUnrolled = 16;
+  Graph& graph = columns.graph();
+  const int count = static_cast<int>(sizes.size());
+  Dim terms = 1;
+  DType dtype = DType::int32;
+  for (int i = 0; i < count; ++i) {
+    terms = terms * most_overlaps(window, i);
+    const Dim farthest =
+        sizes[i] + window.pads_before[i] + window_reach(window, i) + window.strides[i];
+    if (graph.guards().less(std::numeric_limits<std::int32_t>::max(), farthest + terms)) {
+      dtype = DType::int64;
+    }
+  }
+  // `ordinal` numbers the terms of a sum, along any axes after those of the output.
+  const auto term = [&](Value ordinal) {
+    const Dims shape = joined(sizes, ordinal.shape());
+    const int rank = static_cast<int>(shape.size());
+    std::vector<Overlap> overlaps;
+    for (int i = 0; i < count; ++i) {
+      const Value most = dim_like(ordinal, most_overlaps(window, i));
+      overlaps.push_back(nth_overlap(along(iota(graph, sizes[i], dtype), i, rank),
+                                     rem(ordinal, most), window, i, columns.dim(i - count)));
+      ordinal = ordinal / most;
+    }
+    Values indices;
+    for (const Overlap& overlap : overlaps) indices.push_back(overlap.tap);
+    for (const Overlap& overlap : overlaps) indices.push_back(overlap.block);
+    Value value = gather(for_each_sample(columns, columns.rank() - 2 * count, shape), indices,
+                         {.checked = false});
+    for (const Overlap& overlap : overlaps) value = select(overlap.exists, value, 0);
+    return value;
+  };
+  if (terms.hint() > kMostUnrolled) return sum(term(iota(graph, terms, dtype)), {-1});
+  Values values;
+  for (std::int64_t n = 0; n < terms.hint(); ++n) {
+    values.push_back(term(scalar(graph, dtype, Scalar::of_integer(n))));
+  }
+  return combine(Function::add, values);
+}
+
+// ConvTranspose as it is defined: each cell of the input times the weight is a block of the output.
+Value transpose_by_blocks(Value x, Value weight, const WindowSpec& window, const Dims& sizes,
+                          std::int64_t groups) {
+  const int count = x.rank() - 2;
+  const Dim channels = divide_evenly(x.guards(), weight.dim(0), groups);
+  // [groups, *taps, M / groups, C / groups], so that a tap's channels lie side by side.
+  const Value filters =
+      move_axis(move_axis(reshape_axes(weight, 0, 1, {groups, channels}), 2, -1), 1, -1);
+  const Dims blocks = dims_between(filters, 0, count + 2);
+  const Value products =
+      conv(x, reshape(filters, joined({product(blocks), channels}, Dims(count, 1))), {}, groups);
+  const Value columns = move_axis(reshape_axes(products, 1, 2, blocks), count + 2, 2);
+  return merge_axes(overlap_add(columns, window, sizes), 1, 3);
 }
 
 // The output cells of one phase, that is with equal positions modulo the stride, use the same
-// taps. So a transposed convolution is a plain one with a set of filters for each phase, and no
-// product is spent on zeros between input cells.
+// taps. So a transposed convolution is a plain one with a set of filters for each phase.
 // [C, M / groups, *taps] -> [M * phases, C / groups, *taps of a phase]
 Value filters_by_phase(Value weight, const WindowSpec& window, std::int64_t groups) {
   const int count = weight.rank() - 2;
   for (int i = count; i-- > 0;) {
-    const int axis = i + 2;
-    const Dim taps = ceil_div(window_reach(window, i), window.strides[i]);
-    weight = spread(weight, axis, window.dilations[i]);
-    weight = pad_axis(weight, axis, 0, taps * window.strides[i] - weight.dim(axis));
-    weight = flip(reshape_axes(weight, axis, axis + 1, {taps, window.strides[i]}), axis);
+    const Dims split = {window.sizes[i] / window.strides[i], window.strides[i]};
+    weight = flip(reshape_axes(weight, i + 2, i + 3, split), i + 2);
   }
   weight =
       reshape_axes(weight, 0, 1, {groups, divide_evenly(weight.guards(), weight.dim(0), groups)});
@@ -50,6 +130,41 @@ Value interleave_phases(Value y, const Shape& strides) {
     shape.push_back(y.dim(2 + i) * strides[i]);
   }
   return reshape(permute(split, order), std::move(shape));
+}
+
+// Whether going by phases, which stores no blocks, multiplies no NaN or infinity by a zero of its
+// own making. Phases of unequal length would need zeros in the filters, and the input is padded.
+bool suits_phases(Value weight, const WindowSpec& window) {
+  for (std::size_t i = 0; i < window.sizes.size(); ++i) {
+    const std::int64_t stride = window.strides[i];
+    if (window.sizes[i] % stride != 0 || (stride > 1 && window.dilations[i] > 1)) return false;
+  }
+  if (!is_float(weight.dtype())) return true;
+  if (!weight.node().constant) return false;
+  const Value largest = reduce(abs(weight), Reduction::max, axis_range(0, weight.rank()));
+  return fixed_real(largest) < kInfinity;
+}
+
+Value transpose_by_phases(Value x, Value weight, const WindowSpec& window, const Dims& sizes,
+                          std::int64_t groups) {
+  Guards& guards = x.guards();
+  const Value filters = filters_by_phase(weight, window, groups);
+  // The plain convolution makes just the cells that the output reads from.
+  WindowSpec plain{.dilations = window.dilations};
+  Dims skipped;
+  for (int i = 0; i < x.rank() - 2; ++i) {
+    const Dim overhang = (filters.dim(i + 2) - 1) * window.dilations[i];
+    const Dim first = guards.min(floor_div(window.pads_before[i], window.strides[i]), overhang);
+    const Dim end = ceil_div(window.pads_before[i] + sizes[i], window.strides[i]);
+    plain.pads_before.push_back(overhang - first);
+    plain.pads_after.push_back(guards.max(end - x.dim(i + 2), 0));
+    skipped.push_back(window.pads_before[i] - first * window.strides[i]);
+  }
+  Value y = interleave_phases(conv(x, filters, plain, groups), window.strides);
+  for (int i = 0; i < x.rank() - 2; ++i) {
+    y = pad_axis(y, i + 2, -skipped[i], skipped[i] + sizes[i] - y.dim(i + 2));
+  }
+  return y;
 }
 
 // The output's spatial sizes. Sets the padding where it follows from them.
@@ -89,43 +204,12 @@ Value conv_transpose(OpContext& op) {
          weight.dim(0).hint(), shape_text(x), x.dim(1).hint());
   }
   const Dims sizes = transposed_sizes(op, x, window);
+  for (const Dim& size : sizes) {
+    if (op.guards().less(size, 0)) fail("its pads remove more than the whole output");
+  }
   const std::int64_t groups = op.attribute("group", 1);
-  const Value filters = filters_by_phase(weight, window, groups);
-
-  // The plain convolution makes just the cells that the output reads from.
-  WindowSpec plain;
-  Dims skipped;
-  for (int i = 0; i < x.rank() - 2; ++i) {
-    const Dim overhang = filters.dim(i + 2) - 1;
-    const Dim first =
-        op.guards().min(floor_div(window.pads_before[i], window.strides[i]), overhang);
-    const Dim end = ceil_div(window.pads_before[i] + sizes[i], window.strides[i]);
-    plain.pads_before.push_back(overhang - first);
-    plain.pads_after.push_back(op.guards().max(end - x.dim(i + 2), 0));
-    skipped.push_back(window.pads_before[i] - first * window.strides[i]);
-  }
-  Value y = interleave_phases(conv(x, filters, plain, groups), window.strides);
-  for (int i = 0; i < x.rank() - 2; ++i) {
-    y = pad_axis(y, i + 2, -skipped[i], skipped[i] + sizes[i] - y.dim(i + 2));
-  }
-  return plus_channel_bias(y, op, 2);
-}
-
-// Sums the blocks over one axis of the image. [..., tap, block, ...] -> [..., cell, ...]
-Value fold_axis(Value x, int axis, const WindowSpec& window, int i, const Dim& size) {
-  Graph& graph = x.graph();
-  const Dims shape = {window.sizes[i], size};
-  const Value tap = coordinate(graph, shape, 0);
-  const Value start = coordinate(graph, shape, 1) + dim_like(tap, window.pads_before[i]) -
-                      tap * dim_like(tap, window.dilations[i]);
-  const Value stride = dim_like(tap, window.strides[i]);
-  const Value blocks = dim_like(tap, x.dim(axis + 1));
-  const Value block = start / stride;
-  const Value covered = less_equal(0, start) & equal(block * stride, start) & less(block, blocks);
-  const Value cells =
-      take(merge_axes(x, axis, axis + 2), axis, tap * blocks + block, {.checked = false});
-  const Dims mask_shape = joined(shape, Dims(x.rank() - axis - 2, 1));
-  return sum(select(reshape(covered, mask_shape), cells, 0), {axis});
+  const auto transpose = suits_phases(weight, window) ? transpose_by_phases : transpose_by_blocks;
+  return plus_channel_bias(transpose(x, weight, window, sizes, groups), op, 2);
 }
 
 Value col2im(OpContext& op) {
@@ -138,17 +222,13 @@ Value col2im(OpContext& op) {
   const int count = static_cast<int>(image.size());
   Dims shape =
       joined({divide_evenly(op.guards(), columns.dim(1), product(to_dims(block)))}, to_dims(block));
-  Axes order = {0, 1};
   for (int i = 0; i < count; ++i) {
     const Dim room =
         image[i] + window.pads_before[i] + window.pads_after[i] - window_reach(window, i);
     if (op.guards().less(room, 0)) fail("block {} does not fit in the image", to_string(block));
     shape.push_back(floor_div(room, window.strides[i]) + 1);
-    order.insert(order.end(), {2 + i, 2 + count + i});
   }
-  Value x = permute(reshape_axes(columns, 1, 3, shape), order);
-  for (int i = 0; i < count; ++i) x = fold_axis(x, 2 + i, window, i, image[i]);
-  return x;
+  return overlap_add(reshape_axes(columns, 1, 3, shape), window, image);
 }
 
 }  // namespace

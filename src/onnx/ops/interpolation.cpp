@@ -41,6 +41,8 @@ Value interpolation_weight(Value distance, Interpolation kind, double cubic_a) {
   return select(less_equal(distance, 1), near, select(less(distance, 2), far, 0));
 }
 
+Value weighted(Value value, Value weight) { return select(equal(weight, 0), 0, value * weight); }
+
 Taps taps_around(Value position, Interpolation kind, double cubic_a) {
   if (kind == Interpolation::nearest) return {{cast(round(position), DType::int32)}};
   const Value fraction = position - floor(position);
@@ -89,7 +91,7 @@ Values weighted_corners(Value source, const std::vector<Taps>& axes) {
   Values values;
   for (const Corner& corner : corners) {
     Value value = gather(source, corner.cells, {.checked = false});
-    if (corner.weight) value = cast(value, corner.weight->dtype()) * *corner.weight;
+    if (corner.weight) value = weighted(cast(value, corner.weight->dtype()), *corner.weight);
     values.push_back(corner.inside ? select(*corner.inside, value, 0) : value);
   }
   return values;

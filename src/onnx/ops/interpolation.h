@@ -21,6 +21,9 @@ enum class Interpolation : std::uint8_t { nearest, linear, cubic };
 /// The weight of a cell at a distance of at least 0. `cubic_a` is the parameter of Keys' kernel.
 Value interpolation_weight(Value distance, Interpolation kind, double cubic_a);
 
+/// value * weight, but a cell of no weight is left out, even if it holds a NaN or an infinity.
+Value weighted(Value value, Value weight);
+
 /// A cell of one axis, and its share of an interpolated value.
 struct Tap {
   Value cell;

@@ -126,7 +126,7 @@ Values dropout(OpContext& op) {
   std::optional<std::uint64_t> seed;
   if (op.has_attribute("seed")) seed = op.attribute<std::int64_t>("seed");
   const Value kept = less(ratio, Draws(op, seed).uniform(x.shape(), wide.dtype()));
-  return {cast(select(kept, wide / (1 - ratio), 0), x.dtype()), kept};
+  return {cast(wide * cast(kept, wide.dtype()) / (1 - ratio), x.dtype()), kept};
 }
 
 OpSchema drawing(std::string_view name, int since, std::function<Results(OpContext&)> lower) {

@@ -106,8 +106,8 @@ Value interpolate(Value x, int axis, Value position, const Method& method) {
   for (std::size_t i = 0; i < taps.size(); ++i) {
     const Value weight =
         method.exclude_outside ? weights[i] / combine(Function::add, weights) : weights[i];
-    terms.push_back(widen(take(x, axis, taps[i].cell, {.checked = false})) *
-                    along(cast(weight, widen(x).dtype()), axis, x.rank()));
+    terms.push_back(weighted(widen(take(x, axis, taps[i].cell, {.checked = false})),
+                             along(cast(weight, widen(x).dtype()), axis, x.rank())));
   }
   return combine(Function::add, terms);
 }
@@ -122,7 +122,7 @@ Value antialias(Value x, int axis, Value position, double scale, const Method& m
   if (method.exclude_outside) weights = select(is_within(cells, x.dim(axis)), weights, 0);
   weights = reshape_axes(weights / sum(weights, {1}, true), 2, 2, Dims(x.rank() - axis - 1, 1));
   const Value values = widen(take(x, axis, cast(cells, DType::int32), {.checked = false}));
-  return sum(values * cast(weights, values.dtype()), {axis + 1});
+  return sum(weighted(values, cast(weights, values.dtype())), {axis + 1});
 }
 
 Value resize_axis(Value x, const Target& to, const Method& method) {
