@@ -283,6 +283,48 @@ def test_scan(axis, backward, device):
     assert_serves(model, device, feeds[:1], feeds[1:])
 
 
+def untyped(graph):
+    for output in graph.output:
+        output.ClearField("type")
+    return graph
+
+
+@pytest.mark.parametrize("shape", [[], [1]])
+def test_the_counter_and_the_condition_have_the_axis_that_the_body_declares(shape, device):
+    nodes = [node("Identity", "go", "again"), node("Neg", "trip", "i"), node("Not", "go", "no")]
+    inner = body(
+        nodes, {"trip": (I64, shape), "go": (bool, shape)}, {"again": bool, "i": I64, "no": bool}
+    )
+    nodes = [node("Loop", "n _", "y z", body=inner)]
+    model = make_model(nodes, {"n": I64(0)}, {"y": I64, "z": bool})
+    assert_serves(model, device, [{"n": np.array(n)} for n in (3, 0)], [])
+
+
+def test_with_no_trip_a_body_that_indexes_nothing_gives_its_type(device):
+    inner = untyped(loop_body([node("Gather", "x trip", "row")], {}, {"row": I64}))
+    nodes = [node("Shape", "x", "n", end=1), node("Loop", "n _", "y", body=inner)]
+    model = make_model(nodes, {"x": (I64, ["n", 3])}, {"y": I64})
+    assert_serves(model, device, [{"x": np.ones((n, 3), I64)} for n in (0, 2, 0)], [])
+
+
+def test_a_scan_of_nothing_gives_the_type_of_its_body(device):
+    nodes = [node("Cast", "part", "whole", to=7)]
+    inner = untyped(body(nodes, {"part": F32}, {"whole": I64}))
+    nodes = [node("Scan", "x", "y", body=inner, num_scan_inputs=1, scan_output_axes=[1])]
+    (y,) = roost.Session(make_model(nodes, {"x": ROWS}, {"y": I64}), device).run(rows(0))
+    assert (y.dtype, y.shape) == (I64, (300, 0))
+
+
+def test_with_no_trip_an_endless_loop_inside_does_not_run():
+    inputs = {"step": (I64, []), "on": (bool, []), "h": I64}
+    nodes = [node("Identity", "on", "still"), node("Neg", "h", "next")]
+    endless = body(nodes, inputs, {"still": bool, "next": I64})
+    inner = untyped(loop_body([node("Loop", "_ go trip", "last", body=endless)], {}, {"last": I64}))
+    model = make_model([node("Loop", "n _", "y", body=inner)], {"n": I64(0)}, {"y": I64})
+    (y,) = roost.Session(model, "cpu").run({"n": np.array(0)})
+    assert (y.dtype, y.shape) == (I64, (0,))
+
+
 def test_a_fault_in_a_loop_reaches_its_outputs(device):
     inner = loop_body([node("Gather", "x trip", "row")], {}, {"row": F32})
     model = make_model(

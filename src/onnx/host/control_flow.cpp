@@ -68,10 +68,28 @@ class Trips {
     }
   }
 
+  // With no trip, a scan output that the body does not declare takes the dtype and the shape that a
+  // first trip would have given.
+  void rehearse(const Data& arguments, const HostContext& op) {
+    const auto is_declared = [](const PortDef& port) {
+      return port.element_code != 0 && port.shape;
+    };
+    if (std::all_of(body_.outputs.end() - std::ssize(scanned_), body_.outputs.end(), is_declared)) {
+      return;
+    }
+    if (const std::optional<Data> results = op.rehearse(body_, arguments)) take_examples(*results);
+  }
+
+  void take_examples(const Data& results) {
+    auto result = results.end() - std::ssize(scanned_);
+    for (Scanned& scanned : scanned_) scanned.example = *result++;
+  }
+
   Datum stacked(std::size_t index, std::int64_t axis, bool reversed, const HostContext& op) {
     Scanned& scanned = scanned_[index];
-    if (scanned.parts.empty())
-      return none_of(body_.outputs[first_ + carried_.size() + index], axis);
+    if (scanned.parts.empty()) {
+      return none_of(body_.outputs[first_ + carried_.size() + index], scanned.example, axis);
+    }
     if (reversed) std::reverse(scanned.parts.begin(), scanned.parts.end());
     const Tensor all = join(scanned.parts, axis, Along::new_axis, op);
     return {all, scanned.type,
@@ -83,20 +101,27 @@ class Trips {
     std::vector<Tensor> parts;
     const ElementType* type = nullptr;
     std::uint64_t dynamic = 0;
+    Datum example;
   };
 
-  // With no trip, only the declaration tells what one would have given.
-  static Datum none_of(const PortDef& port, std::int64_t axis) {
+  static Datum none_of(const PortDef& port, const Datum& example, std::int64_t axis) {
+    const ElementType* type =
+        port.element_code != 0 ? &element_type(port.element_code) : &element_type(DType::float32);
     Shape shape;
-    for (const DeclaredDim& dim : port.shape.value_or(std::vector<DeclaredDim>())) {
-      const auto* size = std::get_if<std::int64_t>(&dim);
-      shape.push_back(size != nullptr ? *size : 0);
+    if (const Tensor* known = example.tensor()) {
+      type = example.type != nullptr ? example.type : &element_type(known->dtype());
+      shape = known->shape();
+    } else if (port.shape) {
+      for (const DeclaredDim& dim : *port.shape) {
+        const auto* size = std::get_if<std::int64_t>(&dim);
+        shape.push_back(size != nullptr ? *size : 0);
+      }
+    } else {
+      axis = 0;
     }
     const int rank = static_cast<int>(shape.size()) + 1;
-    shape.insert(shape.begin() + (port.shape ? checked_axis(axis, rank) : 0), 0);
-    const ElementType& type =
-        port.element_code != 0 ? element_type(port.element_code) : element_type(DType::float32);
-    return {tensor(&rank, type.dtype, shape, host_device()), &type};
+    shape.insert(shape.begin() + checked_axis(axis, rank), 0);
+    return {tensor(&rank, type->dtype, shape, host_device()), type};
   }
 
   const GraphDef& body_;
@@ -111,17 +136,30 @@ Data inputs_between(const HostContext& op, int begin, int end) {
   return data;
 }
 
+// As in onnxruntime, a body that declares any axis for its counter or its condition gets one.
+template <class Element>
+Datum one_number(Element value, const PortDef& port) {
+  const Shape shape(port.shape && !port.shape->empty() ? 1 : 0, 1);
+  return {tensor(&value, dtype_of<Element>(), shape, host_device()), nullptr, 0};
+}
+
 Data loop(const HostContext& op) {
   const GraphDef& body = op.subgraph("body", std::max(op.input_count(), 2));
-  const std::int64_t most =
+  std::int64_t most =
       op.has_input(0) ? op.read_integer(0) : std::numeric_limits<std::int64_t>::max();
+  // On the values of a rehearsal, it might never end.
+  if (op.is_rehearsal()) most = std::min<std::int64_t>(most, 1);
   bool goes_on = !op.has_input(1) || op.read_integer(1) != 0;
   Trips trips(body, 1, inputs_between(op, 2, op.input_count()));
-  const Datum yes{host_scalar(true)};
-  for (std::int64_t trip = 0; goes_on && trip < most; ++trip) {
-    Data arguments = {{host_scalar(trip)}, yes};
+  const Datum yes = one_number(true, body.inputs[1]);
+  const auto arguments_of = [&](std::int64_t trip) {
+    Data arguments = {one_number(trip, body.inputs[0]), yes};
     arguments.insert(arguments.end(), trips.carried().begin(), trips.carried().end());
-    Data results = op.run_deciding(body, std::move(arguments));
+    return arguments;
+  };
+  if (!goes_on || most <= 0) trips.rehearse(arguments_of(0), op);
+  for (std::int64_t trip = 0; goes_on && trip < most; ++trip) {
+    Data results = op.run_deciding(body, arguments_of(trip));
     trips.record(results);
     goes_on = op.read_integer(results.front(), body.outputs.front().name) != 0;
   }
@@ -149,7 +187,14 @@ class Sliced {
         dynamic_(without_axis(datum.dynamic, axis_)) {}
 
   std::int64_t length() const { return whole_.shape()[axis_]; }
+  /// With a length of 0, zeros stand in for it.
   Datum at(std::int64_t position) const {
+    if (length() == 0) {
+      Shape shape = whole_.shape();
+      shape.erase(shape.begin() + axis_);
+      if (whole_.dtype() == DType::string) return {};
+      return {host_zeros(whole_.dtype(), shape), type_, dynamic_};
+    }
     return {whole_.select(axis_, position), type_, dynamic_};
   }
 
@@ -188,12 +233,16 @@ Data scan_once(const HostContext& op, const Data& inputs) {
   Trips trips(body, 0, {inputs.begin(), inputs.end() - count});
   const Ints axes = one_each(op, "scan_output_axes", trips.scan_count());
   const Ints reversed = one_each(op, "scan_output_directions", trips.scan_count());
-  for (std::int64_t trip = 0; trip < sources.front().length(); ++trip) {
+  const auto arguments_of = [&](std::int64_t trip) {
     Data arguments = trips.carried();
     for (std::size_t i = 0; i < sources.size(); ++i) {
       arguments.push_back(sources[i].at(backward[i] != 0 ? -1 - trip : trip));
     }
-    Data results = op.run(body, std::move(arguments));
+    return arguments;
+  };
+  if (sources.front().length() == 0) trips.rehearse(arguments_of(0), op);
+  for (std::int64_t trip = 0; trip < sources.front().length(); ++trip) {
+    Data results = op.run(body, arguments_of(trip));
     trips.record(results);
   }
   Data outputs = trips.carried();
@@ -210,10 +259,14 @@ Data scan_batch(const HostContext& op) {
   if (inputs.empty()) fail("it has nothing to scan");
   const std::vector<Sliced> batch = sliced(inputs, Ints(inputs.size()), op);
   Trips rows(op.subgraph("body", inputs.size()), 0, {});
-  for (std::int64_t row = 0; row < batch.front().length(); ++row) {
+  const auto scan_row = [&](std::int64_t row) {
     Data own;
     for (const Sliced& input : batch) own.push_back(input.at(row));
-    Data results = scan_once(op, own);
+    return scan_once(op, own);
+  };
+  if (batch.front().length() == 0) rows.take_examples(scan_row(0));
+  for (std::int64_t row = 0; row < batch.front().length(); ++row) {
+    Data results = scan_row(row);
     rows.record(results);
   }
   Data outputs;

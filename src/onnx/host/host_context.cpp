@@ -1,9 +1,25 @@
 #include "onnx/host/host_context.h"
 
+#include <algorithm>
+#include <deque>
+
+#include "onnx/host/host_ops.h"
 #include "onnx/segments/block.h"
+#include "roost/cancel.h"
 #include "tensor/scalar.h"
 
 namespace roost::onnx {
+namespace {
+
+void fill_empty_axes(Datum& datum) {
+  const Tensor* tensor = datum.tensor();
+  if (tensor == nullptr || tensor->size() != 0 || tensor->dtype() == DType::string) return;
+  Shape shape = tensor->shape();
+  std::replace(shape.begin(), shape.end(), 0, 1);
+  datum.value = host_zeros(tensor->dtype(), shape);
+}
+
+}  // namespace
 
 HostContext::HostContext(const NodeDef& node, Block& block, Frame& frame)
     : NodeView(node, frame.outline.call()), block_(block), frame_(frame) {}
@@ -76,6 +92,33 @@ Data HostContext::run_deciding(const GraphDef& graph, Data arguments) const {
   return block_.inner(*this, graph)
       .run(std::move(arguments), &frame_, frame_.run, Block::Place::host);
 }
+
+// A loop often makes no trip because what it indexes is empty, so the second try fills such values.
+std::optional<Data> HostContext::rehearse(const GraphDef& graph, const Data& arguments) const {
+  Run run(Run::Purpose::rehearsal);
+  std::deque<Frame> frames;
+  for (const Frame* frame = &frame_; frame != nullptr; frame = frame->outer) {
+    frames.push_back({frame->outline, nullptr, run, frame->values});
+    if (frames.size() > 1) frames[frames.size() - 2].outer = &frames.back();
+  }
+  Data given = arguments;
+  for (const bool fills : {false, true}) {
+    try {
+      if (fills) {
+        std::for_each(given.begin(), given.end(), fill_empty_axes);
+        for (Frame& frame : frames) {
+          for (auto& [name, datum] : frame.values) fill_empty_axes(datum);
+        }
+      }
+      return block_.inner(*this, graph).run(given, &frames.front(), run);
+    } catch (const Error&) {
+      CancelScope::check();
+    }
+  }
+  return std::nullopt;
+}
+
+bool HostContext::is_rehearsal() const { return frame_.run.purpose() == Run::Purpose::rehearsal; }
 
 std::vector<Tensor> HostContext::compute(const std::string& name,
                                          const std::vector<Tensor>& operands,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -43,6 +44,10 @@ class HostContext : public NodeView {
   Data run(const GraphDef& graph, Data arguments) const;
   /// The same, for a caller that is going to read the first output.
   Data run_deciding(const GraphDef& graph, Data arguments) const;
+  /// Runs a subgraph that was not due to run, for the dtypes and shapes of its results. Gives
+  /// nothing if it cannot be run.
+  std::optional<Data> rehearse(const GraphDef& graph, const Data& arguments) const;
+  bool is_rehearsal() const;
   /// Runs a computation on the device. Its plans are kept under the name.
   std::vector<Tensor> compute(const std::string& name, const std::vector<Tensor>& operands,
                               Computation::Tracer tracer) const;

@@ -2,6 +2,8 @@
 
 #include <map>
 
+#include "tensor/shape.h"
+
 namespace roost::onnx {
 namespace {
 
@@ -16,6 +18,11 @@ Data call_function(const HostContext& op, const GraphDef& body) {
 }
 
 }  // namespace
+
+Tensor host_zeros(DType dtype, const Shape& shape) {
+  const std::vector<std::byte> zeros(byte_count(dtype, shape));
+  return tensor(zeros.data(), dtype, shape, host_device());
+}
 
 Data run_host_op(const HostContext& op) {
   // Never destroyed: other threads may be at work while the process exits.

@@ -23,6 +23,8 @@ std::vector<HostOp> host_text_ops();
 
 Data run_host_op(const HostContext& op);
 
+Tensor host_zeros(DType dtype, const Shape& shape);
+
 /// One number, on the host.
 template <class Element>
 Tensor host_scalar(Element value) {

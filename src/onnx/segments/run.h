@@ -27,11 +27,14 @@ struct Setting {
 /// through here for the profile.
 class Run {
  public:
-  enum class Purpose : std::uint8_t { results, warm_up, profile };
+  /// A rehearsal is for the dtypes and shapes of the results alone.
+  enum class Purpose : std::uint8_t { results, warm_up, profile, rehearsal };
 
   explicit Run(Purpose purpose) : purpose_(purpose) {}
   /// A run that is profiled, on the Session's device.
   Run(const Device& device, const ProfileOptions& options);
+
+  Purpose purpose() const { return purpose_; }
 
   std::vector<Tensor> launch(Computation& computation, std::string_view title,
                              std::span<const Tensor> feed);
