@@ -151,11 +151,10 @@ class Resolver {
       unsupported_.insert(name);
       return;
     }
+    // As in onnxruntime, a domain that is not imported is taken at its newest.
     const auto imported = opsets.find(node.domain);
-    if (imported == opsets.end()) {
-      fail("{}: the model imports no opset for domain \"{}\"", node.label(), node.domain);
-    }
-    const std::int64_t version = imported->second;
+    const std::int64_t version =
+        imported != opsets.end() ? imported->second : newest_opset(node.domain);
     if (version > newest_opset(node.domain)) {
       fail("it imports opset {} of {}, but the newest that is supported is {}", version,
            node.domain.empty() ? "ONNX" : node.domain, newest_opset(node.domain));

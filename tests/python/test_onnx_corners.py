@@ -31,6 +31,13 @@ def gru(lengths, hidden_size=2):
         one_node("Attention", *QKV, opset=23, outputs="y _ _ raw", softcap=1.0),
         one_node("BatchNormalization", normal(5), *[np.float32([2])] * 4),
         one_node("Clip", np.float32([np.inf, -np.inf, 1]), opset=7, min=0.0),
+        one_node("Clip", np.float32([np.inf, -np.inf, 1]), Fixed(np.float32(0))),
+        one_node("Clip", np.float16([np.inf, -np.inf, 1]), None, Fixed(np.float16(0))),
+        one_node("Clip", np.float64([np.inf, -np.inf, 1])),
+        one_node("ReduceMean", np.int32([])),
+        one_node("Slice", IMAGE, ints(-1, 3), ints(2**63 - 1, 2**31 - 1), ints(2, 3), ints(-1, -2)),
+        one_node("Slice", IMAGE, ints(-1), ints(2**63 - 2), ints(2), ints(-1)),
+        one_node("STFT", normal((2, 40)), Fixed(np.int64(5)), None, Fixed(np.int64(20))),
         one_node("RoiAlign", IMAGE, *regions(100, 3), output_height=2),
         one_node("RoiAlign", IMAGE, *regions(0, 3)),
         one_node("TensorScatter", CACHE, UPDATE, np.int64([2]), opset=24),
@@ -39,6 +46,42 @@ def gru(lengths, hidden_size=2):
 )
 def test_agrees_with_onnxruntime(case, device):
     case.assert_agrees(device)
+
+
+HALVES = np.float16([-3e4, -2.998, -2.498, -2.49, 0.3, 1, 2e4])
+
+
+@pytest.mark.parametrize(
+    "case, formula",
+    [
+        (one_node("LeakyRelu", HALVES, alpha=1e-7), lambda x: np.where(x < 0, x * 1e-7, x)),
+        (one_node("ThresholdedRelu", HALVES, alpha=0.3), lambda x: np.where(x > 0.3, x, 0)),
+        (one_node("HardSwish", HALVES), lambda x: x * np.clip(x / 6 + 0.5, 0, 1)),
+        (
+            one_node("Swish", HALVES[1:], alpha=3.001, opset=24),
+            lambda x: x / (1 + np.exp(-3.001 * x)),
+        ),
+        (
+            one_node("Gemm", HALVES[None], Fixed(np.ones((7, 1), np.float16)), alpha=1e-7),
+            lambda x: x.sum(1, keepdims=True) * 1e-7,
+        ),
+        (
+            one_node(
+                "FusedMatMul",
+                HALVES[None],
+                Fixed(np.ones((7, 1), np.float16)),
+                alpha=1e-7,
+                domain="com.microsoft",
+            ),
+            lambda x: x.sum(1, keepdims=True) * 1e-7,
+        ),
+    ],
+)
+def test_an_attribute_is_not_rounded_to_float16(case, formula, device):
+    (case,) = case.values
+    (result,) = roost.Session(case.model, device).run(case.feed)
+    expected = formula(case.feed["x0"].astype(np.float64))
+    np.testing.assert_allclose(result.numpy(), expected, rtol=1e-3, atol=2**-24)
 
 
 def test_quantizing_divides_in_the_type_of_the_scale(device):

@@ -80,16 +80,28 @@ Value bit_shift(OpContext& op) {
              op.input(1));
 }
 
+double largest_finite(DType dtype) {
+  switch (dtype) {
+    case DType::float16: return 0x1.FFCp15;
+    case DType::bfloat16: return 0x1.FEp127;
+    case DType::float64: return std::numeric_limits<double>::max();
+    default: return std::numeric_limits<float>::max();
+  }
+}
+
+// From opset 6 the default bounds are finite, so they clip an infinity.
 Value clip(OpContext& op) {
   Value x = op.input(0);
-  // In these opsets the default bounds are finite, so they clip an infinity.
-  const bool bounded = op.opset() >= 6 && op.opset() < 11 && is_float(x.dtype());
-  constexpr float kLargest = std::numeric_limits<float>::max();
-  if (bounded || op.has_attribute("min")) x = maximum(x, op.attribute("min", -kLargest));
-  if (op.has_input(1)) x = maximum(x, reshape(op.input(1), {}));
-  if (bounded || op.has_attribute("max")) x = minimum(x, op.attribute("max", kLargest));
-  if (op.has_input(2)) x = minimum(x, reshape(op.input(2), {}));
-  return x;
+  const double largest = op.opset() < 11 && x.dtype() == DType::float64
+                             ? largest_finite(DType::float32)
+                             : largest_finite(x.dtype());
+  const auto bound = [&](Function function, std::string_view name, int index, double fallback) {
+    if (op.has_input(index)) return map(function, x, reshape(op.input(index), {}));
+    if (op.has_attribute(name)) return map(function, x, op.attribute<float>(name));
+    return op.opset() >= 6 && is_float(x.dtype()) ? map(function, x, fallback) : x;
+  };
+  x = bound(Function::max, "min", 1, -largest);
+  return bound(Function::min, "max", 2, largest);
 }
 
 Value is_infinite(OpContext& op) {

@@ -116,7 +116,8 @@ Value dft(OpContext& op) {
 
 Value stft(OpContext& op) {
   Guards& guards = op.guards();
-  const Value signal = op.input(0, 3);
+  // PyTorch's exporters leave out the last axis of a real signal.
+  const Value signal = op.input(0).rank() == 2 ? unsqueeze(op.input(0), 2) : op.input(0, 3);
   const std::int64_t step = checked_length(guards, fixed_dim(op.input(1)));
   const Dim natural = op.has_input(2) ? op.input(2, 1).dim(0) : signal.dim(1);
   const std::int64_t length =
@@ -183,7 +184,9 @@ OpFamily signal_ops() {
               {"HammingWindow", 17, hamming_window},
               {"HannWindow", 17, hann_window},
               {"MelWeightMatrix", 17, mel_weight_matrix},
-              {"STFT", 17, stft, "A plan for each frame length, with the limit of DFT."},
+              {"STFT", 17, stft,
+               "A real signal may be `[batch, samples]`. A plan for each frame length, with the "
+               "limit of DFT."},
           }};
 }
 

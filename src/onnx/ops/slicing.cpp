@@ -1,6 +1,7 @@
 #include "onnx/ops/slicing.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "onnx/ops/common.h"
 #include "onnx/ops/families.h"
@@ -48,7 +49,11 @@ Value slice_axis(Value x, int axis, const Dim& start, const Dim& end, std::int64
   step = std::clamp(step, -kBeyond, kBeyond);
   const Dim high = step > 0 ? size : size - 1;
   const Dim first = slice_bound(guards, start, size, 0, high);
-  const Dim stop = slice_bound(guards, end, size, step > 0 ? 0 : -1, high);
+  // Exporters write the largest integer for "to the end" in both directions, as onnxruntime reads
+  // it.
+  const bool to_start = step < 0 && (end == std::numeric_limits<std::int64_t>::max() ||
+                                     end == std::numeric_limits<std::int32_t>::max());
+  const Dim stop = to_start ? -1 : slice_bound(guards, end, size, step > 0 ? 0 : -1, high);
   const Dim distance = guards.max(step > 0 ? stop - first : first - stop, 0);
   // No tensor is as long as such a step, and a stride times it would overflow.
   const bool one_step = std::abs(step) == kBeyond;

@@ -134,10 +134,9 @@ class Parser {
     if (depth > kMaxNesting) fail("subgraphs are nested more than {} deep", kMaxNesting);
     GraphDef graph;
     graph.nodes.reserve(count_nodes(message, 1));
+    // Exporters store a shared weight once for each use. As in onnxruntime, the last one counts.
     const auto add_initializer = [&](const NamedTensor& tensor) {
-      if (!graph.initializers.emplace(tensor.name, tensor.stored).second) {
-        fail("two initializers are named \"{}\"", tensor.name);
-      }
+      graph.initializers.insert_or_assign(tensor.name, tensor.stored);
     };
     for (Fields field(message); field.next();) {
       switch (field.number()) {

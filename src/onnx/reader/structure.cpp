@@ -63,8 +63,13 @@ class GraphChecker {
   // Returns the nodes of this graph that it reads from.
   std::vector<int> check_node(NodeDef& node) {
     std::set<std::string> captures;
-    for (GraphDef* subgraph : subgraphs(node))
+    for (GraphDef* subgraph : subgraphs(node)) {
+      // Until IR version 4 a graph lists its initializers as inputs, which no node passes to it.
+      std::erase_if(subgraph->inputs, [&](const PortDef& input) {
+        return subgraph->initializers.contains(input.name);
+      });
       captures.merge(GraphChecker(*subgraph, this).check());
+    }
     node.captures.assign(captures.begin(), captures.end());
     std::vector<int> producers;
     for (const Names* names : {&node.inputs, &node.captures}) {
