@@ -6,8 +6,8 @@
 #include <span>
 #include <vector>
 
-#include "onnx/segments/segmented_model.h"
 #include "runtime/feed.h"
+#include "runtime/segments/segmented_model.h"
 
 namespace roost {
 

@@ -3,8 +3,8 @@
 #include <utility>
 #include <vector>
 
-#include "onnx/segments/computation.h"
 #include "runtime/program.h"
+#include "runtime/segments/computation.h"
 
 namespace roost {
 

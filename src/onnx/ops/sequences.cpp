@@ -1,5 +1,5 @@
 // A sequence is a list of values while lowering, so its length is part of the plan. One that
-// enters the model or crosses a cut is left to host/sequences.cpp.
+// enters the model or crosses a cut is left to runtime/host_ops/sequences.cpp.
 #include "onnx/ops/common.h"
 #include "onnx/ops/families.h"
 #include "onnx/ops/slicing.h"

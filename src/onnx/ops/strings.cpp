@@ -1,4 +1,4 @@
-// No device computes on strings, so these have no lowering. They are in host/.
+// No device computes on strings, so these have no lowering. The runtime has them.
 #include "onnx/ops/families.h"
 
 namespace roost::onnx {

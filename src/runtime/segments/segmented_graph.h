@@ -8,42 +8,38 @@
 #include <utility>
 
 #include "onnx/cut.h"
-#include "onnx/segments/segment.h"
+#include "runtime/segments/segment.h"
 
 namespace roost::onnx {
+
+struct HostNodeCache;
 
 /// A graph, a subgraph or a function's body, run as segments and as nodes that the host runs.
 ///
 /// It starts as one segment. Each Cut that lowering raises divides a segment for good, so no list
 /// says which inputs of which ops decide, and a branch that is never taken costs nothing.
 /// Thread-safe.
-class Block {
+class SegmentedGraph {
  public:
   /// Where a value that follows from constants and shapes is computed.
   enum class Place : std::uint8_t { device, host };
 
-  Block(const Setting& setting, const GraphDef& graph, Names inputs, const Names& outputs,
-        const Outline* outer, const std::optional<NodeView>& call);
+  SegmentedGraph(const Setting& setting, const GraphDef& graph, Names inputs, const Names& outputs,
+                 const Outline* outer, const NodeView* call);
 
   /// `first_output` is the host if the caller is going to read that output.
   Data run(Data arguments, Frame* outer, Run& run, Place first_output = Place::device);
 
-  // For the nodes that the host runs.
-
-  const Setting& setting() const { return setting_; }
+  /// What a name stands for, at the point that the frame has reached.
   Datum value(const std::string& name, Frame& frame, Place place);
-  /// The block of one of the node's subgraphs, or of the function that it calls.
-  Block& inner(const NodeView& node, const GraphDef& graph);
-  /// A computation that a node keeps under a name. It has `input_count` inputs of any shape.
-  Computation& computation(const NodeDef& node, const std::string& name, std::size_t input_count,
-                           Computation::Tracer tracer);
+  const Setting& setting() const { return setting_; }
 
  private:
   /// Nodes up to `end` as a segment, or one node on the host.
   struct Stage {
     int end = 0;
-    bool on_host = false;
     Deciding deciding;
+    std::shared_ptr<HostNodeCache> on_host;
     /// Null if the nodes hand nothing on.
     std::unique_ptr<Segment> segment;
   };
@@ -51,7 +47,7 @@ class Block {
   void set_stage(int begin, Stage stage);
   std::shared_ptr<const Stage> stage_at(int begin);
   void run_stage(const Stage& stage, int begin, Frame& frame);
-  void run_on_host(const NodeDef& node, Frame& frame);
+  void run_on_host(const NodeDef& node, HostNodeCache& cache, Frame& frame);
   void divide(const Stage& stage, int begin, const Cut& cut);
 
   const Setting& setting_;
@@ -63,8 +59,6 @@ class Block {
   /// By their first node. A run may still be in one that has been replaced.
   std::map<int, std::shared_ptr<const Stage>> stages_;
   std::map<std::pair<std::string, Place>, std::unique_ptr<Segment>> repeated_;
-  std::map<std::pair<const NodeDef*, const GraphDef*>, std::unique_ptr<Block>> inner_;
-  std::map<std::pair<const NodeDef*, std::string>, std::unique_ptr<Computation>> computations_;
 };
 
 }  // namespace roost::onnx

@@ -1,4 +1,4 @@
-#include "onnx/segments/crossing.h"
+#include "runtime/segments/crossing.h"
 
 #include <cmath>
 

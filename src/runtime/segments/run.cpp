@@ -1,4 +1,4 @@
-#include "onnx/segments/run.h"
+#include "runtime/segments/run.h"
 
 #include "onnx/definitions.h"
 #include "tensor/device_state.h"

@@ -1,9 +1,9 @@
-#include "onnx/segments/segmented_model.h"
+#include "runtime/segments/segmented_model.h"
 
 #include <random>
 #include <unordered_set>
 
-#include "onnx/segments/block.h"
+#include "runtime/segments/segmented_graph.h"
 #include "tensor/tensor_state.h"
 
 namespace roost::onnx {
@@ -41,8 +41,8 @@ SegmentedModel::SegmentedModel(const Model& model, const Device& device, Compile
     input_names.push_back(inputs_.emplace_back(&model.input_port(input))->name);
   }
   for (const int output : outputs) outputs_.push_back(model.outputs()[output].name);
-  block_ = std::make_unique<Block>(setting_, model.graph(), std::move(input_names), outputs_,
-                                   nullptr, std::nullopt);
+  graph_ = std::make_unique<SegmentedGraph>(setting_, model.graph(), std::move(input_names),
+                                            outputs_, nullptr, nullptr);
 }
 
 SegmentedModel::~SegmentedModel() = default;
@@ -59,7 +59,7 @@ std::vector<AnyValue> SegmentedModel::run(std::span<const AnyValue> feed, Run& r
     }
   }
   std::vector<AnyValue> results;
-  for (Datum& result : block_->run(std::move(arguments), nullptr, run)) {
+  for (Datum& result : graph_->run(std::move(arguments), nullptr, run)) {
     for (Tensor& tensor : tensors_in(result.value)) {
       if (tensor.dtype() == DType::string) continue;
       if (tensor.device() != setting_.device) {

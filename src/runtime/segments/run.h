@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "onnx/model.h"
-#include "onnx/segments/computation.h"
+#include "runtime/segments/computation.h"
 
 namespace roost::onnx {
 

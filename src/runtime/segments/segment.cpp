@@ -1,4 +1,4 @@
-#include "onnx/segments/segment.h"
+#include "runtime/segments/segment.h"
 
 #include <algorithm>
 #include <array>

@@ -1,4 +1,4 @@
-#include "onnx/host/utf8.h"
+#include "runtime/host_ops/utf8.h"
 
 #include <bit>
 

@@ -3,9 +3,9 @@
 #include <limits>
 
 #include "graph/build.h"
-#include "onnx/host/host_ops.h"
-#include "onnx/host/join.h"
 #include "roost/cancel.h"
+#include "runtime/host_ops/host_ops.h"
+#include "runtime/host_ops/join.h"
 
 namespace roost::onnx {
 namespace {

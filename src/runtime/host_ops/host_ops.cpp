@@ -1,4 +1,4 @@
-#include "onnx/host/host_ops.h"
+#include "runtime/host_ops/host_ops.h"
 
 #include <map>
 

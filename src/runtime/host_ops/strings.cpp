@@ -3,8 +3,8 @@
 #include <charconv>
 #include <cmath>
 
-#include "onnx/host/host_ops.h"
-#include "onnx/host/regex.h"
+#include "runtime/host_ops/host_ops.h"
+#include "runtime/host_ops/regex.h"
 #include "tensor/scalar.h"
 #include "tensor/shape.h"
 #include "tensor/tensor_state.h"

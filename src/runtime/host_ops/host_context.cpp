@@ -1,15 +1,20 @@
-#include "onnx/host/host_context.h"
+#include "runtime/host_ops/host_context.h"
 
 #include <algorithm>
 #include <deque>
 
-#include "onnx/host/host_ops.h"
-#include "onnx/segments/block.h"
 #include "roost/cancel.h"
+#include "runtime/host_ops/host_ops.h"
 #include "tensor/scalar.h"
 
 namespace roost::onnx {
 namespace {
+
+Names names_of(const std::vector<PortDef>& ports) {
+  Names names;
+  for (const PortDef& port : ports) names.push_back(port.name);
+  return names;
+}
 
 void fill_empty_axes(Datum& datum) {
   const Tensor* tensor = datum.tensor();
@@ -21,10 +26,11 @@ void fill_empty_axes(Datum& datum) {
 
 }  // namespace
 
-HostContext::HostContext(const NodeDef& node, Block& block, Frame& frame)
-    : NodeView(node, frame.outline.call()), block_(block), frame_(frame) {}
+HostContext::HostContext(const NodeDef& node, SegmentedGraph& graph, HostNodeCache& cache,
+                         Frame& frame)
+    : NodeView(node, frame.outline.call()), graph_(graph), cache_(cache), frame_(frame) {}
 
-const Device& HostContext::device() const { return block_.setting().device; }
+const Device& HostContext::device() const { return graph_.setting().device; }
 
 const std::string& HostContext::name_of_input(int index) const {
   if (!names_input(index)) fail("input {} is missing", index);
@@ -39,7 +45,7 @@ bool HostContext::has_input(int index) const {
 
 Datum HostContext::input(int index) const {
   if (!names_input(index)) return {};
-  return block_.value(name_of_input(index), frame_, Block::Place::device);
+  return graph_.value(name_of_input(index), frame_, SegmentedGraph::Place::device);
 }
 
 Tensor HostContext::tensor(int index) const {
@@ -67,12 +73,12 @@ Tensor HostContext::read(const Datum& datum, std::string_view name) const {
 
 Tensor HostContext::read(int index) const {
   const std::string& name = name_of_input(index);
-  return read(block_.value(name, frame_, Block::Place::host), name);
+  return read(graph_.value(name, frame_, SegmentedGraph::Place::host), name);
 }
 
 std::int64_t HostContext::read_integer(int index) const {
   const std::string& name = name_of_input(index);
-  return read_integer(block_.value(name, frame_, Block::Place::host), name);
+  return read_integer(graph_.value(name, frame_, SegmentedGraph::Place::host), name);
 }
 
 std::int64_t HostContext::read_integer(const Datum& datum, std::string_view name) const {
@@ -84,13 +90,25 @@ std::int64_t HostContext::read_integer(const Datum& datum, std::string_view name
   return load_scalar(tensor.dtype(), tensor.bytes().data()).integer;
 }
 
+SegmentedGraph& HostContext::segmented(const GraphDef& graph) const {
+  const std::lock_guard lock(cache_.mutex);
+  if (const auto known = cache_.subgraphs.find(&graph); known != cache_.subgraphs.end()) {
+    return known->second;
+  }
+  const bool is_call = node().function != nullptr;
+  return cache_.subgraphs
+      .try_emplace(&graph, graph_.setting(), graph, names_of(graph.inputs), names_of(graph.outputs),
+                   is_call ? nullptr : &frame_.outline, is_call ? this : frame_.outline.call())
+      .first->second;
+}
+
 Data HostContext::run(const GraphDef& graph, Data arguments) const {
-  return block_.inner(*this, graph).run(std::move(arguments), &frame_, frame_.run);
+  return segmented(graph).run(std::move(arguments), &frame_, frame_.run);
 }
 
 Data HostContext::run_deciding(const GraphDef& graph, Data arguments) const {
-  return block_.inner(*this, graph)
-      .run(std::move(arguments), &frame_, frame_.run, Block::Place::host);
+  return segmented(graph).run(std::move(arguments), &frame_, frame_.run,
+                              SegmentedGraph::Place::host);
 }
 
 // A loop often makes no trip because what it indexes is empty, so the second try fills such values.
@@ -110,7 +128,7 @@ std::optional<Data> HostContext::rehearse(const GraphDef& graph, const Data& arg
           for (auto& [name, datum] : frame.values) fill_empty_axes(datum);
         }
       }
-      return block_.inner(*this, graph).run(given, &frames.front(), run);
+      return segmented(graph).run(given, &frames.front(), run);
     } catch (const Error&) {
       CancelScope::check();
     }
@@ -123,8 +141,17 @@ bool HostContext::is_rehearsal() const { return frame_.run.purpose() == Run::Pur
 std::vector<Tensor> HostContext::compute(const std::string& name,
                                          const std::vector<Tensor>& operands,
                                          Computation::Tracer tracer) const {
-  Computation& computation = block_.computation(node(), name, operands.size(), std::move(tracer));
-  return frame_.run.launch(computation, name, operands);
+  std::unique_lock lock(cache_.mutex);
+  std::unique_ptr<Computation>& program = cache_.programs[name];
+  if (program == nullptr) {
+    std::vector<Computation::Port> inputs;
+    while (inputs.size() < operands.size()) {
+      inputs.push_back({fmt::format("operand {}", inputs.size())});
+    }
+    program = graph_.setting().compiler(device(), std::move(inputs), std::move(tracer));
+  }
+  lock.unlock();
+  return frame_.run.launch(*program, name, operands);
 }
 
 }  // namespace roost::onnx

@@ -1,4 +1,4 @@
-#include "onnx/segments/outline.h"
+#include "runtime/segments/outline.h"
 
 #include <algorithm>
 #include <set>

@@ -1,9 +1,9 @@
-#include "onnx/host/regex.h"
+#include "runtime/host_ops/regex.h"
 
 #include <algorithm>
 #include <optional>
 
-#include "onnx/host/utf8.h"
+#include "runtime/host_ops/utf8.h"
 #include "tensor/fail.h"
 
 namespace roost::onnx {

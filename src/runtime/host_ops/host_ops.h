@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "onnx/host/host_context.h"
+#include "runtime/host_ops/host_context.h"
 #include "tensor/device_state.h"
 
 namespace roost::onnx {

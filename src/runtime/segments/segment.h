@@ -9,9 +9,9 @@
 #include <unordered_map>
 #include <vector>
 
-#include "onnx/segments/crossing.h"
-#include "onnx/segments/outline.h"
-#include "onnx/segments/run.h"
+#include "runtime/segments/crossing.h"
+#include "runtime/segments/outline.h"
+#include "runtime/segments/run.h"
 
 namespace roost::onnx {
 

@@ -4,11 +4,11 @@
 #include <span>
 #include <vector>
 
-#include "onnx/segments/run.h"
+#include "runtime/segments/run.h"
 
 namespace roost::onnx {
 
-class Block;
+class SegmentedGraph;
 
 /// A model that needs the host while it runs, for one choice of inputs and outputs. Thread-safe.
 class SegmentedModel {
@@ -28,7 +28,7 @@ class SegmentedModel {
   Setting setting_;
   std::vector<const PortDef*> inputs_;
   std::vector<std::string> outputs_;
-  std::unique_ptr<Block> block_;
+  std::unique_ptr<SegmentedGraph> graph_;
 };
 
 }  // namespace roost::onnx

@@ -5,9 +5,9 @@
 #include <set>
 #include <utility>
 
-#include "onnx/host/host_ops.h"
-#include "onnx/host/utf8.h"
 #include "roost/cancel.h"
+#include "runtime/host_ops/host_ops.h"
+#include "runtime/host_ops/utf8.h"
 #include "tensor/device_state.h"
 #include "tensor/scalar.h"
 #include "tensor/shape.h"

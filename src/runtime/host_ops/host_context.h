@@ -1,25 +1,31 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "onnx/node_view.h"
-#include "onnx/segments/computation.h"
-#include "onnx/segments/datum.h"
+#include "runtime/segments/segmented_graph.h"
 
 namespace roost::onnx {
 
-class Block;
-struct Frame;
+/// What a node that the host runs keeps from one run to the next.
+struct HostNodeCache {
+  std::mutex mutex;
+  std::map<const GraphDef*, SegmentedGraph> subgraphs;
+  std::map<std::string, std::unique_ptr<Computation>> programs;
+};
 
 /// A node as the host sees it, with values in place of a graph's promises. Whatever is missing or
 /// of the wrong kind raises an Error.
 class HostContext : public NodeView {
  public:
-  HostContext(const NodeDef& node, Block& block, Frame& frame);
+  HostContext(const NodeDef& node, SegmentedGraph& graph, HostNodeCache& cache, Frame& frame);
 
   const Device& device() const;
 
@@ -58,8 +64,10 @@ class HostContext : public NodeView {
     return index < input_count() && !node().inputs[index].empty();
   }
   const std::string& name_of_input(int index) const;
+  SegmentedGraph& segmented(const GraphDef& graph) const;
 
-  Block& block_;
+  SegmentedGraph& graph_;
+  HostNodeCache& cache_;
   Frame& frame_;
 };
 

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <span>
 
-#include "onnx/host/host_context.h"
+#include "runtime/host_ops/host_context.h"
 
 namespace roost::onnx {
 

@@ -1,4 +1,4 @@
-#include "onnx/host/join.h"
+#include "runtime/host_ops/join.h"
 
 #include "graph/build.h"
 #include "graph/polynomial.h"

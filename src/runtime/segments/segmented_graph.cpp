@@ -1,36 +1,30 @@
-#include "onnx/segments/block.h"
+#include "runtime/segments/segmented_graph.h"
 
 #include <algorithm>
 
-#include "onnx/host/host_ops.h"
 #include "onnx/limits.h"
+#include "runtime/host_ops/host_ops.h"
 #include "tensor/device_state.h"
 
 namespace roost::onnx {
 namespace {
 
-// A cut costs as much as the stage that it divides. So a block with many cuts is divided into
+// A cut costs as much as the stage that it divides. So a graph with many cuts is divided into
 // short stages ahead of them, which keeps the whole cost linear.
 constexpr int kFewCuts = 64;
 constexpr int kShortStage = 128;
 
-Names names_of(const std::vector<PortDef>& ports) {
-  Names names;
-  for (const PortDef& port : ports) names.push_back(port.name);
-  return names;
-}
-
 }  // namespace
 
-Block::Block(const Setting& setting, const GraphDef& graph, Names inputs, const Names& outputs,
-             const Outline* outer, const std::optional<NodeView>& call)
+SegmentedGraph::SegmentedGraph(const Setting& setting, const GraphDef& graph, Names inputs,
+                               const Names& outputs, const Outline* outer, const NodeView* call)
     : setting_(setting),
-      call_(call),
+      call_(call != nullptr ? std::optional(*call) : std::nullopt),
       outline_(graph, std::move(inputs), outputs, outer, call_ ? &*call_ : nullptr) {
   if (outline_.size() > 0) set_stage(0, {outline_.size()});
 }
 
-void Block::set_stage(int begin, Stage stage) {
+void SegmentedGraph::set_stage(int begin, Stage stage) {
   while (cut_count_ > kFewCuts && stage.end - begin > kShortStage) {
     const int tail = stage.end - std::min(kShortStage, stage.end - begin - kShortStage);
     set_stage(tail, {std::exchange(stage.end, tail)});
@@ -42,12 +36,12 @@ void Block::set_stage(int begin, Stage stage) {
   stages_[begin] = std::make_shared<const Stage>(std::move(stage));
 }
 
-std::shared_ptr<const Block::Stage> Block::stage_at(int begin) {
+std::shared_ptr<const SegmentedGraph::Stage> SegmentedGraph::stage_at(int begin) {
   const std::lock_guard lock(mutex_);
   return stages_.at(begin);
 }
 
-Data Block::run(Data arguments, Frame* outer, Run& run, Place first_output) {
+Data SegmentedGraph::run(Data arguments, Frame* outer, Run& run, Place first_output) {
   Frame frame{outline_, outer, run};
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     frame.values.emplace(outline_.inputs().at(i), std::move(arguments[i]));
@@ -71,8 +65,8 @@ Data Block::run(Data arguments, Frame* outer, Run& run, Place first_output) {
   return results;
 }
 
-void Block::run_stage(const Stage& stage, int begin, Frame& frame) {
-  if (stage.on_host) run_on_host(*outline_.nodes()[begin], frame);
+void SegmentedGraph::run_stage(const Stage& stage, int begin, Frame& frame) {
+  if (stage.on_host) run_on_host(*outline_.nodes()[begin], *stage.on_host, frame);
   if (stage.segment == nullptr) return;
   Data results = stage.segment->run(frame);
   for (std::size_t i = 0; i < results.size(); ++i) {
@@ -80,9 +74,9 @@ void Block::run_stage(const Stage& stage, int begin, Frame& frame) {
   }
 }
 
-void Block::run_on_host(const NodeDef& node, Frame& frame) try {
+void SegmentedGraph::run_on_host(const NodeDef& node, HostNodeCache& cache, Frame& frame) try {
   frame.run.note_host_node(node);
-  HostContext op(node, *this, frame);
+  HostContext op(node, *this, cache, frame);
   Data results = run_host_op(op);
   for (std::size_t i = 0; i < node.outputs.size(); ++i) {
     if (node.outputs[i].empty()) continue;
@@ -96,7 +90,7 @@ void Block::run_on_host(const NodeDef& node, Frame& frame) try {
   fail("{}: {}", node.label(), error.what());
 }
 
-void Block::divide(const Stage& stage, int begin, const Cut& cut) {
+void SegmentedGraph::divide(const Stage& stage, int begin, const Cut& cut) {
   const std::lock_guard lock(mutex_);
   if (stages_.at(begin).get() != &stage) return;  // Another thread has.
   const auto first = outline_.nodes().begin();
@@ -105,9 +99,9 @@ void Block::divide(const Stage& stage, int begin, const Cut& cut) {
 
   ++cut_count_;
   if (cut.deciding.empty()) {
-    if (at > begin) set_stage(begin, {at, false, stage.deciding});
-    if (at + 1 < stage.end) set_stage(at + 1, {stage.end, false, stage.deciding});
-    set_stage(at, {at + 1, true});
+    if (at > begin) set_stage(begin, {at, stage.deciding});
+    if (at + 1 < stage.end) set_stage(at + 1, {stage.end, stage.deciding});
+    set_stage(at, {at + 1, {}, std::make_shared<HostNodeCache>()});
     return;
   }
   Deciding deciding = stage.deciding;
@@ -116,11 +110,11 @@ void Block::divide(const Stage& stage, int begin, const Cut& cut) {
   if (!is_new || (!is_at_hand && at == begin)) {
     fail("{}: its input \"{}\" cannot be decided", cut.node->label(), cut.deciding);
   }
-  if (!is_at_hand) set_stage(begin, {at, false, stage.deciding});
-  set_stage(is_at_hand ? begin : at, {stage.end, false, std::move(deciding)});
+  if (!is_at_hand) set_stage(begin, {at, stage.deciding});
+  set_stage(is_at_hand ? begin : at, {stage.end, std::move(deciding)});
 }
 
-Datum Block::value(const std::string& name, Frame& frame, Place place) {
+Datum SegmentedGraph::value(const std::string& name, Frame& frame, Place place) {
   if (name.empty()) return {};
   if (!outline_.is_repeatable(name)) {
     const Frame* owner = &frame;
@@ -138,31 +132,6 @@ Datum Block::value(const std::string& name, Frame& frame, Place place) {
   }
   lock.unlock();
   return segment->run(frame).front();
-}
-
-Block& Block::inner(const NodeView& node, const GraphDef& graph) {
-  const std::lock_guard lock(mutex_);
-  std::unique_ptr<Block>& block = inner_[{&node.node(), &graph}];
-  if (block == nullptr) {
-    const bool is_call = node.node().function != nullptr;
-    block = std::make_unique<Block>(setting_, graph, names_of(graph.inputs),
-                                    names_of(graph.outputs), is_call ? nullptr : &outline_,
-                                    is_call ? std::optional(node) : call_);
-  }
-  return *block;
-}
-
-Computation& Block::computation(const NodeDef& node, const std::string& name,
-                                std::size_t input_count, Computation::Tracer tracer) {
-  const std::lock_guard lock(mutex_);
-  std::unique_ptr<Computation>& computation = computations_[{&node, name}];
-  if (computation == nullptr) {
-    std::vector<Computation::Port> ports;
-    ports.reserve(input_count);
-    for (std::size_t i = 0; i < input_count; ++i) ports.push_back({fmt::format("operand {}", i)});
-    computation = setting_.compiler(setting_.device, std::move(ports), std::move(tracer));
-  }
-  return *computation;
 }
 
 }  // namespace roost::onnx

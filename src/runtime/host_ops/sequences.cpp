@@ -1,8 +1,8 @@
 // A sequence that enters the model or crosses a cut is a list of tensors on the host. The tensors
 // stay where they are, and its length is part of no plan.
-#include "onnx/host/host_ops.h"
-#include "onnx/host/join.h"
 #include "onnx/sequence_position.h"
+#include "runtime/host_ops/host_ops.h"
+#include "runtime/host_ops/join.h"
 
 namespace roost::onnx {
 namespace {

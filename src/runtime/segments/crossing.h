@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "onnx/item.h"
-#include "onnx/segments/computation.h"
-#include "onnx/segments/datum.h"
+#include "runtime/segments/computation.h"
+#include "runtime/segments/datum.h"
 
 namespace roost::onnx {
 
