@@ -31,13 +31,35 @@ def lookup(table, place="initializer"):
     return make_model(nodes, {"rows": np.int64}, {"y": np.float32}, weights)
 
 
+def save(folder, place):
+    """The model's path, and that of the file that holds its table."""
+    path, external = folder / "model.onnx", place == "external"
+    model = onnx.load_from_string(lookup(TABLE, place))
+    onnx.save(model, path, save_as_external_data=external, location="table.bin")
+    return path, folder / "table.bin" if external else path
+
+
 @pytest.fixture(params=["initializer", "attribute", "subgraph", "external"])
 def files(request, tmp_path):
-    """The model's path, and that of the file that holds its table."""
-    path, external = tmp_path / "model.onnx", request.param == "external"
-    model = onnx.load_from_string(lookup(TABLE, request.param))
-    onnx.save(model, path, save_as_external_data=external, location="table.bin")
-    return path, tmp_path / "table.bin" if external else path
+    return save(tmp_path, request.param)
+
+
+@pytest.fixture
+def large_data(tmp_path):
+    """The same, with a data file that is too large to get a snapshot."""
+    path, data = save(tmp_path, "external")
+    os.truncate(data, 65 << 20)
+    return path, data
+
+
+def touch(path):
+    """A coarse clock might not have ticked yet."""
+    before = path.stat()
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns + 1_000_000_000))
+
+
+def export_again(path):
+    path.write_bytes(lookup(-TABLE))
 
 
 def truncate(path):
@@ -45,11 +67,10 @@ def truncate(path):
 
 
 def overwrite(path):
-    """It keeps its size. The time is set, as a coarse clock might not have ticked yet."""
-    before = path.stat()
+    """It keeps its size."""
     with path.open("r+b") as file:
-        file.write(bytes(before.st_size))
-    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns + 1_000_000_000))
+        file.write(bytes(TABLE.nbytes))
+    touch(path)
 
 
 def move_and_overwrite(path):
@@ -61,22 +82,76 @@ def replace(path):
     path.with_name("new").replace(path)
 
 
-@pytest.mark.parametrize("change", [truncate, overwrite, move_and_overwrite])
-def test_plans_outlive_a_change_and_new_ones_are_refused(files, change, device):
+def assert_looks_up(session, rows):
+    assert_same(session.run({"rows": np.int64(rows)})[0], TABLE[np.int64(rows)])
+
+
+CHANGES = [touch, export_again, truncate, overwrite, move_and_overwrite, replace, os.remove]
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_change_before_the_first_run_does_not_matter(files, change):
+    session = roost.Session(files[0], "cpu")
+    change(files[1])
+    assert_looks_up(session, [2999, 7])
+
+
+def test_a_change_does_not_matter_to_later_plans(files, device):
     session = roost.Session(files[0], device)
     session.run(ROWS)
-    change(files[1])
+    overwrite(files[1])
+    assert_looks_up(session, [[1]])
+
+
+def test_a_change_does_not_matter_to_a_branch_that_was_not_yet_taken(tmp_path):
+    branches = {}
+    for name, table in {"then_branch": TABLE, "else_branch": -TABLE}.items():
+        branches[name] = body([node("Gather", "table rows", "z")], {}, {"z": np.float32})
+        branches[name].initializer.append(numpy_helper.from_array(table, "table"))
+    inputs = {"rows": np.int64, "which": (bool, [])}
+    model = make_model([node("If", "which", "y", **branches)], inputs, {"y": np.float32})
+    (path := tmp_path / "model.onnx").write_bytes(model)
+    session = roost.Session(path, "cpu")
+    session.run(ROWS | {"which": np.array(False)})
+    truncate(path)
+    assert_same(session.run(ROWS | {"which": np.array(True)})[0], TABLE[ROWS["rows"]])
+
+
+@pytest.mark.parametrize("folder", ["scratch", "absent"])
+def test_a_snapshot_leaves_no_file_and_needs_no_folder(files, folder, tmp_path, monkeypatch):
+    (tmp_path / "scratch").mkdir()
+    monkeypatch.setenv("TMPDIR", str(tmp_path / folder))
+    session = roost.Session(files[0], "cpu")
+    assert not list((tmp_path / "scratch").iterdir())
+    truncate(files[1])
+    assert_looks_up(session, [2999, 7])
+
+
+@pytest.mark.parametrize("change", [truncate, overwrite, move_and_overwrite])
+def test_large_data_that_is_rewritten_is_refused(large_data, change):
+    session = roost.Session(large_data[0], "cpu")
+    change(large_data[1])
     with pytest.raises(roost.Error, match=MODIFIED):
-        session.run({"rows": np.int64([[1]])})
-    session.warmup(ROWS)
-    assert_same(session.run(ROWS)[0], TABLE[ROWS["rows"]])
+        session.run(ROWS)
 
 
 @pytest.mark.parametrize("change", [replace, os.remove])
-def test_a_file_that_is_replaced_or_deleted_keeps_its_weights(files, change):
-    session = roost.Session(files[0], "cpu")
-    change(files[1])
-    assert_same(session.run(ROWS)[0], TABLE[ROWS["rows"]])
+def test_large_data_that_is_replaced_or_deleted_keeps_its_weights(large_data, change):
+    session = roost.Session(large_data[0], "cpu")
+    change(large_data[1])
+    assert_looks_up(session, [2999, 7])
+
+
+def test_large_data_that_was_read_may_be_touched_but_not_rewritten(large_data, device):
+    session = roost.Session(large_data[0], device)
+    session.run(ROWS)
+    touch(large_data[1])
+    assert_looks_up(session, [[1]])
+    overwrite(large_data[1])
+    with pytest.raises(roost.Error, match=MODIFIED):
+        session.run({"rows": np.int64([[[1]]])})
+    session.warmup(ROWS)
+    assert_looks_up(session, [2999, 7])
 
 
 def test_small_weights_and_metadata_need_no_file(tmp_path):

@@ -8,8 +8,11 @@
 #include <filesystem>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <string_view>
+
+#include "tensor/device_state.h"
 
 namespace roost::onnx {
 
@@ -27,6 +30,9 @@ class File {
   std::uint64_t size() const { return opened_.st_size; }
   /// Whether the process has descriptors to spare for keeping it open.
   bool may_stay_open() const;
+  /// A file with no name, which no one else can change, in $TMPDIR or /var/tmp. Null if there is no
+  /// room or no descriptor for it.
+  std::shared_ptr<const File> snapshot() const;
 
   // These give what the file held when it was opened, or raise an Error. Thread-safe.
 
@@ -34,9 +40,11 @@ class File {
   Bytes read(std::uint64_t offset, std::uint64_t length) const;
 
  private:
+  friend class FileRange;
+
   class Descriptor {
    public:
-    explicit Descriptor(const std::filesystem::path& path);
+    explicit Descriptor(int number) : number_(number) {}
     Descriptor(const Descriptor&) = delete;
     Descriptor& operator=(const Descriptor&) = delete;
     ~Descriptor();
@@ -47,11 +55,19 @@ class File {
     int number_;
   };
 
-  bool changed() const;
+  /// Takes the descriptor over, or raises errno as an Error if it is negative.
+  File(int descriptor, const std::filesystem::path& path, bool is_snapshot);
 
-  std::filesystem::path path_;
+  bool changed() const;
+  [[noreturn]] void fail_as_modified() const;
+  // What the file holds now.
+  void read_unchecked(std::uint64_t offset, std::span<char> to) const;
+  Bytes read_unchecked(std::uint64_t offset, std::uint64_t length) const;
+
   Descriptor descriptor_;
   struct stat opened_ {};
+  std::filesystem::path path_;
+  bool is_snapshot_;
 };
 
 /// Bytes that are in memory only while someone holds them, and are read again after that.
@@ -70,6 +86,8 @@ class FileRange {
   std::mutex mutex_;
   std::string_view data_;
   std::weak_ptr<const void> owner_;
+  /// From the first load. It tells a `touch` from a write, which the file's time does not.
+  std::optional<WeightKey> hash_;
 };
 
 }  // namespace roost::onnx

@@ -14,33 +14,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::uint64_t kHeadBytes = 512;
-
-fs::path real_path(const fs::path& path) {
-  std::error_code error;
-  fs::path real = fs::canonical(path, error);
-  if (error) fail("{}", error.message());
-  return real;
-}
-
-bool is_inside(const fs::path& path, const fs::path& folder) {
-  return std::mismatch(folder.begin(), folder.end(), path.begin(), path.end()).first ==
-         folder.end();
-}
-
-// The hub's cache keeps REPO/snapshots/REVISION/..., whose files are links into REPO/blobs.
-bool is_hub_blob(const fs::path& path, const fs::path& model_folder) {
-  const fs::path blobs = path.parent_path();
-  return blobs.filename() == "blobs" && is_inside(model_folder, blobs.parent_path() / "snapshots");
-}
-
-StoredBytes range_of(const std::shared_ptr<const File>& file, std::uint64_t offset,
-                     std::uint64_t length) {
-  if (length < kLeastDeferredBytes || !file->may_stay_open()) {
-    return StoredBytes::of(file->read(offset, length));
-  }
-  return {length,
-          [range = std::make_shared<FileRange>(file, offset, length)] { return range->load(); }};
-}
+/// How much of a model's external data gets snapshots. The rest may be too large to copy.
+constexpr std::uint64_t kMostSnapshotBytes = 64U << 20U;
 
 }  // namespace
 
@@ -52,9 +27,9 @@ StoredBytes StoredBytes::of(Bytes bytes) {
 Source Source::of_model_file(const fs::path& path, Visitor visit) {
   Source source;
   source.visit_ = std::move(visit);
-  source.model_file_ = std::make_shared<const File>(path);
-  source.model_ = read_skeleton(*source.model_file_);
-  source.model_path_ = path;
+  source.model_file_ = {std::make_shared<const File>(path), !source.visit_};
+  source.model_ = read_skeleton(*source.model_file_.file);
+  source.folder_ = DataFolder(path);
   return source;
 }
 
@@ -62,7 +37,7 @@ Source Source::of_whole_file(const fs::path& path) {
   const File file(path);
   Source source;
   source.model_ = file.read(0, file.size());
-  source.model_path_ = path;
+  source.folder_ = DataFolder(path);
   return source;
 }
 
@@ -73,49 +48,51 @@ Source Source::of_copy(std::string_view bytes) {
   return source;
 }
 
-StoredBytes Source::raw_data(std::string_view field) const {
-  if (model_file_ == nullptr || field.size() < kLeastDeferredBytes) {
+StoredBytes Source::Opened::range(std::uint64_t offset, std::uint64_t length) {
+  const bool is_large = length >= kLeastDeferredBytes;
+  if (is_large && std::exchange(needs_snapshot, false)) {
+    std::shared_ptr<const File> snapshot = file->snapshot();
+    may_defer = snapshot != nullptr;
+    if (may_defer) file = std::move(snapshot);
+  }
+  if (!is_large || !may_defer || !file->may_stay_open()) {
+    return StoredBytes::of(file->read(offset, length));
+  }
+  return {length,
+          [range = std::make_shared<FileRange>(file, offset, length)] { return range->load(); }};
+}
+
+StoredBytes Source::raw_data(std::string_view field) {
+  if (model_file_.file == nullptr || field.size() < kLeastDeferredBytes) {
     return StoredBytes::of({field, model_.owner});
   }
-  return range_of(model_file_, field.data() - model_.data.data(), field.size());
+  return model_file_.range(field.data() - model_.data.data(), field.size());
 }
 
-fs::path Source::confine(const std::string& location) const {
-  if (!model_path_) fail("a model given as bytes has no folder; load it from its path instead");
-  const fs::path relative(location);
-  if (location.find('\0') != std::string::npos || relative.is_absolute() ||
-      std::find(relative.begin(), relative.end(), "..") != relative.end()) {
-    fail("it lies outside the model's folder");
-  }
-  if (visit_) visit_(location);
-  const fs::path folder =
-      real_path(model_path_->has_parent_path() ? model_path_->parent_path() : ".");
-  fs::path real = real_path(folder / relative);
-  if (!is_inside(real, folder) && !is_hub_blob(real, folder)) {
-    fail("it is a link to \"{}\", outside the model's folder", real.string());
-  }
-  return real;
-}
-
-std::shared_ptr<const File> Source::open(const std::string& location) {
+Source::Opened& Source::open(const std::string& location) {
   if (const auto found = files_.find(location); found != files_.end()) return found->second;
   if (passing_) files_.erase(*std::exchange(passing_, std::nullopt));
-  auto file = std::make_shared<const File>(confine(location));
+  folder_.check_spelling(location);
+  if (visit_) visit_(location);
+  auto file = std::make_shared<const File>(folder_.resolve(location));
   const Bytes head = file->read(0, std::min(file->size(), kHeadBytes));
   if (is_lfs_pointer(head.data)) fail("it is {}", *describe_other_format(head.data));
   if (!file->may_stay_open()) passing_ = location;
-  return files_[location] = std::move(file);
+  const bool needs_snapshot = !visit_ && file->size() <= kMostSnapshotBytes - snapshot_bytes_;
+  if (needs_snapshot) snapshot_bytes_ += file->size();
+  return files_[location] = {std::move(file), needs_snapshot};
 }
 
 StoredBytes Source::external(const std::string& location, std::uint64_t offset,
                              std::uint64_t length) {
   try {
-    const std::shared_ptr<const File> file = open(location);
-    if (offset > file->size() || length > file->size() - offset) {
-      fail("it is truncated: it has {} bytes, but {} are needed from offset {}", file->size(),
-           length, offset);
+    Opened& opened = open(location);
+    const std::uint64_t size = opened.file->size();
+    if (offset > size || length > size - offset) {
+      fail("it is truncated: it has {} bytes, but {} are needed from offset {}", size, length,
+           offset);
     }
-    return range_of(file, offset, length);
+    return opened.range(offset, length);
   } catch (const Error& error) {
     fail("external data file \"{}\": {}", location.c_str(), error.what());
   }

@@ -9,6 +9,7 @@
 #include <string>
 #include <string_view>
 
+#include "onnx/reader/data_folder.h"
 #include "onnx/reader/file.h"
 
 namespace roost::onnx {
@@ -28,6 +29,7 @@ class Source {
   /// Gets the location of an external data file before that is opened, and so may fetch it.
   using Visitor = std::function<void(const std::string& location)>;
 
+  /// Large tensors are left in a snapshot of the file, unless the model is only visited.
   static Source of_model_file(const std::filesystem::path& path, Visitor visit = {});
   /// A file that holds any other message.
   static Source of_whole_file(const std::filesystem::path& path);
@@ -35,7 +37,7 @@ class Source {
 
   /// A tensor's raw data may be missing from it, and must be reached through `raw_data`.
   const Bytes& model() const { return model_; }
-  StoredBytes raw_data(std::string_view field) const;
+  StoredBytes raw_data(std::string_view field);
   /// A range of a file in the model's folder.
   StoredBytes external(const std::string& location, std::uint64_t offset, std::uint64_t length);
 
@@ -43,18 +45,28 @@ class Source {
   void note_densified(std::uint64_t bytes);
 
  private:
-  std::filesystem::path confine(const std::string& location) const;
-  std::shared_ptr<const File> open(const std::string& location);
+  struct Opened {
+    std::shared_ptr<const File> file;
+    /// The first large range puts a snapshot in the file's place. If none can be made, all ranges
+    /// are read at once.
+    bool needs_snapshot = false;
+    bool may_defer = true;
+
+    StoredBytes range(std::uint64_t offset, std::uint64_t length);
+  };
+
+  Opened& open(const std::string& location);
 
   Bytes model_;
-  /// Null if `model_` has no holes.
-  std::shared_ptr<const File> model_file_;
+  /// It has no file if `model_` has no holes.
+  Opened model_file_;
   Visitor visit_;
-  std::optional<std::filesystem::path> model_path_;
+  DataFolder folder_;
   /// By location.
-  std::map<std::string, std::shared_ptr<const File>> files_;
+  std::map<std::string, Opened> files_;
   /// The one among them that may not stay open.
   std::optional<std::string> passing_;
+  std::uint64_t snapshot_bytes_ = 0;
   std::uint64_t densified_ = 0;
 };
 

@@ -109,8 +109,10 @@ StoredBytes stored_bytes(TensorFields& tensor, const ElementType& type, std::uin
   if (tensor.is_external) {
     const auto location = tensor.external.find("location");
     if (location == tensor.external.end()) fail("its external data has no location");
+    // A length of 0 is one that was not stated.
+    const std::uint64_t length = external_number(tensor, "length").value_or(0);
     return source.external(location->second, external_number(tensor, "offset").value_or(0),
-                           external_number(tensor, "length").value_or(size));
+                           length == 0 ? size : length);
   }
   if (tensor.raw) return source.raw_data(*tensor.raw);
   if (type.dtype == DType::float32 && !type.widened) {
