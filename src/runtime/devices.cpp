@@ -1,6 +1,8 @@
 #include "runtime/devices.h"
 
+#include <algorithm>
 #include <array>
+#include <atomic>
 #include <charconv>
 #include <cstdio>
 #include <filesystem>
@@ -18,6 +20,8 @@ namespace {
 
 // A GPU is of no use without the compiler, so both are looked for at once.
 Device cuda_device(int ordinal) {
+  // With no compiler at all, this fails before it has taken memory on each GPU for a context.
+  if (ordinal < cuda::gpu_count()) cuda::nvrtc();
   const std::shared_ptr<cuda::Gpu> gpu = cuda::open_gpu(ordinal);
   cuda::nvrtc(gpu->target().architecture);
   Device device(gpu);
@@ -31,19 +35,43 @@ Device vulkan_device(int ordinal) {
   return device;
 }
 
+/// The first that opens, and the same one ever after. If none does, raises the first one's Error.
+template <auto count, auto open>
+Device first_device() {
+  static std::atomic<int> chosen = -1;
+  if (chosen >= 0) return open(chosen);
+  std::optional<std::string> problem;
+  for (int ordinal = 0; ordinal < std::max(count(), 1); ++ordinal) {
+    try {
+      Device device = open(ordinal);
+      if (chosen.exchange(ordinal) < 0 && problem) {
+        fmt::print(stderr, "roost: using {}, because the first GPU cannot be used: {}\n",
+                   device.name(), *problem);
+      }
+      return device;
+    } catch (const Error& error) {
+      if (!problem) problem = error.what();
+    }
+  }
+  fail("{}", problem.value_or(""));
+}
+
 /// One way to reach GPUs.
 struct Family {
   std::string_view name;
   int (*count)();
   Device (*open)(int ordinal);
+  Device (*first)();
 };
 constexpr std::array<Family, 2> kFamilies = {
-    {{"cuda", cuda::gpu_count, cuda_device}, {"vulkan", vulkan::hardware_count, vulkan_device}}};
+    {{"cuda", cuda::gpu_count, cuda_device, first_device<cuda::gpu_count, cuda_device>},
+     {"vulkan", vulkan::hardware_count, vulkan_device,
+      first_device<vulkan::hardware_count, vulkan_device>}}};
 
 // A software Vulkan device is slower than the CPU's own back end, so it is never chosen.
 Device best_without_cuda() {
   try {
-    if (vulkan::hardware_count() > 0) return vulkan_device(0);
+    if (vulkan::hardware_count() > 0) return first_device<vulkan::hardware_count, vulkan_device>();
   } catch (const Error&) {
     // Asking for the device by name gives the reason.
   }
@@ -52,7 +80,7 @@ Device best_without_cuda() {
 
 Device best_device() {
   try {
-    return cuda_device(0);
+    return first_device<cuda::gpu_count, cuda_device>();
   } catch (const Error& error) {
     Device best = best_without_cuda();
     std::error_code ignored;
@@ -66,8 +94,8 @@ Device best_device() {
 
 /// Of "cuda:1", say, in the family "cuda".
 std::optional<int> ordinal_in(std::string_view family, std::string_view name) {
-  if (name == family) return 0;
-  if (!name.starts_with(family) || name[family.size()] != ':') return std::nullopt;
+  if (!name.starts_with(family) || !name.substr(family.size()).starts_with(':'))
+    return std::nullopt;
   int ordinal = 0;
   const char* end = name.data() + name.size();
   const auto [stop, error] = std::from_chars(name.data() + family.size() + 1, end, ordinal);
@@ -86,6 +114,7 @@ Device device(std::string_view name) {
   for (const Family& family : kFamilies) {
     const std::optional<int> ordinal = ordinal_in(family.name, name);
     try {
+      if (name == family.name) return family.first();
       if (ordinal) return family.open(*ordinal);
     } catch (const Error& error) {
       fail("device \"{}\" is not available: {}", name, error.what());
@@ -97,11 +126,18 @@ Device device(std::string_view name) {
 std::vector<Device> devices() {
   std::vector<Device> found;
   for (const Family& family : kFamilies) {
+    int count = 0;
     try {
-      for (int ordinal = 0; ordinal < family.count(); ++ordinal)
-        found.push_back(family.open(ordinal));
+      count = family.count();
     } catch (const Error&) {
-      // Asking for the device by name gives the reason.
+      // Asking for a device by name gives the reason.
+    }
+    for (int ordinal = 0; ordinal < count; ++ordinal) {
+      try {
+        found.push_back(family.open(ordinal));
+      } catch (const Error&) {
+        // Likewise.
+      }
     }
   }
   found.push_back(host_device());

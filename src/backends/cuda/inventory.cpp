@@ -19,7 +19,7 @@ Inventory::Library look_for(const Load& load) {
   }
 }
 
-Inventory::Card card_at(int ordinal) {
+Inventory::Card card_at(int ordinal) try {
   CUdevice device = 0;
   std::array<char, 256> model = {};
   std::size_t bytes = 0;
@@ -27,6 +27,8 @@ Inventory::Card card_at(int ordinal) {
   ROOST_CUDA(cuDeviceGetName, model.data(), static_cast<int>(model.size()), device);
   ROOST_CUDA(cuDeviceTotalMem, &bytes, device);
   return {model.data(), static_cast<std::int64_t>(bytes)};
+} catch (const Error&) {
+  return {};  // Opening it gives the reason.
 }
 
 }  // namespace

@@ -14,6 +14,7 @@ struct Inventory {
     std::string problem;
   };
   struct Card {
+    /// Empty if the driver cannot describe it.
     std::string model;
     std::int64_t memory_bytes = 0;
   };
@@ -25,5 +26,9 @@ struct Inventory {
 };
 
 Inventory take_inventory();
+
+/// Whether there is a driver, and the environment does not hide every GPU. Unlike all else here, it
+/// does not start CUDA, which the child of a later fork could not use.
+bool seems_available();
 
 }  // namespace roost::cuda

@@ -1,5 +1,7 @@
 #include "backends/vulkan/devices.h"
 
+#include <dlfcn.h>
+
 #include <algorithm>
 #include <map>
 
@@ -54,6 +56,13 @@ int hardware_count() {
     return adapter.is_software() || !adapter.lacks.empty();
   });
   return static_cast<int>(end - adapters.begin());
+}
+
+bool seems_available() {
+  // The loader opens its drivers only when it is called.
+  static const bool kHasLoader =
+      gpu::may_have_gpu() && dlopen("libvulkan.so.1", RTLD_NOW | RTLD_LOCAL) != nullptr;
+  return kHasLoader;
 }
 
 std::shared_ptr<DeviceState> open_device(int ordinal) {

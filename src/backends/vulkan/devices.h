@@ -12,6 +12,9 @@ namespace roost::vulkan {
 /// How many devices, from the first, are GPUs that can be used. Software ones come after them.
 int hardware_count();
 
+/// Whether there is a loader, and a device node that may be a GPU's. It starts no driver.
+bool seems_available();
+
 /// Every call with one ordinal gives the same object. Raises an Error with the cause if Vulkan or
 /// that device cannot be had.
 std::shared_ptr<DeviceState> open_device(int ordinal);

@@ -2,8 +2,10 @@
 
 #include <dlfcn.h>
 
+#include <cstdlib>
 #include <string>
 
+#include "backends/cuda/inventory.h"
 #include "backends/gpu/load_once.h"
 #include "tensor/fail.h"
 
@@ -45,6 +47,7 @@ int version_of(void* library) {
   return version;
 }
 
+// This starts nothing.
 Driver load() {
   // It is never closed: other libraries share it, and its threads outlive us.
   void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
@@ -60,7 +63,11 @@ Driver load() {
   ROOST_CUDA_FUNCTIONS(ROOST_REQUIRE)
   ROOST_OPTIONAL_CUDA_FUNCTIONS(ROOST_FIND)
   require(library, "cuEventElapsedTime", driver.cuEventElapsedTime);
+  return driver;
+}
 
+Driver start() {
+  const Driver& driver = gpu::load_once<load>();
   if (const CUresult result = driver.cuInit(0); result != CUDA_SUCCESS) {
     fail("the NVIDIA driver did not start: {}", describe(driver, result));
   }
@@ -69,7 +76,19 @@ Driver load() {
 
 }  // namespace
 
-const Driver& driver() { return gpu::load_once<load>(); }
+const Driver& driver() { return gpu::load_once<start>(); }
+
+bool seems_available() {
+  // The driver's list of visible GPUs ends at the first entry that names none.
+  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  if (visible != nullptr && (*visible == '\0' || *visible == '-')) return false;
+  try {
+    gpu::load_once<load>();
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
 
 void check(CUresult result, std::string_view call) {
   if (result != CUDA_SUCCESS) fail("{} failed: {}", call, describe(driver(), result));
