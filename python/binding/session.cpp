@@ -8,11 +8,14 @@
 
 #include <algorithm>
 #include <chrono>
+#include <unordered_set>
 
 #include "arguments.h"
 #include "arrays.h"
+#include "onnx/definitions.h"
 #include "onnx/reader/metadata.h"
 #include "onnx/registry.h"
+#include "paths.h"
 #include "profile.h"
 #include "roost/cancel.h"
 #include "runtime/session_state.h"
@@ -23,15 +26,16 @@ namespace roost::python {
 namespace {
 
 SessionOptions to_options(nb::handle device, const std::string& precision, int threads,
-                          bool deterministic) {
+                          bool deterministic, const nb::bytes& external_data_folder) {
   return {.device = to_device(device).name(),
           .precision = to_precision(precision),
           .threads = threads,
-          .deterministic = deterministic};
+          .deterministic = deterministic,
+          .external_data_folder = to_path(external_data_folder)};
 }
 
 Session open_file(const nb::bytes& path, const SessionOptions& options) {
-  const std::filesystem::path file(std::string(path.c_str(), path.size()));
+  const std::filesystem::path file = to_path(path);
   return without_gil([&] { return Session(file, options); });
 }
 
@@ -63,6 +67,27 @@ nb::list describe(const std::vector<ValueInfo>& values) {
 
 nb::list overridable_inputs(const Session& self) {
   return describe(self.state().model().overridable_inputs());
+}
+
+nb::list unread_inputs(const Session& self) {
+  const onnx::GraphDef& graph = self.state().model().graph();
+  std::unordered_set<std::string_view> read;
+  for (const onnx::PortDef& output : graph.outputs) read.insert(output.name);
+  for (const onnx::NodeDef& node : graph.nodes) {
+    read.insert(node.inputs.begin(), node.inputs.end());
+    read.insert(node.captures.begin(), node.captures.end());
+  }
+  nb::list names;
+  for (const ValueInfo& input : self.inputs()) {
+    if (!read.contains(input.name)) names.append(to_str(input.name));
+  }
+  return names;
+}
+
+Session with_any_shape_for_scalars(const Session& self) {
+  const Session::State& state = self.state();
+  return Session(std::make_shared<Session::State>(state.model(), state.device(), state.options(),
+                                                  ScalarInputs::any_shape));
 }
 
 nb::dict metadata(const Session& self) {
@@ -218,7 +243,8 @@ void bind_session(nb::module_& module) {
   module.def("operator_tables", &onnx::operator_tables);
 
   nb::class_<SessionOptions>(module, "SessionOptions")
-      .def(nb::new_(&to_options), "device"_a.none(), "precision"_a, "threads"_a, "deterministic"_a);
+      .def(nb::new_(&to_options), "device"_a.none(), "precision"_a, "threads"_a, "deterministic"_a,
+           "external_data_folder"_a);
 
   nb::class_<Session>(module, "Session")
       .def_static("from_file", &open_file)
@@ -228,6 +254,8 @@ void bind_session(nb::module_& module) {
       .def_prop_ro("overridable_inputs", &overridable_inputs)
       .def_prop_ro("device", &Session::device)
       .def("metadata", &metadata)
+      .def("unread_inputs", &unread_inputs)
+      .def("with_any_shape_for_scalars", &with_any_shape_for_scalars)
       .def("run", &run, "feed"_a, "outputs"_a, "is_cancelled"_a = nb::none())
       .def("run_any", &run_any, "feed"_a, "outputs"_a, "is_cancelled"_a = nb::none())
       .def("warmup", &warmup)

@@ -1,13 +1,10 @@
 #include "onnx/reader/side_files.h"
 
 #include "binding.h"
+#include "paths.h"
 
 namespace roost::python {
 namespace {
-
-std::filesystem::path to_path(const nb::bytes& path) {
-  return std::string(path.c_str(), path.size());
-}
 
 void visit_external_files(const nb::bytes& model, const nb::callable& visit) {
   onnx::visit_external_files(to_path(model),

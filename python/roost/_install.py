@@ -32,7 +32,7 @@ def install(device: Device | str | None = None, outputs: OutputKind = "numpy") -
     A `device` takes the place of the providers that each session asks for, and is opened by the
     first one. `outputs` is the default for the InferenceSession argument of that name.
     """
-    from roost.onnxruntime import _importer  # Importing Roost alone should not pay for it.
+    from roost import _importer  # Importing Roost alone should not pay for it.
 
     if not isinstance(device, Device | str | None):
         raise Error(f"device is a roost.Device, the name of one or None, not {device!r}")

@@ -81,7 +81,8 @@ class Session:
 
     `precision` is what a float32 model may do in its matmuls and convolutions. `threads` is for
     the CPU, where the default is all that the process may use. With `deterministic`, equal feeds
-    give bitwise identical outputs from the first run on, which may cost a GPU time.
+    give bitwise identical outputs from the first run on, which may cost a GPU time. External data
+    lies in `external_data_folder`, or else beside the model's file.
     """
 
     def __init__(
@@ -92,10 +93,16 @@ class Session:
         threads: int | None = None,
         *,
         deterministic: bool = False,
+        external_data_folder: str | os.PathLike[str] | None = None,
     ) -> None:
         if threads is not None and not (isinstance(threads, int) and 0 < threads < 2**31):
             raise Error(f"threads is a positive number or None, not {threads!r}")
-        options = _core.SessionOptions(device, str(precision), threads or 0, bool(deterministic))
+        if not isinstance(external_data_folder, str | os.PathLike | None):
+            raise Error(f"external_data_folder is a path or None, not {external_data_folder!r}")
+        folder = os.fsencode(external_data_folder or "")
+        options = _core.SessionOptions(
+            device, str(precision), threads or 0, bool(deterministic), folder
+        )
         if isinstance(path_or_bytes, bytes | bytearray | memoryview):
             self._core = _core.Session.from_bytes(bytes(path_or_bytes), options)
         elif isinstance(path_or_bytes, str | os.PathLike):

@@ -31,6 +31,7 @@ def printable_lines(text: str) -> str:
 
 def table(rows: Sequence[Sequence[str]], right: Container[int] = ()) -> str:
     """The columns in `right` align to the right."""
+    rows = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join(
         "  ".join(

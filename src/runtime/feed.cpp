@@ -82,12 +82,14 @@ std::string quoted_names(std::span<const ValueInfo> values) {
   return text.empty() ? "none" : text;
 }
 
-FeedChecker::FeedChecker(const onnx::Model& model)
+FeedChecker::FeedChecker(const onnx::Model& model, ScalarInputs scalars)
     : inputs_(model.inputs()), required_(inputs_.size()) {
   inputs_.insert(inputs_.end(), model.overridable_inputs().begin(),
                  model.overridable_inputs().end());
   for (int i = 0; i < std::ssize(inputs_); ++i) {
-    const ValueInfo& input = inputs_[i];
+    ValueInfo& input = inputs_[i];
+    if (scalars == ScalarInputs::any_shape && input.shape && input.shape->empty())
+      input.shape.reset();
     positions_.emplace(input.name, i);
     if (input.sequence || input.optional || input.dtype == DType::string) {
       only_numeric_tensors_ = false;

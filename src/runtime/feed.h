@@ -18,10 +18,13 @@ struct Ordered {
   std::vector<int> overrides;
 };
 
+/// onnxruntime takes any shape for an input that is declared with no axes.
+enum class ScalarInputs : bool { checked, any_shape };
+
 /// Checks feeds against what a model declares.
 class FeedChecker {
  public:
-  explicit FeedChecker(const onnx::Model& model);
+  FeedChecker(const onnx::Model& model, ScalarInputs scalars);
 
   /// Raises an Error for an input that is missing, unknown, repeated, mistyped or misshapen.
   /// The first is only for a model that takes only numeric tensors.

@@ -1,6 +1,8 @@
 #include <algorithm>
 
 #include "graph/build.h"
+#include "onnx/reader/data_folder.h"
+#include "runtime/profile/printable.h"
 #include "runtime/session_state.h"
 #include "tensor/fail.h"
 #include "tensor/heap_errors.h"
@@ -15,6 +17,7 @@ AnyFeed as_any(const Feed& feed) { return {feed.begin(), feed.end()}; }
 template <class Source>
 std::shared_ptr<Session::State> open(const Source& source, const SessionOptions& options) try {
   if (options.threads < 0) fail("threads must be positive, not {}", options.threads);
+  const onnx::DataFolderScope folder(options.external_data_folder);
   onnx::Model model = onnx::Model::read(source);
   return std::make_shared<Session::State>(std::move(model), device(options.device),
                                           ProgramOptions{.precision = options.precision,
@@ -27,8 +30,12 @@ std::shared_ptr<Session::State> open(const Source& source, const SessionOptions&
 
 }  // namespace
 
-Session::State::State(onnx::Model model, Device device, const ProgramOptions& options)
-    : model_(std::move(model)), device_(std::move(device)), options_(options), feeds_(model_) {}
+Session::State::State(onnx::Model model, Device device, const ProgramOptions& options,
+                      ScalarInputs scalars)
+    : model_(std::move(model)),
+      device_(std::move(device)),
+      options_(options),
+      feeds_(model_, scalars) {}
 
 std::vector<int> Session::State::output_positions(const std::vector<std::string>& names) const {
   const std::vector<ValueInfo>& outputs = model_.outputs();
@@ -119,12 +126,12 @@ std::string Session::explain() const try {
   const Feed feed = state_->feeds().assumed_feed();
   std::string assumed = "Assumed shapes:";
   for (const auto& [name, tensor] : feed) {
-    assumed += fmt::format(" {} {}", name, to_string(tensor.shape()));
+    assumed += fmt::format(" {} {}", printable(name), to_string(tensor.shape()));
   }
   try {
     return fmt::format("{}\n{}", assumed, explain(feed));
   } catch (const Error& error) {
-    fail("{}\n{}. Give a feed to explain other ones.", error.what(), assumed);
+    fail("{}. {}. Give a feed to explain other ones.", error.what(), assumed);
   }
 } catch (const std::exception&) {
   rethrow_heap_errors();

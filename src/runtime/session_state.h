@@ -11,7 +11,8 @@ namespace roost {
 /// A model, and a Route for each choice of outputs and of overridden initializers.
 class Session::State {
  public:
-  State(onnx::Model model, Device device, const ProgramOptions& options);
+  State(onnx::Model model, Device device, const ProgramOptions& options,
+        ScalarInputs scalars = ScalarInputs::checked);
 
   const onnx::Model& model() const { return model_; }
   const Device& device() const { return device_; }

@@ -79,3 +79,90 @@ def test_a_gpu_that_is_newer_than_nvrtc_gets_advice(folder, tmp_path, monkeypatc
         "NVRTC 12.0 cannot compile for this GPU, which is sm_120; "
         "try: pip install --upgrade nvidia-cuda-nvrtc-cu12"
     )
+
+
+# The first two of its four GPUs are taken by other processes. Attribute 75 is the major version.
+FOUR_GPUS = """
+#include <stdlib.h>
+#include <unistd.h>
+int cuInit(int flags) { return write(1, "started\\n", 8) != 8; }
+int cuGetErrorName(int error, const char** name) { *name = "BUSY"; return 0; }
+int cuGetErrorString(int error, const char** text) { *text = "it is taken"; return 0; }
+int cuDeviceGetCount(int* count) { *count = 4; return 0; }
+int cuDeviceGet(int* device, int ordinal) { *device = ordinal; return 0; }
+int cuDeviceGetName(char* name, int size, int device) { return device == 0 ? 46 : 0; }
+int cuDeviceGetAttribute(int* value, int which) { *value = which == 75 ? 8 : 0; return 0; }
+int cuDevicePrimaryCtxRetain(void** context, int device) { return device < 2 ? 46 : 0; }
+int cuMemHostAlloc(void** data, size_t size, int flags) { *data = calloc(size, 1); return 0; }
+"""
+
+
+@pytest.fixture
+def with_four_gpus(folder, tmp_path, monkeypatch):
+    """Runs a program, and gives what it printed."""
+    monkeypatch.setenv("LD_LIBRARY_PATH", build_driver(tmp_path, 13, FOUR_GPUS), prepend=os.pathsep)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+
+    def run(program):
+        start = f"import sys; sys.path.insert(0, {str(folder)!r})\nimport roost\n"
+        finished = run_python("-u", "-c", start + program)
+        assert finished.returncode == 0, finished.stderr
+        return finished
+
+    return run
+
+
+ASK = """
+roost.install({device!r})
+import onnxruntime as ort
+ort.get_all_providers(), ort.get_build_info(), ort.preload_dlls(), ort.SessionOptions()
+print(ort.get_available_providers()[0], ort.get_device())
+assert "libvulkan_" not in open("/proc/self/maps").read()
+"""
+
+
+@pytest.mark.parametrize(
+    ("device", "provider"),
+    [(None, "CUDA"), ("auto", "CUDA"), ("cuda:2", "CUDA"), ("vulkan", "Vulkan")],
+)
+def test_asking_for_the_providers_starts_nothing(with_four_gpus, device, provider):
+    assert with_four_gpus(ASK.format(device=device)).stdout == f"{provider}ExecutionProvider GPU\n"
+
+
+@pytest.mark.parametrize("visible", ["", "-1"])
+def test_hidden_gpus_give_no_provider(with_four_gpus, visible, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    assert with_four_gpus(ASK.format(device=None)).stdout.startswith(("CPU", "Vulkan"))
+
+
+FORKED_WORKER = """
+import os, roost.onnxruntime as ort
+providers = ort.get_available_providers()
+if os.fork() == 0:
+    print(ort.InferenceSession(sys.path[0] + "/model.onnx", None, providers).get_providers()[0])
+    os._exit(0)
+os.wait()
+"""
+
+
+def test_a_worker_that_is_forked_afterwards_gets_the_gpu(with_four_gpus):
+    assert with_four_gpus(FORKED_WORKER).stdout == "started\nCUDAExecutionProvider\n"
+
+
+def test_a_gpu_that_cannot_be_opened_hides_no_other(with_four_gpus):
+    printed = with_four_gpus("print(roost.device(), roost.device('cuda'), *roost.devices()[:2])")
+    assert printed.stdout == "started\ncuda:2 cuda:2 cuda:2 cuda:3\n"
+    assert printed.stderr.count("using cuda:2") == 1 and "it is taken" in printed.stderr
+
+
+DOCTOR = """
+from roost._cli import doctor, main
+doctor._try = lambda device, cuda: doctor.Check(device.name, True, "")  # Its GPUs compute nothing.
+main(["doctor"])
+"""
+
+
+def test_doctor_says_why_a_gpu_cannot_be_opened(with_four_gpus):
+    printed = with_four_gpus(DOCTOR).stdout
+    assert re.findall(r"(cuda:\d) +missing .*it is taken", printed) == ["cuda:0", "cuda:1"]
+    assert re.findall(r"(cuda:\d) +ok", printed) == ["cuda:2", "cuda:3"]

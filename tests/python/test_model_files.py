@@ -1,6 +1,7 @@
 """The reader: every way to store a model loads, and every bad file is refused by name."""
 
 import gzip
+import hashlib
 import io
 import os
 import pickle
@@ -16,7 +17,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 import roost
 from roost._testing import compile_for_cuda
-from support import declare, make_model, node, normal
+from support import declare, make_model, node, normal, reference_session
 
 X = normal((2, 3))
 WEIGHT = normal((2, 3), seed=1)
@@ -346,6 +347,74 @@ def test_external_data_in_the_hub_cache(tmp_path):
     path.symlink_to("../../../blobs/model")
     (path.parent / "weights.bin").symlink_to("../../../blobs/weights")
     assert_gives(path, X + WEIGHT)
+
+
+@pytest.mark.parametrize("shared", [["weights.bin"], ["weights.bin", "model.onnx"]])
+def test_external_data_in_the_hub_cache_shared_by_repositories(shared, tmp_path):
+    from huggingface_hub.utils._shared_blobs import publish_blob_to_shared_store
+
+    cache = tmp_path / "hub"
+    path = save_external(cache / "models--owner--name/snapshots/revision/onnx")
+    (path.parent / "weights.bin").write_bytes(WEIGHT.tobytes())
+    (blobs := cache / "models--owner--name/blobs").mkdir()
+    (tmp_path / "mine").mkdir()
+    for name in ("weights.bin", "model.onnx"):
+        blob = (path.parent / name).rename(blobs / name)
+        (path.parent / name).symlink_to(f"../../../blobs/{name}")
+        (tmp_path / "mine" / name).symlink_to(path.parent / name)
+        if name in shared:
+            assert publish_blob_to_shared_store(
+                blob_path=str(blob),
+                xet_hash=hashlib.sha256(name.encode()).hexdigest(),
+                cache_dir=cache,
+                expected_size=blob.stat().st_size,
+            )
+    assert_gives(path, X + WEIGHT)
+    assert_gives(tmp_path / "mine/model.onnx", X + WEIGHT)
+
+    for elsewhere in (cache / "token", cache / "blobs/token", tmp_path / "blobs/ab/abcd"):
+        elsewhere.parent.mkdir(parents=True, exist_ok=True)
+        elsewhere.write_bytes(WEIGHT.tobytes())
+        (path.parent / "weights.bin").unlink()
+        (path.parent / "weights.bin").symlink_to(elsewhere)
+        assert_refused(path, "outside the model's folder")
+
+
+def test_a_model_and_its_data_may_link_into_one_other_folder(tmp_path):
+    for folder in ("store", "third", "model"):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "1234").write_bytes(WEIGHT.tobytes())
+    path, data = tmp_path / "model/model.onnx", tmp_path / "model/weights.bin"
+    path.symlink_to(save_external(tmp_path / "store"))
+    data.symlink_to("../store/1234")
+    assert_gives(path, X + WEIGHT)
+    data.unlink()
+    data.symlink_to("../third/1234")
+    assert_refused(path, "outside the model's folder")
+
+
+def test_external_data_of_length_0_is_as_long_as_its_tensor(tmp_path):
+    path = save_external(tmp_path, offset=4, length=0)
+    (tmp_path / "weights.bin").write_bytes(bytes(4) + WEIGHT.tobytes() + b"more")
+    assert_gives(path, reference_session(path).run(None, {"x": X})[0])
+
+
+def test_external_data_of_an_empty_tensor(tmp_path):
+    nodes, empty = [node("Concat", "x w", "y", axis=0)], np.zeros((0, 3), np.float32)
+    model = onnx.load_from_string(make_model(nodes, {"x": X}, {"y": X}, {"w": empty}))
+    options = {"save_as_external_data": True, "location": "weights.bin", "size_threshold": 0}
+    onnx.save(model, tmp_path / "model.onnx", **options)
+    assert_gives(tmp_path / "model.onnx", X)
+
+
+def test_external_data_stays_in_the_folder_that_is_named(tmp_path):
+    model = save_external(tmp_path).read_bytes()
+    (tmp_path / "outside").write_bytes(WEIGHT.tobytes())
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data/weights.bin").symlink_to("../outside")
+    with pytest.raises(roost.Error, match="outside the model's folder"):
+        roost.Session(model, "cpu", external_data_folder=tmp_path / "data")
+    assert_refused(model, "has no folder")
 
 
 @pytest.mark.parametrize("way", ["parent", "absolute", "link", "linked folder"])

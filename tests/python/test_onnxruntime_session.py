@@ -14,6 +14,7 @@ from onnx import TensorProto, helper
 import roost
 import roost.onnxruntime as ort
 from runtimes import CPU, CUDA, SQUARE, rows
+from subgraphs import body
 from support import INTEGERS, assert_same, make_model, node, normal, relative_error
 
 FLOAT = helper.make_tensor_type_proto(TensorProto.FLOAT, [2])
@@ -180,6 +181,74 @@ def test_an_initializer_that_is_an_input_can_be_overridden(either):
     assert session.run(None, {"x": x, "b": 10 * x})[0].tolist() == [11, 22]
 
 
+def test_none_leaves_an_input_out(either):
+    x = rows()[0]
+    inputs = {"x": x, "b": x, "unread": (np.int64, ["n", 2])}
+    session = either.load(make_model([node("Add", "x b", "y")], inputs, {"y": x}, {"b": x}))
+    feed = {"x": x, "b": None, "unread": None, "unknown": None}
+    assert session.run(None, feed)[0].tolist() == [2, 4]
+    with pytest.raises((either.errors.Fail, either.errors.InvalidArgument), match=r"(?i)missing"):
+        session.run(None, feed | {"x": None})
+
+
+@pytest.mark.parametrize("shape", [(), (1,), (1, 1), (2,)])
+def test_a_scalar_input_takes_any_shape(either, shape):
+    scalar, given = (np.float32, []), np.full(shape, 3, np.float32)
+    session = either.load(make_model([node("Neg", "x", "y")], {"x": scalar}, {"y": scalar}))
+    assert_same(session.run(None, {"x": given})[0], np.asarray(-given))
+    assert session.get_inputs()[0].shape == []
+
+
+def test_ops_that_need_a_scalar_take_one_of_shape_1(either):
+    def branch(op):
+        return body([node(op, "clipped", "z")], {}, {"z": np.float32})
+
+    nodes = [
+        node("Range", "zero limit one", "range"),
+        node("Clip", "range low", "clipped"),
+        node("If", "keep", "y", then_branch=branch("Identity"), else_branch=branch("Neg")),
+    ]
+    inputs = {"limit": (np.float32, []), "low": (np.float32, []), "keep": (bool, [])}
+    weights = {"zero": np.float32(0), "one": np.float32(1)}
+    session = either.load(make_model(nodes, inputs, {"y": np.float32}, weights))
+    feed = {"limit": np.float32([3]), "low": np.float32([1]), "keep": np.array([False])}
+    assert session.run(None, feed)[0].tolist() == [-1, -1, -2]
+
+
+def test_editing_a_description_leaves_the_session_alone(either):
+    session = either.load(SQUARE)
+    for describe in (session.get_inputs, session.get_outputs):
+        describe()[0].shape[0] = 5
+        assert describe()[0].shape == ["rows", 2]
+    session.get_modelmeta().custom_metadata_map["key"] = "value"
+    assert session.get_modelmeta().custom_metadata_map == {}
+    assert len({*session.get_inputs(), *session.get_outputs()}) == 3
+
+
+def test_external_data_may_lie_in_a_folder_of_its_own(either, tmp_path):
+    weight = normal((300, 2))
+    model = make_model([node("Add", "x w", "y")], {"x": weight}, {"y": weight}, {"w": weight})
+    path, folder = tmp_path / "model.onnx", tmp_path / "data"
+    onnx.save(onnx.load_from_string(model), path, save_as_external_data=True, location="w.bin")
+    folder.mkdir()
+    (tmp_path / "w.bin").rename(folder / "w.bin")
+    options = either.ort.SessionOptions()
+    key = "session.model_external_initializers_file_folder_path"
+    options.add_session_config_entry(key, str(folder))
+    for source in (path, path.read_bytes()):
+        assert_same(either.load(source, options).run(None, {"x": weight})[0], 2 * weight)
+
+
+def test_deterministic_compute_repeats_the_first_answer(either):
+    x, w = normal((24, 2048)), normal((2048, 96), seed=1)
+    nodes = [node("MatMul", "x w", "z"), node("Softmax", "z", "y")]
+    model = make_model(nodes, {"x": (np.float32, ["n", 2048])}, {"y": np.float32}, {"w": w / 45})
+    options = either.ort.SessionOptions()
+    options.use_deterministic_compute = True
+    session = either.load(model, options)
+    assert len({session.run(None, {"x": x})[0].tobytes() for _ in range(300)}) == 1
+
+
 def test_a_dicts_keys_may_name_the_outputs(either):
     (negative,) = either.load(SQUARE).run({"negative": None}.keys(), {"x": rows()})
     assert_same(negative, -rows())
@@ -323,7 +392,9 @@ def test_with_no_providers_the_best_device_is_taken():
 
 def test_thread_counts_reach_the_engine(monkeypatch):
     asked, load = [], roost.Session
-    monkeypatch.setattr(roost, "Session", lambda *given: asked.append(given[-1]) or load(*given))
+    monkeypatch.setattr(
+        roost, "Session", lambda *given, **_: asked.append(given[-1]) or load(*given)
+    )
     ort.InferenceSession(SQUARE, ort.SessionOptions(intra_op_num_threads=1), [CPU])
     ort.InferenceSession(SQUARE, None, [CPU])
     ort.set_global_thread_pool_sizes(3, 1)

@@ -3,28 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from numpy.typing import NDArray
 
 from roost import _core
 from roost._core import Device, Tensor
 from roost.onnxruntime._errors import InvalidArgument, UsageError
+from roost.onnxruntime._options import RunOptions
 from roost.onnxruntime._providers import device_at
+from roost.onnxruntime._runner import Runner
 from roost.onnxruntime._streams import wait_for_caller, wait_for_every_stream
 from roost.onnxruntime._types import dtype_of
 from roost.onnxruntime._value import Content, OrtValue, borrow, copies_on_host, tensors_in
 
-if TYPE_CHECKING:
-    from roost.onnxruntime._options import RunOptions
-    from roost.onnxruntime._runner import Runner
-    from roost.onnxruntime._session import InferenceSession
+
+class HoldsRunner(Protocol):
+    """An InferenceSession, whose Runner changes with its providers."""
+
+    _sess: Runner
 
 
 class IOBinding:
     """Bound memory is borrowed: each run reads it anew, and is done with it when it returns."""
 
-    def __init__(self, session: InferenceSession) -> None:
+    def __init__(self, session: HoldsRunner) -> None:
         self._session = session
         self._inputs: dict[str, OrtValue] = {}
         # The memory to fill, or the device on which each run makes a new value.

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import roost
+from roost import _core
 from roost._install import overrides
 from roost._session import Precision
 from roost.onnxruntime._errors import EPFail, UsageError
 
 CPU = "CPUExecutionProvider"
 CUDA = "CUDAExecutionProvider"
-PROVIDER_OF_KIND = {"cuda": CUDA, "vulkan": "VulkanExecutionProvider", "cpu": CPU}
+VULKAN = "VulkanExecutionProvider"
+PROVIDER_OF_KIND = {"cuda": CUDA, "vulkan": VULKAN, "cpu": CPU}
 KIND_OF_PROVIDER = {provider: kind for kind, provider in PROVIDER_OF_KIND.items()} | {
     "TensorrtExecutionProvider": "cuda",
     "NvTensorRTRTXExecutionProvider": "cuda",
@@ -63,12 +65,25 @@ def get_all_providers() -> list[str]:
 
 
 def get_available_providers() -> list[str]:
-    """Those of the best device and of the CPU. `roost.install` may have chosen the best."""
-    return list(Placement(default_device(), {}).describe())
+    """Those of the best device and of the CPU. `roost.install` may have chosen the best.
+
+    It goes by what is installed and starts no driver, so a worker forked later can use the GPU.
+    """
+    chosen = "auto" if overrides.device is None else str(overrides.device)
+    kind = expected_kind() if chosen == "auto" else chosen.partition(":")[0]
+    if kind not in PROVIDER_OF_KIND:
+        raise EPFail(f'roost.install was given the unknown device "{chosen}"')
+    return [CPU] if kind == "cpu" else [PROVIDER_OF_KIND[kind], CPU]
 
 
 def get_device() -> str:
-    return "CPU" if kind_of(default_device()) == "cpu" else "GPU"
+    return "CPU" if get_available_providers() == [CPU] else "GPU"
+
+
+def expected_kind() -> str:
+    if _core.cuda_seems_available():
+        return "cuda"
+    return "vulkan" if _core.vulkan_seems_available() else "cpu"
 
 
 def kind_of(device: roost.Device) -> str:
@@ -107,7 +122,7 @@ def place(requests: list[Request], may_fall_back: bool) -> Placement:
         alike = (r.options for r in requests if KIND_OF_PROVIDER.get(r.provider) == kind_of(device))
         return Placement(device, next(alike, {}))
     reasons = []
-    for request in [*requests, Request(CPU, {})]:
+    for request in candidates(requests):
         try:
             device = device_for(request)
         except UsageError:
@@ -123,11 +138,28 @@ def place(requests: list[Request], may_fall_back: bool) -> Placement:
     return Placement(device, request.options)
 
 
+def candidates(requests: list[Request]) -> Iterator[Request]:
+    """What `get_available_providers` gave is a guess, and stands for the best device there is."""
+    names = [request.provider for request in requests]
+    if len(names) == 2 and names[0] != CPU and names == get_available_providers():
+        first = requests[0]
+        if first.provider == CUDA or "device_id" in first.options:
+            yield first
+        # Vulkan in software is not among these, as it is slower than the CPU's own back end.
+        if "device_id" not in first.options and "vulkan" in map(kind_of, roost.devices()):
+            yield Request(VULKAN, first.options if first.provider == VULKAN else {})
+    else:
+        yield from requests
+    yield Request(CPU, {})
+
+
 def device_for(request: Request) -> roost.Device:
     kind = KIND_OF_PROVIDER.get(request.provider)
     if kind is None:
         raise EPFail("Roost has no device for it")
-    return device_at(kind, number(request.options.get("device_id", "0"), "device_id"))
+    if "device_id" not in request.options:
+        return roost.device(kind)
+    return device_at(kind, number(request.options["device_id"], "device_id"))
 
 
 def device_at(kind: str, ordinal: int) -> roost.Device:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Collection, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from roost import _core
 from roost._errors import Error
 from roost._install import OutputKind
 from roost._session import Feed, ValueInfo
+from roost.onnxruntime._background import Background
 from roost.onnxruntime._errors import LOAD_CAUSES, RUN_CAUSES, Fail, InvalidArgument, translated
 from roost.onnxruntime._feedback import Feedback
 from roost.onnxruntime._options import RunOptions, SessionOptions
@@ -23,8 +24,7 @@ from roost.onnxruntime._value import OrtValue, tensors_in
 
 Names = Collection[str] | None
 
-# One run can be staged while another computes. Each one more would hold an arena of its own.
-ASYNC_RUNS = 2
+DATA_FOLDER = "session.model_external_initializers_file_folder_path"
 
 
 class Runner:
@@ -40,14 +40,15 @@ class Runner:
                 placement.precision,
                 threads if threads > 0 else None,
                 deterministic=options.use_deterministic_compute,
+                external_data_folder=options._entries.get(DATA_FOLDER),
             )
         except Error as error:
             raise translated(error, LOAD_CAUSES) from None
-        core = self.session._core
+        core = self.session._core = self.session._core.with_any_shape_for_scalars()
         self.placement = placement
         self.overridable = [ValueInfo(*declared) for declared in core.overridable_inputs]
         self.inputs = {value.name: value for value in self.session.inputs + self.overridable}
-        self.background = ThreadPoolExecutor(ASYNC_RUNS, "roost-run")
+        self.background = Background()
         self._run = core.run if self.session._only_tensors else core.run_any
         self._gives_arrays = outputs == "numpy"
         self._feedback = Feedback() if outputs == "auto" else None
@@ -93,7 +94,27 @@ class Runner:
             raise InvalidArgument(f"a feed maps input names to arrays, not {type(feed).__name__}")
         if held := [value._content for value in feed.values() if isinstance(value, OrtValue)]:
             wait_for_caller(tensors_in(held), self.placement.stream)
-        return {name: converted(value, self.inputs.get(name)) for name, value in feed.items()}
+        given = {
+            name: converted(value, self.inputs.get(name))
+            for name, value in feed.items()
+            if value is not None
+        }
+        # As in onnxruntime, None leaves an input out, which harms only a model that reads it.
+        if len(given) < len(feed):
+            for name in self._unread_inputs & (feed.keys() - given.keys()):
+                given[name] = placeholder(self.inputs[name])
+        return given
+
+    @functools.cached_property
+    def _unread_inputs(self) -> set[str]:
+        return set(self.session._core.unread_inputs())
+
+
+def placeholder(declared: ValueInfo) -> Any:
+    if declared.sequence:
+        return []
+    shape = [axis if isinstance(axis, int) else 1 for axis in declared.shape or ()]
+    return np.full(shape, "" if declared.dtype.hasobject else 0, declared.dtype)
 
 
 def converted(value: Any, declared: ValueInfo | None) -> Any:

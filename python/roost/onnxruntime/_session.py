@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 import shutil
-import sys
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -75,18 +74,10 @@ class InferenceSession:
     ) -> None:
         """Another thread calls `callback(results, user_data, error)`. No error is ""."""
         runner, feed = self._sess, dict(input_feed)
-
-        def run_and_report() -> None:
-            try:
-                results, message = runner.run(output_names, feed, run_options), ""
-            except Exception as error:
-                results, message = [], str(error)
-            try:
-                callback(results, user_data, message)
-            except Exception:  # Its future is never read.
-                sys.excepthook(*sys.exc_info())
-
-        runner.background.submit(run_and_report)
+        runner.background.submit(
+            lambda: runner.run(output_names, feed, run_options),
+            lambda results, message: callback(results, user_data, message),
+        )
 
     def run_with_ort_values(
         self,

@@ -40,13 +40,21 @@ ELEMENT_TYPES = {
 NAME_OF_CODE = {element.code: name for name, element in ELEMENT_TYPES.items()}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class NodeArg:
-    """An input or an output. The shape is empty if the model declares none."""
+    """An input or an output."""
 
     name: str
     type: str
-    shape: list[int | str | None]
+    _shape: tuple[int | str | None, ...]
+
+    @property
+    def shape(self) -> list[int | str | None]:
+        """A new list, which callers fill in with their sizes. Empty if the model declares none."""
+        return list(self._shape)
+
+    def __repr__(self) -> str:
+        return f"NodeArg(name={self.name!r}, type={self.type!r}, shape={self.shape})"
 
 
 @dataclass(frozen=True)
@@ -79,4 +87,4 @@ def type_name(dtype: np.dtype[Any], sequence: bool = False, optional: bool = Fal
 def node_arg(value: ValueInfo, axis_sizes: dict[str, int]) -> NodeArg:
     declared = () if value.sequence or value.shape is None else value.shape
     shape = [axis_sizes.get(axis, axis) if isinstance(axis, str) else axis for axis in declared]
-    return NodeArg(value.name, type_name(value.dtype, value.sequence, value.optional), shape)
+    return NodeArg(value.name, type_name(value.dtype, value.sequence, value.optional), tuple(shape))

@@ -23,8 +23,8 @@ Content = Tensor | list[Tensor] | None
 class OrtValue:
     """Made by its static methods, and by runs.
 
-    It holds an immutable tensor until someone needs to write it or to know its address. A cache
-    that is only handed from run to run therefore grows in place.
+    It holds an immutable tensor until someone needs to write it or to know its address. A KV
+    cache that is only handed from run to run is therefore appended in place.
     """
 
     def __init__(self, content: Content, /) -> None:

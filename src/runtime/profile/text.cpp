@@ -2,6 +2,7 @@
 #include "graph/dim.h"
 #include "roost/profile.h"
 #include "runtime/profile/on_host.h"
+#include "runtime/profile/printable.h"
 #include "tensor/device_state.h"
 #include "tensor/fail.h"
 
@@ -31,7 +32,7 @@ std::string origins_of(const Profile::Kernel& kernel) {
   constexpr std::size_t kMostNames = 3;
   std::string text;
   for (std::size_t i = 0; i < std::min(kernel.nodes.size(), kMostNames); ++i) {
-    text += (i == 0 ? "  <- " : ", ") + kernel.nodes[i];
+    text += (i == 0 ? "  <- " : ", ") + printable(kernel.nodes[i]);
   }
   if (kernel.nodes.size() > kMostNames) {
     text += fmt::format(" and {} more", kernel.nodes.size() - kMostNames);
@@ -45,8 +46,8 @@ std::string line_of(const Profile::Transfer& transfer) {
   }
   const char* verb = transfer.destination == host_device().name() ? "ToHost" : "ToDevice";
   if (transfer.source == transfer.destination) verb = "Read";
-  return fmt::format("{} \"{}\": {} bytes, because {}{}\n", verb, transfer.name, transfer.bytes,
-                     transfer.reason, repeats(transfer.count));
+  return fmt::format("{} \"{}\": {} bytes, because {}{}\n", verb, printable(transfer.name),
+                     transfer.bytes, printable(transfer.reason), repeats(transfer.count));
 }
 
 // What the host does after so many segments.
@@ -54,7 +55,7 @@ std::string host_work(const Profile& profile, int position) {
   std::string text;
   for (const Profile::HostNode& node : profile.host_nodes) {
     if (node.position != position) continue;
-    text += fmt::format("The host runs {}{}\n", node.label, repeats(node.count));
+    text += fmt::format("The host runs {}{}\n", printable(node.label), repeats(node.count));
   }
   for (const Profile::Transfer& transfer : profile.transfers) {
     if (transfer.position == position) text += line_of(transfer);
@@ -66,7 +67,7 @@ std::string feeds_served(const Profile::Segment& segment) {
   std::string text = fmt::format("Device: {}\n\nInputs:\n", segment.device);
   for (const Profile::Input& input : segment.inputs) {
     const std::string sizes = to_string(to_dims(input.shape));
-    text += fmt::format("  {}: {} {}{}{}\n", input.name, name_of(input.dtype), sizes,
+    text += fmt::format("  {}: {} {}{}{}\n", printable(input.name), name_of(input.dtype), sizes,
                         input.symbolic_shape == sizes ? "" : " as " + input.symbolic_shape,
                         input.fixed ? "; other values get another plan" : "");
   }
@@ -75,7 +76,7 @@ std::string feeds_served(const Profile::Segment& segment) {
         fmt::format("  {} of them grow in place when they are fed back\n", segment.growing_inputs);
   }
   std::string guards;
-  for (const std::string& guard : segment.guards) guards += guard + "\n";
+  for (const std::string& guard : segment.guards) guards += printable(guard) + "\n";
   return text + "\nGuards (a feed that fails one gets another plan):\n" + list_or_none(guards);
 }
 
@@ -97,6 +98,23 @@ std::string steps_and_memory(const Profile::Segment& segment) {
 
 }  // namespace
 
+std::string printable(std::string_view text) {
+  std::string result;
+  for (const char letter : text) {
+    switch (letter) {
+      case '\n': result += "\\n"; break;
+      case '\r': result += "\\r"; break;
+      case '\t': result += "\\t"; break;
+      default: {
+        const auto code = static_cast<unsigned char>(letter);
+        result +=
+            code < ' ' || code == 0x7f ? fmt::format("\\x{:02x}", code) : std::string(1, letter);
+      }
+    }
+  }
+  return result;
+}
+
 std::string to_string(const Profile& profile) {
   const std::vector<Profile::Segment>& segments = profile.segments;
   if (segments.size() == 1 && segments[0].title.empty()) {
@@ -109,9 +127,9 @@ std::string to_string(const Profile& profile) {
     if (const std::string work = host_work(profile, position); !work.empty()) text += "\n" + work;
     if (position == std::ssize(segments)) return text;
     const Profile::Segment& segment = segments[position];
-    text +=
-        fmt::format("\nSegment {}: {}{}\n{}", position + 1, segment.title, repeats(segment.runs),
-                    indented(feeds_served(segment) + steps_and_memory(segment), "    "));
+    text += fmt::format("\nSegment {}: {}{}\n{}", position + 1, printable(segment.title),
+                        repeats(segment.runs),
+                        indented(feeds_served(segment) + steps_and_memory(segment), "    "));
   }
 }
 

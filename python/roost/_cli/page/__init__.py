@@ -7,7 +7,7 @@ import roost
 from roost._cli.page import chart, tables
 from roost._cli.page.kernels import Shown, by_segment
 from roost._cli.page.markup import Content, Markup, join, tag
-from roost._kernel_table import ceilings_of
+from roost._profile import ceilings_of
 from roost._text import duration, printable, quantity
 
 _HEAD = Markup(

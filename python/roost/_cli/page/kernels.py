@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import roost
 from roost._cli.timeline import Span, lay_out
-from roost._kernel_table import label_of
+from roost._profile import label_of
 
 # A kernel takes the colour of the first kind that has one of its ops.
 KINDS = {
     "attention": {"Attention"},
     "convolution": {"Conv"},
-    "product": {"MatMul", "QuantizedMatMul"},
+    "matmul": {"MatMul", "QuantizedMatMul"},
     "reduction": {"Norm", "Softmax", "Reduce", "Pool", "Scan", "Sort"},
 }
 OTHER_KIND = "elementwise"

@@ -91,7 +91,7 @@ def _plan_row(number: int, segment: roost.Profile.Segment) -> Markup:
         f"{each.name}: {each.dtype} {each.symbolic_shape}" + (", by value" if each.fixed else "")
         for each in segment.inputs
     )
-    growing = f"{segment.growing_inputs} grow in place when they are fed back"
+    growing = f"{segment.growing_inputs} are appended in place when they are fed back"
     sizes = (segment.weight_bytes, segment.arena.bytes, segment.arena.peak_bytes)
     return tag(
         "tr",

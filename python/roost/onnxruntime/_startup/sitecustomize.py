@@ -25,7 +25,7 @@ class InstallOnDemand:
 
     def _install(self) -> Any:
         import roost
-        from roost.onnxruntime import _importer
+        from roost import _importer
 
         sys.meta_path.remove(self)
         roost.install(**self._options)

@@ -16,8 +16,6 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from roost.onnxruntime._runtime import VERSION
-
 NAME = "onnxruntime"
 CAPI = f"{NAME}.capi"
 EXTENSION = f"{CAPI}.onnxruntime_pybind11_state"
@@ -30,11 +28,12 @@ class Distribution(importlib.metadata.Distribution):
     """For libraries that ask the package metadata whether onnxruntime is installed."""
 
     def read_text(self, filename: str) -> str | None:
-        metadata = f"Metadata-Version: 2.1\nName: {NAME}\nVersion: {VERSION}\n"
+        version = stand_in(NAME).__version__
+        metadata = f"Metadata-Version: 2.1\nName: {NAME}\nVersion: {version}\n"
         return {"METADATA": metadata, "top_level.txt": NAME}.get(filename)
 
     def locate_file(self, path: str | os.PathLike[str]) -> Path:
-        return Path(__file__).parents[1] / path
+        return Path(__file__).parent / path
 
 
 class Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
