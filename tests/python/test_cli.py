@@ -6,9 +6,11 @@ import threading
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
+from onnx import helper, numpy_helper
 
-from cli_support import small_model
+from cli_support import X, small_model
 from roost._cli import COMMANDS, READER_GONE, main, progress
 from support import make_model, node, run_python
 
@@ -79,6 +81,70 @@ def test_help_has_examples_and_json(command, capsys):
 def test_a_name_cannot_drive_the_terminal(shell, line):
     Path("model.onnx").write_bytes(small_model("red\x1b[31m"))
     assert "red\\x1b[31m" in shell(f"{line} model.onnx").out
+
+
+FORGED = "a\nFORGED\r\x1b\u2028"
+
+
+def model_with_forged_names(op):
+    """NonZero divides it into segments."""
+    x, y, z = (f"{FORGED}{name}" for name in "xyz")
+    nodes = [
+        helper.make_node(op, [x], [y], FORGED),
+        helper.make_node("NonZero", [y], [z], FORGED + "2"),
+    ]
+    return make_model(nodes, {x: (np.float32, [FORGED, 3])}, {y: np.float32, z: np.int64})
+
+
+@pytest.mark.parametrize(
+    ("line", "op", "status"),
+    [
+        ("run", "Neg", 0),
+        ("explain", "Neg", 0),
+        ("bench --runs 1", "Neg", 0),
+        ("compare", "RandomNormalLike", 3),
+        ("run", FORGED, 1),
+        ("run", "Det", 1),
+        ("explain", "Det", 1),
+        ("run --shape other=1", "Neg", 1),
+    ],
+)
+def test_a_name_cannot_start_a_line(shell, line, op, status):
+    Path("model.onnx").write_bytes(model_with_forged_names(op))
+    printed = "".join(shell(f"{line} model.onnx", status))
+    assert "a\\nFORGED\\r\\x1b\\u2028" in printed
+    assert all(line.isprintable() for line in printed.split("\n"))
+    assert printed.count("FORGED") == printed.count("\\nFORGED")
+
+
+@pytest.mark.parametrize("line", ["run --save", "explain --html", "bench --runs 1 --trace"])
+@pytest.mark.parametrize("link", [None, os.symlink, os.link])
+@pytest.mark.parametrize(
+    ("victim", "given"),
+    [
+        ("model.onnx", "x.npy"),
+        ("weights.bin", "x.npy"),
+        ("x.npy", "x=x.npy"),
+        ("input_0.pb", "."),
+    ],
+)
+def test_a_file_that_is_read_is_not_overwritten(shell, line, link, victim, given):
+    options = {"save_as_external_data": True, "location": "weights.bin", "size_threshold": 0}
+    onnx.save(onnx.load("model.onnx"), "model.onnx", **options)
+    np.save("x.npy", X)
+    onnx.save_tensor(numpy_helper.from_array(X), "input_0.pb")
+    before = Path(victim).read_bytes()
+    if link:
+        link(victim, "link")
+    target = "link" if link else f"./{victim}"
+    assert "would overwrite" in shell(f"{line} {target} model.onnx --input {given}", status=1).err
+    assert Path(victim).read_bytes() == before
+
+
+def test_an_earlier_result_is_overwritten(shell):
+    Path("y.npz").write_text("earlier")
+    shell("run model.onnx --save y.npz")
+    assert np.load("y.npz")["y"].shape == (1, 3)
 
 
 def test_the_program_exits_with_no_traceback():

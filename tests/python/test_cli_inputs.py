@@ -11,7 +11,9 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
+import roost
 from cli_support import X, Y, small_model
+from roost._cli import input_files
 from support import assert_same, make_model, node
 
 CASES = Path(__file__).parents[1] / "cases"
@@ -83,6 +85,8 @@ def test_rounding_an_input_is_noted(shell):
         (np.float32, []),
         (object, ["é", "b"]),
         (ml_dtypes.bfloat16, [1.5, -3]),
+        (ml_dtypes.float8_e4m3fn, [1.5, -3]),
+        (ml_dtypes.float8_e5m2, [1.5, -3]),
     ],
 )
 def test_saved_outputs_serve_as_inputs(shell, dtype, values):
@@ -124,6 +128,54 @@ def test_a_value_that_does_not_fit_is_refused(shell, dtype, text, cause):
 def test_a_damaged_file_is_named(shell, name, text):
     Path(name).write_text(text)
     assert name in shell(f"run model.onnx --input {name}", status=1).err
+
+
+@pytest.mark.parametrize(
+    "dtype", [np.float16, np.float32, np.int16, np.uint8, ml_dtypes.float8_e5m2]
+)
+def test_a_bfloat16_file_is_converted(shell, dtype):
+    identity(dtype)
+    np.save("x.npy", np.array([1, 2, 5], ml_dtypes.bfloat16))
+    assert "as bfloat16" in shell("run model.onnx --input x.npy --save y.npz").err
+    assert np.load("y.npz")["y"].tolist() == [1, 2, 5]
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, bool, np.float32, ml_dtypes.float8_e5m2])
+@pytest.mark.parametrize(
+    ("saved", "cause"),
+    [
+        (ml_dtypes.float8_e4m3fn, "does not name"),
+        (ml_dtypes.int4, "does not name"),
+        ("V4", "does not name"),
+        (ml_dtypes.float8_e5m2, "cannot read float8_e5m2"),
+        ([("a", "f2")], "records"),
+    ],
+)
+def test_elements_of_an_unknown_type_are_refused(shell, dtype, saved, cause):
+    identity(dtype)
+    np.save("x.npy", np.zeros(3, saved))
+    assert cause in shell("run model.onnx --input x.npy", status=1).err
+
+
+@pytest.mark.parametrize("save", [np.save, np.savez, np.savez_compressed])
+def test_a_numpy_file_that_is_cut_or_changed_gets_one_line(tmp_path, save):
+    path = tmp_path / ("x.npy" if save is np.save else "x.npz")
+    save(path, X)
+    whole, declared = path.read_bytes(), {"x": roost.ValueInfo("x", X.dtype, None)}
+    cut = [whole[:at] for at in range(len(whole))]
+    changed = [
+        whole[:at] + bytes([whole[at] ^ bits]) + whole[at + 1 :]
+        for at in range(len(whole) - X.nbytes * (save is np.save))  # A .npy has no checksum.
+        for bits in (0x03, 0x55, 0x80)
+    ]
+    for data in cut + changed:
+        path.write_bytes(data)
+        try:
+            (array,) = input_files.read(f"x={path}", declared, "--input").values()
+        except roost.Error as error:
+            assert path.name in str(error) and "\n" not in str(error)
+        else:
+            assert data in changed and array.size == X.size
 
 
 @pytest.mark.parametrize("given", ["--shape n=5", "--shape a=5x2", "--input a=a.npy"])

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 import roost
-from roost._cli import feed, model, progress, report, trace
-from roost._kernel_table import kernel_table
-from roost._text import duration, table
+from roost._cli import feed, model, overwriting, progress, report, trace
+from roost._profile import kernel_table
+from roost._text import duration, printable, table
 
 _PERCENTILES = {"min": 0, "p50": 50, "p90": 90, "p99": 99, "max": 100}
 _FEWEST_RUNS = 5
@@ -57,7 +57,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> None:
-    session = model.load(args)
+    path = model.locate(args.model)
+    session = model.load(args, path)
+    overwriting.refuse("--trace", args, path, session)
     inputs = feed.make(session, args)
     if not args.numpy:
         inputs = {name: _resident(value, session.device) for name, value in inputs.items()}
@@ -97,8 +99,9 @@ def execute(args: argparse.Namespace) -> None:
         )
         return
     where = "numpy in and out" if args.numpy else "inputs and outputs resident"
+    fed = ", ".join(f"{name} {shape}" for name, shape in shapes.items())
     lines = [
-        "Inputs: " + (", ".join(f"{name} {shape}" for name, shape in shapes.items()) or "none"),
+        f"Inputs: {printable(fed) or 'none'}",
         f"First run {duration(first_run)}, compiling included; warmup {duration(warmup)}",
         f"\nLatency of {len(samples)} runs on {session.device}, {where}:",
         table([list(latency), [*map(duration, latency.values())]], right=range(len(latency))),

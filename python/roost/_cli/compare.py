@@ -7,7 +7,7 @@ from typing import Any
 import roost
 from roost._cli import divergence, engines, feed, model, progress, report
 from roost._cli.difference import Judge
-from roost._text import table
+from roost._text import printable, table
 
 DIVERGED = 3
 
@@ -80,10 +80,13 @@ def _search(
 
 
 def _describe(culprit: divergence.Divergence) -> str:
-    text = (
-        f'\nThe first node that diverges is "{culprit.node}" ({culprit.op}).\n'
-        f'Its output "{culprit.output}": {culprit.difference.summary}'
-    )
+    lines = [
+        "",
+        f'The first node that diverges is "{culprit.node}" ({culprit.op}).',
+        f'Its output "{culprit.output}": {culprit.difference.summary}',
+    ]
     if culprit.only_fused:
-        text += "\nIt agrees when every result is an output, so the cause is a fusion or a rewrite."
-    return text
+        lines += [
+            "It agrees when every result is an output, so the cause is a fusion or a rewrite."
+        ]
+    return "\n".join(map(printable, lines))

@@ -39,9 +39,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     with progress.stage("Trying the devices"):
         cuda = _core.cuda_inventory()
-        devices = [_try(device, cuda) for device in roost.devices()]
+        usable = roost.devices()
+        devices = [_try(device, cuda) for device in usable]
+        passed_over = _passed_over(cuda, usable)
         best = roost.device().name
-        libraries = [_driver(cuda), _nvrtc(cuda.nvrtc), _vulkan()]
+        libraries = [_driver(cuda), _nvrtc(cuda.nvrtc), *passed_over, _vulkan()]
     extras = [_package(name) for name in packages.PURPOSES]
 
     if args.json:
@@ -67,27 +69,39 @@ def _print(title: str, checks: list[Check], failure: str) -> None:
 
 
 def _try(device: roost.Device, cuda: _core.CudaInventory) -> Check:
-    """A small product takes the whole road: upload, compiler, launch and download."""
+    """A small matmul takes the whole pipeline: upload, compiler, launch and download."""
     matrix = np.arange(16, dtype=np.float32).reshape(4, 4)
     try:
         resident = roost.tensor(matrix, device)
-        product = roost.ops.matmul(resident, resident).numpy()
+        square = roost.ops.matmul(resident, resident).numpy()
     except roost.Error as error:
         return Check(device.name, False, str(error).partition("\n")[0])
-    if not np.array_equal(product, matrix @ matrix):
-        return Check(device.name, False, "a product of matrices came out wrong")
+    if not np.array_equal(square, matrix @ matrix):
+        return Check(device.name, False, "a matmul came out wrong")
     kind, _, ordinal = device.name.partition(":")
-    detail = "runs a product of matrices"
+    detail = "runs a matmul"
     if kind == "cuda":
         card = cuda.cards[int(ordinal)]
         detail = f"{card.model}, {quantity(card.memory_bytes, 'B')}; {detail}"
     return Check(device.name, True, detail)
 
 
+def _passed_over(cuda: _core.CudaInventory, usable: list[roost.Device]) -> list[Check]:
+    """The GPUs that the driver sees and Roost cannot open, unless a library is the cause."""
+    checks = []
+    names = (f"cuda:{ordinal}" for ordinal in range(0 if cuda.nvrtc.problem else len(cuda.cards)))
+    for name in (name for name in names if name not in map(str, usable)):
+        try:
+            roost.device(name)
+        except roost.Error as error:
+            checks.append(Check(name, False, str(error)))
+    return checks
+
+
 def _driver(cuda: _core.CudaInventory) -> Check:
     if cuda.driver.problem:
         return Check("NVIDIA driver", False, cuda.driver.problem, _DRIVER_FIX)
-    cards = ", ".join(card.model for card in cuda.cards) or "no GPU"
+    cards = ", ".join(card.model or "an unknown GPU" for card in cuda.cards) or "no GPU"
     return Check("NVIDIA driver", True, f"CUDA {_version(cuda.driver)}, with {cards}")
 
 

@@ -4,7 +4,8 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from roost._cli import feed, model, page, progress, report
+from roost._cli import feed, model, overwriting, page, progress, report
+from roost._text import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +24,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> None:
-    session = model.load(args)
+    path = model.locate(args.model)
+    session = model.load(args, path)
+    overwriting.refuse("--html", args, path, session)
     given = feed.make(session, args) if args.input or args.shape else None
     # Also where it is not printed: if the assumed shapes do not suit, its error says so.
     with progress.stage("Compiling"):
@@ -41,4 +44,4 @@ def execute(args: argparse.Namespace) -> None:
     if args.json:
         report.print_json({"inputs": shapes, "assumed": given is None, "profile": profile})
     else:
-        report.print_text(f"Wrote {args.html}")
+        report.print_text(f"Wrote {printable(args.html)}")

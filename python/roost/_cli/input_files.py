@@ -3,21 +3,24 @@
 import json
 import os
 import re
+import warnings
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 import roost
 from roost import _core
+from roost._arrays import numpy_dtype
 from roost._cli import progress
 
 Declared = Mapping[str, roost.ValueInfo]
 _FORMS = "[NAME=]FILE.npy, [NAME=]FILE.pb, FILE.npz, [NAME=]FILE.json or a folder of input_N.pb"
-_FAULTS = (ValueError, TypeError, OverflowError, EOFError, RecursionError, zipfile.BadZipFile)
+_FAULTS = (ValueError, TypeError, OverflowError, RecursionError)
+_NPY_MAGIC = b"\x93NUMPY"
 
 
 def read(argument: str, declared: Declared, flag: str) -> dict[str, Any]:
@@ -29,6 +32,16 @@ def read(argument: str, declared: Declared, flag: str) -> dict[str, Any]:
     except (*_FAULTS, OSError, roost.Error) as error:
         cause = getattr(error, "strerror", None) or error
         raise roost.Error(f"cannot read {flag} {argument}: {cause}") from None
+
+
+def paths(argument: str, declared: Declared) -> list[Path]:
+    """The files that `read` opens."""
+    path = _split(argument, declared)[1]
+    return _tensor_files(path) if path.is_dir() else [path]
+
+
+def _tensor_files(folder: Path) -> list[Path]:
+    return sorted(folder.glob("input_*.pb"))
 
 
 def _split(argument: str, declared: Declared) -> tuple[str | None, Path]:
@@ -66,18 +79,36 @@ def _read_values(path: Path, name: str | None, declared: Declared) -> dict[str, 
 
 
 def _read_numpy(path: Path) -> NDArray[Any] | dict[str, NDArray[Any]]:
-    # np.load takes any other file for a pickle, and advises loading it unsafely.
-    with path.open("rb") as file:
-        if not file.read(6).startswith((b"\x93NUMPY", b"PK")):
+    with path.open("rb") as file, warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # About the spelling of a header.
+        head = file.read(len(_NPY_MAGIC))
+        if not head.startswith((_NPY_MAGIC, b"PK")):
             raise ValueError("it was not written by numpy.save or numpy.savez")
-    content: NDArray[Any] | np.lib.npyio.NpzFile = np.load(path)
-    if isinstance(content, np.ndarray):
-        return content
-    with content:
-        arrays = dict(content)
-    if not all(isinstance(array, np.ndarray) for array in arrays.values()):
-        raise ValueError("it is a zip archive, but numpy.savez did not write it")
+        file.seek(0)
+        try:
+            return _read_array(file) if head == _NPY_MAGIC else _read_archive(file)
+        except Exception as error:  # The parser and each decompressor have errors of their own.
+            if "'<f1'" in str(error):
+                raise ValueError("numpy cannot read float8_e5m2 back: save it as float32") from None
+            cause = str(error).partition("\n")[0] or type(error).__name__
+            raise ValueError(f"it is damaged, or holds no plain array: {cause:.200}") from None
+
+
+def _read_archive(file: IO[bytes]) -> dict[str, NDArray[Any]]:
+    arrays = {}
+    with zipfile.ZipFile(file) as archive:
+        for entry in archive.infolist():
+            with archive.open(entry) as member:
+                arrays[entry.filename.removesuffix(".npy")] = _read_array(member)
     return arrays
+
+
+def _read_array(file: IO[bytes]) -> NDArray[Any]:
+    array: NDArray[Any] = np.lib.format.read_array(file)
+    # A damaged shape leaves bytes over, and a zip member's checksum is compared only at its end.
+    if file.read(1):
+        raise ValueError(f"more bytes follow its array of shape {list(array.shape)}")
+    return array
 
 
 def _read_json(path: Path) -> Any:
@@ -94,7 +125,7 @@ def _read_tensor(path: Path) -> tuple[str, NDArray[Any]]:
 
 def _read_test_data(folder: Path, declared: Declared) -> dict[str, Any]:
     """As in ONNX's test_data_set_N folders, where a tensor need not have a name."""
-    tensors = {path.stem: _read_tensor(path) for path in sorted(folder.glob("input_*.pb"))}
+    tensors = {path.stem: _read_tensor(path) for path in _tensor_files(folder)}
     if not tensors:
         raise ValueError("the folder holds no input_0.pb")
     if {name for name, _ in tensors.values()} <= declared.keys():
@@ -141,6 +172,22 @@ def _fit(value: Any, info: roost.ValueInfo | None) -> Any:
         raise ValueError(f'input "{info.name}": {error}') from None
 
 
+def _unnamed_dtype(stored: np.dtype[Any], info: roost.ValueInfo) -> np.dtype[Any]:
+    """A .npy file gives only the size of the types that ml_dtypes adds to numpy."""
+    if stored.names:
+        raise ValueError(f"it takes {info.dtype}, but holds records of {list(stored.names)}")
+    if stored.itemsize == 2:  # No other has this size.
+        if info.dtype.name != "bfloat16":
+            progress.note(f'input "{info.name}" has 2-byte elements of no type, read as bfloat16')
+        return numpy_dtype("bfloat16")
+    if stored.itemsize == 1 and info.dtype.name == "float8_e4m3fn":
+        return info.dtype
+    raise ValueError(
+        f"it takes {info.dtype}, but holds {stored.itemsize}-byte elements whose type the file "
+        "does not name, as numpy saves float8 and int4: convert them to float32 before saving"
+    )
+
+
 def _convert(value: Any, info: roost.ValueInfo) -> NDArray[Any]:
     """People save numpy's default types, and JSON has none. Only floats may lose anything."""
     array, dtype = np.asarray(value), info.dtype
@@ -148,11 +195,15 @@ def _convert(value: Any, info: roost.ValueInfo) -> NDArray[Any]:
         if array.size and array.dtype.kind not in "USO":
             raise ValueError(f"it takes strings, not {array.dtype}")
         return array.astype(str).astype(object) if array.dtype.kind == "U" else array.astype(object)
-    if array.dtype.type is np.void and not array.dtype.names and array.itemsize == dtype.itemsize:
-        return array.view(dtype)  # A .npy file has no name for bfloat16 or float8.
+    if array.dtype.type is np.void:
+        array = array.view(_unnamed_dtype(array.dtype, info))
     if not np.can_cast(array.dtype, np.longdouble):
         odd = next((x for x in array.ravel().tolist() if not isinstance(x, int | float)), value)
         raise ValueError(f"it takes {dtype}, but holds {odd!r:.40}")
+    if array.dtype.kind == "V" and array.dtype != dtype:
+        array = array.astype(
+            np.float32
+        )  # It holds all such types, which do not all cast to others.
     if dtype.kind in "iu" and isinstance(value, list):
         array = np.asarray(value, np.longdouble)  # numpy's guess of float64 would round 2**63 + 1.
     with np.errstate(all="ignore"):

@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--precision",
         default="exact",
         choices=get_args(Precision),
-        help="what a float32 model may do in matrix products and convolutions (default: exact)",
+        help="what a float32 model may do in matmuls and convolutions (default: exact)",
     )
     parser.add_argument("--threads", type=int, metavar="N", help="CPU threads (default: all)")
 
@@ -30,8 +30,6 @@ def locate(model: str) -> Path:
     return hub.download(model) if model.startswith(hub.SCHEME) else Path(model)
 
 
-def load(args: argparse.Namespace, path: Path | None = None) -> roost.Session:
-    """MODEL, or another file with the same options."""
-    path = path or locate(args.model)
+def load(args: argparse.Namespace, path: Path) -> roost.Session:
     with progress.stage("Loading the model"):
         return roost.Session(path, args.device, args.precision, args.threads)

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Iterator
 
-from roost._text import printable_lines
+from roost._text import printable
 
 _ERASE_LINE = "\r\x1b[K"
 _TICK_SECONDS = 0.2
@@ -28,7 +28,8 @@ def stage(title: str) -> Iterator[None]:
 
 
 def note(text: str) -> None:
-    print(f"roost: {printable_lines(text)}", file=sys.stderr)
+    """One line, whatever the names in it hold."""
+    print(f"roost: {printable(text)}", file=sys.stderr)
 
 
 def _tick(title: str, over: threading.Event) -> None:

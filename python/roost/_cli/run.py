@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from roost._cli import feed, model, progress, report
+from roost._cli import feed, model, overwriting, progress, report
+from roost._text import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,7 +25,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> None:
-    session = model.load(args)
+    path = model.locate(args.model)
+    session = model.load(args, path)
+    overwriting.refuse("--save", args, path, session)
     inputs = feed.make(session, args)
     with progress.stage("Compiling and running"):
         start = time.perf_counter()
@@ -41,7 +44,7 @@ def execute(args: argparse.Namespace) -> None:
         return
     print(f"Ran on {session.device} in {milliseconds:.1f} ms, compiling included.")
     for name, summary in summaries.items():
-        head = f"{name}: {summary.pop('dtype')} {summary.pop('shape')}"
+        head = f"{printable(name)}: {summary.pop('dtype')} {summary.pop('shape')}"
         report.print_text("  ".join([head, *(f"{key}={x:.6g}" for key, x in summary.items())]))
 
 
@@ -64,4 +67,10 @@ def save(path: str, outputs: dict[str, NDArray[Any]]) -> None:
     with zipfile.ZipFile(path, "w") as archive:
         for name, array in outputs.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, array.astype(str) if array.dtype == object else array)
+                np.save(member, _loadable(array))
+
+
+def _loadable(array: NDArray[Any]) -> NDArray[Any]:
+    if array.dtype.name == "float8_e5m2":  # numpy would write a header that it cannot read.
+        return array.astype(np.float16)
+    return array.astype(str) if array.dtype == object else array

@@ -9,8 +9,16 @@ import roost
 from roost._cli import feed, model, progress, report
 from roost._extras import requiring
 from roost._session import Feed
+from roost._text import printable
 
 TOKEN_VARIABLE = "ROOST_TOKEN"
+
+
+class _OneLine(logging.Formatter):
+    """A traceback keeps its lines."""
+
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return printable(super().formatMessage(record))
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -62,7 +70,9 @@ def execute(args: argparse.Namespace) -> None:
         from roost import serving
         from roost.serving import _server
 
-    logging.basicConfig(format="roost: %(message)s")
+    handler = logging.StreamHandler()
+    handler.setFormatter(_OneLine("roost: %(message)s"))
+    logging.basicConfig(handlers=[handler])
     limits = {name: vars(args)[name] for name in ("max_body_bytes", "max_queue", "max_batch")}
     given = {name: limit for name, limit in limits.items() if limit is not None}
     options = serving.Options(token=args.token, **given)
@@ -75,7 +85,7 @@ def execute(args: argparse.Namespace) -> None:
         def warm_up() -> None:
             app.warm_up(feeds)
             served = ", ".join(f"{name} on {session.device}" for name, session in sessions.items())
-            print(f"Ready at {url}: {served}", flush=True)
+            print(f"Ready at {url}: {printable(served)}", flush=True)
 
         progress.note(f"listening at {url}, and warming up")
         _server.serve(app, listener, warm_up)
