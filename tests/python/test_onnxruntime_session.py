@@ -390,6 +390,15 @@ def test_with_no_providers_the_best_device_is_taken():
     assert ort.get_device() == ("CPU" if result.device.name == "cpu" else "GPU")
 
 
+def test_a_vulkan_loader_with_no_gpu_leaves_the_model_on_the_cpu(monkeypatch):
+    monkeypatch.setattr(roost._core, "cuda_seems_available", lambda: False)
+    monkeypatch.setattr(roost._core, "vulkan_seems_available", lambda: True)
+    monkeypatch.setattr(roost, "devices", lambda: [roost.device("cpu")])
+    providers = ort.get_available_providers()
+    assert providers == ["VulkanExecutionProvider", CPU]
+    assert ort.InferenceSession(SQUARE, None, providers).get_providers() == [CPU]
+
+
 def test_thread_counts_reach_the_engine(monkeypatch):
     asked, load = [], roost.Session
     monkeypatch.setattr(
