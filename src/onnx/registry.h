@@ -25,7 +25,7 @@ struct OpSchema {
   std::string_view name;
   /// The oldest opset whose meaning `lower` gives. It gives that of every later one too.
   int since = 1;
-  /// Null for an op that only the host runs; see host/.
+  /// Null for an op that only the host runs; see runtime/host_ops/.
   std::function<Results(OpContext&)> lower;
   /// What a user should know, for the page of operators.
   std::string_view note;

@@ -96,6 +96,8 @@ class Program::State {
   FedPlan fed_plan(std::span<const Tensor> feed) {
     return {plan_for(feed).first, device_, options_, inputs_, feed};
   }
+  const std::vector<ProgramInput>& inputs() const { return inputs_; }
+  const Tracer& tracer() const { return tracer_; }
 
  private:
   struct Release {
@@ -202,6 +204,9 @@ Program::Program(Device device, ProgramOptions options, std::vector<ProgramInput
                                      std::move(tracer))) {}
 
 Program::~Program() = default;
+
+const std::vector<ProgramInput>& Program::inputs() const { return state_->inputs(); }
+const Tracer& Program::tracer() const { return state_->tracer(); }
 
 std::vector<Tensor> Program::run(std::span<const Tensor> inputs, std::optional<Stream> stream) {
   return state_->run(inputs, stream, Binding::Action::launch);

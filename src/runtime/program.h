@@ -61,6 +61,9 @@ class Program {
   Profile profile(std::span<const Tensor> inputs, const ProfileOptions& options);
   std::vector<Profile::Transfer> transfers(std::span<const Tensor> inputs);
 
+  const std::vector<ProgramInput>& inputs() const;
+  const Tracer& tracer() const;
+
  private:
   class State;
   std::unique_ptr<State> state_;

@@ -1,12 +1,9 @@
 #include "runtime/route.h"
 
 #include "onnx/cut.h"
-#include "runtime/segment_program.h"
 
 namespace roost {
 namespace {
-
-using onnx::Run;
 
 std::vector<Tensor> tensors_of(std::span<const AnyValue> values) {
   std::vector<Tensor> tensors;
@@ -50,14 +47,10 @@ bool Route::try_whole(const Action& action) {
   }
 }
 
-const onnx::SegmentedModel& Route::segments() {
+const segments::SegmentedModel& Route::segments() {
   std::call_once(segmenting_, [&] {
-    const auto compile = [options = options_](const Device& device,
-                                              const std::vector<onnx::Computation::Port>& ports,
-                                              Tracer tracer) {
-      return std::make_unique<SegmentProgram>(device, options, ports, std::move(tracer));
-    };
-    segments_ = std::make_unique<onnx::SegmentedModel>(model_, device_, compile, inputs_, outputs_);
+    segments_ =
+        std::make_unique<segments::SegmentedModel>(model_, device_, options_, inputs_, outputs_);
   });
   return *segments_;
 }
@@ -73,22 +66,20 @@ std::vector<AnyValue> Route::run(std::span<const AnyValue> feed) {
   if (try_whole([&] { results = whole_.run(tensors_of(feed)); })) {
     return {results.begin(), results.end()};
   }
-  Run run(Run::Purpose::results);
-  return segments().run(feed, run);
+  return segments().run(feed);
 }
 
 void Route::warm_up(std::span<const AnyValue> feed) {
   if (try_whole([&] { whole_.warm_up(tensors_of(feed)); })) return;
-  Run run(Run::Purpose::warm_up);
-  segments().run(feed, run);
+  segments().run(feed, {.prepare = &Program::warm_up});
 }
 
 Profile Route::profile(std::span<const AnyValue> feed, const ProfileOptions& options) {
   Profile profile;
   if (try_whole([&] { profile = whole_.profile(tensors_of(feed), options); })) return profile;
-  Run run(device_, options);
-  segments().run(feed, run);
-  return run.profile();
+  RunProfiler profiler(device_, options);
+  segments().run(feed, {.profiler = &profiler});
+  return profiler.profile();
 }
 
 }  // namespace roost

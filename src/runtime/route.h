@@ -27,7 +27,7 @@ class Route {
   /// Whether the one Program could do it.
   template <class Action>
   bool try_whole(const Action& action);
-  const onnx::SegmentedModel& segments();
+  const segments::SegmentedModel& segments();
 
   onnx::Model model_;
   Device device_;
@@ -37,7 +37,7 @@ class Route {
   Program whole_;
   std::atomic<bool> needs_host_;
   std::once_flag segmenting_;
-  std::unique_ptr<onnx::SegmentedModel> segments_;
+  std::unique_ptr<segments::SegmentedModel> segments_;
 };
 
 /// Lowers the whole model, from the inputs to the outputs at these positions.

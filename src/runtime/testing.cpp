@@ -3,7 +3,6 @@
 #include "backends/cuda/backend.h"
 #include "onnx/cut.h"
 #include "runtime/plan.h"
-#include "runtime/segment_program.h"
 #include "runtime/session_state.h"
 #include "tensor/fail.h"
 
@@ -20,26 +19,6 @@ cuda::Target target_named(const std::string& architecture) {
   if (architecture == "sm_120") return {120, 170, 99 * 1024};
   fail("unknown architecture \"{}\"", architecture);
 }
-
-// Runs on the Session's device, since what comes next depends on its results, and shows its first
-// feed to `inspect`.
-class InspectedSegment final : public SegmentProgram {
- public:
-  using Inspect = std::function<void(std::span<const Tensor>)>;
-
-  InspectedSegment(const Device& device, const std::vector<Port>& ports, Tracer tracer,
-                   Inspect inspect)
-      : SegmentProgram(device, {}, ports, std::move(tracer)), inspect_(std::move(inspect)) {}
-
-  std::vector<Tensor> run(std::span<const Tensor> feed) override {
-    std::vector<Tensor> results = SegmentProgram::run(feed);
-    if (inspect_) std::exchange(inspect_, nullptr)(feed);
-    return results;
-  }
-
- private:
-  Inspect inspect_;
-};
 
 }  // namespace
 
@@ -78,17 +57,12 @@ std::vector<std::string> compile_for_cuda(const Session& session, const Feed& fe
     compile(state.feeds().program_inputs(ordered.overrides),
             model_tracer(state.model(), inputs, outputs), ordered.values);
   } catch (const onnx::Cut&) {
-    const auto inspected = [&](const Device& device,
-                               const std::vector<onnx::Computation::Port>& ports,
-                               const Tracer& tracer) {
-      return std::make_unique<InspectedSegment>(
-          device, ports, tracer, [&compile, ports, tracer](std::span<const Tensor> tensors) {
-            compile(SegmentProgram::inputs_of(ports), tracer, tensors);
-          });
+    // Segments also run, on the Session's device, since what comes next depends on their results.
+    const auto prepare = [&](Program& segment, std::span<const Tensor> tensors) {
+      compile(segment.inputs(), segment.tracer(), tensors);
     };
-    onnx::Run run(onnx::Run::Purpose::results);
-    onnx::SegmentedModel(state.model(), state.device(), inspected, inputs, outputs)
-        .run(std::vector<AnyValue>(ordered.values.begin(), ordered.values.end()), run);
+    segments::SegmentedModel(state.model(), state.device(), options, inputs, outputs)
+        .run(std::vector<AnyValue>(ordered.values.begin(), ordered.values.end()), {prepare});
   }
   return kernels;
 }

@@ -7,7 +7,7 @@
 #include "runtime/host_ops/host_ops.h"
 #include "runtime/host_ops/join.h"
 
-namespace roost::onnx {
+namespace roost::segments {
 namespace {
 
 Data if_op(const HostContext& op) {
@@ -40,7 +40,7 @@ std::uint64_t with_axis(std::uint64_t axes, int axis) {
 class Trips {
  public:
   // The body's outputs from `first` on are the carried values, and then the scan outputs.
-  Trips(const GraphDef& body, std::size_t first, Data initial)
+  Trips(const onnx::GraphDef& body, std::size_t first, Data initial)
       : body_(body), first_(first), carried_(std::move(initial)) {
     if (body.outputs.size() < first + carried_.size()) {
       fail("its body has {} outputs, but needs {}", body.outputs.size(), first + carried_.size());
@@ -71,7 +71,7 @@ class Trips {
   // With no trip, a scan output that the body does not declare takes the dtype and the shape that a
   // first trip would have given.
   void rehearse(const Data& arguments, const HostContext& op) {
-    const auto is_declared = [](const PortDef& port) {
+    const auto is_declared = [](const onnx::PortDef& port) {
       return port.element_code != 0 && port.shape;
     };
     if (std::all_of(body_.outputs.end() - std::ssize(scanned_), body_.outputs.end(), is_declared)) {
@@ -99,17 +99,17 @@ class Trips {
  private:
   struct Scanned {
     std::vector<Tensor> parts;
-    const ElementType* type = nullptr;
+    const onnx::ElementType* type = nullptr;
     std::uint64_t dynamic = 0;
     Datum example;
   };
 
-  static Datum none_of(const PortDef& port, const Datum& example, std::int64_t axis) {
-    const ElementType* type =
-        port.element_code != 0 ? &element_type(port.element_code) : &element_type(DType::float32);
+  static Datum none_of(const onnx::PortDef& port, const Datum& example, std::int64_t axis) {
+    const onnx::ElementType* type = port.element_code != 0 ? &onnx::element_type(port.element_code)
+                                                           : &onnx::element_type(DType::float32);
     Shape shape;
     if (const Tensor* known = example.tensor()) {
-      type = example.type != nullptr ? example.type : &element_type(known->dtype());
+      type = example.type != nullptr ? example.type : &onnx::element_type(known->dtype());
       shape = known->shape();
     } else if (port.shape) {
       for (const DeclaredDim& dim : *port.shape) {
@@ -124,7 +124,7 @@ class Trips {
     return {tensor(&rank, type->dtype, shape, host_device()), type};
   }
 
-  const GraphDef& body_;
+  const onnx::GraphDef& body_;
   std::size_t first_;
   Data carried_;
   std::vector<Scanned> scanned_;
@@ -138,13 +138,13 @@ Data inputs_between(const HostContext& op, int begin, int end) {
 
 // As in onnxruntime, a body that declares any axis for its counter or its condition gets one.
 template <class Element>
-Datum one_number(Element value, const PortDef& port) {
+Datum one_number(Element value, const onnx::PortDef& port) {
   const Shape shape(port.shape && !port.shape->empty() ? 1 : 0, 1);
   return {tensor(&value, dtype_of<Element>(), shape, host_device()), nullptr, 0};
 }
 
 Data loop(const HostContext& op) {
-  const GraphDef& body = op.subgraph("body", std::max(op.input_count(), 2));
+  const onnx::GraphDef& body = op.subgraph("body", std::max(op.input_count(), 2));
   std::int64_t most =
       op.has_input(0) ? op.read_integer(0) : std::numeric_limits<std::int64_t>::max();
   // On the values of a rehearsal, it might never end.
@@ -171,8 +171,8 @@ Data loop(const HostContext& op) {
 }
 
 // An attribute with an integer for each of `count` values, or else zeros.
-Ints one_each(const HostContext& op, std::string_view name, std::size_t count) {
-  Ints list = op.attribute(name, Ints(count));
+onnx::Ints one_each(const HostContext& op, std::string_view name, std::size_t count) {
+  onnx::Ints list = op.attribute(name, onnx::Ints(count));
   if (list.size() != count) fail("\"{}\" has {} entries, not {}", name, list.size(), count);
   return list;
 }
@@ -207,11 +207,11 @@ class Sliced {
 
   Tensor whole_;
   int axis_;
-  const ElementType* type_;
+  const onnx::ElementType* type_;
   std::uint64_t dynamic_;
 };
 
-std::vector<Sliced> sliced(const Data& data, const Ints& axes, const HostContext& op) {
+std::vector<Sliced> sliced(const Data& data, const onnx::Ints& axes, const HostContext& op) {
   std::vector<Sliced> all;
   for (std::size_t i = 0; i < data.size(); ++i) {
     if (all.emplace_back(data[i], axes[i], op).length() != all.front().length()) {
@@ -223,16 +223,16 @@ std::vector<Sliced> sliced(const Data& data, const Ints& axes, const HostContext
 
 // `inputs` holds the states, and then what is scanned.
 Data scan_once(const HostContext& op, const Data& inputs) {
-  const GraphDef& body = op.subgraph("body", inputs.size());
+  const onnx::GraphDef& body = op.subgraph("body", inputs.size());
   const std::int64_t count = op.count("num_scan_inputs");
   if (count > std::ssize(inputs)) fail("it scans {} of {} inputs", count, inputs.size());
-  const Ints backward =
+  const onnx::Ints backward =
       one_each(op, op.opset() < 9 ? "directions" : "scan_input_directions", count);
   const std::vector<Sliced> sources =
       sliced({inputs.end() - count, inputs.end()}, one_each(op, "scan_input_axes", count), op);
   Trips trips(body, 0, {inputs.begin(), inputs.end() - count});
-  const Ints axes = one_each(op, "scan_output_axes", trips.scan_count());
-  const Ints reversed = one_each(op, "scan_output_directions", trips.scan_count());
+  const onnx::Ints axes = one_each(op, "scan_output_axes", trips.scan_count());
+  const onnx::Ints reversed = one_each(op, "scan_output_directions", trips.scan_count());
   const auto arguments_of = [&](std::int64_t trip) {
     Data arguments = trips.carried();
     for (std::size_t i = 0; i < sources.size(); ++i) {
@@ -257,7 +257,7 @@ Data scan_batch(const HostContext& op) {
   if (op.has_input(0)) fail("sequence_lens is not supported");
   const Data inputs = inputs_between(op, 1, op.input_count());
   if (inputs.empty()) fail("it has nothing to scan");
-  const std::vector<Sliced> batch = sliced(inputs, Ints(inputs.size()), op);
+  const std::vector<Sliced> batch = sliced(inputs, onnx::Ints(inputs.size()), op);
   Trips rows(op.subgraph("body", inputs.size()), 0, {});
   const auto scan_row = [&](std::int64_t row) {
     Data own;
@@ -286,4 +286,4 @@ std::vector<HostOp> host_control_flow_ops() {
   return {{"If", if_op}, {"Loop", loop}, {"Scan", scan_op}};
 }
 
-}  // namespace roost::onnx
+}  // namespace roost::segments

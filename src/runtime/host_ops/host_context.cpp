@@ -7,12 +7,12 @@
 #include "runtime/host_ops/host_ops.h"
 #include "tensor/scalar.h"
 
-namespace roost::onnx {
+namespace roost::segments {
 namespace {
 
-Names names_of(const std::vector<PortDef>& ports) {
-  Names names;
-  for (const PortDef& port : ports) names.push_back(port.name);
+onnx::Names names_of(const std::vector<onnx::PortDef>& ports) {
+  onnx::Names names;
+  for (const onnx::PortDef& port : ports) names.push_back(port.name);
   return names;
 }
 
@@ -26,9 +26,9 @@ void fill_empty_axes(Datum& datum) {
 
 }  // namespace
 
-HostContext::HostContext(const NodeDef& node, SegmentedGraph& graph, HostNodeCache& cache,
+HostContext::HostContext(const onnx::NodeDef& node, SegmentedGraph& graph, HostNodeCache& cache,
                          Frame& frame)
-    : NodeView(node, frame.outline.call()), graph_(graph), cache_(cache), frame_(frame) {}
+    : onnx::NodeView(node, frame.outline.call()), graph_(graph), cache_(cache), frame_(frame) {}
 
 const Device& HostContext::device() const { return graph_.setting().device; }
 
@@ -90,7 +90,7 @@ std::int64_t HostContext::read_integer(const Datum& datum, std::string_view name
   return load_scalar(tensor.dtype(), tensor.bytes().data()).integer;
 }
 
-SegmentedGraph& HostContext::segmented(const GraphDef& graph) const {
+SegmentedGraph& HostContext::segmented(const onnx::GraphDef& graph) const {
   const std::lock_guard lock(cache_.mutex);
   if (const auto known = cache_.subgraphs.find(&graph); known != cache_.subgraphs.end()) {
     return known->second;
@@ -102,18 +102,19 @@ SegmentedGraph& HostContext::segmented(const GraphDef& graph) const {
       .first->second;
 }
 
-Data HostContext::run(const GraphDef& graph, Data arguments) const {
+Data HostContext::run(const onnx::GraphDef& graph, Data arguments) const {
   return segmented(graph).run(std::move(arguments), &frame_, frame_.run);
 }
 
-Data HostContext::run_deciding(const GraphDef& graph, Data arguments) const {
+Data HostContext::run_deciding(const onnx::GraphDef& graph, Data arguments) const {
   return segmented(graph).run(std::move(arguments), &frame_, frame_.run,
                               SegmentedGraph::Place::host);
 }
 
 // A loop often makes no trip because what it indexes is empty, so the second try fills such values.
-std::optional<Data> HostContext::rehearse(const GraphDef& graph, const Data& arguments) const {
-  Run run(Run::Purpose::rehearsal);
+std::optional<Data> HostContext::rehearse(const onnx::GraphDef& graph,
+                                          const Data& arguments) const {
+  Run run{.is_rehearsal = true};
   std::deque<Frame> frames;
   for (const Frame* frame = &frame_; frame != nullptr; frame = frame->outer) {
     frames.push_back({frame->outline, nullptr, run, frame->values});
@@ -136,22 +137,21 @@ std::optional<Data> HostContext::rehearse(const GraphDef& graph, const Data& arg
   return std::nullopt;
 }
 
-bool HostContext::is_rehearsal() const { return frame_.run.purpose() == Run::Purpose::rehearsal; }
+bool HostContext::is_rehearsal() const { return frame_.run.is_rehearsal; }
 
 std::vector<Tensor> HostContext::compute(const std::string& name,
-                                         const std::vector<Tensor>& operands,
-                                         Computation::Tracer tracer) const {
+                                         const std::vector<Tensor>& operands, Tracer tracer) const {
   std::unique_lock lock(cache_.mutex);
-  std::unique_ptr<Computation>& program = cache_.programs[name];
-  if (program == nullptr) {
-    std::vector<Computation::Port> inputs;
+  std::optional<Program>& program = cache_.programs[name];
+  if (!program) {
+    std::vector<ProgramInput> inputs;
     while (inputs.size() < operands.size()) {
       inputs.push_back({fmt::format("operand {}", inputs.size())});
     }
-    program = graph_.setting().compiler(device(), std::move(inputs), std::move(tracer));
+    program.emplace(device(), graph_.setting().options, std::move(inputs), std::move(tracer));
   }
   lock.unlock();
   return frame_.run.launch(*program, name, operands);
 }
 
-}  // namespace roost::onnx
+}  // namespace roost::segments

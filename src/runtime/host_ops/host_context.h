@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <map>
-#include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -12,20 +11,20 @@
 #include "onnx/node_view.h"
 #include "runtime/segments/segmented_graph.h"
 
-namespace roost::onnx {
+namespace roost::segments {
 
 /// What a node that the host runs keeps from one run to the next.
 struct HostNodeCache {
   std::mutex mutex;
-  std::map<const GraphDef*, SegmentedGraph> subgraphs;
-  std::map<std::string, std::unique_ptr<Computation>> programs;
+  std::map<const onnx::GraphDef*, SegmentedGraph> subgraphs;
+  std::map<std::string, std::optional<Program>> programs;
 };
 
 /// A node as the host sees it, with values in place of a graph's promises. Whatever is missing or
 /// of the wrong kind raises an Error.
-class HostContext : public NodeView {
+class HostContext : public onnx::NodeView {
  public:
-  HostContext(const NodeDef& node, SegmentedGraph& graph, HostNodeCache& cache, Frame& frame);
+  HostContext(const onnx::NodeDef& node, SegmentedGraph& graph, HostNodeCache& cache, Frame& frame);
 
   const Device& device() const;
 
@@ -47,16 +46,16 @@ class HostContext : public NodeView {
   std::int64_t read_integer(const Datum& datum, std::string_view name) const;
 
   /// Runs a subgraph, or the body of the function that the node calls.
-  Data run(const GraphDef& graph, Data arguments) const;
+  Data run(const onnx::GraphDef& graph, Data arguments) const;
   /// The same, for a caller that is going to read the first output.
-  Data run_deciding(const GraphDef& graph, Data arguments) const;
+  Data run_deciding(const onnx::GraphDef& graph, Data arguments) const;
   /// Runs a subgraph that was not due to run, for the dtypes and shapes of its results. Gives
   /// nothing if it cannot be run.
-  std::optional<Data> rehearse(const GraphDef& graph, const Data& arguments) const;
+  std::optional<Data> rehearse(const onnx::GraphDef& graph, const Data& arguments) const;
   bool is_rehearsal() const;
   /// Runs a computation on the device. Its plans are kept under the name.
   std::vector<Tensor> compute(const std::string& name, const std::vector<Tensor>& operands,
-                              Computation::Tracer tracer) const;
+                              Tracer tracer) const;
 
  private:
   Tensor read(const Datum& datum, std::string_view name) const;
@@ -64,11 +63,11 @@ class HostContext : public NodeView {
     return index < input_count() && !node().inputs[index].empty();
   }
   const std::string& name_of_input(int index) const;
-  SegmentedGraph& segmented(const GraphDef& graph) const;
+  SegmentedGraph& segmented(const onnx::GraphDef& graph) const;
 
   SegmentedGraph& graph_;
   HostNodeCache& cache_;
   Frame& frame_;
 };
 
-}  // namespace roost::onnx
+}  // namespace roost::segments

@@ -4,10 +4,10 @@
 
 #include "tensor/shape.h"
 
-namespace roost::onnx {
+namespace roost::segments {
 namespace {
 
-Data call_function(const HostContext& op, const GraphDef& body) {
+Data call_function(const HostContext& op, const onnx::GraphDef& body) {
   const int parameters = static_cast<int>(body.inputs.size());
   if (op.input_count() > parameters) {
     fail("it has {} inputs, but the function takes {}", op.input_count(), parameters);
@@ -34,11 +34,11 @@ Data run_host_op(const HostContext& op) {
     }
     return new auto(std::move(all));
   }();
-  const NodeDef& node = op.node();
+  const onnx::NodeDef& node = op.node();
   if (node.function != nullptr) return call_function(op, node.function->body);
   const auto found = by_name.find(node.op_type);
   if (found == by_name.end()) fail("it cannot compute on strings or sequences");
   return found->second.run(op);
 }
 
-}  // namespace roost::onnx
+}  // namespace roost::segments

@@ -7,7 +7,7 @@
 #include "runtime/host_ops/host_context.h"
 #include "tensor/device_state.h"
 
-namespace roost::onnx {
+namespace roost::segments {
 
 struct HostOp {
   std::string_view name;
@@ -31,4 +31,4 @@ Tensor host_scalar(Element value) {
   return tensor(&value, dtype_of<Element>(), {}, host_device());
 }
 
-}  // namespace roost::onnx
+}  // namespace roost::segments

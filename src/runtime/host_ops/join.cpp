@@ -7,7 +7,7 @@
 #include "tensor/shape.h"
 #include "tensor/tensor_state.h"
 
-namespace roost::onnx {
+namespace roost::segments {
 namespace {
 
 Shape joined_shape(std::span<const Tensor> parts, int axis, Along along) {
@@ -73,4 +73,4 @@ Tensor join(std::span<const Tensor> parts, std::int64_t given_axis, Along along,
   return dense_tensor(buffer, dtype, shape);
 }
 
-}  // namespace roost::onnx
+}  // namespace roost::segments

@@ -5,7 +5,7 @@
 
 #include "runtime/host_ops/host_context.h"
 
-namespace roost::onnx {
+namespace roost::segments {
 
 enum class Along : std::uint8_t { existing_axis, new_axis };
 
@@ -13,4 +13,4 @@ enum class Along : std::uint8_t { existing_axis, new_axis };
 Tensor join(std::span<const Tensor> parts, std::int64_t given_axis, Along along,
             const HostContext& op);
 
-}  // namespace roost::onnx
+}  // namespace roost::segments

@@ -6,7 +6,7 @@
 #include "runtime/host_ops/utf8.h"
 #include "tensor/fail.h"
 
-namespace roost::onnx {
+namespace roost::segments {
 namespace {
 
 using Kind = Regex::Step::Kind;
@@ -224,4 +224,4 @@ bool Regex::matches(std::string_view text) const {
   return reached_at[end] == letters.size();
 }
 
-}  // namespace roost::onnx
+}  // namespace roost::segments

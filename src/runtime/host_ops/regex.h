@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-namespace roost::onnx {
+namespace roost::segments {
 
 /// A pattern in the common part of RE2's syntax; anything else raises an Error. Unlike std::regex
 /// it follows all paths at once, so no text makes it slow or overflows the stack.
@@ -30,4 +30,4 @@ class Regex {
   std::vector<Step> steps_;
 };
 
-}  // namespace roost::onnx
+}  // namespace roost::segments

@@ -4,11 +4,11 @@
 #include "runtime/host_ops/host_ops.h"
 #include "runtime/host_ops/join.h"
 
-namespace roost::onnx {
+namespace roost::segments {
 namespace {
 
 std::int64_t position_in(const HostContext& op, int index, std::int64_t length, std::int64_t last) {
-  return sequence_position(op.has_input(index) ? op.read_integer(index) : last, length, last);
+  return onnx::sequence_position(op.has_input(index) ? op.read_integer(index) : last, length, last);
 }
 
 Data pass_on(const HostContext& op) { return {op.input(0)}; }
@@ -58,7 +58,7 @@ Data concat_from_sequence(const HostContext& op) {
 }
 
 Data sequence_map(const HostContext& op) {
-  const GraphDef& body = op.subgraph("body", op.input_count());
+  const onnx::GraphDef& body = op.subgraph("body", op.input_count());
   const std::size_t count = op.sequence(0).size();
   Data inputs;
   for (int i = 0; i < op.input_count(); ++i) {
@@ -99,4 +99,4 @@ std::vector<HostOp> host_sequence_ops() {
   };
 }
 
-}  // namespace roost::onnx
+}  // namespace roost::segments

@@ -9,7 +9,7 @@
 #include "tensor/shape.h"
 #include "tensor/tensor_state.h"
 
-namespace roost::onnx {
+namespace roost::segments {
 namespace {
 
 // Strings are not counted in the memory in use, and each node could double them.
@@ -23,11 +23,11 @@ void check_room(const Shape& shape, std::size_t characters = 0) {
 
 struct Pairs {
   Shape shape;
-  Names first;
-  Names second;
+  onnx::Names first;
+  onnx::Names second;
 };
 
-Names broadcast_strings(const Tensor& x, const Shape& shape) {
+onnx::Names broadcast_strings(const Tensor& x, const Shape& shape) {
   Shape strides(shape.size());
   const std::size_t added = shape.size() - x.shape().size();
   for (std::size_t axis = added; axis < shape.size(); ++axis) {
@@ -81,9 +81,10 @@ Data full_match(const HostContext& op) {
 }
 
 // As Python's str.split: with no delimiter, runs of white space divide, and give no empty part.
-Names split_text(std::string_view text, std::string_view delimiter, std::int64_t most_splits) {
+onnx::Names split_text(std::string_view text, std::string_view delimiter,
+                       std::int64_t most_splits) {
   constexpr std::string_view kSpaces = " \t\n\v\f\r";
-  Names parts;
+  onnx::Names parts;
   for (;;) {
     if (delimiter.empty()) {
       text.remove_prefix(std::min(text.find_first_not_of(kSpaces), text.size()));
@@ -99,8 +100,8 @@ Names split_text(std::string_view text, std::string_view delimiter, std::int64_t
 
 Data split_strings(const HostContext& op) {
   const Tensor x = op.tensor(0);
-  std::vector<Names> rows;
-  Ints counts;
+  std::vector<onnx::Names> rows;
+  onnx::Ints counts;
   for (const std::string& text : x.strings()) {
     rows.push_back(split_text(text, op.attribute("delimiter", ""), op.attribute("maxsplit", -1)));
     counts.push_back(std::ssize(rows.back()));
@@ -108,8 +109,8 @@ Data split_strings(const HostContext& op) {
   Shape shape = x.shape();
   shape.push_back(counts.empty() ? 0 : *std::max_element(counts.begin(), counts.end()));
   check_room(shape);
-  Names parts;
-  for (Names& row : rows) {
+  onnx::Names parts;
+  for (onnx::Names& row : rows) {
     row.resize(shape.back());
     parts.insert(parts.end(), row.begin(), row.end());
   }
@@ -148,11 +149,11 @@ Scalar text_number(DType dtype, const std::string& text) {
   return Scalar::of_real(*real);
 }
 
-Data convert(const Tensor& x, const ElementType& type) {
+Data convert(const Tensor& x, const onnx::ElementType& type) {
   if (x.dtype() == type.dtype) return {{x}};
   if (type.dtype == DType::string) {
     check_room(x.shape());
-    Names texts;
+    onnx::Names texts;
     const std::byte* data = x.bytes().data();
     for (std::int64_t i = 0; i < x.size(); ++i) {
       texts.push_back(
@@ -161,7 +162,7 @@ Data convert(const Tensor& x, const ElementType& type) {
     return {{string_tensor(std::move(texts), x.shape())}};
   }
   if (type.widened || type.small_float) fail("strings cannot be cast to {}", type.name);
-  const Names texts = x.strings();
+  const onnx::Names texts = x.strings();
   std::vector<std::byte> numbers(x.size() * size_of(type.dtype));
   std::byte* to = numbers.data();
   for (const std::string& text : texts) {
@@ -172,20 +173,20 @@ Data convert(const Tensor& x, const ElementType& type) {
 }
 
 Data cast_to(const HostContext& op) {
-  return convert(op.read(0), element_type(op.attribute<std::int64_t>("to")));
+  return convert(op.read(0), onnx::element_type(op.attribute<std::int64_t>("to")));
 }
 
 Data cast_like(const HostContext& op) {
-  const ElementType* type = op.input(1).type;
-  return convert(op.read(0), type != nullptr ? *type : element_type(op.tensor(1).dtype()));
+  const onnx::ElementType* type = op.input(1).type;
+  return convert(op.read(0), type != nullptr ? *type : onnx::element_type(op.tensor(1).dtype()));
 }
 
 Data constant_strings(const HostContext& op) {
-  if (op.has_attribute("value")) return {{op.attribute<StoredTensor>("value").load()}};
+  if (op.has_attribute("value")) return {{op.attribute<onnx::StoredTensor>("value").load()}};
   if (op.has_attribute("value_string")) {
     return {{string_tensor({op.attribute<std::string>("value_string")}, {})}};
   }
-  const auto& list = op.attribute<Names>("value_strings");
+  const auto& list = op.attribute<onnx::Names>("value_strings");
   return {{string_tensor(list, {std::ssize(list)})}};
 }
 
@@ -203,4 +204,4 @@ std::vector<HostOp> host_string_ops() {
   };
 }
 
-}  // namespace roost::onnx
+}  // namespace roost::segments

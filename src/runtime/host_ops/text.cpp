@@ -13,7 +13,7 @@
 #include "tensor/shape.h"
 #include "tensor/tensor_state.h"
 
-namespace roost::onnx {
+namespace roost::segments {
 namespace {
 
 enum class Case : std::uint8_t { unchanged, lower, upper };
@@ -49,11 +49,11 @@ Data normalize(const HostContext& op) {
   const Case compared = op.flag("is_case_sensitive") ? Case::unchanged : Case::lower;
   std::set<std::string> stops;
   if (op.has_attribute("stopwords")) {
-    for (const std::string& word : op.attribute<Names>("stopwords")) {
+    for (const std::string& word : op.attribute<onnx::Names>("stopwords")) {
       stops.insert(in_case(word, compared));
     }
   }
-  Names kept;
+  onnx::Names kept;
   for (const std::string& word : x.strings()) {
     if (!stops.contains(in_case(word, compared))) kept.push_back(in_case(word, wanted));
   }
@@ -70,22 +70,23 @@ std::string token_at(DType dtype, const std::byte* tokens, std::int64_t position
 }
 
 // The column of each n-gram of the pool.
-std::map<Names, std::int64_t> read_pool(const HostContext& op, const Ints& columns) {
-  Names pool = op.has_attribute("pool_strings") ? op.attribute<Names>("pool_strings") : Names();
-  for (const std::int64_t token : op.attribute("pool_int64s", Ints())) {
+std::map<onnx::Names, std::int64_t> read_pool(const HostContext& op, const onnx::Ints& columns) {
+  onnx::Names pool =
+      op.has_attribute("pool_strings") ? op.attribute<onnx::Names>("pool_strings") : onnx::Names();
+  for (const std::int64_t token : op.attribute("pool_int64s", onnx::Ints())) {
     pool.push_back(std::to_string(token));
   }
-  Ints starts = op.attribute<Ints>("ngram_counts");
+  onnx::Ints starts = op.attribute<onnx::Ints>("ngram_counts");
   starts.push_back(std::ssize(pool));
   if (starts.front() < 0 || !std::is_sorted(starts.begin(), starts.end())) {
     fail("ngram_counts must be rising positions in the pool");
   }
-  std::map<Names, std::int64_t> grams;
+  std::map<onnx::Names, std::int64_t> grams;
   auto column = columns.begin();
   for (std::int64_t length = 1; length < std::ssize(starts); ++length) {
     for (std::int64_t at = starts[length - 1]; at + length <= starts[length]; at += length) {
       if (column == columns.end()) fail("the pool has more n-grams than ngram_indexes");
-      grams.emplace(Names(pool.begin() + at, pool.begin() + at + length), *column++);
+      grams.emplace(onnx::Names(pool.begin() + at, pool.begin() + at + length), *column++);
     }
   }
   return grams;
@@ -93,21 +94,21 @@ std::map<Names, std::int64_t> read_pool(const HostContext& op, const Ints& colum
 
 class GramCounter {
  public:
-  GramCounter(const HostContext& op, const Ints& columns, const Tensor& x)
+  GramCounter(const HostContext& op, const onnx::Ints& columns, const Tensor& x)
       : pool_(read_pool(op, columns)),
         dtype_(x.dtype()),
         tokens_(x.bytes().data()),
         length_(x.shape().back()),
         shortest_(op.count("min_gram_length")),
         // The pool has none longer.
-        longest_(
-            std::min(op.count("max_gram_length"), std::ssize(op.attribute<Ints>("ngram_counts")))),
+        longest_(std::min(op.count("max_gram_length"),
+                          std::ssize(op.attribute<onnx::Ints>("ngram_counts")))),
         most_skipped_(std::min(op.attribute<std::int64_t>("max_skip_count"), length_)) {}
 
   void count(std::int64_t row, std::span<float> counts) {
     for (std::int64_t step = 1; step <= most_skipped_ + 1; ++step) {
       for (std::int64_t start = 0; start < length_; ++start) {
-        Names gram;
+        onnx::Names gram;
         heed_cancel();
         for (std::int64_t at = start; at < length_ && std::ssize(gram) < longest_; at += step) {
           gram.push_back(token_at(dtype_, tokens_, row * length_ + at));
@@ -126,7 +127,7 @@ class GramCounter {
     if (++starts_ % kStartsBetweenChecks == 0) CancelScope::check();
   }
 
-  std::map<Names, std::int64_t> pool_;
+  std::map<onnx::Names, std::int64_t> pool_;
   DType dtype_;
   const std::byte* tokens_;
   std::int64_t length_;
@@ -143,7 +144,7 @@ Data vectorize(const HostContext& op) {
   const Tensor x = op.read(0);
   Shape shape = x.shape();
   if (shape.empty() || shape.size() > 2) fail("it takes 1 or 2 axes, not {}", to_string(shape));
-  const Ints& columns = op.attribute<Ints>("ngram_indexes");
+  const onnx::Ints& columns = op.attribute<onnx::Ints>("ngram_indexes");
   const std::int64_t rows = shape.size() == 2 ? shape[0] : 1;
   constexpr std::int64_t kMostCounts = 1 << 28;
   const std::int64_t most_columns = kMostCounts / std::max<std::int64_t>(rows, 1);
@@ -183,4 +184,4 @@ std::vector<HostOp> host_text_ops() {
   return {{"StringNormalizer", normalize}, {"TfIdfVectorizer", vectorize}};
 }
 
-}  // namespace roost::onnx
+}  // namespace roost::segments

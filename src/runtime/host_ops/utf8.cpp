@@ -4,7 +4,7 @@
 
 #include "tensor/fail.h"
 
-namespace roost::onnx {
+namespace roost::segments {
 
 std::u32string decode_utf8(std::string_view text) {
   std::u32string letters;
@@ -37,4 +37,4 @@ std::string encode_utf8(std::u32string_view letters) {
   return text;
 }
 
-}  // namespace roost::onnx
+}  // namespace roost::segments

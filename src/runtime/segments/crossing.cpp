@@ -6,7 +6,7 @@
 #include "onnx/limits.h"
 #include "tensor/tensor_state.h"
 
-namespace roost::onnx {
+namespace roost::segments {
 namespace {
 
 // Beyond this, a number is a model's way to write "to the end", and products of it overflow.
@@ -21,7 +21,7 @@ Tensor stand_in(const Shape& shape) {
 std::optional<Shape> whole_numbers(const Tensor& tensor) {
   const DType dtype = tensor.dtype();
   const bool is_real = dtype == DType::float32 || dtype == DType::float64;
-  if (tensor.size() > kMaxRank || !(is_real || is_integer(dtype))) return std::nullopt;
+  if (tensor.size() > onnx::kMaxRank || !(is_real || is_integer(dtype))) return std::nullopt;
   const std::byte* data = tensor.bytes().data();
   Shape numbers;
   for (std::int64_t i = 0; i < tensor.size(); ++i) {
@@ -40,11 +40,11 @@ std::optional<Shape> whole_numbers(const Tensor& tensor) {
 Entry enter(const Datum& datum) {
   const Tensor* tensor = datum.tensor();
   if (tensor == nullptr) return {{datum.present() ? Form::Kind::sequence : Form::Kind::absent}};
-  const Form form{
-      datum.fed ? Form::Kind::parameter : Form::Kind::data,
-      datum.type != nullptr && datum.type->widened ? datum.type : nullptr,
-      datum.dynamic &
-          ((std::uint64_t{1} << std::min(tensor->shape().size(), std::size_t{kMaxRank})) - 1)};
+  const Form form{datum.fed ? Form::Kind::parameter : Form::Kind::data,
+                  datum.type != nullptr && datum.type->widened ? datum.type : nullptr,
+                  datum.dynamic & ((std::uint64_t{1} << std::min(tensor->shape().size(),
+                                                                 std::size_t{onnx::kMaxRank})) -
+                                   1)};
   if (tensor->dtype() != DType::string) return {form, *tensor};
   return {{Form::Kind::strings, nullptr, form.dynamic}, stand_in(tensor->shape())};
 }
@@ -71,17 +71,17 @@ bool is_fed(const Form& form) {
   return form.kind != Form::Kind::absent && form.kind != Form::Kind::sequence;
 }
 
-Computation::Port port_of(const Form& form, const std::string& name) {
+ProgramInput port_of(const Form& form, const std::string& name) {
   if (form.kind == Form::Kind::sizes) return {name + " (its elements, as sizes)", {false}};
-  Computation::Port port{form.kind == Form::Kind::strings ? name + " (its shape)" : name};
-  for (int axis = 0; axis < kMaxRank; ++axis) {
+  ProgramInput port{form.kind == Form::Kind::strings ? name + " (its shape)" : name};
+  for (int axis = 0; axis < onnx::kMaxRank; ++axis) {
     port.dynamic.push_back((form.dynamic >> axis & 1U) != 0);
   }
   return port;
 }
 
-Item item_of(const Form& form, std::optional<Value> input) {
-  Item item;
+onnx::Item item_of(const Form& form, std::optional<Value> input) {
+  onnx::Item item;
   item.tensor = input;
   item.type = form.widened;
   item.on_host = form.kind == Form::Kind::sequence || form.kind == Form::Kind::strings;
@@ -97,7 +97,7 @@ Item item_of(const Form& form, std::optional<Value> input) {
   return item;
 }
 
-Exit leave(const Item& item, Values& outputs) {
+Exit leave(const onnx::Item& item, Values& outputs) {
   if (item.sequence) {
     outputs.insert(outputs.end(), item.sequence->begin(), item.sequence->end());
     return {Exit::Kind::sequence, item.sequence->size()};
@@ -126,4 +126,4 @@ Data data_of(std::span<const Exit> exits, std::span<const Tensor> outputs) {
   return data;
 }
 
-}  // namespace roost::onnx
+}  // namespace roost::segments

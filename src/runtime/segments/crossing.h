@@ -1,4 +1,4 @@
-// How values cross into a segment's computation, and out of it.
+// How values cross into a segment's Program, and out of it.
 #pragma once
 
 #include <cstdint>
@@ -8,12 +8,12 @@
 #include <vector>
 
 #include "onnx/item.h"
-#include "runtime/segments/computation.h"
+#include "runtime/program.h"
 #include "runtime/segments/datum.h"
 
-namespace roost::onnx {
+namespace roost::segments {
 
-/// What tracing must know about one value that enters. Each list of forms gets a computation.
+/// What tracing must know about one value that enters. Each list of forms gets a Program.
 struct Form {
   enum class Kind : std::uint8_t {
     absent,
@@ -25,7 +25,7 @@ struct Form {
   };
 
   Kind kind = Kind::absent;
-  const ElementType* widened = nullptr;
+  const onnx::ElementType* widened = nullptr;
   std::uint64_t dynamic = 0;
 
   // Of sizes.
@@ -39,7 +39,7 @@ struct Form {
 
 struct Entry {
   Form form;
-  /// What the computation is fed, if anything.
+  /// What the Program is fed, if anything.
   std::optional<Tensor> tensor;
 };
 
@@ -49,9 +49,9 @@ Entry enter_deciding(const Datum& datum);
 
 /// Whether an entry of this form has a tensor.
 bool is_fed(const Form& form);
-Computation::Port port_of(const Form& form, const std::string& name);
+ProgramInput port_of(const Form& form, const std::string& name);
 /// What the entry stands for, given the graph's input for its tensor.
-Item item_of(const Form& form, std::optional<Value> input);
+onnx::Item item_of(const Form& form, std::optional<Value> input);
 
 /// What tracing found out about one value that leaves.
 struct Exit {
@@ -59,14 +59,14 @@ struct Exit {
 
   Kind kind = Kind::absent;
   std::size_t tensor_count = 0;
-  const ElementType* type = nullptr;
+  const onnx::ElementType* type = nullptr;
   std::uint64_t dynamic = Datum::kAllAxes;
 
   bool operator==(const Exit&) const = default;
 };
 
 /// Adds the item's tensors to the outputs.
-Exit leave(const Item& item, Values& outputs);
+Exit leave(const onnx::Item& item, Values& outputs);
 Data data_of(std::span<const Exit> exits, std::span<const Tensor> outputs);
 
-}  // namespace roost::onnx
+}  // namespace roost::segments

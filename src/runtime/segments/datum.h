@@ -7,7 +7,7 @@
 #include "onnx/element_type.h"
 #include "roost/session.h"
 
-namespace roost::onnx {
+namespace roost::segments {
 
 /// What a name in a model stands for between segments.
 struct Datum {
@@ -19,7 +19,7 @@ struct Datum {
 
   AnyValue value;
   /// As in Item.
-  const ElementType* type = nullptr;
+  const onnx::ElementType* type = nullptr;
   /// A bit for each axis whose size is expected to change. The others are compiled in.
   std::uint64_t dynamic = kAllAxes;
   /// It is an input of the model, so it may be a parameter.
@@ -27,4 +27,4 @@ struct Datum {
 };
 using Data = std::vector<Datum>;
 
-}  // namespace roost::onnx
+}  // namespace roost::segments

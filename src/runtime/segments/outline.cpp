@@ -6,10 +6,10 @@
 #include "onnx/registry.h"
 #include "onnx/scope.h"
 
-namespace roost::onnx {
+namespace roost::segments {
 namespace {
 
-Names behind_identities(const GraphDef& graph, Names names) {
+onnx::Names behind_identities(const onnx::GraphDef& graph, onnx::Names names) {
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
     if (node->schema != nullptr && node->op_type == "Identity" && node->inputs.size() == 1 &&
         node->outputs.size() == 1) {
@@ -21,8 +21,8 @@ Names behind_identities(const GraphDef& graph, Names names) {
 
 }  // namespace
 
-Outline::Outline(const GraphDef& graph, Names inputs, const Names& outputs, const Outline* outer,
-                 const NodeView* call)
+Outline::Outline(const onnx::GraphDef& graph, onnx::Names inputs, const onnx::Names& outputs,
+                 const Outline* outer, const onnx::NodeView* call)
     : graph_(graph),
       outer_(outer),
       call_(call),
@@ -39,10 +39,10 @@ Outline::Outline(const GraphDef& graph, Names inputs, const Names& outputs, cons
   find_last_uses();
 }
 
-bool Outline::find_repeatable(const NodeDef& node) const {
+bool Outline::find_repeatable(const onnx::NodeDef& node) const {
   if (reads_only_shape(node)) return true;
   if (node.schema == nullptr || node.schema->random || !subgraphs(node).empty() ||
-      always_on_host({node, call_})) {
+      onnx::always_on_host({node, call_})) {
     return false;
   }
   return std::all_of(node.inputs.begin(), node.inputs.end(),
@@ -52,14 +52,14 @@ bool Outline::find_repeatable(const NodeDef& node) const {
 void Outline::find_last_uses() {
   for (const std::string& name : outputs_) last_uses_[name] = size();
   for (int position = size() - 1; position >= 0; --position) {
-    const NodeDef& node = *nodes_[position];
+    const onnx::NodeDef& node = *nodes_[position];
     int use = position;
     if (repeatable_[position]) {
       for (const std::string& name : node.outputs) {
         if (!name.empty()) use = std::max(use, last_uses_[name]);
       }
     }
-    for (const Names* names : {&node.inputs, &node.captures}) {
+    for (const onnx::Names* names : {&node.inputs, &node.captures}) {
       for (const std::string& name : *names) last_uses_[name] = std::max(last_uses_[name], use);
     }
   }
@@ -84,8 +84,8 @@ bool Outline::lives_at(std::string_view name, int position) const {
   return !name.empty() && found != last_uses_.end() && found->second >= position;
 }
 
-Names Outline::results_of(int begin, int end) const {
-  Names results;
+onnx::Names Outline::results_of(int begin, int end) const {
+  onnx::Names results;
   for (int position = begin; position < end; ++position) {
     if (repeatable_[position]) continue;
     for (const std::string& name : nodes_[position]->outputs) {
@@ -95,7 +95,7 @@ Names Outline::results_of(int begin, int end) const {
   return results;
 }
 
-std::vector<Outline::Part> Outline::parts_for(Names wanted, int begin, int end) const {
+std::vector<Outline::Part> Outline::parts_for(onnx::Names wanted, int begin, int end) const {
   std::set<int> positions;
   std::set<std::string_view> missing;
   for (std::vector<std::string_view> pending(wanted.begin(), wanted.end()); !pending.empty();) {
@@ -106,7 +106,7 @@ std::vector<Outline::Part> Outline::parts_for(Names wanted, int begin, int end) 
     if (position < 0 || position >= end || (position < begin && !repeatable_[position])) {
       if (!name.empty()) missing.insert(name);
     } else if (positions.insert(position).second) {
-      const NodeDef& node = *nodes_[position];
+      const onnx::NodeDef& node = *nodes_[position];
       pending.insert(pending.end(), node.inputs.begin(), node.inputs.end());
       pending.insert(pending.end(), node.captures.begin(), node.captures.end());
     }
@@ -114,7 +114,7 @@ std::vector<Outline::Part> Outline::parts_for(Names wanted, int begin, int end) 
   Part part{this};
   for (const int position : positions) part.nodes.push_back(nodes_[position]);
 
-  Names captured;
+  onnx::Names captured;
   for (const std::string_view name : missing) {
     if (producers_.contains(name)) {
       part.reads.emplace_back(name);
@@ -130,4 +130,4 @@ std::vector<Outline::Part> Outline::parts_for(Names wanted, int begin, int end) 
   return parts;
 }
 
-}  // namespace roost::onnx
+}  // namespace roost::segments

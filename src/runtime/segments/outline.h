@@ -7,7 +7,7 @@
 
 #include "onnx/node_view.h"
 
-namespace roost::onnx {
+namespace roost::segments {
 
 /// The nodes of a graph in the order in which they run, and how long each name lives.
 ///
@@ -18,21 +18,21 @@ class Outline {
   /// The part of one graph that a segment lowers.
   struct Part {
     const Outline* outline = nullptr;
-    std::vector<const NodeDef*> nodes;
+    std::vector<const onnx::NodeDef*> nodes;
     /// The values that it takes from earlier segments, or from the graph's inputs.
-    Names reads;
+    onnx::Names reads;
   };
 
   /// `outer` is the graph around a subgraph, and `call` the node that called a function.
-  Outline(const GraphDef& graph, Names inputs, const Names& outputs, const Outline* outer,
-          const NodeView* call);
+  Outline(const onnx::GraphDef& graph, onnx::Names inputs, const onnx::Names& outputs,
+          const Outline* outer, const onnx::NodeView* call);
 
-  const GraphDef& graph() const { return graph_; }
-  const NodeView* call() const { return call_; }
-  const Names& inputs() const { return inputs_; }
+  const onnx::GraphDef& graph() const { return graph_; }
+  const onnx::NodeView* call() const { return call_; }
+  const onnx::Names& inputs() const { return inputs_; }
   /// Identity nodes are looked through.
-  const Names& outputs() const { return outputs_; }
-  const std::vector<const NodeDef*>& nodes() const { return nodes_; }
+  const onnx::Names& outputs() const { return outputs_; }
+  const std::vector<const onnx::NodeDef*>& nodes() const { return nodes_; }
   int size() const { return static_cast<int>(nodes_.size()); }
 
   bool defines(const std::string& name) const;
@@ -43,25 +43,25 @@ class Outline {
   bool lives_at(std::string_view name, int position) const;
 
   /// What nodes [begin, end) must hand on.
-  Names results_of(int begin, int end) const;
+  onnx::Names results_of(int begin, int end) const;
   /// What computes `wanted` from nodes [begin, end) and repeatable ones, in this graph and then in
   /// each of those around it.
-  std::vector<Part> parts_for(Names wanted, int begin, int end) const;
+  std::vector<Part> parts_for(onnx::Names wanted, int begin, int end) const;
 
  private:
-  bool find_repeatable(const NodeDef& node) const;
+  bool find_repeatable(const onnx::NodeDef& node) const;
   void find_last_uses();
 
-  const GraphDef& graph_;
+  const onnx::GraphDef& graph_;
   const Outline* outer_;
-  const NodeView* call_;
-  Names inputs_;
-  Names outputs_;
-  std::vector<const NodeDef*> nodes_;
+  const onnx::NodeView* call_;
+  onnx::Names inputs_;
+  onnx::Names outputs_;
+  std::vector<const onnx::NodeDef*> nodes_;
   std::vector<bool> repeatable_;
   /// The position of the node that makes each name; -1 for an input.
   std::unordered_map<std::string_view, int> producers_;
   std::unordered_map<std::string_view, int> last_uses_;
 };
 
-}  // namespace roost::onnx
+}  // namespace roost::segments

@@ -9,24 +9,24 @@
 #include "onnx/scope.h"
 #include "tensor/device_state.h"
 
-namespace roost::onnx {
+namespace roost::segments {
 namespace {
 
 constexpr std::size_t kMostVariants = 32;
 // A fed tensor this small may be a parameter, which would have to come back from the device.
 constexpr std::int64_t kMostElementsLeftOnHost = 8;
 
-bool may_draw(const NodeDef& node) {
+bool may_draw(const onnx::NodeDef& node) {
   if (node.schema != nullptr && node.schema->random) return true;
-  const auto draws = [](const GraphDef* graph) {
+  const auto draws = [](const onnx::GraphDef* graph) {
     return std::any_of(graph->nodes.begin(), graph->nodes.end(), may_draw);
   };
-  const std::vector<GraphDef*> graphs = subgraphs(node);
+  const std::vector<onnx::GraphDef*> graphs = subgraphs(node);
   return std::any_of(graphs.begin(), graphs.end(), draws) ||
          (node.function != nullptr && draws(&node.function->body));
 }
 
-std::string title_of(const Outline& outline, const Names& results, int begin, int end) {
+std::string title_of(const Outline& outline, const onnx::Names& results, int begin, int end) {
   if (begin == end) return fmt::format("\"{}\", from constants and shapes", results.at(0));
   const std::string first = outline.nodes()[begin]->label();
   return end - begin == 1 ? first
@@ -50,12 +50,12 @@ struct Segment::Variant {
   }
 
   std::vector<Form> forms;
-  std::unique_ptr<Computation> computation;
+  std::unique_ptr<Program> program;
   std::mutex mutex;
   std::deque<std::vector<Exit>> exits;
 };
 
-Segment::Segment(const Setting& setting, Device device, const Outline& outline, Names results,
+Segment::Segment(const Setting& setting, Device device, const Outline& outline, onnx::Names results,
                  int begin, int end, Deciding deciding)
     : setting_(setting),
       device_(std::move(device)),
@@ -64,7 +64,7 @@ Segment::Segment(const Setting& setting, Device device, const Outline& outline, 
       deciding_(std::move(deciding)),
       title_(title_of(outline, results_, begin, end)),
       draws_(std::any_of(parts_.front().nodes.begin(), parts_.front().nodes.end(),
-                         [](const NodeDef* node) { return may_draw(*node); })) {}
+                         [](const onnx::NodeDef* node) { return may_draw(*node); })) {}
 
 bool Segment::reads(const std::string& name) const {
   for (const Outline::Part& part : parts_) {
@@ -114,7 +114,7 @@ Data Segment::run(Frame& frame) {
     feed.push_back(tensor(seed.data(), DType::uint64, {2}, host_device()));
   }
   const std::shared_ptr<Variant> variant = variant_for(std::move(forms));
-  const std::vector<Tensor> outputs = frame.run.launch(*variant->computation, title_, feed);
+  const std::vector<Tensor> outputs = frame.run.launch(*variant->program, title_, feed);
   return data_of(variant->exits_of(outputs), outputs);
 }
 
@@ -127,7 +127,7 @@ std::shared_ptr<Segment::Variant> Segment::variant_for(std::vector<Form> forms) 
     return variants_.front();
   }
 
-  std::vector<Computation::Port> ports;
+  std::vector<ProgramInput> ports;
   auto form = forms.begin();
   for (const Outline::Part& part : parts_) {
     for (const std::string& name : part.reads) {
@@ -138,18 +138,19 @@ std::shared_ptr<Segment::Variant> Segment::variant_for(std::vector<Form> forms) 
   if (draws_) ports.push_back({"the random seed", {false}});
   auto variant = std::make_shared<Variant>();
   variant->forms = std::move(forms);
-  variant->computation = setting_.compiler(
-      device_, std::move(ports), [this, own = variant.get()](Graph& graph, const Values& inputs) {
-        return trace(*own, graph, inputs);
-      });
+  variant->program =
+      std::make_unique<Program>(device_, setting_.options, std::move(ports),
+                                [this, own = variant.get()](Graph& graph, const Values& inputs) {
+                                  return trace(*own, graph, inputs);
+                                });
   variants_.push_front(variant);
   if (variants_.size() > kMostVariants) variants_.pop_back();
   return variant;
 }
 
 Values Segment::trace(Variant& variant, Graph& graph, const Values& inputs) const {
-  Trace shared{graph};
-  std::deque<Scope> scopes;
+  onnx::Trace shared{graph};
+  std::deque<onnx::Scope> scopes;
   for (auto part = parts_.rbegin(); part != parts_.rend(); ++part) {
     scopes.emplace_front(shared, part->outline->graph(), scopes.empty() ? nullptr : &scopes.front(),
                          part->outline->call());
@@ -183,4 +184,4 @@ Values Segment::trace(Variant& variant, Graph& graph, const Values& inputs) cons
   return outputs;
 }
 
-}  // namespace roost::onnx
+}  // namespace roost::segments

@@ -13,7 +13,7 @@
 #include "runtime/segments/outline.h"
 #include "runtime/segments/run.h"
 
-namespace roost::onnx {
+namespace roost::segments {
 
 /// The live values of one graph in one run.
 struct Frame {
@@ -25,16 +25,16 @@ struct Frame {
 };
 
 /// The names whose elements a segment needs, each with a node that does.
-using Deciding = std::map<std::string, const NodeDef*>;
+using Deciding = std::map<std::string, const onnx::NodeDef*>;
 
 /// Nodes that are lowered together, and run with no word from the host. Thread-safe.
 class Segment {
  public:
   /// Computes `results` from nodes [begin, end) of the graph, and from repeatable ones.
-  Segment(const Setting& setting, Device device, const Outline& outline, Names results, int begin,
-          int end, Deciding deciding);
+  Segment(const Setting& setting, Device device, const Outline& outline, onnx::Names results,
+          int begin, int end, Deciding deciding);
 
-  const Names& results() const { return results_; }
+  const onnx::Names& results() const { return results_; }
   bool reads(const std::string& name) const;
 
   /// Raises a Cut if the nodes turn out not to lower in one piece.
@@ -50,7 +50,7 @@ class Segment {
 
   const Setting& setting_;
   Device device_;
-  Names results_;
+  onnx::Names results_;
   /// The innermost graph first.
   std::vector<Outline::Part> parts_;
   Deciding deciding_;
@@ -62,4 +62,4 @@ class Segment {
   std::list<std::shared_ptr<Variant>> variants_;
 };
 
-}  // namespace roost::onnx
+}  // namespace roost::segments

@@ -6,7 +6,7 @@
 #include "runtime/host_ops/host_ops.h"
 #include "tensor/device_state.h"
 
-namespace roost::onnx {
+namespace roost::segments {
 namespace {
 
 // A cut costs as much as the stage that it divides. So a graph with many cuts is divided into
@@ -16,8 +16,9 @@ constexpr int kShortStage = 128;
 
 }  // namespace
 
-SegmentedGraph::SegmentedGraph(const Setting& setting, const GraphDef& graph, Names inputs,
-                               const Names& outputs, const Outline* outer, const NodeView* call)
+SegmentedGraph::SegmentedGraph(const Setting& setting, const onnx::GraphDef& graph,
+                               onnx::Names inputs, const onnx::Names& outputs, const Outline* outer,
+                               const onnx::NodeView* call)
     : setting_(setting),
       call_(call != nullptr ? std::optional(*call) : std::nullopt),
       outline_(graph, std::move(inputs), outputs, outer, call_ ? &*call_ : nullptr) {
@@ -29,7 +30,8 @@ void SegmentedGraph::set_stage(int begin, Stage stage) {
     const int tail = stage.end - std::min(kShortStage, stage.end - begin - kShortStage);
     set_stage(tail, {std::exchange(stage.end, tail)});
   }
-  if (Names results = outline_.results_of(begin, stage.end); !stage.on_host && !results.empty()) {
+  if (onnx::Names results = outline_.results_of(begin, stage.end);
+      !stage.on_host && !results.empty()) {
     stage.segment = std::make_unique<Segment>(setting_, setting_.device, outline_,
                                               std::move(results), begin, stage.end, stage.deciding);
   }
@@ -50,7 +52,7 @@ Data SegmentedGraph::run(Data arguments, Frame* outer, Run& run, Place first_out
     const std::shared_ptr<const Stage> stage = stage_at(begin);
     try {
       run_stage(*stage, begin, frame);
-    } catch (const Cut& cut) {
+    } catch (const onnx::Cut& cut) {
       divide(*stage, begin, cut);
       continue;
     }
@@ -74,8 +76,9 @@ void SegmentedGraph::run_stage(const Stage& stage, int begin, Frame& frame) {
   }
 }
 
-void SegmentedGraph::run_on_host(const NodeDef& node, HostNodeCache& cache, Frame& frame) try {
-  frame.run.note_host_node(node);
+void SegmentedGraph::run_on_host(const onnx::NodeDef& node, HostNodeCache& cache,
+                                 Frame& frame) try {
+  if (frame.run.profiler != nullptr) frame.run.profiler->note_host_node(node);
   HostContext op(node, *this, cache, frame);
   Data results = run_host_op(op);
   for (std::size_t i = 0; i < node.outputs.size(); ++i) {
@@ -83,14 +86,15 @@ void SegmentedGraph::run_on_host(const NodeDef& node, HostNodeCache& cache, Fram
     if (i >= results.size()) {
       fail("it lists {} outputs, but gives {}", node.outputs.size(), results.size());
     }
-    if (const Tensor* result = results[i].tensor()) check_result_rank(std::ssize(result->shape()));
+    if (const Tensor* result = results[i].tensor())
+      onnx::check_result_rank(std::ssize(result->shape()));
     frame.values.emplace(node.outputs[i], std::move(results[i]));
   }
 } catch (const Error& error) {
   fail("{}: {}", node.label(), error.what());
 }
 
-void SegmentedGraph::divide(const Stage& stage, int begin, const Cut& cut) {
+void SegmentedGraph::divide(const Stage& stage, int begin, const onnx::Cut& cut) {
   const std::lock_guard lock(mutex_);
   if (stages_.at(begin).get() != &stage) return;  // Another thread has.
   const auto first = outline_.nodes().begin();
@@ -127,11 +131,11 @@ Datum SegmentedGraph::value(const std::string& name, Frame& frame, Place place) 
   std::unique_ptr<Segment>& segment = repeated_[{name, place}];
   if (segment == nullptr) {
     segment = std::make_unique<Segment>(
-        setting_, place == Place::host ? host_device() : setting_.device, outline_, Names{name},
-        outline_.size(), outline_.size(), Deciding());
+        setting_, place == Place::host ? host_device() : setting_.device, outline_,
+        onnx::Names{name}, outline_.size(), outline_.size(), Deciding());
   }
   lock.unlock();
   return segment->run(frame).front();
 }
 
-}  // namespace roost::onnx
+}  // namespace roost::segments

@@ -10,7 +10,7 @@
 #include "onnx/cut.h"
 #include "runtime/segments/segment.h"
 
-namespace roost::onnx {
+namespace roost::segments {
 
 struct HostNodeCache;
 
@@ -24,8 +24,8 @@ class SegmentedGraph {
   /// Where a value that follows from constants and shapes is computed.
   enum class Place : std::uint8_t { device, host };
 
-  SegmentedGraph(const Setting& setting, const GraphDef& graph, Names inputs, const Names& outputs,
-                 const Outline* outer, const NodeView* call);
+  SegmentedGraph(const Setting& setting, const onnx::GraphDef& graph, onnx::Names inputs,
+                 const onnx::Names& outputs, const Outline* outer, const onnx::NodeView* call);
 
   /// `first_output` is the host if the caller is going to read that output.
   Data run(Data arguments, Frame* outer, Run& run, Place first_output = Place::device);
@@ -47,11 +47,11 @@ class SegmentedGraph {
   void set_stage(int begin, Stage stage);
   std::shared_ptr<const Stage> stage_at(int begin);
   void run_stage(const Stage& stage, int begin, Frame& frame);
-  void run_on_host(const NodeDef& node, HostNodeCache& cache, Frame& frame);
-  void divide(const Stage& stage, int begin, const Cut& cut);
+  void run_on_host(const onnx::NodeDef& node, HostNodeCache& cache, Frame& frame);
+  void divide(const Stage& stage, int begin, const onnx::Cut& cut);
 
   const Setting& setting_;
-  std::optional<NodeView> call_;
+  std::optional<onnx::NodeView> call_;
   Outline outline_;
 
   std::mutex mutex_;
@@ -61,4 +61,4 @@ class SegmentedGraph {
   std::map<std::pair<std::string, Place>, std::unique_ptr<Segment>> repeated_;
 };
 
-}  // namespace roost::onnx
+}  // namespace roost::segments

@@ -6,7 +6,7 @@
 #include "runtime/segments/segmented_graph.h"
 #include "tensor/tensor_state.h"
 
-namespace roost::onnx {
+namespace roost::segments {
 namespace {
 
 std::uint64_t fresh_entropy() {
@@ -14,8 +14,8 @@ std::uint64_t fresh_entropy() {
   return std::uint64_t{source()} << 32U | source();
 }
 
-Datum fed_datum(const PortDef& port, const AnyValue& value) {
-  Datum datum{value, &element_type(port.element_code), Datum::kAllAxes, true};
+Datum fed_datum(const onnx::PortDef& port, const AnyValue& value) {
+  Datum datum{value, &onnx::element_type(port.element_code), Datum::kAllAxes, true};
   if (!port.shape || port.sequence) return datum;
   for (std::size_t axis = 0; axis < port.shape->size(); ++axis) {
     if (std::holds_alternative<std::int64_t>((*port.shape)[axis])) {
@@ -33,10 +33,11 @@ std::span<Tensor> tensors_in(AnyValue& value) {
 
 }  // namespace
 
-SegmentedModel::SegmentedModel(const Model& model, const Device& device, Compiler compiler,
-                               std::span<const int> inputs, std::span<const int> outputs)
-    : setting_{model, device, std::move(compiler), fresh_entropy()} {
-  Names input_names;
+SegmentedModel::SegmentedModel(const onnx::Model& model, const Device& device,
+                               const ProgramOptions& options, std::span<const int> inputs,
+                               std::span<const int> outputs)
+    : setting_{model, device, options, fresh_entropy()} {
+  onnx::Names input_names;
   for (const int input : inputs) {
     input_names.push_back(inputs_.emplace_back(&model.input_port(input))->name);
   }
@@ -47,7 +48,7 @@ SegmentedModel::SegmentedModel(const Model& model, const Device& device, Compile
 
 SegmentedModel::~SegmentedModel() = default;
 
-std::vector<AnyValue> SegmentedModel::run(std::span<const AnyValue> feed, Run& run) const {
+std::vector<AnyValue> SegmentedModel::run(std::span<const AnyValue> feed, Run run) const {
   Data arguments;
   std::unordered_set<const Buffer*> lent;
   for (std::size_t i = 0; i < feed.size(); ++i) {
@@ -73,4 +74,4 @@ std::vector<AnyValue> SegmentedModel::run(std::span<const AnyValue> feed, Run& r
   return results;
 }
 
-}  // namespace roost::onnx
+}  // namespace roost::segments

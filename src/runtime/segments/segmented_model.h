@@ -6,7 +6,7 @@
 
 #include "runtime/segments/run.h"
 
-namespace roost::onnx {
+namespace roost::segments {
 
 class SegmentedGraph;
 
@@ -14,7 +14,7 @@ class SegmentedGraph;
 class SegmentedModel {
  public:
   /// The positions are as in Model::lower.
-  SegmentedModel(const Model& model, const Device& device, Compiler compiler,
+  SegmentedModel(const onnx::Model& model, const Device& device, const ProgramOptions& options,
                  std::span<const int> inputs, std::span<const int> outputs);
   SegmentedModel(const SegmentedModel&) = delete;
   SegmentedModel& operator=(const SegmentedModel&) = delete;
@@ -22,13 +22,13 @@ class SegmentedModel {
 
   /// The results are on the device, except for strings, and overwriting the feed leaves them
   /// as they are.
-  std::vector<AnyValue> run(std::span<const AnyValue> feed, Run& run) const;
+  std::vector<AnyValue> run(std::span<const AnyValue> feed, Run run = {}) const;
 
  private:
   Setting setting_;
-  std::vector<const PortDef*> inputs_;
+  std::vector<const onnx::PortDef*> inputs_;
   std::vector<std::string> outputs_;
   std::unique_ptr<SegmentedGraph> graph_;
 };
 
-}  // namespace roost::onnx
+}  // namespace roost::segments
