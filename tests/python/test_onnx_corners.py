@@ -56,6 +56,7 @@ HALVES = np.float16([-3e4, -2.998, -2.498, -2.49, 0.3, 1, 2e4])
     [
         (one_node("LeakyRelu", HALVES, alpha=1e-7), lambda x: np.where(x < 0, x * 1e-7, x)),
         (one_node("ThresholdedRelu", HALVES, alpha=0.3), lambda x: np.where(x > 0.3, x, 0)),
+        (one_node("HardSigmoid", HALVES), lambda x: np.clip(x * 0.2 + 0.5, 0, 1)),
         (one_node("HardSwish", HALVES), lambda x: x * np.clip(x / 6 + 0.5, 0, 1)),
         (
             one_node("Swish", HALVES[1:], alpha=3.001, opset=24),

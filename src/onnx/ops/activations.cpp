@@ -22,7 +22,9 @@ Value softplus(Value x) { return maximum(x, 0) + map(Function::log1p, exp(-abs(x
 
 Value softsign(Value x) { return x / (abs(x) + 1); }
 
-Value hard_sigmoid(Value x, double alpha, double beta) { return clamp(x * alpha + beta, 0, 1); }
+Value hard_sigmoid(Value x, double alpha, double beta) {
+  return cast(clamp(widened(x) * alpha + beta, 0, 1), x.dtype());
+}
 
 Value swish(Value x, double alpha) {
   if (alpha == 1) return x * sigmoid(x);
