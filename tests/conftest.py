@@ -25,9 +25,15 @@ def pytest_addoption(parser):
         metavar="N",
         help="every step of every Session takes its Nth kernel candidate, modulo their count",
     )
+    parser.addoption("--as", metavar="sm_75", help="hold CUDA to what that architecture can do")
     parser.addoption("--nodes", metavar="REGEX", default="", help="only these of ONNX's node tests")
     parser.addoption("--random-graphs", type=int, metavar="N", help="how many to test")
     parser.addoption("--models", metavar="FOLDER", help="prepared models, in place of downloads")
+
+
+def pytest_configure(config):
+    if architecture := config.getoption("--as"):
+        _testing.hold_cuda_to(architecture)
 
 
 @pytest.hookimpl(tryfirst=True)

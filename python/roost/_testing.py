@@ -29,6 +29,14 @@ def compile_for_cuda(session: Session, feed: Feed, architecture: str) -> list[st
     return session._core.compile_for_cuda(dict(feed), architecture)
 
 
+def hold_cuda_to(architecture: str) -> None:
+    """CUDA keeps to the instructions and the shared memory of "sm_75", say, on a later GPU.
+
+    Call it before any device is opened.
+    """
+    _core.hold_cuda_to(architecture)
+
+
 def validate_vulkan() -> None:
     """Turns Vulkan's validation layers on, where they are installed. Call it before any device."""
     _core.request_vulkan_validation()

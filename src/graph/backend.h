@@ -1,8 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -18,8 +20,8 @@ struct Launch {
   Queue& queue;
   /// For each slot, its address; null for constants. They may differ from launch to launch.
   std::span<std::byte* const> slots;
-  /// Where a kernel writes a Fault; null if no step can.
-  std::uint32_t* status = nullptr;
+  /// Null if no step can fault.
+  Fault* status = nullptr;
   /// How many other runs of the same model are under way on the device.
   int other_runs = 0;
 };
@@ -29,8 +31,8 @@ class Instance {
  public:
   virtual ~Instance() = default;
   virtual void launch(const Launch& launch) = 0;
-  /// Moves to other values of the schedule's drifting symbols; false if it cannot.
-  virtual bool drift(std::span<const std::int64_t> /*symbols*/) { return false; }
+  /// Moves to other values of the schedule's decode symbols; false if it cannot.
+  virtual bool advance(std::span<const std::int64_t> /*symbols*/) { return false; }
   /// Finishes all compiling and tuning for these dims. It may launch any number of times.
   virtual void warm_up(const Launch& /*launch*/) {}
   /// The seconds that each step takes, or none if the back end cannot tell. It may launch any
@@ -49,25 +51,47 @@ class Executable {
   virtual bool runs_on_host(int /*step*/) const { return false; }
 };
 
-/// Can you run this node, compile it, launch it. The passes ask; the back end never sees ONNX.
+/// What a kernel can compute besides its own op.
+struct Absorbs {
+  static constexpr std::uint32_t kAllInputs = ~0U;
+
+  /// The inputs that it can compute from an expression as it reads them, as a mask by position.
+  std::uint32_t inputs = 0;
+  /// An expression of its result, as it stores that.
+  bool result = false;
+  /// A Norm of its first input.
+  bool norm = false;
+  /// See Step::appends.
+  bool appends = false;
+
+  static constexpr std::uint32_t input(int position) { return 1U << std::min(position, 31); }
+  bool has_input(int position) const { return (inputs & input(position)) != 0; }
+};
+
+/// For Absorbs::inputs: the bias, if spans sum it up. It is then seldom evaluated.
+inline std::uint32_t spanned_bias(const Attention& attention) {
+  const std::optional<int> bias = attention.position_of(Attention::Operand::bias);
+  return bias && attention.position_of(Attention::Operand::spans) ? Absorbs::input(*bias) : 0;
+}
+
+/// The kernel that takes a node.
+struct Match {
+  /// The back end's own number for it, which comes back in Step::family.
+  int family = 0;
+  Absorbs absorbs;
+};
+
+/// Chooses kernels, and compiles them. The passes ask; a back end never sees ONNX.
 class Backend {
  public:
   virtual ~Backend() = default;
 
-  /// A composite op that is not supported is decomposed.
-  virtual bool supports(Value node) const = 0;
-  /// An equal computation that suits this back end's kernels better, such as one that has a
-  /// Function::copy where a kernel cannot follow an input's strides.
-  virtual std::optional<Value> adapt(Value /*node*/) const { return std::nullopt; }
-  /// Whether the node's kernel can compute this input from an expression, as it reads it.
-  virtual bool fuses_input(Value node, int input) const = 0;
-  /// Whether the node's kernel can pass its result through an expression, as it stores it.
-  virtual bool fuses_result(Value node) const = 0;
-
-  /// Whether the node's kernel can take a Norm of its first input.
-  virtual bool fuses_norm(Value /*node*/) const { return false; }
-  /// Whether the step's kernel can also run the Append steps that fill its inputs.
-  virtual bool fuses_appends(const Step& /*step*/) const { return false; }
+  /// Which kernel takes this node, and what it can absorb. A composite op that none takes is
+  /// decomposed. This may add guards.
+  virtual std::optional<Match> select(Value node) const = 0;
+  /// The same computation as its kernel wants it, such as with a Function::copy where that cannot
+  /// follow an input's strides.
+  virtual Value prepare(Value node) const = 0;
 
   /// The executable must serve every feed that passes the guards, which this may add to. It
   /// keeps no reference to either argument.

@@ -155,6 +155,8 @@ Value softmax(Value x, int axis);
 Value norm(Value x, int first_axis, Norm options);
 /// As the core op, but `bias` broadcasts and the result is [B, H, S, E].
 Value attention(Value q, Value k, Value v, std::optional<Value> bias, Attention options);
+/// Attention's weights [B, H, S, T] times its values, of which the `masked` ones take no part.
+Value mix_unmasked(Value weights, Value values, Value masked);
 
 /// A composite op in terms of the others; nothing for any other op.
 std::optional<Value> decompose(Value composite);

@@ -1,5 +1,6 @@
 #include "graph/ops.h"
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 
@@ -32,6 +33,12 @@ std::string_view name_of(const Op& op) {
       "Softmax", "Norm",     "Attention", "QuantizedMatMul"};
   static_assert(std::size(kNames) == std::variant_size_v<Op>);
   return kNames[op.index()];
+}
+
+std::optional<int> Attention::position_of(Operand operand) const {
+  const auto found = std::find(operands.begin(), operands.end(), operand);
+  if (found == operands.end()) return std::nullopt;
+  return static_cast<int>(found - operands.begin());
 }
 
 const Window* window_of(const Op& op) {

@@ -110,9 +110,10 @@ struct Map {
 /// (data [*S, E1..Ek], k int32 or int64 indices [*S]) -> [*S], where
 /// result[s] = data[s, index1[s], ..., indexk[s]]. Broadcast views turn this into every gather.
 struct Gather {
-  /// Checked: a negative index counts from the end, and one out of range is clamped and raises
-  /// Fault::index_out_of_range. Unchecked: indices are just clamped to [0, E).
+  /// Indices are clamped to [0, E). If it is checked, one that was out of range raises a Fault.
   bool checked = true;
+  /// If it is checked: a negative index counts from the end.
+  bool from_end = true;
   bool operator==(const Gather&) const = default;
 };
 
@@ -210,19 +211,62 @@ struct Norm {
   bool operator==(const Norm&) const = default;
 };
 
-/// (q [B, H, S, D], k [B, G, T, D], v [B, G, T, E], optional bias [B, H, S, T]) -> [B, S, H, E]:
-/// softmax(scale * q k' + bias) v, with the heads next to each other as the next layer wants them.
-/// Each of the G heads of k and v serves H / G neighbouring heads of q.
-/// A fifth input, int32 [B, H, S, 3], may sum up each row of the bias, and so may be ignored: the
-/// first key that has any weight, the end of those keys, and whether their bias is all zeros.
+/// softmax(scale * query key' + bias) value -> [B, S, H, E], with the heads next to each other as
+/// the next layer wants them.
 struct Attention {
+  enum class Operand : std::uint8_t {
+    query,  // [B, H, S, D]
+    key,    // [B, G, T, D]. Each of the G heads serves H / G neighbouring heads of the query.
+    value,  // [B, G, T, E]
+    bias,   // [B, H, S, T]
+    // int32 [B, H, S, 3]. It sums up each row of the bias, and so may be ignored: the first key
+    // that has any weight, the end of those keys, and whether their bias is all zeros.
+    spans,
+  };
+
   double scale = 1;
   /// A query whose weights would be NaN, as when every key is masked with -inf, gives zeros.
   bool zero_masked_rows = false;
   /// With the above: only masking gives zeros, and a NaN among the scores still spreads.
   bool keeps_nan = false;
+  /// A key whose bias is -inf takes no part, even if it or its value is NaN or infinite.
+  bool skips_masked = false;
+  /// What each input is. The first three are always there.
+  std::vector<Operand> operands = {Operand::query, Operand::key, Operand::value};
+
+  /// Among the inputs; nothing if it is not one.
+  std::optional<int> position_of(Operand operand) const;
   bool operator==(const Attention&) const = default;
 };
+
+/// The inputs of an Attention node or step, by name. The optional ones may be null.
+template <class Input>
+struct AttentionOperands {
+  template <class NodeOrStep>
+  explicit AttentionOperands(const NodeOrStep& whole)
+      : op(std::get<Attention>(whole.op)),
+        query(*find(whole.inputs, Attention::Operand::query)),
+        key(*find(whole.inputs, Attention::Operand::key)),
+        value(*find(whole.inputs, Attention::Operand::value)),
+        bias(find(whole.inputs, Attention::Operand::bias)),
+        spans(find(whole.inputs, Attention::Operand::spans)) {}
+
+  const Attention& op;
+  const Input& query;
+  const Input& key;
+  const Input& value;
+  const Input* bias;
+  const Input* spans;
+
+ private:
+  const Input* find(const std::vector<Input>& inputs, Attention::Operand operand) const {
+    const std::optional<int> position = op.position_of(operand);
+    return position ? &inputs.at(*position) : nullptr;
+  }
+};
+template <class NodeOrStep>
+AttentionOperands(const NodeOrStep&)
+    -> AttentionOperands<typename decltype(NodeOrStep::inputs)::value_type>;
 
 /// (x [M, K], uint8 codes [N, K * bits / 8], scales [N, K / block], optional zero points like the
 /// scales) -> [M, N]: x times the transpose of (code - zero point) * scale. Codes fill a byte from

@@ -48,12 +48,11 @@ std::vector<int> Step::slots_read() const {
   return slots;
 }
 
-bool Step::can_fault() const {
-  bool found = false;
-  for_each_expression(*this, [&](const Expression& expression) {
-    for (const Instruction& instruction : expression.code) found = found || instruction.checked;
+const Step* Step::append_to(const Expression& input) const {
+  const auto found = std::find_if(appends.begin(), appends.end(), [&](const Step& append) {
+    return input.as_load() != nullptr && append.output == input.as_load()->slot;
   });
-  return found;
+  return found == appends.end() ? nullptr : &*found;
 }
 
 Step Step::substitute(std::span<const Dim> symbols) const {

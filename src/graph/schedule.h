@@ -8,6 +8,7 @@
 
 #include "graph/ops.h"
 #include "tensor/scalar.h"
+#include "tensor/status.h"
 
 namespace roost {
 
@@ -45,6 +46,13 @@ enum class Opcode : std::uint8_t {
   apply,    // `function` of `operands`.
 };
 
+/// Of a gather whose indices are checked.
+struct IndexCheck {
+  /// Its number among the schedule's fault sites, from 1.
+  std::uint32_t site = 0;
+  bool from_end = true;
+};
+
 /// Narrow floats (float16, bfloat16, float8) are carried as float32. Only a cast to one, and the
 /// final store, round.
 struct Instruction {
@@ -56,8 +64,7 @@ struct Instruction {
   Access access;
   Scalar literal;
   Dim dim;
-  /// Of a gather: see Gather::checked.
-  bool checked = false;
+  std::optional<IndexCheck> check;
 };
 
 /// A tensor that is computed element by element; the last instruction gives the element.
@@ -82,28 +89,30 @@ struct Step {
   /// Map for a step that is `result` alone, else an op that has inputs, but not View or Gather.
   /// Append and Scatter find their first input in the output slot already, and do not list it.
   Op op;
-  /// The op's inputs. Each is a plain load, unless Backend::fuses_input allowed more.
+  /// See Match::family. It is 0 for a Map.
+  int family = 0;
+  /// The op's inputs. Each is a plain load, unless the kernel absorbs more.
   std::vector<Expression> inputs;
   /// The op's own result.
   DType dtype = DType::float32;
   Dims shape;
-  /// What is stored, in row-major order. It is the anchor alone unless Backend::fuses_result
-  /// allowed more. Its shape has the same size and the same last axis as `shape`, but the other
+  /// What is stored, in row-major order. It is the anchor alone unless the kernel absorbs
+  /// more. Its shape has the same size and the same last axis as `shape`, but the other
   /// axes may be grouped differently.
   Expression result;
   int output = -1;
   /// The source nodes that it computes.
   std::vector<std::string> origins;
 
-  /// Only where Backend::fuses_norm allowed it.
   std::optional<InputNorm> input_norm;
-  /// Steps to run first, in the same kernel; only where Backend::fuses_appends allowed it.
+  /// Of an Attention: steps to run first, in the same kernel. Each adds a last key or value for
+  /// each query, and nothing else in the step reads what it writes.
   std::vector<Step> appends;
 
   /// Each slot that it reads, once.
   std::vector<int> slots_read() const;
-  /// Whether it may write the status word.
-  bool can_fault() const;
+  /// The one of `appends` that fills this input; null if there is none.
+  const Step* append_to(const Expression& input) const;
   Step substitute(std::span<const Dim> symbols) const;
 };
 
@@ -126,8 +135,10 @@ struct Schedule {
   std::vector<Step> steps;
   std::vector<Output> outputs;
   std::vector<Growing> growing;
-  /// The symbols that are expected to change on every run, as a context length does.
-  std::vector<int> drifting;
+  /// The sizes that are expected to change at each step of decoding, as a context length does.
+  std::vector<int> decode_symbols;
+  /// Null if no step can fault.
+  FaultSites fault_sites;
 };
 
 /// "Conv + add + max -> float16 [s0, 56, 56, 64]"

@@ -113,7 +113,8 @@ class Folder {
       const Dim& wanted = inputs_[index][position];
       if (!wanted.is_constant()) return std::nullopt;
       const std::int64_t extent = node_.inputs[0].shape()[node_.shape.size() + index - 1].hint();
-      const std::int64_t cell = wanted.hint() + (gather.checked && wanted.hint() < 0 ? extent : 0);
+      const std::int64_t cell =
+          wanted.hint() + (gather.checked && gather.from_end && wanted.hint() < 0 ? extent : 0);
       if (cell < 0 || cell >= extent) return std::nullopt;
       source = source * extent + cell;
     }

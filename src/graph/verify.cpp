@@ -118,14 +118,18 @@ class Verifier {
     return slides(pool.window) && input(0).back() == shape_.back();
   }
 
-  bool operator()(const Attention& /*attention*/) const {
-    const Shape q = input(0);
-    const Shape v = input(2);
+  bool operator()(const Attention& attention) const {
+    if (attention.operands.size() != node_.inputs.size()) return false;
+    const AttentionOperands in(node_);
+    const auto has = [](const Value* operand, const Shape& shape) {
+      return operand == nullptr || hints(operand->shape()) == shape;
+    };
+    const Shape q = hints(in.query.shape());
+    const Shape v = hints(in.value.shape());
     return q.size() == 4 && v.size() == 4 && shape_ == Shape{q[0], q[2], q[1], v[3]} &&
-           input(1) == Shape{q[0], v[1], v[2], q[3]} && v[0] == q[0] &&
-           (v[1] == q[1] || q[1] % v[1] == 0) &&
-           (node_.inputs.size() == 3 || input(3) == Shape{q[0], q[1], q[2], v[2]}) &&
-           (node_.inputs.size() <= 4 || input(4) == Shape{q[0], q[1], q[2], 3});
+           has(&in.key, {q[0], v[1], v[2], q[3]}) && v[0] == q[0] &&
+           (v[1] == q[1] || q[1] % v[1] == 0) && has(in.bias, {q[0], q[1], q[2], v[2]}) &&
+           has(in.spans, {q[0], q[1], q[2], 3});
   }
 
  private:

@@ -80,7 +80,7 @@ Growth append_in_place(const Values& outputs) {
   }
   for (int symbol = 0; symbol < std::ssize(graph.guards().symbol_hints()); ++symbol) {
     if (std::find(steady.begin(), steady.end(), symbol) == steady.end()) {
-      growth.drifting.push_back(symbol);
+      growth.decode_symbols.push_back(symbol);
     }
   }
 

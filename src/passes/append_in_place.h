@@ -24,7 +24,7 @@ struct Growth {
   /// One for each symbol that was added, in order.
   std::vector<Capacity> capacities;
   /// The symbols that do not describe what is appended.
-  std::vector<int> drifting;
+  std::vector<int> decode_symbols;
 };
 
 /// A step of one token runs on other kernels than a prompt does, so its ones are fixed.

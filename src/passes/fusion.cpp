@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "passes/patterns.h"
+#include "tensor/fail.h"
 
 namespace roost {
 namespace {
@@ -74,10 +75,9 @@ std::optional<Dims> shape_ending_like(Dims shape, Value anchor) {
 
 }  // namespace
 
-Fusion::Fusion(const Values& roots, const Backend& backend, bool fuse)
-    : backend_(backend), fuse_(fuse) {
+Fusion::Fusion(const Values& roots, const Backend& backend, bool fuse) : fuse_(fuse) {
   const Values nodes = reachable(roots);
-  study(nodes);
+  study(nodes, backend);
   std::unordered_set<int> root_ids;
   for (const Value root : roots) root_ids.insert(root.id());
   for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
@@ -86,10 +86,14 @@ Fusion::Fusion(const Values& roots, const Backend& backend, bool fuse)
   std::reverse(stored_.begin(), stored_.end());
 }
 
-void Fusion::study(const Values& nodes) {
+void Fusion::study(const Values& nodes, const Backend& backend) {
   std::unordered_map<int, int> edges;
   for (const Value node : nodes) {
     for (const Value input : node.node().inputs) ++edges[input.id()];
+    if (!is_anchor(node)) continue;
+    const std::optional<Match> match = backend.select(node);
+    if (!match) fail("internal error: no kernel takes {}", name_of(node.node().op));
+    matches_.emplace(node.id(), *match);
   }
   for (const Value node : nodes) {
     bool indexes = node.as<View>() != nullptr || is_generated(node) ||
@@ -104,7 +108,7 @@ void Fusion::study(const Values& nodes) {
 
       const Value source = without_reshape(input);
       const bool leads = is_anchor(source) && edges[source.id()] == 1 && edges[input.id()] == 1 &&
-                         backend_.fuses_result(source);
+                         match_of(source).absorbs.result;
       if (node.as<Map>() == nullptr) continue;
       if (leads) epilogues_.emplace(node.id(), source);
       // A map that is read by several nodes is most likely stored, and a copy always is,
@@ -146,7 +150,8 @@ Read Fusion::read_of_input(Value value, const Read& read, int input) {
 Value Fusion::gathered_source(Value gather) { return under_view(gather.input(0)); }
 
 Read Fusion::read_by_anchor(Value anchor, int input) const {
-  return {Layout::dense(anchor.input(input).shape()), fuse_ && backend_.fuses_input(anchor, input)};
+  return {Layout::dense(anchor.input(input).shape()),
+          fuse_ && match_of(anchor).absorbs.has_input(input)};
 }
 
 std::optional<Value> Fusion::anchor_of(Value root) const {
@@ -182,14 +187,14 @@ bool Fusion::can_join(Value node, const std::vector<Reader>& readers) const {
 bool Fusion::takes_norm(const Reader& reader) const {
   return reader.expression == 0 && reader.read.layout.is_dense() &&
          !input_norms_.contains(reader.root.id()) &&
-         backend_.fuses_norm(anchors_.at(reader.root.id()));
+         match_of(anchors_.at(reader.root.id())).absorbs.norm;
 }
 
 bool Fusion::can_anchor(Value node, const std::vector<Reader>& readers) const {
   const Reader& reader = readers.front();
   return reader.expression == kResult && !anchors_.contains(reader.root.id()) &&
          reader.read.layout.is_dense() && product(reader.root.shape()) == product(node.shape()) &&
-         shape_ending_like(reader.root.shape(), node) && backend_.fuses_result(node);
+         shape_ending_like(reader.root.shape(), node) && match_of(node).absorbs.result;
 }
 
 void Fusion::decide(Value node, bool is_root) {

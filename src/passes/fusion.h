@@ -28,6 +28,8 @@ class Fusion {
   /// Each after those that it reads.
   const Values& stored() const { return stored_; }
   std::optional<Value> anchor_of(Value root) const;
+  /// The kernel that takes an anchor.
+  const Match& match_of(Value anchor) const { return matches_.at(anchor.id()); }
   /// The Norm that the root's kernel takes of its anchor's first input.
   std::optional<Value> input_norm_of(Value root) const;
   /// The shape over which the root's result expression runs.
@@ -57,7 +59,7 @@ class Fusion {
     bool loads = false;
   };
 
-  void study(const Values& nodes);
+  void study(const Values& nodes, const Backend& backend);
   void decide(Value node, bool is_root);
   bool is_shareable(Value node) const;
   bool can_join(Value node, const std::vector<Reader>& readers) const;
@@ -66,9 +68,9 @@ class Fusion {
   void read_inputs(Value node, const Reader& reader);
   void become_anchor(Value node, Value root);
 
-  const Backend& backend_;
   bool fuse_;
   Values stored_;
+  std::unordered_map<int, Match> matches_;
   std::unordered_map<int, std::vector<Reader>> readers_;
   std::unordered_map<int, Value> anchors_;
   std::unordered_map<int, Value> input_norms_;

@@ -14,7 +14,7 @@ Values place(const Values& outputs, const Backend& backend) {
   for (bool decomposed = true; decomposed;) {
     decomposed = false;
     placed = rewrite(placed, [&](Value node, const Uses& /*uses*/) -> std::optional<Value> {
-      if (node.node().inputs.empty() || node.as<View>() != nullptr || backend.supports(node)) {
+      if (node.node().inputs.empty() || node.as<View>() != nullptr || backend.select(node)) {
         return std::nullopt;
       }
       const std::optional<Value> parts = decompose(node);
@@ -27,7 +27,7 @@ Values place(const Values& outputs, const Backend& backend) {
       return parts;
     });
   }
-  return rewrite(placed, [&](Value node, const Uses& /*uses*/) { return backend.adapt(node); });
+  return rebuild(placed, [&](Value /*old*/, Value node) { return backend.prepare(node); });
 }
 
 std::vector<Transfer> transfers_of(const Schedule& schedule) {

@@ -1,6 +1,7 @@
 #include "passes/scheduler.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "passes/fusion.h"
@@ -33,11 +34,35 @@ class SlotTable {
   std::unordered_map<int, int> indices_;
 };
 
+class SiteTable {
+ public:
+  IndexCheck of(Value gather) {
+    const bool from_end = gather.as<Gather>()->from_end;
+    const int origin = gather.node().origin;
+    const auto [entry, added] = numbers_.try_emplace({origin, from_end}, sites_.size() + 1);
+    if (added) sites_.push_back({gather.graph().origin_name(origin), from_end});
+    return {entry->second, from_end};
+  }
+
+  FaultSites finish() && {
+    return sites_.empty() ? nullptr : std::make_shared<std::vector<FaultSite>>(std::move(sites_));
+  }
+
+ private:
+  std::vector<FaultSite> sites_;
+  std::map<std::pair<int, bool>, std::uint32_t> numbers_;
+};
+
+struct Tables {
+  SlotTable slots;
+  SiteTable sites;
+};
+
 // Writes one expression of a step, following the decisions of Fusion.
 class ExpressionWriter {
  public:
-  ExpressionWriter(const Fusion& fusion, SlotTable& slots, std::set<int>& origins)
-      : fusion_(fusion), slots_(slots), origins_(origins) {}
+  ExpressionWriter(const Fusion& fusion, Tables& tables, std::set<int>& origins)
+      : fusion_(fusion), slots_(tables.slots), sites_(tables.sites), origins_(origins) {}
 
   Expression input(Value value, const Read& read, std::optional<Value> norm = {}) && {
     anchor_ = norm;
@@ -98,7 +123,7 @@ class ExpressionWriter {
     int first = 0;
     if (const auto* gather = value.as<Gather>()) {
       instruction.opcode = Opcode::gather;
-      instruction.checked = gather->checked;
+      if (gather->checked) instruction.check = sites_.of(value);
       instruction.access = {slots_.of(Fusion::gathered_source(value)),
                             Fusion::read_of_input(value, read, first++).layout};
     } else {
@@ -137,6 +162,7 @@ class ExpressionWriter {
 
   const Fusion& fusion_;
   SlotTable& slots_;
+  SiteTable& sites_;
   std::set<int>& origins_;
   std::optional<Value> anchor_;
   std::vector<Instruction> code_;
@@ -158,31 +184,59 @@ std::vector<std::string> names_of(const std::set<int>& origins, const Graph& gra
   return names;
 }
 
-Step make_step(Value root, const Fusion& fusion, SlotTable& slots, const MergedOrigins& merged) {
+Step make_step(Value root, const Fusion& fusion, Tables& tables, const MergedOrigins& merged) {
   const std::optional<Value> anchor = fusion.anchor_of(root);
   const Value main = anchor.value_or(root);
   std::set<int> origins = {main.node().origin};
-  Step step{.op = anchor ? anchor->node().op : Map{}, .dtype = main.dtype(), .shape = main.shape()};
+  Step step{.op = anchor ? anchor->node().op : Map{},
+            .family = anchor ? fusion.match_of(*anchor).family : 0,
+            .dtype = main.dtype(),
+            .shape = main.shape()};
   const std::optional<Value> norm = fusion.input_norm_of(root);
   for (int i = 0; anchor && i < std::ssize(anchor->node().inputs); ++i) {
-    step.inputs.push_back(ExpressionWriter(fusion, slots, origins)
+    step.inputs.push_back(ExpressionWriter(fusion, tables, origins)
                               .input(anchor->input(i), fusion.read_by_anchor(*anchor, i),
                                      i == 0 ? norm : std::nullopt));
   }
   if (norm) {
     origins.insert(norm->node().origin);
     step.input_norm = {*norm->as<Norm>(),
-                       ExpressionWriter(fusion, slots, origins)
+                       ExpressionWriter(fusion, tables, origins)
                            .input(norm->input(0), {Layout::dense(norm->shape())})};
   }
-  step.result = ExpressionWriter(fusion, slots, origins).result(root);
-  step.output = slots.of(root);
+  step.result = ExpressionWriter(fusion, tables, origins).result(root);
+  step.output = tables.slots.of(root);
   step.origins = names_of(origins, root.graph(), merged);
   return step;
 }
 
+// The condition of Step::appends.
+bool appends_end_keys_and_values(const Step& step) {
+  const AttentionOperands in(step);
+  if (in.key.as_load()->slot == in.value.as_load()->slot) return false;
+  std::size_t fitting = 0;
+  Step others = step;
+  for (const Expression* cache : {&in.key, &in.value}) {
+    others.inputs[cache - step.inputs.data()] = {};
+    const Step* append = step.append_to(*cache);
+    if (append == nullptr || append->shape.size() != 4) continue;
+    const Dims& part = append->inputs[0].shape;
+    Layout filled = Layout::dense(append->shape);
+    filled.shape[2] = std::get<Append>(append->op).position + part[2];
+    if (std::get<Append>(append->op).axis == 2 && part[2] == in.query.shape[2] &&
+        filled == cache->as_load()->layout) {
+      ++fitting;
+    }
+  }
+  const std::vector<int> read = others.slots_read();
+  return fitting == step.appends.size() &&
+         std::none_of(step.appends.begin(), step.appends.end(), [&](const Step& append) {
+           return std::find(read.begin(), read.end(), append.output) != read.end();
+         });
+}
+
 // Append and Scatter change their first input where it lies: in the output slot.
-void add_step(Step step, Schedule& schedule, const Backend& backend) {
+void add_step(Step step, bool absorbs_appends, Schedule& schedule) {
   std::vector<Step>& steps = schedule.steps;
   if (const auto* append = std::get_if<Append>(&step.op)) {
     schedule.growing.push_back(
@@ -204,9 +258,9 @@ void add_step(Step step, Schedule& schedule, const Backend& backend) {
              return input.as_load() != nullptr && input.as_load()->slot == earlier.output;
            });
   };
-  while (!steps.empty() && feeds_step(steps.back())) {
+  while (absorbs_appends && !steps.empty() && feeds_step(steps.back())) {
     step.appends.insert(step.appends.begin(), steps.back());
-    if (!backend.fuses_appends(step)) {
+    if (!appends_end_keys_and_values(step)) {
       step.appends.erase(step.appends.begin());
       break;
     }
@@ -261,16 +315,19 @@ Schedule make_schedule(const Values& outputs, const Backend& backend, bool fuse,
   const Fusion fusion(roots, backend, fuse);
 
   Schedule schedule;
-  SlotTable slots(schedule.slots);
+  Tables tables{SlotTable(schedule.slots), {}};
   for (const Value root : appends_last(fusion.stored())) {
     if (product(root.shape()).hint() == 0) continue;
-    add_step(make_step(root, fusion, slots, merged), schedule, backend);
+    const std::optional<Value> anchor = fusion.anchor_of(root);
+    add_step(make_step(root, fusion, tables, merged),
+             anchor && fusion.match_of(*anchor).absorbs.appends, schedule);
   }
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    const int slot = slots.of(roots[i]);
+    const int slot = tables.slots.of(roots[i]);
     if (roots[i].as<Append>() == nullptr) schedule.slots[slot].kind = Slot::Kind::output;
     schedule.outputs.push_back({slot, outputs[i].shape()});
   }
+  schedule.fault_sites = std::move(tables.sites).finish();
   return schedule;
 }
 

@@ -16,9 +16,7 @@ Binding::Binding(const Schedule& schedule, Executable& executable, const Shape& 
     : schedule_(schedule),
       executable_(executable),
       symbols_(symbols),
-      addresses_(schedule.slots.size()),
-      can_fault_(std::any_of(schedule.steps.begin(), schedule.steps.end(),
-                             [](const Step& step) { return step.can_fault(); })) {
+      addresses_(schedule.slots.size()) {
   std::vector<const Schedule::Growing*> growth(schedule.slots.size());
   for (const Schedule::Growing& growing : schedule.growing) growth[growing.slot] = &growing;
   std::vector<std::size_t> buffer_of(schedule.slots.size());
@@ -58,16 +56,16 @@ void Binding::evaluate_sizes() {
   }
 }
 
-// With room for drifting symbols to reach the next power of two, so that addresses stay fixed.
+// With room for decode symbols to reach the next power of two, so that addresses stay fixed.
 void Binding::place_temporaries() {
   Shape roomy = symbols_;
-  for (const int symbol : schedule_.drifting) {
+  for (const int symbol : schedule_.decode_symbols) {
     roomy[symbol] = static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(roomy[symbol]));
   }
   for (const Shape* planned : {&roomy, &symbols_}) {
     allowances_.clear();
     for (const Slot& slot : schedule_.slots) {
-      if (slot.kind != Slot::Kind::temporary || schedule_.drifting.empty()) continue;
+      if (slot.kind != Slot::Kind::temporary || schedule_.decode_symbols.empty()) continue;
       const Dim bytes = slot.bytes();
       if (!bytes.is_constant() &&
           std::none_of(allowances_.begin(), allowances_.end(),
@@ -93,12 +91,12 @@ bool Binding::has_room(const Shape& symbols) const {
   });
 }
 
-bool Binding::drift(const Shape& symbols) {
-  if (schedule_.drifting.empty()) return false;
+bool Binding::advance(const Shape& symbols) {
+  if (schedule_.decode_symbols.empty()) return false;
   Shape steady = symbols;
-  for (const int symbol : schedule_.drifting) steady[symbol] = symbols_[symbol];
+  for (const int symbol : schedule_.decode_symbols) steady[symbol] = symbols_[symbol];
   if (steady != symbols_ || !has_room(symbols)) return false;
-  if (instance_ != nullptr && !instance_->drift(symbols)) instance_ = executable_.bind(symbols);
+  if (instance_ != nullptr && !instance_->advance(symbols)) instance_ = executable_.bind(symbols);
   symbols_ = symbols;
   evaluate_sizes();
   return true;
@@ -156,8 +154,9 @@ std::vector<Tensor> Binding::run(std::span<const Tensor> feed, const Site& site,
     }
     addresses_[slot] = writes.back()->data();
   }
+  const FaultSites& sites = schedule_.fault_sites;
   const StatusPtr status =
-      can_fault_ || !inherited.empty() ? Status::create(site.device, inherited) : nullptr;
+      sites || !inherited.empty() ? Status::create(site.device, inherited, sites) : nullptr;
 
   // Also after a failed launch, when some kernels may be running on these buffers.
   const auto mark_uses = [&] {
@@ -174,7 +173,7 @@ std::vector<Tensor> Binding::run(std::span<const Tensor> feed, const Site& site,
     // Only now that the memory is there, since kernels build tables that grow with their sizes.
     if (instance_ == nullptr) instance_ = executable_.bind(symbols_);
     if (BufferPtr uploaded = uploads.send(queue)) reads.push_back(std::move(uploaded));
-    const Launch launch{queue, addresses_, can_fault_ ? status->word() : nullptr, site.other_runs};
+    const Launch launch{queue, addresses_, sites ? status->word() : nullptr, site.other_runs};
     if (action == Action::launch) {
       instance_->launch(launch);
     } else {

@@ -30,8 +30,8 @@ class Binding {
   Binding(const Schedule& schedule, Executable& executable, const Shape& symbols);
 
   const Shape& symbols() const { return symbols_; }
-  /// Moves to these dims if only drifting symbols differ, and the memory plan has the room.
-  bool drift(const Shape& symbols);
+  /// Moves to these dims if only decode symbols differ, and the memory plan has the room.
+  bool advance(const Shape& symbols);
 
   /// Brings the inputs to the device, allocates the outputs and queues the work. With
   /// `step_seconds`, it then times the steps.
@@ -85,11 +85,10 @@ class Binding {
   std::vector<Written> written_;
   std::vector<Result> results_;
   std::vector<Sizes> sizes_;
-  /// The temporaries whose size drifts.
+  /// The temporaries whose size changes while decoding.
   std::vector<Allowance> allowances_;
   std::vector<std::byte*> addresses_;
   std::size_t arena_bytes_ = 0;
-  bool can_fault_ = false;
 };
 
 }  // namespace roost

@@ -23,7 +23,7 @@ Device cuda_device(int ordinal) {
   // With no compiler at all, this fails before it has taken memory on each GPU for a context.
   if (ordinal < cuda::gpu_count()) cuda::nvrtc();
   const std::shared_ptr<cuda::Gpu> gpu = cuda::open_gpu(ordinal);
-  cuda::nvrtc(gpu->target().architecture);
+  cuda::nvrtc(gpu->model().architecture);
   Device device(gpu);
   device.state().install(ops::copy_view);
   return device;
@@ -145,16 +145,16 @@ std::vector<Device> devices() {
 }
 
 std::shared_ptr<Backend> backend_for(const Device& device, const ProgramOptions& options) {
-  if (auto* gpu = dynamic_cast<cuda::Gpu*>(&device.state())) {
-    return cuda::make_backend(*gpu, {.tf32 = options.precision != Precision::exact,
-                                     .is_model = options.is_model,
-                                     .kernel_choice = options.diagnostics.kernel_choice});
-  }
   std::shared_ptr<Backend> host = cpu::make_backend(options.threads);
   if (device.state().is_host()) return host;
-  return vulkan::make_backend(device.state(), {.host = host,
-                                               .is_model = options.is_model,
-                                               .kernel_choice = options.diagnostics.kernel_choice});
+  const gpu::BackendOptions on_gpu = {.host = host,
+                                      .tf32 = options.precision != Precision::exact,
+                                      .is_model = options.is_model,
+                                      .deterministic = options.deterministic,
+                                      .kernel_choice = options.diagnostics.kernel_choice};
+  auto* nvidia = dynamic_cast<cuda::Gpu*>(&device.state());
+  return nvidia != nullptr ? cuda::make_backend(*nvidia, on_gpu)
+                           : vulkan::make_backend(device.state(), on_gpu);
 }
 
 }  // namespace roost

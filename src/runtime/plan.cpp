@@ -43,7 +43,7 @@ Plan::Plan(const Source& source, const Backend& backend, std::span<const Tensor>
   Growth growth = source.pipeline.optimize ? append_in_place(outputs) : Growth{outputs};
   capacities_ = std::move(growth.capacities);
   schedule_ = run_passes(std::move(growth.outputs), backend, source.pipeline);
-  schedule_.drifting = std::move(growth.drifting);
+  schedule_.decode_symbols = std::move(growth.decode_symbols);
   graph.reset();
   executable_ = backend.compile(schedule_, guards_);
   for (Slot& slot : schedule_.slots) slot.constant.reset();

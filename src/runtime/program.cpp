@@ -147,7 +147,7 @@ class Program::State {
     if (known == bound.end()) {
       const auto [plan, symbols] = plan_for(feed);
       known = bound.begin();
-      while (known != bound.end() && !(known->plan == plan && known->binding.drift(symbols)))
+      while (known != bound.end() && !(known->plan == plan && known->binding.advance(symbols)))
         ++known;
       if (known == bound.end()) {
         known = bound.insert(bound.begin(),

@@ -7,20 +7,6 @@
 #include "tensor/fail.h"
 
 namespace roost::testing {
-namespace {
-
-// The largest GPU of each architecture.
-cuda::Target target_named(const std::string& architecture) {
-  if (architecture == "sm_70") return {70, 80, 96 * 1024};
-  if (architecture == "sm_75") return {75, 72, 64 * 1024};
-  if (architecture == "sm_80") return {80, 108, 163 * 1024};
-  if (architecture == "sm_89") return {89, 142, 99 * 1024};
-  if (architecture == "sm_90a") return {90, 132, 227 * 1024};
-  if (architecture == "sm_120") return {120, 170, 99 * 1024};
-  fail("unknown architecture \"{}\"", architecture);
-}
-
-}  // namespace
 
 Session with_diagnostics(const Session& session, const Diagnostics& diagnostics) {
   const Session::State& state = session.state();
@@ -35,9 +21,9 @@ std::vector<std::string> compile_for_cuda(const Session& session, const Feed& fe
   const ProgramOptions& options = state.options();
   const Ordered<Tensor> ordered = state.feeds().check(feed);
   const std::shared_ptr<Backend> backend = cuda::make_offline_backend(
-      target_named(architecture), {.tf32 = options.precision != Precision::exact,
-                                   .is_model = options.is_model,
-                                   .kernel_choice = options.diagnostics.kernel_choice});
+      cuda::model_named(architecture), {.tf32 = options.precision != Precision::exact,
+                                        .is_model = options.is_model,
+                                        .kernel_choice = options.diagnostics.kernel_choice});
   std::vector<std::string> kernels;
   const auto compile = [&](const std::vector<ProgramInput>& inputs, const Tracer& tracer,
                            std::span<const Tensor> tensors) {

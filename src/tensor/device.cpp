@@ -37,6 +37,7 @@ std::map<std::string, std::int64_t> Device::stats() const {
       {"kernels_launched", counters.kernels_launched},
       {"kernels_compiled_in_background", counters.kernels_compiled_in_background},
       {"graphs_replayed", counters.graphs_replayed},
+      {"runs_overlapped", counters.runs_overlapped},
   };
 }
 

@@ -29,6 +29,8 @@ struct Counters {
   std::atomic<std::int64_t> kernels_compiled_in_background = 0;
   std::atomic<std::int64_t> kernels_launched = 0;
   std::atomic<std::int64_t> graphs_replayed = 0;
+  /// Runs that took kernels which leave most of the GPU to other runs.
+  std::atomic<std::int64_t> runs_overlapped = 0;
 };
 
 /// Names a weight by its content and its packing.
@@ -107,7 +109,7 @@ class DeviceState : public std::enable_shared_from_this<DeviceState>, private Me
   explicit DeviceState(Description description);
 
   /// Memory that is never freed, and that the host and kernels both know by this address.
-  virtual std::uint32_t* allocate_shared_words(std::size_t count) = 0;
+  virtual Fault* allocate_shared_words(std::size_t count) = 0;
 
  private:
   struct DeferredRelease {

@@ -54,12 +54,12 @@ class Host final : public DeviceState {
   std::byte* acquire(std::size_t bytes) override { return try_allocate_host(bytes); }
   void release(std::byte* data) override { std::free(data); }
 
-  std::uint32_t* allocate_shared_words(std::size_t count) override {
+  Fault* allocate_shared_words(std::size_t count) override {
     return word_pages_.emplace_back(count).data();
   }
 
   std::shared_ptr<Queue> queue_;
-  std::list<std::vector<std::uint32_t>> word_pages_;
+  std::list<std::vector<Fault>> word_pages_;
 };
 
 }  // namespace

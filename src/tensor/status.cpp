@@ -1,7 +1,6 @@
 #include "tensor/status.h"
 
 #include <algorithm>
-#include <atomic>
 #include <unordered_set>
 
 #include "tensor/device_state.h"
@@ -11,7 +10,10 @@ namespace roost {
 
 class Status::Word {
  public:
-  explicit Word(StatusWords& supply) : supply_(supply), address_(supply.take()) { *address_ = 0; }
+  Word(StatusWords& supply, FaultSites sites)
+      : supply_(supply), address_(supply.take()), sites_(std::move(sites)) {
+    *address_ = {};
+  }
   Word(const Word&) = delete;
   Word& operator=(const Word&) = delete;
   ~Word() {
@@ -19,7 +21,7 @@ class Status::Word {
     if (queued_) supply_.give_back(address_, std::move(end_));
   }
 
-  std::uint32_t* address() const { return address_; }
+  Fault* address() const { return address_; }
 
   void ends_at(EventPtr event) {
     end_ = std::move(event);
@@ -28,22 +30,32 @@ class Status::Word {
 
   bool settled() const { return end_ == nullptr || end_->done(); }
 
-  Fault wait() const {
+  /// The fault in words; empty if there was none.
+  std::string wait() const {
     if (end_ != nullptr) end_->wait();
-    return static_cast<Fault>(std::atomic_ref(*address_).load());
+    const auto [index, place] = *address_;
+    const std::size_t number = place % (1U << Fault::kSiteBits);
+    if (number == 0 || sites_ == nullptr) return {};
+    const FaultSite& site = sites_->at(number - 1);
+    const auto size = static_cast<std::int64_t>(place >> Fault::kSiteBits);
+    return fmt::format("{}index {} is out of range [{}, {}]",
+                       site.node.empty() ? "" : fmt::format("node \"{}\": ", site.node), index,
+                       site.from_end ? -size : 0, size - 1);
   }
 
  private:
   StatusWords& supply_;
-  std::uint32_t* address_;
+  Fault* address_;
+  FaultSites sites_;
   EventPtr end_;
   bool queued_ = false;
 };
 
-StatusPtr Status::create(DeviceState& device, std::span<const StatusPtr> inherited) {
+StatusPtr Status::create(DeviceState& device, std::span<const StatusPtr> inherited,
+                         FaultSites sites) {
   auto status = std::make_shared<Status>();
   status->inherit(inherited);
-  status->words_.push_back(std::make_shared<Word>(device.status_words()));
+  status->words_.push_back(std::make_shared<Word>(device.status_words(), std::move(sites)));
   return status;
 }
 
@@ -57,7 +69,7 @@ StatusPtr Status::merge(std::span<const StatusPtr> inherited) {
   }
   auto status = std::make_shared<Status>();
   status->inherit(inherited);
-  return status->words_.empty() && status->fault_ == Fault::none ? nullptr : status;
+  return status->words_.empty() && status->fault_.empty() ? nullptr : status;
 }
 
 void Status::inherit(std::span<const StatusPtr> statuses) {
@@ -65,11 +77,11 @@ void Status::inherit(std::span<const StatusPtr> statuses) {
   for (const StatusPtr& status : statuses) {
     if (status == nullptr || std::count(seen.begin(), seen.end(), status.get()) != 0) continue;
     seen.push_back(status.get());
-    fault_ = std::max(fault_, status->fault_);
+    if (fault_.empty()) fault_ = status->fault_;
     // Asking costs a driver call, and the runs after an unfinished one have seldom finished.
     auto word = status->words_.begin();
     for (; word != status->words_.end() && (*word)->settled(); ++word) {
-      fault_ = std::max(fault_, (*word)->wait());
+      if (fault_.empty()) fault_ = (*word)->wait();
     }
     words_.insert(words_.end(), word, status->words_.end());
   }
@@ -79,26 +91,26 @@ void Status::inherit(std::span<const StatusPtr> statuses) {
   }
 }
 
-std::uint32_t* Status::word() const { return words_.back()->address(); }
+Fault* Status::word() const { return words_.back()->address(); }
 
 void Status::ends_at(EventPtr event) { words_.back()->ends_at(std::move(event)); }
 
 void Status::check() const {
-  Fault fault = fault_;
-  for (const auto& word : words_) fault = std::max(fault, word->wait());
-  if (fault != Fault::none) {
-    fail("an index was out of range in the run that made this tensor, or in one that fed it");
+  std::string fault = fault_;
+  for (const auto& word : words_) {
+    if (fault.empty()) fault = word->wait();
   }
+  if (!fault.empty()) fail("{}, in the run that made this tensor or in one that fed it", fault);
 }
 
-std::uint32_t* StatusWords::take() {
+Fault* StatusWords::take() {
   constexpr std::size_t kWordsPerPage = 1024;
   const auto is_free = [](const Retired& retired) {
     return retired.last_write == nullptr || retired.last_write->done();
   };
 
   const std::lock_guard lock(mutex_);
-  std::uint32_t* word = nullptr;
+  Fault* word = nullptr;
   // The latest first, so that a loop that reads its results keeps to the same few addresses.
   if (!retired_.empty() && is_free(retired_.back())) {
     word = retired_.back().word;
@@ -114,7 +126,7 @@ std::uint32_t* StatusWords::take() {
   return word;
 }
 
-void StatusWords::give_back(std::uint32_t* word, EventPtr last_write) {
+void StatusWords::give_back(Fault* word, EventPtr last_write) {
   const std::lock_guard lock(mutex_);
   retired_.push_back({word, std::move(last_write)});
 }

@@ -151,16 +151,17 @@ TEST_F(Ordering, ADeleterWaitsForTheWorkThatReads) {
 }
 
 TEST_F(Ordering, ALoopOfRunsHoldsNoChainOfStatuses) {
-  std::set<const std::uint32_t*> words;
+  const auto sites = std::make_shared<std::vector<FaultSite>>(1);
+  std::set<const Fault*> words;
   StatusPtr status;
   for (int step = 0; step < 1000; ++step) {
-    status = Status::create(host, {&status, 1});
+    status = Status::create(host, {&status, 1}, sites);
     words.insert(status->word());
-    *status->word() = step == 3 ? static_cast<std::uint32_t>(Fault::index_out_of_range) : 0;
+    if (step == 3) *status->word() = {.index = step, .place = 1};
     status->ends_at(nullptr);
   }
   EXPECT_LE(words.size(), 2);
-  EXPECT_THAT(error_of([&] { status->check(); }), HasSubstr("out of range"));
+  EXPECT_THAT(error_of([&] { status->check(); }), HasSubstr("index 3 is out of range"));
 }
 
 }  // namespace

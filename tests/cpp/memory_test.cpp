@@ -193,8 +193,8 @@ TEST_P(Memory, WhatCannotBeSharedIsCopiedOrRefused) {
 TEST_P(Memory, AFaultFollowsCopiesAndRaisesOnEachRead) {
   DeviceState& state = device().state();
   const Tensor faulty = put<float>({1, 2});
-  const StatusPtr status = Status::create(state, {});
-  *status->word() = static_cast<std::uint32_t>(Fault::index_out_of_range);
+  const StatusPtr status = Status::create(state, {}, std::make_shared<std::vector<FaultSite>>(1));
+  *status->word() = {.index = 7, .place = 1};
   const EventPtr end = state.queue().record();
   status->ends_at(end);
   faulty.state().buffer->after_write(state.queue(), end, status);

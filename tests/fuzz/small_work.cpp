@@ -44,12 +44,8 @@ class SmallBackend final : public Backend {
  public:
   explicit SmallBackend(std::shared_ptr<Backend> real) : real_(std::move(real)) {}
 
-  bool supports(Value node) const override { return real_->supports(node); }
-  std::optional<Value> adapt(Value node) const override { return real_->adapt(node); }
-  bool fuses_input(Value node, int input) const override { return real_->fuses_input(node, input); }
-  bool fuses_result(Value node) const override { return real_->fuses_result(node); }
-  bool fuses_norm(Value node) const override { return real_->fuses_norm(node); }
-  bool fuses_appends(const Step& step) const override { return real_->fuses_appends(step); }
+  std::optional<Match> select(Value node) const override { return real_->select(node); }
+  Value prepare(Value node) const override { return real_->prepare(node); }
   std::unique_ptr<Executable> compile(const Schedule& schedule, Guards& guards) const override {
     return std::make_unique<SmallExecutable>(real_->compile(schedule, guards), schedule);
   }

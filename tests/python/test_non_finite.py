@@ -146,3 +146,33 @@ def test_dropout_multiplies_by_its_mask(device):
     x = np.full(64, np.nan, np.float32)
     (case,) = one_node("Dropout", x, floats(0.5), Fixed(np.True_)).values
     assert np.isnan(roost.Session(case.model, device).run(case.feed)[0].numpy()).all()
+
+
+@pytest.mark.parametrize("size, stride", [(7, 2), (3, 2), (5, 3), (3, 1)])
+def test_a_first_convolution_in_float16(size, stride, device):
+    attributes = {"strides": [stride] * 2, "pads": [size // 2] * 4}
+    filters, image = normal((16, 3, size, size), np.float16), normal((1, 3, 16, 18), np.float16)
+    (half,) = one_node("Conv", image, Fixed(filters), **attributes).values
+    (wide,) = one_node("Conv", np.float32(image), Fixed(np.float32(filters)), **attributes).values
+    session, reference = roost.Session(half.model, device), reference_session(wide.model)
+    for place in [(0, 0), (7, 8), (8, 9), (15, 17)]:
+        spoiled = image.copy()
+        spoiled[(0, 1, *place)] = np.inf
+        expected = reference.run(None, {"x0": np.float32(spoiled)})[0]
+        np.testing.assert_allclose(session.run({"x0": spoiled})[0].numpy(), expected, 1e-2, 1e-2)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_arithmetic_that_a_compiler_would_fold(dtype, device):
+    x = np.array([np.nan, np.inf, -np.inf, 0, -2, 3], dtype)
+    spellings = {"Mul x zero": lambda: x * 0, "Mul zero x": lambda: 0 * x, "Div zero x": lambda: 0 / x}
+    spellings |= {"Sub x x": lambda: x - x, "Div x x": lambda: x / x}
+    spellings |= {"Mul x gate": lambda: x * (x > 1)}
+    nodes = [node("Greater", "x one", "above"), node("CastLike", "above x", "gate")]
+    nodes += [node(*text.split(" ", 1), f"y{i}") for i, text in enumerate(spellings)]
+    outputs = {f"y{i}": dtype for i in range(len(spellings))}
+    model = make_model(nodes, {"x": x}, outputs, {"zero": dtype(0), "one": dtype(1)})
+    results = roost.Session(model, device).run({"x": x})
+    with np.errstate(all="ignore"):
+        for result, (text, compute) in zip(results, spellings.items(), strict=True):
+            np.testing.assert_array_equal(result.numpy(), compute(), text)

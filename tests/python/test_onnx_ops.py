@@ -242,9 +242,31 @@ def test_sequences_inside_a_model(device):
 @pytest.mark.parametrize("index", [4, -5, 2**40])
 def test_an_index_out_of_range_is_an_error(op, index, device):
     feed = {"x": normal((4, 3)), "i": np.int64([[0], [index]])}
-    session = roost.Session(make_model([node(op, "x i", "y")], feed, {"y": np.float32}), device)
-    with pytest.raises(roost.Error, match="out of range"):
+    nodes = [node(op, "x i", "y", name="lookup")]
+    session = roost.Session(make_model(nodes, feed, {"y": np.float32}), device)
+    message = rf'node "lookup": index {index} is out of range \[-4, 3\]'
+    with pytest.raises(roost.Error, match=message):
         session.run(feed)[0].numpy()
+
+
+def test_a_fault_names_the_node_that_met_it(device):
+    nodes = [
+        node("Gather", "words i", "a", name="words"),
+        node("Gather", "places j", "b", name="places"),
+        node("Add", "a b", "sum"),
+        node("NegativeLogLikelihoodLoss", "sum label", "y", name="loss", reduction="none"),
+    ]
+    good = {"i": np.int64([0, 9]), "j": np.int32([4, -5]), "label": np.int64([2, 0])}
+    weights = {"words": normal((10, 3)), "places": normal((5, 3))}
+    session = roost.Session(make_model(nodes, good, {"y": np.float32}, weights), device)
+    for name, bad, message in [
+        ("i", 10, r'"words": index 10 is out of range \[-10, 9\]'),
+        ("j", -6, r'"places": index -6 is out of range \[-5, 4\]'),
+        ("label", -1, r'"loss": index -1 is out of range \[0, 2\]'),
+    ]:
+        with pytest.raises(roost.Error, match=message):
+            session.run(good | {name: np.array([0, bad], good[name].dtype)})[0].numpy()
+    assert np.isfinite(session.run(good)[0].numpy()).all()
 
 
 def test_shape_arithmetic_keeps_one_plan(device):

@@ -295,3 +295,17 @@ def test_scatters_check_shapes(change, message):
 def test_top_k_needs_k_elements():
     with pytest.raises(roost.Error, match="cannot take 4 elements"):
         top(normal(5), 4).load("cpu").run({"x": normal(3)})
+
+
+@pytest.mark.parametrize("reduction", ["add", "mul", "none"])
+def test_a_deterministic_scatter_repeats_its_bits(device, reduction):
+    places = integers(0, 7, 5000)
+    feed = {"x": normal(8), "i": places, "u": 1 + normal(5000, seed=1) / 64}
+    nodes = [node("ScatterElements", "x i u", "y", reduction=reduction)]
+    model = make_model(nodes, feed, {"y": np.float32})
+    session = roost.Session(model, device, deterministic=True)
+    results = {session.run(feed)[0].numpy().tobytes() for _ in range(5)}
+    assert len(results) == 1
+    expected = feed["x"].astype(np.float64)
+    {"add": np.add.at, "mul": np.multiply.at, "none": np.put}[reduction](expected, places, feed["u"])
+    np.testing.assert_allclose(np.frombuffer(results.pop(), np.float32), expected, 1e-4)

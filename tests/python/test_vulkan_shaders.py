@@ -97,7 +97,7 @@ def test_softmax_and_norm(check, dtype, columns):
         "spans with holes": ("attention in registers", f32, 70, 190, 24, 20, "holes"),
         "spans, float16": ("attention in|attention on", f16, 90, 232, 16, 16, "window"),
         "spans with holes, float16": ("attention in|attention on", f16, 90, 232, 16, 16, "holes"),
-        "one query, float16": ("attention step", f16, 1, 150, 64, 64, "left padding"),
+        "one query, float16": ("decode attention", f16, 1, 150, 64, 64, "left padding"),
     },
 )
 def test_attention(check, shader, dtype, queries, keys, depth, width, mask):
@@ -127,7 +127,7 @@ def test_attention_skips_the_keys_that_no_query_sees(check, dtype):
 @for_dtypes(f32, f16)
 @pytest.mark.parametrize("size", [(1, 2312, 37), (3, 40, 70)], ids=str)
 def test_few_rows(check, dtype, size):
-    check("matrix-vector", *layer(dtype, *size), choices=[0, 3])
+    check("GEMV", *layer(dtype, *size), choices=[0, 3])
 
 
 @for_dtypes(f32, f16)

@@ -34,7 +34,7 @@ class VulkanDevice:
 DEVICES = {
     "vulkan": VulkanDevice(
         f"{TENSORS}|{CACHE}|{SHADERS}|{LIMITS}|test_cases.py.*optimized|one_short_batch"
-        "|widened_integers",
+        "|widened_integers|would_fold|names_the_node|test_causal_attention.py.*few.queries",
         ".",
     ),
     # A discrete card that has no more than Roost requires.
@@ -45,7 +45,7 @@ DEVICES = {
     ),
     "vulkan_matrices": VulkanDevice(
         f"{SHADERS}.*float16",
-        f"{TUNED}.*float16|test_kernels_attention.py|test_every_tile",
+        f"{TUNED}.*float16|test_kernels_attention.py|test_causal_attention.py.*float16|a_first_conv|test_every_tile",
         {"emulated_matrices": True},
     ),
 }

@@ -19,34 +19,33 @@ std::optional<Value> store_repeated_depth(Value node) {
   return matmul(map(Function::copy, left), node.input(1));
 }
 
+// An input that a kernel reads many times is better computed once, by a step of its own.
+std::uint32_t computed_inputs(Value node) {
+  if (node.as<MatMul>() != nullptr) return Absorbs::input(1);
+  if (node.as<QuantizedMatMul>() != nullptr) return Absorbs::input(0);
+  if (const auto* attention = node.as<Attention>())
+    return Absorbs::input(0) | spanned_bias(*attention);
+  return window_of(node.node().op) == nullptr ? Absorbs::kAllInputs : 0;
+}
+
 class CpuBackend final : public Backend {
  public:
   CpuBackend(int threads, ConstantStorage storage)
       : threads_(threads > 0 ? threads : usable_cpu_count()), storage_(storage) {}
 
-  bool supports(Value node) const override {
-    if (node.as<QuantizedMatMul>() != nullptr) return suits_coded_dots(node);
+  // Its kernels go by the op, so all are of one family.
+  std::optional<Match> select(Value node) const override {
     const bool is_composite = node.as<Softmax>() != nullptr || node.as<Norm>() != nullptr ||
                               node.as<Attention>() != nullptr;
-    return !is_composite || node.dtype() != DType::float64;
+    if (is_composite && node.dtype() == DType::float64) return std::nullopt;
+    if (node.as<QuantizedMatMul>() != nullptr && !suits_coded_dots(node)) return std::nullopt;
+    const bool is_in_place = node.as<Append>() != nullptr || node.as<Scatter>() != nullptr;
+    return Match{.absorbs = {.inputs = computed_inputs(node), .result = !is_in_place}};
   }
 
-  std::optional<Value> adapt(Value node) const override {
+  Value prepare(Value node) const override {
     const std::optional<Value> stored = store_repeated_depth(node);
-    return stored ? stored : narrow_integer_product(node);
-  }
-
-  // An input that a kernel reads many times is better computed once, by a step of its own.
-  bool fuses_input(Value node, int input) const override {
-    if (node.as<MatMul>() != nullptr) return input == 1;
-    // A mask that its spans sum up is seldom evaluated.
-    if (node.as<Attention>() != nullptr && input == 3) return node.node().inputs.size() > 4;
-    if (node.as<Attention>() != nullptr || node.as<QuantizedMatMul>() != nullptr) return input == 0;
-    return node.as<Conv>() == nullptr && node.as<Pool>() == nullptr;
-  }
-
-  bool fuses_result(Value node) const override {
-    return node.as<Append>() == nullptr && node.as<Scatter>() == nullptr;
+    return stored ? *stored : narrow_integer_product(node).value_or(node);
   }
 
   std::unique_ptr<Executable> compile(const Schedule& schedule, Guards& /*guards*/) const override {

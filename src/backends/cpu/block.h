@@ -5,9 +5,9 @@
 #include <cstdint>
 #include <cstring>
 
-namespace roost::cpu {
+#include "tensor/threads/thread_pool.h"
 
-constexpr std::int64_t kCacheLine = 64;
+namespace roost::cpu {
 
 struct Extent {
   std::int64_t rows = 0;

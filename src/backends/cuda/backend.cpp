@@ -1,72 +1,84 @@
 #include "backends/cuda/backend.h"
 
-#include "backends/cuda/adapt.h"
-#include "backends/cuda/codegen/generators.h"
-#include "backends/cuda/execution/executable.h"
-#include "backends/gpu/fusing.h"
-#include "backends/gpu/restate.h"
-#include "graph/build.h"
+#include <array>
+#include <utility>
+
+#include "backends/cuda/compiler/kernel_headers.h"
+#include "backends/cuda/compiler/modules.h"
+#include "backends/cuda/compiler/nvrtc.h"
+#include "backends/cuda/execution/graph_replay.h"
+#include "backends/cuda/families/families.h"
+#include "backends/gpu/disk_cache.h"
 
 namespace roost::cuda {
 namespace {
 
-class CudaBackend final : public Backend {
+constexpr std::size_t kMostIdleModules = 1024;
+constexpr std::array kFamilies = {&kWindow, &kGemv, &kGemm, &kDecodeAttention, &kFlashAttention};
+
+class CudaPlatform final : public Platform {
  public:
-  CudaBackend(Gpu* gpu, const Target& target, const BackendOptions& options)
-      : gpu_(gpu), target_(target), options_(options) {}
+  CudaPlatform(Gpu* gpu, GpuModel model) : gpu_(gpu), model_(std::move(model)) {}
 
-  bool supports(Value node) const override {
-    if (node.as<QuantizedMatMul>() != nullptr) return runs_as_matvec(target_, node);
-    if (node.as<Attention>() == nullptr) return true;
-    return has_attention_kernel(node.dtype(), node.input(0).dim(3), node.dim(3), target_);
+  DeviceState* device() const override { return gpu_; }
+  const Target& target() const override { return model_.target; }
+  std::span<const Family* const> families() const override { return kFamilies; }
+  std::unique_ptr<KernelWriter> writer(const CodegenContext& context) const override {
+    return std::make_unique<CudaWriter>(context);
   }
 
-  std::optional<Value> adapt(Value node) const override {
-    return adapt_for(target_, options_.tf32, node);
+  std::string toolchain() const override {
+    static const std::string& headers = *[] {
+      std::string text;
+      for (const KernelHeader& header : kernel_headers()) text += header.text;
+      return new std::string(digest(text));
+    }();
+    std::string text = fmt::format("{} {}", headers, nvrtc(model_.architecture).version());
+    for (const std::string& option : options()) text += option;
+    return digest(text);
   }
 
-  bool fuses_input(Value node, int input) const override {
-    if (node.as<MatMul>() != nullptr || node.as<QuantizedMatMul>() != nullptr) {
-      return input == 0 ? runs_as_matvec(target_, node)
-                        : node.as<MatMul>() != nullptr && reads_packed_operand(node);
+  BinaryPtr compile(const Kernel& kernel, const std::string& key) const override {
+    const std::string name = key + ".cubin";
+    std::optional<std::string> cubin = read_cached(name);
+    if (!cubin) {
+      cubin = nvrtc(model_.architecture).compile(kernel.source, options());
+      write_cached(name, *cubin);
     }
-    if (node.as<Attention>() != nullptr) {
-      if (is_spanned_mask(node, input)) return true;
-      return input == 0 &&
-             has_few_queries(node.dtype(), node.input(0).shape(), node.input(2).shape());
-    }
-    return fuses_into_other_ops(node);
+    check_fit(kernel, *cubin, model_.target);
+    return gpu_ != nullptr ? std::make_shared<const Module>(*gpu_, kernel, *cubin) : nullptr;
   }
 
-  bool fuses_result(Value node) const override {
-    return node.as<Concat>() == nullptr && node.as<Append>() == nullptr &&
-           node.as<Scatter>() == nullptr && node.as<Attention>() == nullptr;
+  KernelStore& store() const override { return gpu_ != nullptr ? gpu_->kernels() : offline_store_; }
+  void make_room() const override {
+    if (gpu_ != nullptr) unload_idle_modules(*gpu_, kMostIdleModules);
   }
 
-  bool fuses_norm(Value node) const override { return runs_as_matvec(target_, node); }
-
-  bool fuses_appends(const Step& step) const override {
-    return std::holds_alternative<Attention>(step.op) && is_attention_step(step);
-  }
-
-  std::unique_ptr<Executable> compile(const Schedule& schedule, Guards& guards) const override {
-    return make_executable(schedule, guards, {gpu_, target_, options_});
+  std::unique_ptr<Replay> record(const BoundKernels& bound,
+                                 const Launch& /*launch*/) const override {
+    return std::make_unique<GraphReplay>(bound, *gpu_);
   }
 
  private:
+  std::vector<std::string> options() const {
+    return {"--gpu-architecture=" + model_.target.name, "--std=c++17",
+            "--device-as-default-execution-space"};
+  }
+
   Gpu* gpu_;
-  Target target_;
-  BackendOptions options_;
+  GpuModel model_;
+  mutable KernelStore offline_store_;
 };
 
 }  // namespace
 
 std::shared_ptr<Backend> make_backend(Gpu& gpu, const BackendOptions& options) {
-  return std::make_shared<CudaBackend>(&gpu, gpu.target(), options);
+  return gpu::make_backend(std::make_shared<CudaPlatform>(&gpu, gpu.model()), options);
 }
 
-std::shared_ptr<Backend> make_offline_backend(const Target& target, const BackendOptions& options) {
-  return std::make_shared<CudaBackend>(nullptr, target, options);
+std::shared_ptr<Backend> make_offline_backend(const GpuModel& model,
+                                              const BackendOptions& options) {
+  return gpu::make_backend(std::make_shared<CudaPlatform>(nullptr, model), options);
 }
 
 }  // namespace roost::cuda

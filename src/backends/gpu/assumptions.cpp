@@ -7,7 +7,7 @@ namespace roost::gpu {
 namespace {
 
 // The largest first.
-Dims sizes_in(const Schedule& schedule) {
+Dims sizes_in(const Schedule& schedule, bool counts_bias = true) {
   Dims sizes;
   const auto add = [&](const Dims& shape) {
     const Dim size = product(shape);
@@ -15,7 +15,11 @@ Dims sizes_in(const Schedule& schedule) {
   };
   for (const Slot& slot : schedule.slots) add(slot.shape);
   for (const Step& step : schedule.steps) {
-    for (const Expression& input : step.inputs) add(input.shape);
+    const bool skips_bias = !counts_bias && std::holds_alternative<Attention>(step.op);
+    const Expression* bias = skips_bias ? AttentionOperands(step).bias : nullptr;
+    for (const Expression& input : step.inputs) {
+      if (&input != bias) add(input.shape);
+    }
   }
   std::sort(sizes.begin(), sizes.end(),
             [](const Dim& a, const Dim& b) { return a.hint() > b.hint(); });
@@ -24,10 +28,10 @@ Dims sizes_in(const Schedule& schedule) {
 
 }  // namespace
 
-bool needs_wide_indices(const Schedule& schedule, Guards& guards) {
+bool needs_wide_indices(const Schedule& schedule, Guards& guards, bool counts_bias) {
   constexpr std::int64_t kLimit = std::int64_t{1} << 30;
   Dims guarded;
-  for (const Dim& size : sizes_in(schedule)) {
+  for (const Dim& size : sizes_in(schedule, counts_bias)) {
     if (size.hint() > kLimit) return true;  // Right for any size, so no guard is needed.
     if (std::none_of(guarded.begin(), guarded.end(),
                      [&](const Dim& larger) { return (larger - size).always_non_negative(); })) {

@@ -6,8 +6,9 @@
 
 namespace roost::gpu {
 
-/// Whether some position may not fit in 32 bits, with room for a tile's overhang.
-bool needs_wide_indices(const Schedule& schedule, Guards& guards);
+/// Whether some position may not fit in 32 bits, with room for a tile's overhang. Attention's
+/// bias counts only if `counts_bias`: shaders never count through a whole one.
+bool needs_wide_indices(const Schedule& schedule, Guards& guards, bool counts_bias);
 
 /// Whether the work is large enough to be worth kernels that assume more.
 bool is_large(const Schedule& schedule, Guards& guards);

@@ -7,30 +7,30 @@
 #include <mutex>
 #include <vector>
 
-#include "graph/dim.h"
+#include "backends/gpu/kernel.h"
 
 namespace roost::gpu {
 
 /// A shape that has run this often gets kernels with its sizes built in.
 constexpr int kRunsBeforeSpecializing = 32;
 
-/// A plan's kernels for particular shapes. They are special for the steady symbols alone, and
-/// serve every value of those that drift. Thread-safe.
-template <class Kernels>
+/// A plan's kernels for particular shapes. They have the steady symbols built in, and
+/// serve every value of the decode symbols. Thread-safe.
 class Specializations {
  public:
   struct Entry {
     Shape symbols;
-    std::shared_ptr<const Kernels> kernels;
+    KernelSetPtr kernels;
     bool tuned = false;
   };
 
-  explicit Specializations(std::vector<int> drifting) : drifting_(std::move(drifting)) {}
+  explicit Specializations(std::vector<int> decode_symbols)
+      : decode_symbols_(std::move(decode_symbols)) {}
 
   /// What to put in the place of each symbol.
   Dims sizes(const Shape& symbols) const {
     Dims sizes = to_dims(symbols);
-    for (const int symbol : drifting_) sizes[symbol] = Dim::symbol(symbol, symbols[symbol]);
+    for (const int symbol : decode_symbols_) sizes[symbol] = Dim::symbol(symbol, symbols[symbol]);
     return sizes;
   }
 
@@ -38,7 +38,7 @@ class Specializations {
   int revision() const { return revision_; }
 
   /// Null if there are none.
-  std::shared_ptr<const Kernels> find(const Shape& symbols) {
+  KernelSetPtr find(const Shape& symbols) {
     const std::lock_guard lock(mutex_);
     const Entry* found = entry_for(symbols);
     return found != nullptr ? found->kernels : nullptr;
@@ -50,7 +50,7 @@ class Specializations {
     return found != nullptr && found->tuned;
   }
 
-  /// What tuning settled on stays, so that its feed's bits never change.
+  /// What tuning settled on stays, so that its feed's results stay bitwise identical.
   void remember(Entry entry) {
     const std::lock_guard lock(mutex_);
     if (Entry* found = entry_for(entry.symbols)) {
@@ -69,7 +69,7 @@ class Specializations {
   static constexpr std::int64_t kMostUntuned = 64;
 
   Shape steady(Shape symbols) const {
-    for (const int symbol : drifting_) symbols[symbol] = 0;
+    for (const int symbol : decode_symbols_) symbols[symbol] = 0;
     return symbols;
   }
 
@@ -81,7 +81,7 @@ class Specializations {
     return found == entries_.end() ? nullptr : &*found;
   }
 
-  std::vector<int> drifting_;
+  std::vector<int> decode_symbols_;
   std::mutex mutex_;
   std::list<Entry> entries_;
   std::atomic<int> revision_ = 0;

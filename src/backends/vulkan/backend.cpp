@@ -1,64 +1,49 @@
 #include "backends/vulkan/backend.h"
 
-#include "backends/gpu/fusing.h"
-#include "backends/gpu/restate.h"
-#include "backends/vulkan/abilities.h"
-#include "backends/vulkan/adapt.h"
-#include "backends/vulkan/codegen/generators.h"
-#include "backends/vulkan/execution/executable.h"
+#include <array>
+
+#include "backends/vulkan/compiler/glsl.h"
+#include "backends/vulkan/execution/recording.h"
+#include "backends/vulkan/families/families.h"
 
 namespace roost::vulkan {
 namespace {
 
-class VulkanBackend final : public Backend {
+constexpr std::array kFamilies = {&kWindow, &kGemv, &kGemm, &kAttention};
+
+class VulkanPlatform final : public Platform {
  public:
-  VulkanBackend(Gpu& gpu, BackendOptions options) : gpu_(gpu), options_(std::move(options)) {}
+  explicit VulkanPlatform(Gpu& gpu) : gpu_(gpu) {}
 
-  bool supports(Value node) const override {
-    if (node.as<QuantizedMatMul>() != nullptr) return runs_as_matvec(node);
-    if (node.as<Attention>() != nullptr) {
-      return has_attention_shader(node.dtype(), node.input(0).dim(3), node.dim(3));
-    }
-    return node.dtype() != DType::float64 ||
-           (node.as<Softmax>() == nullptr && node.as<Norm>() == nullptr);
+  DeviceState* device() const override { return &gpu_; }
+  const Target& target() const override { return gpu_.target(); }
+  std::span<const Family* const> families() const override { return kFamilies; }
+  std::unique_ptr<KernelWriter> writer(const CodegenContext& context) const override {
+    return std::make_unique<ShaderWriter>(context);
   }
 
-  std::optional<Value> adapt(Value node) const override { return adapt_for(gpu_.target(), node); }
-
-  bool fuses_input(Value node, int input) const override {
-    if (!is_computable(node, gpu_.target())) return options_.host->fuses_input(node, input);
-    if (node.as<MatMul>() != nullptr || node.as<QuantizedMatMul>() != nullptr) {
-      return input == 0 ? runs_as_matvec(node)
-                        : node.as<MatMul>() != nullptr && reads_packed_operand(node);
-    }
-    if (node.as<Attention>() != nullptr) return input == 0 || is_spanned_mask(node, input);
-    return fuses_into_other_ops(node);
+  std::string toolchain() const override {
+    refuse_if_inherited();
+    return toolchain_digest();
   }
-
-  bool fuses_result(Value node) const override {
-    return node.as<Concat>() == nullptr && node.as<Append>() == nullptr &&
-           node.as<Scatter>() == nullptr;
+  BinaryPtr compile(const Kernel& kernel, const std::string& key) const override {
+    return gpu_.pipelines().create(key, kernel.source);
   }
+  KernelStore& store() const override { return gpu_.kernels(); }
+  void make_room() const override { store().take_surplus(gpu_.adapter().idle_pipelines); }
 
-  bool fuses_norm(Value node) const override { return runs_as_matvec(node); }
-
-  bool fuses_appends(const Step& step) const override {
-    return std::holds_alternative<Attention>(step.op) && can_append_in_attention(step);
-  }
-
-  std::unique_ptr<Executable> compile(const Schedule& schedule, Guards& guards) const override {
-    return make_executable(schedule, guards, gpu_, options_);
+  std::unique_ptr<Replay> record(const BoundKernels& bound, const Launch& launch) const override {
+    return std::make_unique<Recording>(gpu_, bound, launch);
   }
 
  private:
   Gpu& gpu_;
-  BackendOptions options_;
 };
 
 }  // namespace
 
 std::shared_ptr<Backend> make_backend(DeviceState& device, const BackendOptions& options) {
-  return std::make_shared<VulkanBackend>(dynamic_cast<Gpu&>(device), options);
+  return gpu::make_backend(std::make_shared<VulkanPlatform>(dynamic_cast<Gpu&>(device)), options);
 }
 
 }  // namespace roost::vulkan

@@ -80,18 +80,18 @@ std::string testing::add_device(const Variant& variant) {
   Target& target = adapter.target;
   if (variant.staged) adapter.unified = false;
   if (variant.modest) {
-    target = {.identity = target.identity,
-              .most_threads = kUsualThreads,
-              .shared_bytes = kLeastSharedBytes,
-              .most_groups = 65535,
-              .cores = target.cores,
-              .unrolls = target.unrolls,
-              .special_value_widths = target.special_value_widths & 32U};
+    target.float64 = target.int64_atomics = false;
+    target.warp = 1;
+    target.most_threads = kUsualThreads;
+    target.shared_bytes = kLeastSharedBytes;
+    target.most_blocks = 65535;
+    target.spirv = {.special_value_widths = target.spirv.special_value_widths & 32U};
+    adapter.use_matrices(Matrices::none);
     adapter.pins_subgroup = false;
     adapter.properties.limits.maxMemoryAllocationCount = kFewAllocations;
     adapter.idle_pipelines = kFewPipelines;
   }
-  if (variant.emulated_matrices) target.matrices = Matrices::emulated;
+  if (variant.emulated_matrices) adapter.use_matrices(Matrices::emulated);
   machine().adapters.push_back(std::move(adapter));
   return device_name(machine().adapters.size() - 1);
 }

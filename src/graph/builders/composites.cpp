@@ -6,6 +6,8 @@
 namespace roost {
 namespace {
 
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
 Value over_rows(Value x, Reduction reduction) { return reduce(x, reduction, {-1}, true); }
 
 Value decompose_softmax(Value x) {
@@ -39,26 +41,30 @@ void share_heads(Value& k, Value& v) {
   }
 }
 
-// The queries that share a head of keys are the rows of one product, so no head is repeated.
-Value decompose_attention(const Values& inputs, const Attention& attention) {
-  const Value q = widened(inputs[0]);
-  const Value k = widened(inputs[1]);
-  const auto per_key_head = [&](Value x) {
-    const Dim group = q.dim(1) == k.dim(1) ? 1 : floor_div(q.dim(1), k.dim(1));
-    return reshape(x, {q.dim(0), k.dim(1), group * q.dim(2), x.dim(3)});
-  };
-  const auto per_query_head = [&](Value x) {
-    return reshape(x, {q.dim(0), q.dim(1), q.dim(2), x.dim(3)});
-  };
-  Value scores = per_query_head(matmul(per_key_head(q), move_axis(k, 2, 3))) * attention.scale;
-  if (inputs.size() > 3) scores = scores + widened(inputs[3]);
-  Value weights = softmax(scores, -1);
-  if (attention.zero_masked_rows) {
-    const Value masked =
-        equal(over_rows(scores, Reduction::max), -std::numeric_limits<double>::infinity());
-    weights = select(attention.keeps_nan ? masked : map(Function::is_nan, weights), 0, weights);
+// The queries that share a head of keys are the rows of one GEMM, so no head is repeated.
+Value by_shared_head(Value rows, Value right) {
+  const Dim group = rows.dim(1) == right.dim(1) ? 1 : floor_div(rows.dim(1), right.dim(1));
+  const Dims grouped = {rows.dim(0), right.dim(1), group * rows.dim(2), rows.dim(3)};
+  return reshape(matmul(reshape(rows, grouped), right),
+                 {rows.dim(0), rows.dim(1), rows.dim(2), right.dim(3)});
+}
+
+Value decompose_attention(const AttentionOperands<Value>& in) {
+  Value scores = by_shared_head(widened(in.query), move_axis(widened(in.key), 2, 3)) * in.op.scale;
+  if (in.bias != nullptr) scores = scores + widened(*in.bias);
+  std::optional<Value> masked;
+  if (in.op.skips_masked && in.bias != nullptr) {
+    masked = equal(*in.bias, -kInfinity);
+    scores = select(*masked, -kInfinity, scores);
   }
-  return move_axis(per_query_head(matmul(per_key_head(weights), widened(inputs[2]))), 1, 2);
+  Value weights = softmax(scores, -1);
+  if (in.op.zero_masked_rows) {
+    const Value blank = equal(over_rows(scores, Reduction::max), -kInfinity);
+    weights = select(in.op.keeps_nan ? blank : map(Function::is_nan, weights), 0, weights);
+  }
+  const Value values = widened(in.value);
+  return move_axis(
+      masked ? mix_unmasked(weights, values, *masked) : by_shared_head(weights, values), 1, 2);
 }
 
 Value decompose_quantized_matmul(const Values& inputs, const QuantizedMatMul& product) {
@@ -81,6 +87,15 @@ Value decompose_quantized_matmul(const Values& inputs, const QuantizedMatMul& pr
 }
 
 }  // namespace
+
+// A weight of zero does not stop a value that is not finite, so the sum that has those counts only
+// where the query sees one.
+Value mix_unmasked(Value weights, Value values, Value masked) {
+  const Value finite = less(map(Function::abs, values), kInfinity);
+  const Value seen = by_shared_head(cast(~masked, weights.dtype()), cast(~finite, weights.dtype()));
+  return select(less(0, seen), by_shared_head(weights, values),
+                by_shared_head(weights, select(finite, values, 0)));
+}
 
 Value softmax(Value x, int axis) {
   require_float(x, "the input of softmax");
@@ -118,7 +133,10 @@ Value attention(Value q, Value k, Value v, std::optional<Value> bias, Attention 
   Values inputs = {per_head(q, q.dim(2), q.dim(3)), per_head(k, k.dim(2), q.dim(3)),
                    per_head(v, k.dim(2), v.dim(3))};
   share_heads(inputs[1], inputs[2]);
-  if (bias) inputs.push_back(per_head(cast(*bias, q.dtype()), q.dim(2), k.dim(2)));
+  if (bias) {
+    inputs.push_back(per_head(cast(*bias, q.dtype()), q.dim(2), k.dim(2)));
+    options.operands.push_back(Attention::Operand::bias);
+  }
   const Dims shape = {heads[0], q.dim(2), heads[1], v.dim(3)};
   if (k.dim(2) == 0) return move_axis(broadcast_to(scalar_like(q, 0), shape), 2, 1);
   return move_axis(q.graph().add(options, std::move(inputs), q.dtype(), shape), 2, 1);
@@ -145,8 +163,8 @@ std::optional<Value> decompose(Value composite) {
     wide = decompose_softmax(widened(composite.input(0)));
   } else if (const auto* norm = composite.as<Norm>()) {
     wide = decompose_norm(widened(composite.input(0)), *norm);
-  } else if (const auto* attention = composite.as<Attention>()) {
-    wide = decompose_attention(composite.node().inputs, *attention);
+  } else if (composite.as<Attention>() != nullptr) {
+    wide = decompose_attention(AttentionOperands(composite.node()));
   } else if (const auto* product = composite.as<QuantizedMatMul>()) {
     wide = decompose_quantized_matmul(composite.node().inputs, *product);
   }

@@ -54,7 +54,7 @@ Value take(Value data, int axis, Value indices, Gather options) {
   if (const std::optional<Dims> known = known_dims(indices); known && known->size() == 1) {
     Guards& guards = data.guards();
     Dim cell = known->front();
-    if (options.checked && guards.less(cell, 0)) cell = cell + extent;
+    if (options.checked && options.from_end && guards.less(cell, 0)) cell = cell + extent;
     if (guards.less_equal(0, cell) && guards.less(cell, extent)) {
       layout.offset = cell * source.strides[axis];
       return view(data, std::move(layout));

@@ -72,6 +72,11 @@ void AttentionBuilder::restrict_to(Value allowed, double penalty) {
   add_bias(select(allowed, scalar_like(q_, 0), penalty));
 }
 
+void AttentionBuilder::skip_unless(Value allowed) {
+  bias_ = select(allowed, bias_.value_or(scalar_like(q_, 0)), -kInfinity);
+  zero_masked_rows_ = skips_masked_ = true;
+}
+
 void AttentionBuilder::add_sink(Value logits) {
   const Dims rows = dims_between(q_, 0, 3);
   bias_ = concat({broadcast_to(bias_.value_or(scalar_like(q_, 0)), joined(rows, {k_.dim(2)})),
@@ -90,9 +95,16 @@ Value AttentionBuilder::capped_scores() const {
   return softcap_ > 0 ? tanh(scores / softcap_) * softcap_ : scores;
 }
 
+Value AttentionBuilder::masked() const {
+  return broadcast_to(equal(bias_.value(), -kInfinity),
+                      joined(dims_between(q_, 0, 3), {k_.dim(2)}));
+}
+
 Value AttentionBuilder::biased_scores() const {
   const Value scores = capped_scores();
-  return bias_ ? scores + broadcast_to(widen(*bias_), scores.shape()) : scores;
+  if (!bias_) return scores;
+  const Value biased = scores + broadcast_to(widen(*bias_), scores.shape());
+  return skips_masked_ ? select(masked(), -kInfinity, biased) : biased;
 }
 
 Value AttentionBuilder::probabilities() const {
@@ -102,9 +114,16 @@ Value AttentionBuilder::probabilities() const {
 }
 
 Value AttentionBuilder::result() const {
-  if (softcap_ > 0) return cast(matmul(probabilities(), widen(v_)), q_.dtype());
+  if (softcap_ > 0) {
+    return cast(skips_masked_ ? mix_unmasked(probabilities(), widen(v_), masked())
+                              : matmul(probabilities(), widen(v_)),
+                q_.dtype());
+  }
   return attention(q_, k_, cast(v_, q_.dtype()), bias_,
-                   {.scale = scale_, .zero_masked_rows = zero_masked_rows_, .keeps_nan = true});
+                   {.scale = scale_,
+                    .zero_masked_rows = zero_masked_rows_,
+                    .keeps_nan = true,
+                    .skips_masked = skips_masked_});
 }
 
 }  // namespace roost::onnx

@@ -38,6 +38,9 @@ class AttentionBuilder {
   void add_sink(Value logits);
   /// From now on, a query whose every key has a bias of -inf gives zeros.
   void zero_masked_rows() { zero_masked_rows_ = true; }
+  /// For ops that never read the other keys. Those, and any with a bias of -inf, then take no part
+  /// even if they are NaN, and a query that has no key left gives zeros.
+  void skip_unless(Value allowed);
 
   // The stages, which are computed apart only for those who ask.
   Value raw_scores() const;
@@ -47,6 +50,9 @@ class AttentionBuilder {
   Value result() const;
 
  private:
+  /// Where the bias is -inf, over the scores.
+  Value masked() const;
+
   Value q_;
   Value k_;
   Value v_;
@@ -54,6 +60,7 @@ class AttentionBuilder {
   double softcap_;
   std::optional<Value> bias_;
   bool zero_masked_rows_ = false;
+  bool skips_masked_ = false;
 };
 
 }  // namespace roost::onnx

@@ -129,8 +129,8 @@ Values group_query_attention(OpContext& op) {
   if (const std::int64_t window = op.attribute("local_window_size", -1); window > 0) {
     allowed = allowed & less(query - key, dim_like(key, window));
   }
-  attention.restrict_to(allowed, -kInfinity);
   if (op.has_input(10)) attention.add_bias(op.input(10));
+  attention.skip_unless(allowed);
   if (op.has_input(11) || op.attribute("smooth_softmax", 0) == 1) {
     attention.add_sink(op.has_input(11) ? op.input(11) : scalar_like(k, 0));
   }

@@ -18,7 +18,7 @@ Value loss_of(const OpContext& op, Value log_probabilities) {
     counted = ~equal(target, dim_like(target, op.attribute<std::int64_t>("ignore_index")));
     target = select(counted, target, 0);
   }
-  target = never_from_end(target, classes);
+  target = checked_below(target, classes);
   const Value chosen = squeeze(take_along_axis(log_probabilities, 1, unsqueeze(target, 1)), 1);
   const Value weight =
       op.has_input(2) ? widen(take(op.input(2), 0, target)) : scalar_like(chosen, 1);

@@ -41,7 +41,7 @@ Value attend(const OpContext& op, Value q, Value k, Value v, MaskInputs inputs) 
   if (op.has_input(inputs.bias)) attention.add_bias(op.input(inputs.bias));
   if (op.flag("unidirectional")) {
     const Value query = attention.query_positions(dim_like(key, k.dim(2) - q.dim(2)));
-    attention.restrict_to(less_equal(key, query), -kInfinity);
+    attention.skip_unless(less_equal(key, query));
   }
   return merge_heads(attention.result());
 }

@@ -107,7 +107,7 @@ Value max_unpool(OpContext& op) {
   const Dim size = product(shape);
 
   const Value zeros = reshape(filled(op.graph(), shape, x.dtype(), 0), {size});
-  return reshape(scatter(zeros, {never_from_end(given, size)}, x), shape);
+  return reshape(scatter(zeros, {checked_below(given, size)}, x), shape);
 }
 
 }  // namespace

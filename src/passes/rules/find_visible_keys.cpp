@@ -21,9 +21,10 @@ double hiding_bias(DType dtype) { return dtype == DType::float16 ? -65000 : -1e3
 // The spans come from the mask's values, so they serve every spelling of causality, padding and
 // windows. Layers that share a mask share them.
 std::optional<Value> find_visible_keys(Value node, const Uses& /*uses*/) {
-  Values inputs = node.node().inputs;
-  if (node.as<Attention>() == nullptr || inputs.size() != 4) return std::nullopt;
-  Value mask = inputs[3];
+  if (node.as<Attention>() == nullptr) return std::nullopt;
+  const AttentionOperands in(node.node());
+  if (in.bias == nullptr || in.spans != nullptr) return std::nullopt;
+  Value mask = *in.bias;
   const Dims shape = mask.shape();
   const Dims strides = layout_of(mask).strides;
   // A bias that differs from head to head is more likely learned than a mask.
@@ -52,8 +53,11 @@ std::optional<Value> find_visible_keys(Value node, const Uses& /*uses*/) {
       concat({select(less(0, zeros), count - back, 0), select(equal(zeros, 0), count, front),
               cast(equal(zeros, back + front - count), DType::int32)},
              3);
+  Attention op = in.op;
+  op.operands.push_back(Attention::Operand::spans);
+  Values inputs = node.node().inputs;
   inputs.push_back(broadcast_to(spans, {shape[0], shape[1], shape[2], 3}));
-  return graph.add(node.node().op, std::move(inputs), node.dtype(), node.shape());
+  return graph.add(op, std::move(inputs), node.dtype(), node.shape());
 }
 
 }  // namespace roost

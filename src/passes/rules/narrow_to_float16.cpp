@@ -7,7 +7,13 @@
 namespace roost {
 namespace {
 
-constexpr int kMaskInput = 3;
+// The Attention whose bias this input is, if it is one.
+const Attention* masked_by(Value node, int input) {
+  const auto* attention = node.as<Attention>();
+  const bool is_bias =
+      attention != nullptr && attention->operands[input] == Attention::Operand::bias;
+  return is_bias ? attention : nullptr;
+}
 
 bool is_product(Value node) {
   return (node.as<MatMul>() != nullptr || node.as<Conv>() != nullptr ||
@@ -43,11 +49,11 @@ bool has_narrow_inputs(Value node) {
   });
 }
 
-// A mask holds the lowest float32, which must not become -inf. Where a row of -inf gives zeros,
+// A mask holds the lowest float32, which must not become -inf. Where -inf has a meaning of its own,
 // that must not become finite either.
 Value saturated(Value mask, const Attention& attention) {
   constexpr double kLowest = -65504;
-  if (!attention.zero_masked_rows) return maximum(mask, kLowest);
+  if (!attention.zero_masked_rows && !attention.skips_masked) return maximum(mask, kLowest);
   const Value nothing = scalar_like(mask, -std::numeric_limits<double>::infinity());
   return maximum(mask, select(equal(mask, nothing), nothing, kLowest));
 }
@@ -68,8 +74,7 @@ Value stored_narrow(Value value) {
 Value in_float16(Value node) {
   Values inputs;
   for (const Value input : node.node().inputs) {
-    inputs.push_back(
-        narrowed(input, std::ssize(inputs) == kMaskInput ? node.as<Attention>() : nullptr));
+    inputs.push_back(narrowed(input, masked_by(node, static_cast<int>(inputs.size()))));
   }
   return cast(node.graph().add(node.node().op, std::move(inputs), DType::float16, node.shape()),
               DType::float32);
@@ -118,7 +123,7 @@ std::unordered_map<int, Readers> readers_in(const Values& outputs) {
     const bool narrow = keeps_size(*node) && readers[node->id()].fit_float16();
     for (int i = 0; i < std::ssize(node->node().inputs); ++i) {
       Readers& of_input = readers[viewed(node->input(i)).id()];
-      if (is_product(*node) && i < kMaskInput) {
+      if (is_product(*node) && masked_by(*node, i) == nullptr) {
         ++of_input.products;
       } else {
         ++of_input.others;

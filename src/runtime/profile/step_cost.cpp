@@ -20,8 +20,9 @@ std::int64_t multiply_adds(const Step& step) {
     return results * count_of(std::span(step.inputs[1].shape).subspan(1));
   }
   if (std::holds_alternative<Attention>(step.op)) {
-    const std::int64_t queries = results / depth(2);
-    return queries * step.inputs[1].shape[2].hint() * (depth(0) + depth(2));
+    const AttentionOperands in(step);
+    const std::int64_t width = in.value.shape[3].hint();
+    return results / width * in.key.shape[2].hint() * (in.key.shape[3].hint() + width);
   }
   return 0;
 }

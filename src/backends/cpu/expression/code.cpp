@@ -152,7 +152,7 @@ class Translator {
       const GatherAxis axis{
           .size = layout.shape[rank_ + index].evaluate(symbols_),
           .stride_bytes = layout.strides[rank_ + index].evaluate(symbols_) * element_bytes,
-          .checked = instruction.checked};
+          .check = instruction.check};
       offsets = push({.kind = Kind::displace,
                       .element_bytes = kBytes<std::int64_t>,
                       .operands = {offsets, lanes(indices)},

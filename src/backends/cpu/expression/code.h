@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -20,7 +21,7 @@ enum class Form : std::uint8_t { stored, lanes };
 struct GatherAxis {
   std::int64_t size = 0;
   std::int64_t stride_bytes = 0;
-  bool checked = false;
+  std::optional<IndexCheck> check;
 };
 
 struct Operation {

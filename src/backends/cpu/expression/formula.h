@@ -15,7 +15,7 @@ namespace roost::cpu {
 /// The memory of one launch.
 struct Frame {
   std::span<std::byte* const> slots;
-  std::uint32_t* status = nullptr;
+  Fault* status = nullptr;
 };
 
 /// Sees a tensor as a matrix. An axis that is in neither list stays at position 0.

@@ -66,24 +66,31 @@ void write_positions(const MatrixAccess& access, const Tile& tile, Target to) {
   });
 }
 
-/// Returns whether every index was in range.
-bool displace(const Block& offsets, const Block& indices, GatherAxis axis, Target to,
-              Extent extent) {
-  bool in_range = true;
+/// Returns the first index that was out of range.
+std::optional<std::int64_t> displace(const Block& offsets, const Block& indices, GatherAxis axis,
+                                     Target to, Extent extent) {
+  std::optional<std::int64_t> stray;
   for (std::int64_t row = 0; row < extent.rows; ++row) {
     const RowReader<std::int64_t> offset(offsets, row);
     const RowReader<std::int64_t> index(indices, row);
     for (std::int64_t column = 0; column < extent.columns; ++column) {
       std::int64_t position = index[column];
       if (static_cast<std::uint64_t>(position) >= static_cast<std::uint64_t>(axis.size)) {
-        if (axis.checked && position < 0) position += axis.size;
-        in_range &= position >= 0 && position < axis.size;
+        if (axis.check && axis.check->from_end && position < 0) position += axis.size;
+        if (!stray && (position < 0 || position >= axis.size)) stray = index[column];
         position = std::max<std::int64_t>(0, std::min(position, axis.size - 1));
       }
       set_element(to.row(row), column, offset[column] + position * axis.stride_bytes);
     }
   }
-  return in_range;
+  return stray;
+}
+
+// The first thread to find a fault reports it.
+void report(Fault& fault, std::int64_t index, std::int64_t size, const IndexCheck& check) {
+  std::uint64_t none = 0;
+  const std::uint64_t place = static_cast<std::uint64_t>(size) << Fault::kSiteBits | check.site;
+  if (std::atomic_ref(fault.place).compare_exchange_strong(none, place)) fault.index = index;
 }
 
 template <class Bits>
@@ -193,9 +200,10 @@ void TileEvaluator::compute(const Operation& operation, const Tile& tile, Target
   const Block& first = results_[operation.operands[0]];
   if (operation.kind == Kind::displace) {
     const Block& indices = results_[operation.operands[1]];
-    if (!displace(first, indices, operation.axis, to, tile.extent) && operation.axis.checked &&
-        frame_.status != nullptr) {
-      std::atomic_ref(*frame_.status) = static_cast<std::uint32_t>(Fault::index_out_of_range);
+    const GatherAxis& axis = operation.axis;
+    const std::optional<std::int64_t> stray = displace(first, indices, axis, to, tile.extent);
+    if (stray && axis.check && frame_.status != nullptr) {
+      report(*frame_.status, *stray, axis.size, *axis.check);
     }
     return;
   }

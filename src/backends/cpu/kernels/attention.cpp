@@ -2,6 +2,7 @@
 // softmax, so only one block of scores ever exists.
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <limits>
 
 #include "backends/cpu/expression/functions.h"
@@ -47,7 +48,7 @@ void multiply(const Frame& frame, const Product& job) {
   simd::multiply_panel(product);
 }
 
-/// A row of the op's fifth input.
+/// A row of the spans.
 struct KeySpan {
   std::int32_t first = 0;
   std::int32_t end = 0;
@@ -56,25 +57,25 @@ struct KeySpan {
 
 class AttentionKernel final : public Kernel {
  public:
-  AttentionKernel(const Binding& binding, const Shape& query, const Shape& value)
-      : scale_(static_cast<float>(std::get<Attention>(binding.step.op).scale)),
-        zero_masked_rows_(std::get<Attention>(binding.step.op).zero_masked_rows),
-        keeps_nan_(std::get<Attention>(binding.step.op).keeps_nan),
+  AttentionKernel(const Binding& binding, const AttentionOperands<Expression>& in,
+                  const Shape& query, const Shape& value)
+      : op_(in.op),
+        scale_(static_cast<float>(in.op.scale)),
         heads_(query[1]),
         group_(query[1] / value[1]),
         all_heads_(query[0] * query[1]),
-        queries_(binding.step.inputs[0], binding.symbols, kByPosition, Form::lanes),
-        keys_({binding.step.inputs[1], binding.symbols, kByFeature, Form::lanes},
+        queries_(in.query, binding.symbols, kByPosition, Form::lanes),
+        keys_({in.key, binding.symbols, kByFeature, Form::lanes},
               {{query[3], value[2]}, simd::panel_width()}),
-        values_({binding.step.inputs[2], binding.symbols, kByPosition, Form::lanes},
+        values_({in.value, binding.symbols, kByPosition, Form::lanes},
                 {{value[2], value[3]}, simd::panel_width()}),
         result_(Result::by_rows(binding)),
         length_(query[2]) {
-    if (binding.step.inputs.size() > 3) {
-      bias_.emplace(binding.step.inputs[3], binding.symbols, kByPosition, Form::lanes);
-    }
-    if (binding.step.inputs.size() > 4) {
-      spans_.emplace(binding.step.inputs[4], binding.symbols, kByPosition, Form::stored);
+    if (in.bias != nullptr) bias_.emplace(*in.bias, binding.symbols, kByPosition, Form::lanes);
+    if (in.spans != nullptr) spans_.emplace(*in.spans, binding.symbols, kByPosition, Form::stored);
+    if (in.bias != nullptr && in.op.skips_masked) {
+      key_rows_.emplace(in.key, binding.symbols, kByPosition, Form::lanes);
+      value_rows_.emplace(in.value, binding.symbols, kByPosition, Form::lanes);
     }
     // Each task transposes the keys again.
     tiling_ = Tiling::quickest({length_, 1}, {.largest = {kMostQueries, 1},
@@ -91,7 +92,7 @@ class AttentionKernel final : public Kernel {
     });
   }
 
-  std::string describe() const override { return "attention with a running softmax"; }
+  std::string describe() const override { return "flash attention"; }
 
  private:
   struct Queries {
@@ -125,6 +126,45 @@ class AttentionKernel final : public Kernel {
       std::fill(at(span.first), at(span.end), 0.0F);
     }
     return bias;
+  }
+
+  /// One query, whose result goes to `sums`.
+  struct Row {
+    std::int64_t head = 0;
+    /// Among the queries of all heads.
+    std::int64_t position = 0;
+    const std::byte* query = nullptr;
+    std::span<float> sums;
+  };
+
+  // A masked key that is not finite spoils the GEMMs, even with no weight. This never reads one.
+  // It gives the total of the weights.
+  float attend_to_unmasked(const Frame& frame, const Row& row) const {
+    thread_local Scratch scratch[3];
+    const auto [features, count] = keys_.layout().extent;
+    const auto line = [&](const Formula& all, std::int64_t key, Scratch& space) {
+      return all.read(frame, {row.head / group_ * count + key, 0, {1, all.extent().columns}}, space)
+          .data;
+    };
+    const std::byte* bias = bias_->read(frame, {row.position, 0, {1, count}}, scratch[0]).data;
+    RunningSoftmax running;
+    std::fill(row.sums.begin(), row.sums.end(), 0.0F);
+    for (std::int64_t key = 0; key < count && !std::isnan(running.total); ++key) {
+      if (element<float>(bias, key) == -std::numeric_limits<float>::infinity()) continue;
+      const std::byte* k = line(*key_rows_, key, scratch[1]);
+      float weight = 0;
+      for (std::int64_t i = 0; i < features; ++i) {
+        weight += element<float>(row.query, i) * element<float>(k, i);
+      }
+      simd::weigh_scores({reinterpret_cast<std::byte*>(&weight)}, {1, 1}, scale_,
+                         {bias + key * kFloat}, &running);
+      const std::byte* v = line(*value_rows_, key, scratch[2]);
+      for (std::int64_t i = 0; i < std::ssize(row.sums); ++i) {
+        row.sums[i] = row.sums[i] * running.correction + weight * element<float>(v, i);
+      }
+    }
+    for (float& sum : row.sums) sum /= running.total;
+    return running.total;
   }
 
   void attend(const Frame& frame, const Queries& queries) const {
@@ -176,16 +216,22 @@ class AttentionKernel final : public Kernel {
       }
     }
     if (key_count > 0) rescale(divide_, running[0].total);
-    for (std::int64_t row = 0; zero_masked_rows_ && row < rows; ++row) {
-      if (keeps_nan_ ? running[row].total == 0 : !(running[row].total > 0))
-        std::fill_n(sums.row(row), tile.extent.columns * kFloat, std::byte{0});
+    for (std::int64_t row = 0; row < rows; ++row) {
+      const std::span line(reinterpret_cast<float*>(sums.row(row)), tile.extent.columns);
+      float total = running[row].total;
+      if (key_rows_ && total != 0 &&
+          !std::ranges::all_of(line, [](float x) { return std::isfinite(x); })) {
+        total = attend_to_unmasked(frame, {queries.head, input_row + row, query.row(row), line});
+      }
+      if (op_.zero_masked_rows && (op_.keeps_nan ? total == 0 : !(total > 0))) {
+        std::fill(line.begin(), line.end(), 0.0F);
+      }
     }
     result_.store(frame, tile, sums);
   }
 
+  Attention op_;
   float scale_;
-  bool zero_masked_rows_;
-  bool keeps_nan_;
   std::int64_t heads_;
   /// The heads of the queries that share one of the keys.
   std::int64_t group_;
@@ -195,6 +241,9 @@ class AttentionKernel final : public Kernel {
   Panels values_;
   std::optional<Formula> bias_;
   std::optional<Formula> spans_;
+  /// Only if masked keys are skipped.
+  std::optional<Formula> key_rows_;
+  std::optional<Formula> value_rows_;
   Result result_;
   /// The queries of a head, and how they are cut into tasks.
   std::int64_t length_;
@@ -206,9 +255,9 @@ class AttentionKernel final : public Kernel {
 }  // namespace
 
 KernelPtr bind_attention(const Binding& binding) {
-  const std::vector<Expression>& inputs = binding.step.inputs;
-  return std::make_unique<AttentionKernel>(binding, evaluate(inputs[0].shape, binding.symbols),
-                                           evaluate(inputs[2].shape, binding.symbols));
+  const AttentionOperands in(binding.step);
+  return std::make_unique<AttentionKernel>(binding, in, evaluate(in.query.shape, binding.symbols),
+                                           evaluate(in.value.shape, binding.symbols));
 }
 
 }  // namespace roost::cpu

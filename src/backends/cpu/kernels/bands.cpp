@@ -62,7 +62,7 @@ class MovedFrame {
 
  private:
   std::vector<std::byte*> slots_;
-  std::uint32_t* status_;
+  Fault* status_;
 };
 
 class BandedKernel final : public Kernel {

@@ -5,8 +5,8 @@
 
 #include "backends/cpu/expression/formula.h"
 #include "backends/cpu/kernels/tiling.h"
-#include "backends/cpu/threads/thread_pool.h"
 #include "graph/schedule.h"
+#include "tensor/threads/thread_pool.h"
 
 namespace roost {
 class Buffer;

@@ -6,7 +6,7 @@
 #include <span>
 
 #include "backends/cpu/block.h"
-#include "backends/cpu/threads/thread_pool.h"
+#include "tensor/threads/thread_pool.h"
 
 namespace roost::cpu {
 

@@ -1,7 +1,5 @@
-#include "backends/cuda/codegen/expression_writer.h"
-
-#include "backends/gpu/names.h"
-#include "tensor/status.h"
+#include "backends/cuda/codegen/cuda_writer.h"
+#include "backends/gpu/codegen/names.h"
 
 namespace roost::cuda {
 namespace {
@@ -21,7 +19,7 @@ std::string callee_of(Function function, DType dtype) {
 
 class CudaDialect final : public Dialect {
  public:
-  CudaDialect(KernelWriter& writer, const Expression& expression)
+  CudaDialect(CudaWriter& writer, const Expression& expression)
       : writer_(writer), code_(expression.code) {}
 
   std::string_view loaded() const override { return "in"; }
@@ -52,10 +50,6 @@ class CudaDialect final : public Dialect {
     return fmt::format("widen({})", raw);
   }
 
-  std::string literal(DType dtype, const Scalar& value) const override {
-    return literal_text(dtype, value);
-  }
-
   std::string call(const Instruction& instruction) const override {
     const std::vector<int>& x = instruction.operands;
     const std::string_view type = stored_type(instruction.dtype);
@@ -73,10 +67,13 @@ class CudaDialect final : public Dialect {
                        x.size() > 1 ? fmt::format(", v{}", x[1]) : "");
   }
 
-  std::string cell(int index, std::string_view extent, bool checked) override {
-    if (!checked) return fmt::format("fn::clamp_index(v{}, {})", index, extent);
-    return fmt::format("fn::check_index(v{}, {}, {}, {})", index, extent, writer_.status_word(),
-                       static_cast<int>(Fault::index_out_of_range));
+  std::string cell(int index, std::string_view extent,
+                   const std::optional<IndexCheck>& check) override {
+    if (!check) return fmt::format("fn::clamp_index(v{}, {})", index, extent);
+    const std::string status = writer_.address({Pointer::kStatus}, DType::uint64);
+    // As an argument, so that all nodes of one kind share a binary.
+    return fmt::format("fn::check_index<{}, {}>(v{}, {}, {}, {})", check->from_end,
+                       Fault::kSiteBits, index, extent, status, writer_.argument(check->site));
   }
 
  private:
@@ -85,43 +82,35 @@ class CudaDialect final : public Dialect {
                        stored_type(code_[operand].dtype), operand);
   }
 
-  KernelWriter& writer_;
+  CudaWriter& writer_;
   const std::vector<Instruction>& code_;
 };
 
 }  // namespace
 
-void write_expression(KernelWriter& writer, const Expression& expression,
-                      const ExpressionForm& form) {
-  CudaDialect dialect(writer, expression);
-  const ExpressionCode code = emit(writer, dialect, expression, form);
-  writer.line("struct {} {{\n  static constexpr int lanes = {};\n  using Type = {};", form.name,
-              form.lanes, register_type(expression.dtype()));
-  writer.line("  struct Loaded {{\n{}  }};", code.members);
-  writer.line(
-      "  INLINE static Loaded load(const Args& a{}) {{\n    Loaded in;\n{}    return in;\n  }}",
-      code.parameters, code.loads);
-  writer.line(
+void CudaWriter::expression(const Expression& expression, const ExpressionForm& form) {
+  CudaDialect dialect(*this, expression);
+  const ExpressionCode code = emit(*this, dialect, expression, form);
+  line("struct {} {{\n  static constexpr int lanes = {};\n  using Type = {};", form.name,
+       form.lanes, register_type(expression.dtype()));
+  line("  struct Loaded {{\n{}  }};", code.members);
+  line("  INLINE static Loaded load(const Args& a{}) {{\n    Loaded in;\n{}    return in;\n  }}",
+       code.parameters, code.loads);
+  line(
       "  template <class Anchor>\n"
       "  INLINE static void compute(const Args& a, const Loaded& in, const Anchor* anchor, "
       "Type* out{}) {{\n{}{}{{\n{}      out[lane] = v{};\n    }}\n  }}",
       code.parameters, code.once, dialect.each_lane(), code.per_lane, expression.code.size() - 1);
   if (const std::optional<Place>& to = code.store) {
-    writer.line("  INLINE static void store(const Args& a, const Type* values{}) {{",
-                code.parameters);
+    line("  INLINE static void store(const Args& a, const Type* values{}) {{", code.parameters);
     if (code.stores_pack) {
-      writer.line("    store_pack<lanes>({} + ({}), values);", to->base, to->offset);
+      line("    store_pack<lanes>({} + ({}), values);", to->base, to->offset);
     } else {
-      writer.line("{}store_pack<1>({} + ({}), values + lane);", dialect.each_lane(), to->base,
-                  to->offset);
+      line("{}store_pack<1>({} + ({}), values + lane);", dialect.each_lane(), to->base, to->offset);
     }
-    writer.line("  }}");
+    line("  }}");
   }
-  writer.line("}};");
-}
-
-void write_result(KernelWriter& writer, const Step& step, int lanes) {
-  write_expression(writer, step.result, result_form(step, lanes));
+  line("}};");
 }
 
 }  // namespace roost::cuda

@@ -2,7 +2,7 @@
 
 namespace roost::cuda {
 
-void write_wgmma(KernelWriter& writer, const WgmmaForm& form) {
+void write_wgmma(CudaWriter& writer, const WgmmaForm& form) {
   const int count = form.columns / 2;
   std::string registers;
   std::string sums;

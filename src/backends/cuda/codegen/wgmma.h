@@ -1,7 +1,7 @@
 // What the kernels that use wgmma and TMA share.
 #pragma once
 
-#include "backends/cuda/codegen/kernel_writer.h"
+#include "backends/cuda/codegen/cuda_writer.h"
 
 namespace roost::cuda {
 
@@ -14,7 +14,7 @@ struct WgmmaForm {
 };
 
 /// Defines name(sums, x, y, accumulate). The instruction names every register of the sums.
-void write_wgmma(KernelWriter& writer, const WgmmaForm& form);
+void write_wgmma(CudaWriter& writer, const WgmmaForm& form);
 
 /// Whether TMA can follow the strides.
 bool has_forward_strides(const Layout& layout);

@@ -1,22 +1,46 @@
 #include "backends/cuda/compiler/modules.h"
 
-#include <map>
-#include <mutex>
+#include <elf.h>
+
+#include "tensor/fail.h"
 
 namespace roost::cuda {
+namespace {
 
-// Never destroyed, so nothing is unloaded while the process ends.
-LoadedKernels<Module>& modules_on(const Gpu& gpu) {
-  struct All {
-    std::mutex mutex;
-    std::map<const Gpu*, LoadedKernels<Module>> on_gpu;
+// What the kernel's text declares is the size of a section of its own.
+std::int64_t declared_shared_bytes(const std::string& cubin, const std::string& kernel) {
+  Elf64_Ehdr file = {};
+  cubin.copy(reinterpret_cast<char*>(&file), sizeof(file));
+  const auto section = [&](std::size_t index) {
+    Elf64_Shdr header = {};
+    cubin.copy(reinterpret_cast<char*>(&header), sizeof(header),
+               file.e_shoff + index * file.e_shentsize);
+    return header;
   };
-  static auto* const all = new All;
-  const std::lock_guard lock(all->mutex);
-  return all->on_gpu[&gpu];
+  for (std::size_t index = 0; index < file.e_shnum; ++index) {
+    const char* name = &cubin.at(section(file.e_shstrndx).sh_offset + section(index).sh_name);
+    if (name == ".nv.shared." + kernel) return static_cast<std::int64_t>(section(index).sh_size);
+  }
+  return 0;
 }
 
-Module::Module(const Gpu& gpu, const Kernel& kernel, const std::string& cubin)
+}  // namespace
+
+void check_fit(const gpu::Kernel& kernel, const std::string& cubin, const gpu::Target& target) {
+  // From sm_90 on, the section starts with a kilobyte that is the system's, and does not count.
+  constexpr std::int64_t kReserved = 1024;
+  const std::int64_t declared = declared_shared_bytes(cubin, kernel.name);
+  const bool has_reserve =
+      cubin.find(".nv.shared.reserved") != std::string::npos && declared >= kReserved;
+  const std::int64_t bytes = kernel.shared_bytes + declared - (has_reserve ? kReserved : 0);
+  if (bytes > target.shared_bytes || kernel.threads > target.most_threads) {
+    fail("internal error: {} needs {} threads and {} bytes of shared memory, but {} has {} and {}",
+         kernel.description, kernel.threads, bytes, target.name, target.most_threads,
+         target.shared_bytes);
+  }
+}
+
+Module::Module(const Gpu& gpu, const gpu::Kernel& kernel, const std::string& cubin)
     : module_(nullptr, {&gpu}) {
   const ContextScope scope(gpu);
   CUmodule module = nullptr;
@@ -32,7 +56,7 @@ void Module::Unload::operator()(CUmodule module) const {
 }
 
 void unload_idle_modules(Gpu& gpu, std::size_t most) {
-  const std::vector<ModulePtr> surplus = modules_on(gpu).take_surplus(most);
+  const std::vector<gpu::BinaryPtr> surplus = gpu.kernels().take_surplus(most);
   if (!surplus.empty()) gpu.wait_until_idle();
 }
 

@@ -3,16 +3,15 @@
 #include <memory>
 #include <string>
 
-#include "backends/cuda/codegen/kernel.h"
 #include "backends/cuda/device/driver.h"
-#include "backends/gpu/loaded_kernels.h"
+#include "backends/cuda/device/gpu.h"
 
 namespace roost::cuda {
 
-/// One kernel, loaded on one GPU. Hold it until an event has been recorded after its last launch.
-class Module {
+/// One kernel, loaded on one GPU.
+class Module final : public gpu::Binary {
  public:
-  Module(const Gpu& gpu, const Kernel& kernel, const std::string& cubin);
+  Module(const Gpu& gpu, const gpu::Kernel& kernel, const std::string& cubin);
 
   CUfunction function() const { return function_; }
 
@@ -25,9 +24,11 @@ class Module {
   std::unique_ptr<CUmod_st, Unload> module_;
   CUfunction function_ = nullptr;
 };
-using ModulePtr = std::shared_ptr<const Module>;
 
-LoadedKernels<Module>& modules_on(const Gpu& gpu);
+/// Raises an Error if the kernel needs more shared memory or threads than a block of the target
+/// has. The compiler has seen to its registers.
+void check_fit(const gpu::Kernel& kernel, const std::string& cubin, const gpu::Target& target);
+
 /// If more than `most` are held by no one, waits for the GPU and unloads the least recently used.
 void unload_idle_modules(Gpu& gpu, std::size_t most);
 

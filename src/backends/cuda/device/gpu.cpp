@@ -6,6 +6,7 @@
 #include <atomic>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <unordered_map>
 
 #include "backends/cuda/device/driver.h"
@@ -41,14 +42,30 @@ int attribute(CUdevice device, CUdevice_attribute which) {
   return value;
 }
 
-Target target_of(CUdevice device) {
-  return {
-      .architecture = 10 * attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
-                      attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
-      .multiprocessors = attribute(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
-      .shared_memory_bytes =
-          attribute(device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
-  };
+// Never destroyed: tensors in other static objects may outlive any destructor of ours.
+struct OpenGpus {
+  std::mutex mutex;
+  std::map<int, std::shared_ptr<Gpu>> gpus;
+  std::optional<GpuModel> held_to;
+};
+
+OpenGpus& open_gpus() {
+  static auto* const opened = new OpenGpus;
+  return *opened;
+}
+
+GpuModel model_of(CUdevice device) {
+  const GpuModel real = cuda::model_of(
+      {.architecture = 10 * attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+                       attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
+       .cores = attribute(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+       // A GPU on which no block can opt in to more says 0 to the second.
+       .shared_bytes =
+           std::max(attribute(device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK),
+                    attribute(device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)),
+       .cache_bytes = attribute(device, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)});
+  const std::optional<GpuModel>& lesser = open_gpus().held_to;
+  return lesser ? held_to(real, *lesser) : real;
 }
 
 std::size_t total_memory(CUdevice device) {
@@ -76,7 +93,7 @@ class OpenGpu final : public Gpu {
   OpenGpu(int ordinal, CUdevice device)
       : Gpu({.name = fmt::format("cuda:{}", ordinal),
              .idle_weight_allowance = total_memory(device) / 4},
-            target_of(device), primary_context(device)),
+            model_of(device), primary_context(device)),
         ordinal_(ordinal),
         resources_(*this),
         main_queue_(OpenGpu::make_queue()),
@@ -146,9 +163,8 @@ class OpenGpu final : public Gpu {
     ROOST_CUDA(cuMemFree, reinterpret_cast<CUdeviceptr>(data));
   }
 
-  std::uint32_t* allocate_shared_words(std::size_t count) override {
-    return reinterpret_cast<std::uint32_t*>(
-        resources_.pinned.permanent(count * sizeof(std::uint32_t)));
+  Fault* allocate_shared_words(std::size_t count) override {
+    return reinterpret_cast<Fault*>(resources_.pinned.permanent(count * sizeof(Fault)));
   }
 
   void remember(std::uint64_t id, std::shared_ptr<StreamQueue> queue) {
@@ -216,13 +232,7 @@ int gpu_count() {
 }
 
 std::shared_ptr<Gpu> open_gpu(int ordinal) {
-  // Never destroyed: tensors in other static objects may outlive any destructor of ours.
-  struct Opened {
-    std::mutex mutex;
-    std::map<int, std::shared_ptr<Gpu>> gpus;
-  };
-  static auto* const opened = new Opened;
-
+  OpenGpus* const opened = &open_gpus();
   refuse_after_fork();
   const std::lock_guard lock(opened->mutex);
   if (const auto found = opened->gpus.find(ordinal); found != opened->gpus.end()) {
@@ -234,6 +244,12 @@ std::shared_ptr<Gpu> open_gpu(int ordinal) {
   CUdevice device = 0;
   ROOST_CUDA(cuDeviceGet, &device, ordinal);
   return opened->gpus[ordinal] = std::make_shared<OpenGpu>(ordinal, device);
+}
+
+void hold_gpus_to(std::string_view architecture) {
+  const std::lock_guard lock(open_gpus().mutex);
+  if (!open_gpus().gpus.empty()) fail("a GPU is open already");
+  open_gpus().held_to = model_named(architecture);
 }
 
 }  // namespace roost::cuda

@@ -3,6 +3,8 @@
 #include <memory>
 #include <string>
 
+#include "backends/cuda/device/targets.h"
+#include "backends/gpu/kernel_store.h"
 #include "roost/error.h"
 #include "tensor/device_state.h"
 
@@ -11,27 +13,20 @@ struct CUctx_st;
 
 namespace roost::cuda {
 
-/// What kernels are planned for. It can describe a GPU that is not here.
-struct Target {
-  /// 80 for sm_80.
-  int architecture = 0;
-  int multiprocessors = 0;
-  /// The most that one block may ask for.
-  int shared_memory_bytes = 0;
-};
-
 /// One NVIDIA GPU, through its primary context, which other libraries in the process share.
 class Gpu : public DeviceState {
  public:
-  const Target& target() const { return target_; }
+  const GpuModel& model() const { return model_; }
+  gpu::KernelStore& kernels() { return kernels_; }
   CUctx_st* context() const { return context_; }
 
  protected:
-  Gpu(Description description, Target target, CUctx_st* context)
-      : DeviceState(std::move(description)), target_(target), context_(context) {}
+  Gpu(Description description, GpuModel model, CUctx_st* context)
+      : DeviceState(std::move(description)), model_(std::move(model)), context_(context) {}
 
  private:
-  Target target_;
+  GpuModel model_;
+  gpu::KernelStore kernels_;
   CUctx_st* context_;
 };
 
@@ -63,5 +58,9 @@ void destroy_on(const Gpu& gpu, const Destroy& destroy) noexcept try {
 int gpu_count();
 /// Every call with one ordinal gives the same object.
 std::shared_ptr<Gpu> open_gpu(int ordinal);
+
+/// For tests and benchmarks: GPUs that are opened from now on keep to the instructions and the
+/// shared memory of "sm_75", say. Raises an Error if one is open already.
+void hold_gpus_to(std::string_view architecture);
 
 }  // namespace roost::cuda

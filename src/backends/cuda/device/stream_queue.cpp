@@ -10,9 +10,10 @@
 #include <emmintrin.h>
 #endif
 
-#include "backends/cpu/threads/thread_pool.h"
+#include "backends/cuda/device/workspace.h"
 #include "tensor/cpu_count.h"
 #include "tensor/fail.h"
+#include "tensor/threads/thread_pool.h"
 
 namespace roost::cuda {
 namespace {
@@ -50,7 +51,7 @@ void copy_piece(std::byte* to, const std::byte* from, std::size_t bytes) {
     return;
   }
   static const int threads = std::min(kParts, usable_cpu_count());
-  cpu::parallel_for(threads, kParts, [&](std::int64_t part) {
+  parallel_for(threads, kParts, [&](std::int64_t part) {
     std::memcpy(to + part * kPartBytes, from + part * kPartBytes, kPartBytes);
   });
 }
@@ -76,6 +77,19 @@ StreamQueue::StreamQueue(QueueResources& resources, CUstream stream)
 StreamQueue::~StreamQueue() {
   // It can fail only on a lost device, and then the stream is gone anyway.
   if (owned_) driver().cuStreamDestroy(stream_);
+  if (workspace_ != 0) destroy_on(resources_.gpu, [&] { ROOST_CUDA(cuMemFree, workspace_); });
+}
+
+std::byte* StreamQueue::workspace() {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  const auto address = [&] { return reinterpret_cast<std::byte*>(workspace_); };
+  std::call_once(allocated_, [&] {
+    const ContextScope scope(resources_.gpu);
+    const std::vector<std::byte> zeros(Workspace::kCounters * sizeof(std::uint32_t));
+    if (workspace_ == 0) ROOST_CUDA(cuMemAlloc, &workspace_, zeros.size() + Workspace::kPartBytes);
+    upload(address(), zeros.data(), zeros.size());
+  });
+  return address();
 }
 
 void StreamQueue::wait_for(const EventPtr& event) {
@@ -138,7 +152,7 @@ void StreamQueue::stage(std::byte* to, std::span<const std::byte> host) {
   };
   static const std::size_t most = std::min(kMostStagingThreads, usable_cpu_count());
   const auto threads = static_cast<int>(std::min(count(kPieceBytes), most));
-  cpu::parallel_for(threads, threads, work);
+  parallel_for(threads, threads, work);
 }
 
 void StreamQueue::download(std::byte* host, const std::byte* from, std::size_t bytes) {

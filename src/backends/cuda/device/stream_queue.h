@@ -46,6 +46,8 @@ class StreamQueue final : public Queue {
   void copy(std::byte* to, const std::byte* from, std::size_t bytes) override;
 
   void* handle() const override { return stream_; }
+  /// See Workspace. It is allocated when a kernel first needs it.
+  std::byte* workspace();
 
  private:
   /// Uploads through page-locked memory, a bounded amount at a time.
@@ -56,6 +58,8 @@ class StreamQueue final : public Queue {
   QueueResources& resources_;
   CUstream stream_ = nullptr;
   bool owned_;
+  std::once_flag allocated_;
+  CUdeviceptr workspace_ = 0;
 
   mutable std::mutex mutex_;
   std::uint64_t recorded_count_ = 0;

@@ -24,11 +24,11 @@ unsigned grid_size(const Kernel& kernel, std::span<const std::int64_t> symbols) 
 KernelCall::KernelCall(const LoadedKernel& loaded, std::span<const std::int64_t> symbols,
                        const Weights& weights)
     : kernel_(&loaded.kernel),
-      function_(loaded.module->function()),
+      function_(static_cast<const Module&>(*loaded.binary).function()),
       blocks_(grid_size(loaded.kernel, symbols)),
       threads_(loaded.kernel.threads),
       shared_bytes_(loaded.kernel.shared_bytes),
-      grid_drifts_(table().drifts(loaded.kernel.blocks)) {
+      grid_changes_(table().changes(loaded.kernel.blocks)) {
   const Kernel& kernel = loaded.kernel;
   maps_.reserve(kernel.maps.size());
   moving_.reserve(kernel.pointers.size());
@@ -36,10 +36,10 @@ KernelCall::KernelCall(const LoadedKernel& loaded, std::span<const std::int64_t>
     maps_.push_back({spec.pointer, {spec, symbols}});
     if (table().symbols.empty()) continue;
     for (const Dims& dims : {spec.layout.shape, spec.layout.strides, Dims{spec.layout.offset}}) {
-      for (const Dim& dim : dims) maps_drift_ = maps_drift_ || table().drifts(dim);
+      for (const Dim& dim : dims) maps_change_ = maps_change_ || table().changes(dim);
     }
     for (const WindowAxis& axis : spec.window)
-      maps_drift_ = maps_drift_ || table().drifts(axis.output);
+      maps_change_ = maps_change_ || table().changes(axis.output);
   }
   const int pointers = static_cast<int>(kernel.pointers.size());
   const std::size_t words = pointers + kernel.dims.size();
@@ -75,12 +75,12 @@ std::vector<int> KernelCall::moving_slots() const {
   return slots;
 }
 
-bool KernelCall::drift(std::span<const std::int64_t> symbols) {
-  if (grid_drifts_) {
+bool KernelCall::advance(std::span<const std::int64_t> symbols) {
+  if (grid_changes_) {
     const unsigned blocks = grid_size(*kernel_, symbols);
     changed_ |= std::exchange(blocks_, blocks) != blocks;
   }
-  for (std::size_t i = 0; maps_drift_ && i < maps_.size(); ++i) {
+  for (std::size_t i = 0; maps_change_ && i < maps_.size(); ++i) {
     maps_[i].encoder = {kernel_->maps[i], symbols};
     if (std::byte* base = pointer(maps_[i].pointer)) arguments_[i] = maps_[i].encoder.encode(base);
     changed_ = true;
@@ -88,12 +88,13 @@ bool KernelCall::drift(std::span<const std::int64_t> symbols) {
   return changed_;
 }
 
-bool KernelCall::update(const Launch& launch, std::byte* table) {
+bool KernelCall::update(const Launch& launch, const SideAddresses& side) {
   for (const auto& [index, slot] : moving_) {
     auto* const status = reinterpret_cast<std::byte*>(launch.status);
-    changed_ |= set_pointer(index, slot >= 0                  ? launch.slots[slot]
-                                   : slot == Pointer::kStatus ? status
-                                                              : table);
+    changed_ |= set_pointer(index, slot >= 0                     ? launch.slots[slot]
+                                   : slot == Pointer::kStatus    ? status
+                                   : slot == Pointer::kWorkspace ? side.workspace
+                                                                 : side.table);
   }
   return std::exchange(changed_, false);
 }

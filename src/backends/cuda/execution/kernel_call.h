@@ -4,14 +4,15 @@
 
 #include "backends/cuda/compiler/modules.h"
 #include "backends/cuda/execution/tensor_map.h"
-#include "backends/cuda/execution/weights.h"
+#include "backends/gpu/weights.h"
 #include "graph/backend.h"
 
 namespace roost::cuda {
 
-struct LoadedKernel {
-  Kernel kernel;
-  ModulePtr module;
+/// The addresses that a launch has beside its slots.
+struct SideAddresses {
+  std::byte* table = nullptr;
+  std::byte* workspace = nullptr;
 };
 
 /// A kernel, which must outlive it, at known dims and with its parameters. Calls need the GPU's
@@ -21,15 +22,15 @@ class KernelCall {
   KernelCall(const LoadedKernel& loaded, std::span<const std::int64_t> symbols,
              const Weights& weights);
 
-  const DriftTable& table() const { return *kernel_->table; }
-  /// Whether the grid or a tensor map depends on drifting symbols.
-  bool drifts() const { return grid_drifts_ || maps_drift_; }
+  const DecodeTable& table() const { return *kernel_->table; }
+  /// Whether the grid or a tensor map depends on decode symbols.
+  bool changes() const { return grid_changes_ || maps_change_; }
   /// The slots whose addresses `update` takes, as Pointer::slot names them.
   std::vector<int> moving_slots() const;
   /// Follows those symbols, and says whether `update` will find a change.
-  bool drift(std::span<const std::int64_t> symbols);
+  bool advance(std::span<const std::int64_t> symbols);
   /// Takes the addresses of this launch, and says whether anything differs from the last.
-  bool update(const Launch& launch, std::byte* table);
+  bool update(const Launch& launch, const SideAddresses& side);
 
   /// With `overlap`, it may start before the previous kernel ends; see wait_for_inputs().
   void launch(CUstream stream, bool overlap);
@@ -54,8 +55,8 @@ class KernelCall {
   unsigned blocks_;
   unsigned threads_;
   unsigned shared_bytes_;
-  bool grid_drifts_;
-  bool maps_drift_ = false;
+  bool grid_changes_;
+  bool maps_change_ = false;
   bool changed_ = false;
   std::vector<Moving> moving_;
   std::vector<Map> maps_;

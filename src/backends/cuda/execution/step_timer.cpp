@@ -4,7 +4,7 @@
 #include <cmath>
 #include <deque>
 
-#include "backends/cuda/execution/sequence.h"
+#include "backends/cuda/execution/graph_replay.h"
 
 namespace roost::cuda {
 namespace {
@@ -20,7 +20,7 @@ constexpr int kMostSamples = 31;
 
 class Stopwatch {
  public:
-  void time(Sequence& sequence, const Launch& launch) {
+  void time(GraphReplay& sequence, const Launch& launch) {
     auto* const stream = static_cast<CUstream>(launch.queue.handle());
     ROOST_CUDA(cuEventRecord, start_.get(), stream);
     sequence.run(launch);
@@ -62,8 +62,8 @@ double median_seconds(const std::vector<Stopwatch>& watches) {
 // Positions count along runs that follow each other without end: the last kernel comes before 0.
 class StepTimer {
  public:
-  StepTimer(const BoundKernels& bound, const Launch& launch)
-      : bound_(bound), launch_(launch), count_(static_cast<int>(bound.kernels.size())) {}
+  StepTimer(const BoundKernels& bound, Gpu& gpu, const Launch& launch)
+      : bound_(bound), gpu_(gpu), launch_(launch), count_(static_cast<int>(bound.kernels.size())) {}
 
   std::vector<double> measure() {
     const double run = std::max(seconds_of_run(), 1e-6);
@@ -88,51 +88,60 @@ class StepTimer {
   }
 
  private:
-  Sequence sequence(int begin, int end) const {
-    std::vector<KernelCall> calls;
-    calls.reserve(end - begin);
+  /// Some neighbouring kernels, as a graph of their own.
+  struct Excerpt {
+    KernelSet kernels;
+    GraphReplay replay;
+
+    Excerpt(const StepTimer& timer, int begin, int end)
+        : kernels(timer.kernels_in(begin, end)),
+          replay({timer.bound_.plan, kernels, timer.bound_.symbols}, timer.gpu_) {}
+  };
+
+  KernelSet kernels_in(int begin, int end) const {
+    KernelSet kernels;
+    kernels.reserve(end - begin);
     for (int position = begin; position < end; ++position) {
-      calls.emplace_back(bound_.kernels[(position % count_ + count_) % count_], bound_.symbols,
-                         bound_.weights);
+      kernels.push_back(bound_.kernels[(position % count_ + count_) % count_]);
     }
-    return {std::move(calls), bound_.symbols, bound_.gpu};
+    return kernels;
   }
 
   double seconds_of_run() const {
-    Sequence whole = sequence(0, count_);
+    Excerpt whole(*this, 0, count_);
     Stopwatch watch;
-    for (int run = 0; run < 3; ++run) watch.time(whole, launch_);
+    for (int run = 0; run < 3; ++run) watch.time(whole.replay, launch_);
     return watch.seconds();
   }
 
   // The times of the windows that end before `first`, before `first + 1`, ... and before `end`.
   std::vector<double> time_windows(int first, int end) const {
     struct Split {
-      Sequence window;
-      Sequence after;
+      Excerpt window;
+      Excerpt after;
       std::vector<Stopwatch> watches;
     };
     const int begin = first - kLeadIn;
     std::deque<Split> splits;
     for (int stop = first; stop <= end; ++stop) {
       splits.push_back(
-          {sequence(begin, stop), sequence(stop, end), std::vector<Stopwatch>(samples_)});
+          {{*this, begin, stop}, {*this, stop, end}, std::vector<Stopwatch>(samples_)});
     }
-    Sequence rest = sequence(end, begin + period_);
-    // A sequence becomes a graph on its second run.
+    Excerpt rest(*this, end, begin + period_);
+    // Each becomes a graph on its second run.
     for (int run = 0; run < 2; ++run) {
       for (Split& split : splits) {
-        split.window.run(launch_);
-        split.after.run(launch_);
+        split.window.replay.run(launch_);
+        split.after.replay.run(launch_);
       }
-      rest.run(launch_);
+      rest.replay.run(launch_);
     }
-    rest.run(launch_);  // The host gets ahead again.
+    rest.replay.run(launch_);  // The host gets ahead again.
     for (int sample = 0; sample < samples_; ++sample) {
       for (Split& split : splits) {
-        split.watches[sample].time(split.window, launch_);
-        split.after.run(launch_);
-        rest.run(launch_);
+        split.watches[sample].time(split.window.replay, launch_);
+        split.after.replay.run(launch_);
+        rest.replay.run(launch_);
       }
     }
     std::vector<double> seconds;
@@ -143,6 +152,7 @@ class StepTimer {
   }
 
   const BoundKernels& bound_;
+  Gpu& gpu_;
   const Launch& launch_;
   int count_;
   /// The kernels from the start of one window to the start of the next: some whole runs.
@@ -152,14 +162,8 @@ class StepTimer {
 
 }  // namespace
 
-std::vector<double> time_kernels(const BoundKernels& bound, const Launch& launch) {
-  if (bound.kernels.empty()) return {};
-  // Later runs find the results of earlier ones, and their faults are not the caller's.
-  const StatusPtr ignored = Status::create(bound.gpu, {});
-  const Launch quiet{launch.queue, launch.slots, ignored->word()};
-  std::vector<double> seconds = StepTimer(bound, quiet).measure();
-  ignored->ends_at(launch.queue.record());
-  return seconds;
+std::vector<double> time_kernels(const BoundKernels& bound, Gpu& gpu, const Launch& launch) {
+  return StepTimer(bound, gpu, launch).measure();
 }
 
 }  // namespace roost::cuda

@@ -1,16 +1,9 @@
 #pragma once
 
-#include "backends/cuda/execution/tuner.h"
+#include "backends/cuda/device/gpu.h"
+#include "backends/gpu/platform.h"
 
 namespace roost::cuda {
-
-/// A plan's kernels at known dims.
-struct BoundKernels {
-  const KernelSet& kernels;
-  const Shape& symbols;
-  const Weights& weights;
-  Gpu& gpu;
-};
 
 /// The seconds that each kernel adds to a replayed graph of them all. This overwrites the launch's
 /// temporaries and outputs. The GPU's context must be current.
@@ -19,6 +12,6 @@ struct BoundKernels {
 /// timed is a window of kernels as one graph, and a kernel's time is how much longer the window
 /// takes when it ends one kernel later: launching and the events cancel out. Whatever lies outside
 /// the window runs before and after it, so that the caches hold what they do in a real run.
-std::vector<double> time_kernels(const BoundKernels& bound, const Launch& launch);
+std::vector<double> time_kernels(const gpu::BoundKernels& bound, Gpu& gpu, const Launch& launch);
 
 }  // namespace roost::cuda

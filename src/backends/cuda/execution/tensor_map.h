@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "backends/cuda/codegen/kernel.h"
+#include "backends/cuda/codegen/cuda_writer.h"
 #include "backends/cuda/device/driver.h"
 
 namespace roost::cuda {

@@ -1,11 +1,11 @@
 // Storing tensor-core accumulators. In each block of 32 columns a thread holds eight sums of a
 // row, two from each block of 8. If B's rows are interleaved to match, those eight are neighbours
 // in the result, and go out as one vector with no trip through shared memory.
-// Needs, beyond product.cuh: kInterleaved.
+// Needs, beyond gemm.cuh: kInterleaved.
 #pragma once
 
+#include "gemm.cuh"
 #include "interleave.cuh"
-#include "product.cuh"
 
 struct FragmentColumns {
   INLINE int operator()(int i) const { return kInterleaved ? i : i / 2 * 8 + i % 2; }

@@ -102,7 +102,7 @@ template <class T>
 INLINE T max(T a, T b) {
   return a > b || a != a ? a : b;
 }
-#if __CUDA_ARCH__ >= 800
+#if HAS_NAN_MINMAX
 INLINE float min(float a, float b) {
   asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
   return a;
@@ -170,11 +170,14 @@ INLINE Index clamp_index(T index, Index extent) {
   return Index(lesser(greater(Wide(index), Wide(0)), Wide(extent - 1)));
 }
 
-// Kernels never trap: they report the fault and carry on in range.
-template <class Index, class T>
-INLINE Index check_index(T index, Index extent, u32* status, u32 fault) {
-  const auto cell = index + (index < 0 ? extent : Index(0));
-  if (cell < 0 || cell >= extent) *status = fault;
+// Kernels never trap: they store a Fault, whole, and carry on in range.
+template <bool FromEnd, int SiteBits, class Index, class T>
+INLINE Index check_index(T index, Index extent, u64* fault, Index site) {
+  const auto cell = index + (FromEnd && index < 0 ? extent : Index(0));
+  if (cell < 0 || cell >= extent) {
+    asm volatile("st.global.v2.u64 [%0], {%1, %2};" ::"l"(fault), "l"(i64(index)),
+                 "l"(u64(extent) << SiteBits | site));
+  }
   return clamp_index(cell, extent);
 }
 

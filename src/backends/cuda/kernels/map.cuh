@@ -1,4 +1,7 @@
-// Elementwise kernels. Needs: kThreads, kUnroll.
+// Elementwise kernels. Needs: kUnroll, and either Body and size(a), or EACH_PART, for each of which
+// there are an expression and the sizes _size(a) and _first(a), its first block.
+// With kHasTail, Tail takes the elements that do not fill a vector. For a transposition: kTogether,
+// across(a) and width(a).
 #pragma once
 
 // Covers vectors [0, count) of E from block `block`. `place` says where each vector starts.
@@ -23,13 +26,6 @@ INLINE void map_in_order(const Args& a, Index block, Index size) {
   map_vectors<E>(a, block, size / E::lanes, [](Index vector) { return vector * E::lanes; });
 }
 
-// The elements that do not fill a vector.
-template <class Body, class Tail>
-INLINE void map_tail(const Args& a, Index size) {
-  const Index at = size / Body::lanes * Body::lanes + threadIdx.x;
-  if (blockIdx.x == 0 && at < size) finish<Tail>(a, kNoAnchor, at);
-}
-
 // For a result [..., across, width] whose input is contiguous along `across`. A warp covers a
 // patch of both axes, so that its reads and its writes each fill whole sectors.
 template <class E, int Together>
@@ -41,4 +37,22 @@ INLINE void map_transposing(const Args& a, Index size, UIndex across, UIndex wid
     const UIndex row = strip / patches * across + line % across;
     return Index(row * width + (strip % patches * Together + vector % Together) * E::lanes);
   });
+}
+
+INLINE void run(const Args& a) {
+  wait_for_inputs();
+  const Index block = blockIdx.x;
+#ifdef EACH_PART
+#define MAP_PART(E) \
+  if (block >= E##_first(a)) map_in_order<E>(a, block - E##_first(a), E##_size(a));
+  EACH_PART(MAP_PART)
+#elif defined(kTogether)
+  map_transposing<Body, kTogether>(a, size(a), across(a), width(a));
+#else
+  map_in_order<Body>(a, block, size(a));
+#endif
+#if kHasTail
+  const Index at = size(a) / Body::lanes * Body::lanes + threadIdx.x;
+  if (block == 0 && at < size(a)) finish<Tail>(a, kNoAnchor, at);
+#endif
 }

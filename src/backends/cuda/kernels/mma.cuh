@@ -1,19 +1,7 @@
-// The warp-level tensor-core and copy instructions of sm_80.
+// The warp-level tensor-core instructions.
 #pragma once
 
 #include "types.cuh"
-
-// 16 bytes, or zeros if not `valid`, in which case `from` is not read.
-INLINE void copy_async(u32 to, const void* from, bool valid) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
-               "r"(valid ? 16 : 0)
-               : "memory");
-}
-INLINE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
-template <int Pending>
-INLINE void wait_for_copies() {
-  asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
-}
 
 // Four matrices of 8 rows of 16 bytes. Each lane names one row.
 INLINE void load_matrices(u32 (&r)[4], u32 row) {
@@ -38,6 +26,15 @@ INLINE void load_transposed_matrices(u32 (&r)[4], u32 row) {
 // sums (16 x 8) += x (16 rows of 32 bytes) times y (8 rows of 32 bytes), transposed.
 template <class T>
 INLINE void mma(float* sums, const u32* x, const u32* y) {
+#if HAS_SHORT_MMA
+#pragma unroll
+  for (int half = 0; half < 2; ++half) {
+    asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, "
+        "%1, %2, %3};"
+        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+        : "r"(x[2 * half]), "r"(x[2 * half + 1]), "r"(y[half]));
+  }
+#else
   if constexpr (is_same<T, f16>) {
     MMA("m16n8k16.row.col.f32.f16.f16.f32");
   } else if constexpr (is_same<T, bf16>) {
@@ -45,6 +42,7 @@ INLINE void mma(float* sums, const u32* x, const u32* y) {
   } else {
     MMA("m16n8k8.row.col.f32.tf32.tf32.f32");
   }
+#endif
 }
 
 // The tensor cores would truncate.

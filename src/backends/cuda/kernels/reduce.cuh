@@ -1,4 +1,4 @@
-// Reduce. Needs: Reduction, Source, Result, kThreads, kTeam, kBlocksPerTeam, and the sizes
+// Reduce. Needs: Reduction, Source, Result, kAcross, kTeam, kBlocksPerTeam, and the sizes
 // rows(a), columns(a) of the result and extent(a) of what each element sums up.
 #pragma once
 
@@ -67,4 +67,13 @@ INLINE void reduce_across(const Args& a) {
 #pragma unroll
   for (int i = 0; i < E::lanes; ++i) values[i] = Reduction::result(states.lane[i], extent(a));
   finish<Result>(a, values, row, column);
+}
+
+INLINE void run(const Args& a) {
+  wait_for_inputs();
+#if kAcross
+  reduce_across<Source>(a);
+#else
+  reduce_along<Source>(a);
+#endif
 }

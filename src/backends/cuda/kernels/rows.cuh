@@ -1,5 +1,5 @@
-// Softmax and Norm. Needs: Source, Result, kThreads, kTeam, kBlocksPerTeam, kHeld, rows(a) and
-// columns(a).
+// Softmax and Norm. Needs: Source, Result, kTeam, kBlocksPerTeam, kHeld, kFastExp, rows(a),
+// columns(a), and with kNormalizes kCentered and kEpsilon.
 #pragma once
 
 #include "team.cuh"
@@ -149,4 +149,13 @@ INLINE void norm(const Args& a, Source::Type epsilon) {
   const T squares = row.sum < Centered ? 1 : 0 > ([&](T x) { return (x - mean) * (x - mean); });
   const T scale = rsqrt(squares / count + epsilon);
   row.write([&](T x) { return (x - mean) * scale; });
+}
+
+INLINE void run(const Args& a) {
+  wait_for_inputs();
+#if kNormalizes
+  norm<kCentered>(a, kEpsilon);
+#else
+  softmax<kFastExp>(a);
+#endif
 }

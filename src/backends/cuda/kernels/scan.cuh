@@ -45,7 +45,8 @@ INLINE T team_prefix(T value, T& carry) {
 }
 
 // A team walks along its row, one vector for each member at a time.
-INLINE void scan_rows(const Args& a) {
+INLINE void run(const Args& a) {
+  wait_for_inputs();
   using T = Source::Type;
   constexpr int lanes = Source::lanes;
   const Index wanted = Index(blockIdx.x) * (kThreads / kTeam) + threadIdx.x / kTeam;

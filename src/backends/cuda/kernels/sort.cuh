@@ -1,24 +1,25 @@
-// Sort, by a bitonic network in shared memory. Needs: Key, Source, Result, kThreads, kTeam,
+// Sort, by a bitonic network in shared memory. Needs: Word, Source, Result, kThreads, kTeam,
 // kDescending, kCapacity (a power of two that no row exceeds), and the sizes rows(a), columns(a).
 #pragma once
 
 // An unsigned number with the value's place in the order. Zeros tie, and so do NaNs, at the top.
 template <class T>
-INLINE Key key_of(T x) {
-  constexpr Key sign = ~(~Key(0) >> 1);
+INLINE Word key_of(T x) {
+  constexpr Word sign = ~(~Word(0) >> 1);
   if constexpr (is_real<T>) {
-    const Key bits = bit_cast<Key>(x);
-    return x != x ? ~Key(0) : bits < sign ? bits + sign : Key(0) - bits;
+    const Word bits = bit_cast<Word>(x);
+    return x != x ? ~Word(0) : bits < sign ? bits + sign : Word(0) - bits;
   } else {
-    return is_signed<T> ? Key(x) ^ sign : Key(x);
+    return is_signed<T> ? Word(x) ^ sign : Word(x);
   }
 }
 
-INLINE void sort_rows(const Args& a) {
+INLINE void run(const Args& a) {
+  wait_for_inputs();
   constexpr int teams = kThreads / kTeam;
-  __shared__ Key all_keys[teams][kCapacity];
+  __shared__ Word all_keys[teams][kCapacity];
   __shared__ u16 all_positions[teams][kCapacity];
-  Key* const keys = all_keys[threadIdx.x / kTeam];
+  Word* const keys = all_keys[threadIdx.x / kTeam];
   u16* const positions = all_positions[threadIdx.x / kTeam];
   const Index wanted = Index(blockIdx.x) * teams + threadIdx.x / kTeam;
   const Index row = lesser(wanted, rows(a) - 1);
@@ -42,7 +43,7 @@ INLINE void sort_rows(const Args& a) {
         if (low >= count) break;
         const int high = low ^ (gap == run ? 2 * gap - 1 : gap);
         if (high >= count) continue;
-        const Key low_key = keys[low], high_key = keys[high];
+        const Word low_key = keys[low], high_key = keys[high];
         const u16 low_position = positions[low], high_position = positions[high];
         if (high_key < low_key || (high_key == low_key && high_position < low_position)) {
           keys[low] = high_key;

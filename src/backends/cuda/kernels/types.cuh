@@ -3,6 +3,13 @@
 
 #define INLINE __device__ __forceinline__
 
+// The HAS_ macros tell what the target can do; see device/targets.cpp.
+#if HAS_GRID_CONSTANT
+#define GRID_CONSTANT __grid_constant__
+#else
+#define GRID_CONSTANT
+#endif
+
 using i8 = signed char;
 using i16 = short;
 using i32 = int;
@@ -109,7 +116,7 @@ INLINE T narrow(Wide x) {
 
 template <class T>
 INLINE u32 narrow_pair(float low, float high) {
-#if __CUDA_ARCH__ >= 800
+#if HAS_PAIRED_CVT
   u32 pair;
   if constexpr (is_same<T, f16>) {
     asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
@@ -118,7 +125,7 @@ INLINE u32 narrow_pair(float low, float high) {
   }
   return pair;
 #else
-  return narrow<T>(low).bits | u32(narrow<T>(high).bits) << 16;
+  return bit_cast<u16>(narrow<T>(low)) | u32(bit_cast<u16>(narrow<T>(high))) << 16;
 #endif
 }
 
@@ -192,7 +199,7 @@ INLINE void store_pack(T* to, const Wide* values) {
 // A kernel may start while the one before it still runs. Until this returns it may touch nothing
 // but weights. The next kernel is let in only now, so that no more than two overlap.
 INLINE void wait_for_inputs(bool lets_next_in = true) {
-#if __CUDA_ARCH__ >= 900
+#if HAS_DEPENDENT_LAUNCH
   asm volatile("griddepcontrol.wait;" ::: "memory");
   if (lets_next_in) asm volatile("griddepcontrol.launch_dependents;");
 #endif
@@ -200,7 +207,7 @@ INLINE void wait_for_inputs(bool lets_next_in = true) {
 
 INLINE u32 shared_address(const void* pointer) { return u32(__cvta_generic_to_shared(pointer)); }
 
-// The table of drifting dims is written before the first kernel of a run starts.
+// The decode table is written before the first kernel of a run starts.
 INLINE i64 read_table(const void* table, int index) {
   i64 value;
   asm("ld.global.nc.s64 %0, [%1];" : "=l"(value) : "l"(static_cast<const i64*>(table) + index));

@@ -1,7 +1,8 @@
 // Pooling and depthwise convolution. A thread computes one vector of channels for kTile outputs
 // along the first spatial axis, so that they share their reads and neighbouring threads still
-// read neighbouring memory. Needs: Source, Result, kRank, kTile, kFirstSize, kFirstStride,
-// kFirstDilation, kOtherTaps, kUnrolled, kRolledColumns, window_axis(a, i), images(a), channels(a).
+// read neighbouring memory. Needs: Source, Result, Reduction, with kDepthwise Weight, kRank, kTile,
+// kFirstSize, kFirstStride, kFirstDilation, kOtherTaps, kUnrolled, kRolledColumns, window_axis(a,
+// i), images(a), channels(a).
 #pragma once
 
 // Source is indexed (image, one index for each spatial axis, channel).
@@ -131,4 +132,13 @@ INLINE void slide(const Args& a) {
     for (int i = 0; i < lanes; ++i) values[i] = Op::result(states[t][i], 0);
     finish<Result>(a, values, row, channel);
   }
+}
+
+INLINE void run(const Args& a) {
+  wait_for_inputs();
+#if kDepthwise
+  slide<Depthwise<Weight>>(a);
+#else
+  slide<Pooling<Reduction>>(a);
+#endif
 }

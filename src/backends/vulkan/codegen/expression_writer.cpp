@@ -1,9 +1,7 @@
-#include "backends/vulkan/codegen/expression_writer.h"
-
 #include <algorithm>
 
+#include "backends/vulkan/codegen/shader_writer.h"
 #include "backends/vulkan/codegen/spelling.h"
-#include "tensor/status.h"
 
 namespace roost::vulkan {
 namespace {
@@ -48,10 +46,6 @@ class Glsl final : public Dialect {
     return fmt::format("{}_value({})", short_name(dtype), raw);
   }
 
-  std::string literal(DType dtype, const Scalar& value) const override {
-    return literal_text(dtype, value);
-  }
-
   std::string as_number(DType dtype, const std::string& position) const override {
     return size_of(dtype) == 8 ? fmt::format("long_of({})", position) : position;
   }
@@ -65,13 +59,15 @@ class Glsl final : public Dialect {
         operands);
   }
 
-  std::string cell(int index, std::string_view extent, bool checked) override {
+  std::string cell(int index, std::string_view extent,
+                   const std::optional<IndexCheck>& check) override {
     const bool wide = size_of(code_[index].dtype) == 8;
     const std::string both =
         fmt::format("{0}(v{1}), {0}({2})", wide ? "long_of" : "int", index, extent);
-    if (!checked) return fmt::format("Index(fn_cell({}))", both);
-    return fmt::format("Index(fn_checked_cell({}, {}, {}))", both, writer_.address(Shader::kStatus),
-                       static_cast<int>(Fault::index_out_of_range));
+    if (!check) return fmt::format("Index(fn_cell({}))", both);
+    const std::string status = writer_.address(Pointer::kStatus);
+    return fmt::format("Index(fn_checked_cell({}, {}, {}, {}, {}))", both, check->from_end, status,
+                       Fault::kSiteBits, writer_.argument(check->site));
   }
 
   /// Statements that store `values`.
@@ -106,10 +102,9 @@ class Glsl final : public Dialect {
 
 }  // namespace
 
-void write_expression(ShaderWriter& writer, const Expression& expression,
-                      const ExpressionForm& form) {
-  Glsl glsl(writer, expression, form.lanes);
-  const ExpressionCode code = emit(writer, glsl, expression, form);
+void ShaderWriter::expression(const Expression& expression, const ExpressionForm& form) {
+  Glsl glsl(*this, expression, form.lanes);
+  const ExpressionCode code = emit(*this, glsl, expression, form);
   const std::string& name = form.name;
   std::string at;
   for (std::size_t group = 0; group < form.groups.size(); ++group)
@@ -120,39 +115,35 @@ void write_expression(ShaderWriter& writer, const Expression& expression,
   const std::string inputs =
       fmt::format("{0}_Loaded got{1}", name, anchored ? ", " + name + "_Anchor anchor[lanes]" : "");
 
-  writer.define("lanes", form.lanes);
-  writer.define(name + "_lanes", form.lanes);
-  writer.define(name + "_Type", register_type(expression.dtype()));
-  if (anchored) writer.define(name + "_Anchor", register_type(anchor->dtype));
+  define("lanes", form.lanes);
+  define(name + "_lanes", form.lanes);
+  define(name + "_Type", register_type(expression.dtype()));
+  if (anchored) define(name + "_Anchor", register_type(anchor->dtype));
   // GLSL has no empty structs.
-  writer.line("struct {}_Loaded {{\n{}}};", name,
-              code.members.empty() ? "    int nothing;\n" : code.members);
-  writer.line("{0}_Loaded {0}_load({1}) {{\n    {0}_Loaded got;\n{2}    return got;\n}}", name,
-              code.parameters.substr(2), code.loads);
-  writer.line(
+  line("struct {}_Loaded {{\n{}}};", name,
+       code.members.empty() ? "    int nothing;\n" : code.members);
+  line("{0}_Loaded {0}_load({1}) {{\n    {0}_Loaded got;\n{2}    return got;\n}}", name,
+       code.parameters.substr(2), code.loads);
+  line(
       "void {0}_compute({1}, out {0}_Type values[lanes]{2}) {{\n{3}{4}{{\n{5}"
       "      values[lane] = v{6};\n    }}\n}}",
       name, inputs, code.parameters, code.once, glsl.each_lane(), code.per_lane,
       expression.code.size() - 1);
   if (!anchored) {
-    writer.line(
+    line(
         "void {0}_evaluate(out {0}_Type values[lanes]{1}) {{ {0}_compute({0}_load({2}), "
         "values{3}); }}",
         name, code.parameters, at.substr(2), at);
   }
   if (code.store) {
-    writer.line("void {0}_store({0}_Type values[lanes]{1}) {{\n{2}}}", name, code.parameters,
-                glsl.store(*code.store, code.stores_pack));
-    writer.line(
+    line("void {0}_store({0}_Type values[lanes]{1}) {{\n{2}}}", name, code.parameters,
+         glsl.store(*code.store, code.stores_pack));
+    line(
         "void {0}_finish({1}{2}) {{\n    {0}_Type values[lanes];\n"
         "    {0}_compute(got{3}, values{4});\n    {0}_store(values{4});\n}}",
         name, inputs, code.parameters, anchored ? ", anchor" : "", at);
   }
-  writer.line("#undef lanes");
-}
-
-void write_result(ShaderWriter& writer, const Step& step, int lanes) {
-  write_expression(writer, step.result, result_form(step, lanes));
+  line("#undef lanes");
 }
 
 }  // namespace roost::vulkan

@@ -1,57 +1,53 @@
 #pragma once
 
-#include "backends/gpu/source_writer.h"
-#include "backends/vulkan/codegen/shader.h"
+#include "backends/gpu/codegen/expression_code.h"
 
 namespace roost::vulkan {
 
-struct LaunchShape {
-  Dim blocks;
-  int threads = kUsualThreads;
-};
+// This back end is built on the shared layer, and uses its words as its own.
+using namespace roost::gpu;
 
-/// Collects the generated half of a shader: the constants, sizes and expressions that a file in
-/// shaders/ asks for. They end by defining run(), which sees `thread` and `block`.
-class ShaderWriter final : public SourceWriter {
+/// Writes GLSL for the templates in shaders/, whose run() sees `thread` and `block`. A shader's
+/// arguments are 64-bit words: the addresses, then the dims.
+class ShaderWriter final : public KernelWriter {
  public:
-  explicit ShaderWriter(const Context& context) : context_(context) {}
+  using KernelWriter::KernelWriter;
 
-  /// A macro, so that the preprocessor can test it.
-  template <class Text>
-  void define(std::string_view name, const Text& value) {
-    line("#define {} {}", name, value);
-  }
-  void flag(std::string_view name, bool value) { define(name, value ? 1 : 0); }
-  /// These define name().
-  void real(std::string_view name, double value);
-  void size(std::string_view name, const Dim& value);
-  /// Passed at launch even if known, so that one binary serves every batch size.
-  void varying_size(std::string_view name, const Dim& value);
-  void base(std::string_view name, int slot);
+  void include(std::string_view name) override { line("#include \"{}.glsl\"", name); }
+  void pointer(std::string_view name, const Pointer& pointer, DType dtype) override;
+  /// GLSL has no such types, so it defines Word, kElementBytes and the ELEMENT_ macros.
+  void element(DType dtype) override;
+  void window(const Window& window, const Layout& input) override;
+  void reduction(Reduction reduction, DType dtype) override;
+  /// For an expression called E, defines these. `at` is one index for each group of axes, the lanes
+  /// run along the last, and `anchor` is there only if the expression has one.
+  ///   E_lanes, E_Type, E_Anchor
+  ///   E_Loaded E_load(at...)                   starts every read
+  ///   E_compute(loaded, anchor, values, at...)
+  ///   E_evaluate(values, at...)                both, if there is no anchor
+  ///   E_store(values, at...)                   if it has a destination, and then also
+  ///   E_finish(loaded, anchor, at...)          which computes and stores
+  void expression(const Expression& expression, const ExpressionForm& form) override;
+  std::string argument(const Dim& dim) override;
+  std::string wide_text(const Dim& dim) override;
+  std::string literal(DType dtype, const Scalar& value) const override;
+  Kernel finish(std::string name, std::string description, const LaunchShape& launch) override;
 
-  /// Defines kRank and window_axis(i) for a channels-last input.
-  void window(const Window& window, const Layout& input);
-  /// Includes reductions.glsl, for states of this dtype.
-  void reduction(Reduction reduction, DType dtype);
-  /// Defines reduced(a, b) alone.
-  void combination(Reduction reduction, DType dtype);
   /// Includes matrices.glsl, with this much shared memory.
   void matrices(int pieces);
-
-  std::string wide_text(const Dim& dim) override;
   /// GLSL for a slot's address.
   std::string address(int slot);
-  void require(std::string_view extension) { extensions_.emplace_back(extension); }
-
-  Shader finish(std::string description, const LaunchShape& launch) &&;
 
  private:
-  std::string argument(const Dim& dim);
+  void define_size(std::string_view name, std::string_view value) override;
   std::string preamble() const;
 
-  const Context& context_;
-  Shader shader_;
   std::vector<std::string> extensions_;
 };
+
+/// The threads that multiply one tile together.
+inline int matrix_threads(const Target& target) {
+  return target.spirv.matrices == Matrices::emulated ? 32 : target.warp;
+}
 
 }  // namespace roost::vulkan

@@ -5,7 +5,7 @@
 #include <bit>
 #include <vector>
 
-#include "backends/gpu/lanes.h"
+#include "backends/gpu/codegen/lanes.h"
 
 namespace roost::vulkan {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "backends/gpu/names.h"
+#include "backends/gpu/codegen/names.h"
 #include "tensor/scalar.h"
 
 namespace roost::vulkan {

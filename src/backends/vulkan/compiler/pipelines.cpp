@@ -4,7 +4,6 @@
 
 #include "backends/gpu/disk_cache.h"
 #include "backends/vulkan/compiler/glsl.h"
-#include "tensor/fail.h"
 
 namespace roost::vulkan {
 namespace {
@@ -40,7 +39,7 @@ Pipelines::Pipelines(const Adapter& adapter, VkDevice device) : adapter_(adapter
 }
 
 // Each pipeline has a driver's cache to itself, so that processes never need to merge theirs.
-PipelinePtr Pipelines::create(const std::string& key, const std::string& source) const {
+gpu::BinaryPtr Pipelines::create(const std::string& key, const std::string& source) const {
   const std::vector<std::uint32_t> words = spirv_of(key, source);
   const VkShaderModuleCreateInfo code = {.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
                                          .codeSize = words.size() * sizeof(words[0]),
@@ -48,7 +47,7 @@ PipelinePtr Pipelines::create(const std::string& key, const std::string& source)
   Owned<VkShaderModule, &Loader::vkDestroyShaderModule> module(device_);
   module.create(vk().vkCreateShaderModule, code);
 
-  const std::string name = gpu::digest(key + adapter_.target.identity) + ".pipeline";
+  const std::string name = gpu::digest(key + adapter_.target.name) + ".pipeline";
   std::string binary = gpu::read_cached(name).value_or("");
   const VkPipelineCacheCreateInfo stored = {.sType = VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO,
                                             .initialDataSize = binary.size(),
@@ -58,7 +57,7 @@ PipelinePtr Pipelines::create(const std::string& key, const std::string& source)
 
   const VkPipelineShaderStageRequiredSubgroupSizeCreateInfoEXT subgroup = {
       .sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO_EXT,
-      .requiredSubgroupSize = static_cast<std::uint32_t>(adapter_.target.subgroup)};
+      .requiredSubgroupSize = static_cast<std::uint32_t>(adapter_.target.warp)};
   VkComputePipelineCreateInfo info = {
       .sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
       .stage = {.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
@@ -67,13 +66,13 @@ PipelinePtr Pipelines::create(const std::string& key, const std::string& source)
                 .pName = "main"},
       .layout = layout_};
   if (adapter_.pins_subgroup) info.stage.pNext = &subgroup;
-  if (adapter_.target.full_subgroups) {
+  if (adapter_.target.spirv.full_subgroups) {
     info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT_EXT;
   }
   auto pipeline = std::make_shared<Pipeline>(device_);
   VkPipeline handle = VK_NULL_HANDLE;
   vk().vkCreateComputePipelines.checked(device_, cache.get(), 1, &info, nullptr, &handle);
-  pipeline->adopt(handle);
+  pipeline->handle.adopt(handle);
 
   if (binary.empty()) {
     std::size_t size = 0;
@@ -83,22 +82,6 @@ PipelinePtr Pipelines::create(const std::string& key, const std::string& source)
     gpu::write_cached(name, binary);
   }
   return pipeline;
-}
-
-std::vector<PipelinePtr> Pipelines::load(std::span<const std::string* const> sources,
-                                         const CompileJob& job) {
-  refuse_if_inherited();
-  std::vector<std::string> keys;
-  keys.reserve(sources.size());
-  for (const std::string* source : sources)
-    keys.push_back(gpu::digest(toolchain_digest() + *source));
-  const auto make_room = [&] { loaded_.take_surplus(adapter_.idle_pipelines); };
-  return loaded_.load(keys, job.threads, make_room, [&](std::size_t index) {
-    if (job.cancelled != nullptr && *job.cancelled) fail("compiling was cancelled");
-    PipelinePtr pipeline = create(keys[index], *sources[index]);
-    ++job.counter;
-    return pipeline;
-  });
 }
 
 }  // namespace roost::vulkan

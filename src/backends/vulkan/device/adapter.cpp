@@ -69,10 +69,10 @@ void choose_subgroup(Adapter& adapter, const Extensions& extensions, const Featu
       adapter.target.most_threads = static_cast<int>(std::min<std::uint64_t>(
           adapter.target.most_threads, std::uint64_t{size} * range.maxComputeWorkgroupSubgroups));
     }
-    adapter.target.full_subgroups = controls;
+    adapter.target.spirv.full_subgroups = controls;
     if (controls) adapter.extensions.push_back(VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME);
   }
-  adapter.target.subgroup = static_cast<int>(size);
+  adapter.target.warp = static_cast<int>(size);
 }
 
 // Shaders set a mode for one width of float alone, which not every device allows.
@@ -80,16 +80,16 @@ void choose_float_modes(Adapter& adapter, const Features& has) {
   const auto floats = properties_of<VkPhysicalDeviceFloatControlsProperties>(
       adapter, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FLOAT_CONTROLS_PROPERTIES);
   Target& target = adapter.target;
-  target.keeps_subnormals =
+  target.spirv.keeps_subnormals =
       floats.shaderDenormPreserveFloat32 &&
       floats.denormBehaviorIndependence != VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_NONE;
-  target.rounds_float16 =
+  target.spirv.rounds_float16 =
       has.v12.shaderFloat16 && floats.shaderRoundingModeRTEFloat16 &&
       floats.shaderDenormPreserveFloat16 &&
       floats.roundingModeIndependence == VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_ALL &&
       floats.denormBehaviorIndependence == VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_ALL;
-  target.special_value_widths =
-      (target.rounds_float16 && floats.shaderSignedZeroInfNanPreserveFloat16 ? 16U : 0U) |
+  target.spirv.special_value_widths =
+      (target.spirv.rounds_float16 && floats.shaderSignedZeroInfNanPreserveFloat16 ? 16U : 0U) |
       (floats.shaderSignedZeroInfNanPreserveFloat32 ? 32U : 0U) |
       (target.float64 && floats.shaderSignedZeroInfNanPreserveFloat64 ? 64U : 0U);
 }
@@ -148,21 +148,28 @@ Adapter study(VkPhysicalDevice handle) {
   const std::string_view uuid(reinterpret_cast<const char*>(properties.pipelineCacheUUID),
                               VK_UUID_SIZE);
   adapter.target = {
-      .identity = gpu::digest(fmt::format("{} {} {} {}", properties.vendorID, properties.deviceID,
-                                          properties.driverVersion, uuid)),
+      .name = gpu::digest(fmt::format("{} {} {} {}", properties.vendorID, properties.deviceID,
+                                      properties.driverVersion, uuid)),
+      .float64 = has.v10.features.shaderFloat64 == VK_TRUE,
+      // GLSL has them for float32 alone.
+      .float64_functions = false,
+      .int64_atomics = has.v12.shaderBufferInt64Atomics == VK_TRUE,
+      // Both drivers that were tried miscompile them.
+      .wide_indices = false,
+      .warp = 1,
       .most_threads = static_cast<int>(std::bit_floor(std::min(
           {limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0], 1024U}))),
       .shared_bytes = static_cast<int>(limits.maxComputeSharedMemorySize),
-      .most_groups = limits.maxComputeWorkGroupCount[0],
+      .most_blocks = limits.maxComputeWorkGroupCount[0],
       .cores = count_cores(adapter, extensions),
-      .unrolls = !adapter.is_software(),
-      .float64 = has.v10.features.shaderFloat64 == VK_TRUE,
-      .int64_atomics = has.v12.shaderBufferInt64Atomics == VK_TRUE};
+      // Vulkan does not tell. These are the H100's, on which the shaders' costs were fitted.
+      .rates = {.mma = 1100, .fetch = 36, .store = 24},
+      .is_software = adapter.is_software()};
   choose_float_modes(adapter, has);
   choose_subgroup(adapter, extensions, has);
-  if (adapter.target.subgroup >= 16 && has.v12.shaderFloat16 && has.v12.vulkanMemoryModel &&
+  if (adapter.target.warp >= 16 && has.v12.shaderFloat16 && has.v12.vulkanMemoryModel &&
       has.v12.vulkanMemoryModelDeviceScope) {
-    adapter.target.matrices = find_matrices(handle, extensions);
+    adapter.use_matrices(find_matrices(handle, extensions));
   }
   adapter.largest_allocation =
       properties_of<VkPhysicalDeviceMaintenance3Properties>(
@@ -183,6 +190,12 @@ int rank_of(const Adapter& adapter) {
 }
 
 }  // namespace
+
+void Adapter::use_matrices(Matrices matrices) {
+  target.spirv.matrices = matrices;
+  target.mma.clear();
+  if (matrices != Matrices::none) target.mma.push_back({DType::float16, 16, 16, 16});
+}
 
 std::optional<std::uint32_t> Adapter::memory_type(VkMemoryPropertyFlags wanted,
                                                   std::uint32_t allowed) const {
@@ -212,14 +225,14 @@ VkDevice create_device(const Adapter& adapter) {
   wants.v12.storageBuffer8BitAccess = VK_TRUE;
   wants.v12.bufferDeviceAddress = wants.v12.timelineSemaphore = VK_TRUE;
   wants.v10.features.shaderFloat64 = target.float64;
-  wants.v12.shaderFloat16 = target.rounds_float16;
+  wants.v12.shaderFloat16 = target.spirv.rounds_float16;
   wants.v12.shaderBufferInt64Atomics = target.int64_atomics;
-  if (target.full_subgroups) {
+  if (target.spirv.full_subgroups) {
     wants.sizes.subgroupSizeControl = wants.sizes.computeFullSubgroups = VK_TRUE;
     wants.v12.pNext = &wants.sizes;
   }
   std::vector<const char*> extensions = adapter.extensions;
-  std::optional<MatrixExtension> matrices = extension_for(target.matrices);
+  std::optional<MatrixExtension> matrices = extension_for(target.spirv.matrices);
   if (matrices) {
     extensions.push_back(matrices->name);
     matrices->features.pNext = std::exchange(wants.v12.pNext, &matrices->features);

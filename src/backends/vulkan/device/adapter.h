@@ -4,10 +4,17 @@
 #include <string>
 #include <vector>
 
+#include "backends/gpu/target.h"
 #include "backends/vulkan/device/loader.h"
-#include "backends/vulkan/device/target.h"
 
 namespace roost::vulkan {
+
+using gpu::kUsualThreads;
+using gpu::Matrices;
+using gpu::Target;
+
+/// Every device that Roost opens has this much, so shaders may count on it.
+constexpr int kLeastSharedBytes = 32 * 1024;
 
 /// A physical device, and all that was learnt by asking it.
 struct Adapter {
@@ -26,12 +33,14 @@ struct Adapter {
   std::size_t idle_pipelines = 1024;
   /// Whether the device's memory is the host's, and is cached as the host's is.
   bool unified = false;
-  /// Whether each pipeline must ask for Target::subgroup.
+  /// Whether each pipeline must ask for Target::warp.
   bool pins_subgroup = false;
   /// To be enabled.
   std::vector<const char*> extensions;
 
   bool is_software() const { return properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU; }
+  /// Gives the target the matrix instruction of this extension.
+  void use_matrices(Matrices matrices);
   /// The first of the `allowed` types that has these properties.
   std::optional<std::uint32_t> memory_type(VkMemoryPropertyFlags wanted,
                                            std::uint32_t allowed = ~0U) const;

@@ -5,8 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "backends/vulkan/device/loader.h"
-#include "backends/vulkan/device/target.h"
+#include "backends/vulkan/device/adapter.h"
 
 namespace roost::vulkan {
 

@@ -40,10 +40,10 @@ void Gpu::check_reachable(std::span<const std::byte> memory) {
   }
 }
 
-std::uint32_t* Gpu::allocate_shared_words(std::size_t count) {
-  std::byte* words = mapped_.acquire(count * sizeof(std::uint32_t));
+Fault* Gpu::allocate_shared_words(std::size_t count) {
+  std::byte* words = mapped_.acquire(count * sizeof(Fault));
   if (words == nullptr) fail("out of memory on {}: there is no room for status words", name());
-  return reinterpret_cast<std::uint32_t*>(words);
+  return reinterpret_cast<Fault*>(words);
 }
 
 }  // namespace roost::vulkan

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 
+#include "backends/gpu/kernel_store.h"
 #include "backends/vulkan/compiler/pipelines.h"
 #include "backends/vulkan/device/timeline_queue.h"
 
@@ -25,8 +25,7 @@ class Gpu final : public DeviceState {
   Heap& mapped() { return mapped_; }
   /// Memory that is quick for shaders, and that the host never touches.
   Heap& local() { return local_; }
-  /// For the warning that some step runs on the CPU.
-  std::once_flag& warned() { return warned_; }
+  gpu::KernelStore& kernels() { return kernels_; }
 
   Queue& queue() override { return *queue_; }
   std::shared_ptr<Queue> make_queue() override { return queue_; }
@@ -38,7 +37,7 @@ class Gpu final : public DeviceState {
  private:
   std::byte* acquire(std::size_t bytes) override { return tensors().acquire(bytes); }
   void release(std::byte* data) override { tensors().release(data); }
-  std::uint32_t* allocate_shared_words(std::size_t count) override;
+  Fault* allocate_shared_words(std::size_t count) override;
 
   Adapter adapter_;
   VkDevice device_;
@@ -46,8 +45,8 @@ class Gpu final : public DeviceState {
   Heap mapped_;
   Timeline timeline_;
   Pipelines pipelines_;
+  gpu::KernelStore kernels_;
   std::shared_ptr<Queue> queue_;
-  std::once_flag warned_;
 };
 
 }  // namespace roost::vulkan

@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::size_t kAlignment = 256;
 constexpr std::size_t kSlabBytes = 16U << 20U;
-constexpr std::size_t kCrowdedSlabBytes = 256U << 20U;
+constexpr std::size_t kOverlappedSlabBytes = 256U << 20U;
 constexpr std::size_t kLargestSharedBlock = 2U << 20U;
 
 bool is_out_of_memory(VkResult result) {
@@ -136,7 +136,7 @@ std::byte* Heap::acquire(std::size_t bytes) {
       if (std::byte* block = entry.second->take(bytes)) return block;
     }
   }
-  const std::size_t shared_bytes = is_crowded ? kCrowdedSlabBytes : kSlabBytes;
+  const std::size_t shared_bytes = is_crowded ? kOverlappedSlabBytes : kSlabBytes;
   std::unique_ptr<Slab> slab = shares && bytes < shared_bytes ? allocate(shared_bytes) : nullptr;
   if (slab == nullptr) slab = allocate(bytes);
   if (slab == nullptr) return nullptr;

@@ -18,12 +18,10 @@ std::size_t round_up(std::size_t value, std::size_t step) {
 
 }  // namespace
 
-Arguments::Arguments(const Setting& setting, std::span<const Shader* const> shaders,
-                     std::span<const std::int64_t> symbols)
-    : gpu_(setting.gpu) {
-  for (const Shader* shader : shaders) add(setting, *shader, symbols);
+Arguments::Arguments(Gpu& gpu, const gpu::BoundKernels& bound) : gpu_(gpu) {
+  for (const gpu::LoadedKernel& one : bound.kernels) add(bound, one.kernel);
   changed_end_ = words_.size();
-  drift(symbols);
+  advance(bound.symbols);
   if (widest_ > gpu_.adapter().properties.limits.maxUniformBufferRange) {
     fail("a shader would need {} bytes of arguments, which is more than {} takes", widest_,
          gpu_.name());
@@ -39,21 +37,24 @@ Arguments::Arguments(const Setting& setting, std::span<const Shader* const> shad
 
 Arguments::~Arguments() { gpu_.local().release(memory_); }
 
-void Arguments::add(const Setting& setting, const Shader& shader,
-                    std::span<const std::int64_t> symbols) {
+void Arguments::add(const gpu::BoundKernels& bound, const gpu::Kernel& shader) {
+  const Shape& symbols = bound.symbols;
   const std::size_t alignment = gpu_.adapter().properties.limits.minUniformBufferOffsetAlignment;
   const std::size_t first = round_up(words_.size() * kWord, std::max(alignment, 2 * kWord)) / kWord;
   words_.resize(first);
-  for (const int slot : shader.slots) {
-    words_.push_back(slot == Shader::kStatus ? 0 : setting.weights[slot]);
-    if (words_.back() != 0) continue;
+  for (const gpu::Pointer& pointer : shader.pointers) {
+    const std::optional<std::byte*> weight = bound.plan.weights.find(pointer);
+    // An empty weight may lie nowhere.
+    words_.push_back(weight ? gpu_.tensors().find(*weight, 0).value_or(Location{}).address : 0);
+    if (weight) continue;
+    const int slot = pointer.slot;
     auto moving = std::find_if(moving_.begin(), moving_.end(),
                                [&](const Moving& other) { return other.slot == slot; });
     if (moving == moving_.end()) moving = moving_.insert(moving, {slot});
     moving->words.push_back(words_.size() - 1);
   }
   for (const Dim& dim : shader.dims) {
-    if (depends_on(dim, setting.drifting)) drifting_.push_back({&dim, words_.size()});
+    if (gpu::depends_on(dim, bound.plan.decode_symbols)) changing_.push_back({&dim, words_.size()});
     words_.push_back(dim.evaluate(symbols));
   }
   widest_ = std::max<VkDeviceSize>(widest_, round_up((words_.size() - first) * kWord, 2 * kWord));
@@ -61,16 +62,16 @@ void Arguments::add(const Setting& setting, const Shader& shader,
   Entry& entry = entries_.emplace_back();
   entry.offset = first * kWord;
   entry.grid = grid_for(shader.blocks.evaluate(symbols));
-  if (depends_on(shader.blocks, setting.drifting)) {
+  if (gpu::depends_on(shader.blocks, bound.plan.decode_symbols)) {
     entry.grid_offset = words_.size() * kWord;
-    drifting_.push_back({&shader.blocks, words_.size(), true});
+    changing_.push_back({&shader.blocks, words_.size(), true});
     words_.insert(words_.end(), {0, 1});  // Three 32-bit counts, of which the last is always 1.
   }
 }
 
 // A grid that is too long for one axis is folded, and shaders skip the surplus.
 VkDispatchIndirectCommand Arguments::grid_for(std::int64_t blocks) const {
-  const std::int64_t most = gpu_.target().most_groups;
+  const std::int64_t most = gpu_.target().most_blocks;
   const std::int64_t folds = std::max<std::int64_t>((blocks + most - 1) / most, 1);
   if (blocks > std::numeric_limits<std::int32_t>::max()) {
     fail("a shader would need {} workgroups, which is more than a GPU can launch", blocks);
@@ -85,8 +86,8 @@ void Arguments::set(std::size_t word, std::uint64_t value) {
   changed_end_ = std::max(changed_end_, word + 1);
 }
 
-void Arguments::drift(std::span<const std::int64_t> symbols) {
-  for (const auto& [dim, word, is_grid] : drifting_) {
+void Arguments::advance(std::span<const std::int64_t> symbols) {
+  for (const auto& [dim, word, is_grid] : changing_) {
     std::uint64_t value = dim->evaluate(symbols);
     if (is_grid) {
       const VkDispatchIndirectCommand grid = grid_for(static_cast<std::int64_t>(value));
@@ -98,7 +99,7 @@ void Arguments::drift(std::span<const std::int64_t> symbols) {
 
 void Arguments::update(const Launch& launch) {
   for (Moving& moving : moving_) {
-    const bool is_status = moving.slot == Shader::kStatus;
+    const bool is_status = moving.slot == gpu::Pointer::kStatus;
     const auto* data =
         is_status ? reinterpret_cast<const std::byte*>(launch.status) : launch.slots[moving.slot];
     // Mapped memory may come back at its old place on the host, but at a new one on the device.

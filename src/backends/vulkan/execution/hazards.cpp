@@ -7,7 +7,16 @@
 namespace roost::vulkan {
 namespace {
 
-// Only temporaries share memory. One whose size drifts may come to reach any that lies after it.
+/// Where a run's slots lie.
+struct SlotMap {
+  const std::vector<Slot>& slots;
+  std::span<std::byte* const> addresses;
+  std::span<const std::int64_t> symbols;
+  const std::vector<int>& decode_symbols;
+};
+
+// Only temporaries share memory. One whose size changes while decoding may come to reach any that
+// lies after it.
 bool overlap(int a, int b, const SlotMap& map) {
   if (a == b) return true;
   if (map.slots[a].kind != Slot::Kind::temporary || map.slots[b].kind != Slot::Kind::temporary) {
@@ -15,7 +24,7 @@ bool overlap(int a, int b, const SlotMap& map) {
   }
   if (map.addresses[b] < map.addresses[a]) std::swap(a, b);
   const Dim bytes = map.slots[a].bytes();
-  return gpu::depends_on(bytes, map.drifting) ||
+  return gpu::depends_on(bytes, map.decode_symbols) ||
          map.addresses[b] - map.addresses[a] < bytes.evaluate(map.symbols) ||
          map.addresses[a] == map.addresses[b];
 }
@@ -27,11 +36,13 @@ bool any_overlap(const std::vector<int>& some, const std::vector<int>& others, c
 
 }  // namespace
 
-std::vector<bool> find_barriers(std::span<const Step> steps, const SlotMap& map) {
+std::vector<bool> find_barriers(const gpu::BoundKernels& bound, const Launch& launch) {
+  const SlotMap map{bound.plan.slots, launch.slots, bound.symbols, bound.plan.decode_symbols};
   std::vector<bool> barriers;
   std::vector<int> touched;
   std::vector<int> written;
-  for (const Step& step : steps) {
+  for (const gpu::LoadedKernel& kernel : bound.kernels) {
+    const Step& step = bound.plan.steps[kernel.step];
     const std::vector<int> reads = step.slots_read();
     std::vector<int> writes = {step.output};
     for (const Step& append : step.appends) writes.push_back(append.output);

@@ -1,22 +1,14 @@
 #pragma once
 
-#include <span>
 #include <vector>
 
-#include "graph/schedule.h"
+#include "backends/gpu/platform.h"
 
 namespace roost::vulkan {
 
-/// Where a run's slots lie.
-struct SlotMap {
-  const std::vector<Slot>& slots;
-  std::span<std::byte* const> addresses;
-  std::span<const std::int64_t> symbols;
-  const std::vector<int>& drifting;
-};
-
-/// For each step, whether it must wait for those before it. Steps between two such waits touch no
-/// memory that one of them writes. The answer holds wherever the arena lies, and as symbols drift.
-std::vector<bool> find_barriers(std::span<const Step> steps, const SlotMap& map);
+/// For each kernel, whether it must wait for those before it. Kernels between two such waits touch
+/// no memory that one of them writes. The answer holds wherever the arena lies, and at every step
+/// of decoding.
+std::vector<bool> find_barriers(const gpu::BoundKernels& bound, const Launch& launch);
 
 }  // namespace roost::vulkan

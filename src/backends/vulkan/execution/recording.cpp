@@ -3,30 +3,22 @@
 #include <algorithm>
 #include <limits>
 
+#include "backends/vulkan/execution/hazards.h"
 #include "tensor/fail.h"
 
 namespace roost::vulkan {
-namespace {
 
-std::vector<const Shader*> shaders_of(std::span<const LoadedShader> loaded) {
-  std::vector<const Shader*> shaders;
-  for (const LoadedShader& one : loaded) shaders.push_back(&one.shader);
-  return shaders;
-}
-
-}  // namespace
-
-Recording::Recording(const Arguments::Setting& setting, std::span<const LoadedShader> shaders,
-                     const std::vector<bool>& barriers, std::span<const std::int64_t> symbols)
-    : gpu_(setting.gpu),
-      shaders_(shaders),
-      arguments_(setting, shaders_of(shaders), symbols),
+Recording::Recording(Gpu& gpu, const gpu::BoundKernels& bound, const Launch& launch)
+    : gpu_(gpu),
+      shaders_(bound.kernels),
+      arguments_(gpu, bound),
       descriptors_(gpu_.device()),
       pool_(gpu_.adapter(), gpu_.device()),
       commands_(pool_.allocate()) {
   make_descriptor();
+  const std::vector<bool> barriers = find_barriers(bound, launch);
   begin_commands(commands_, VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT);
-  for (std::size_t shader = 0; shader < shaders.size(); ++shader) {
+  for (std::size_t shader = 0; shader < shaders_.size(); ++shader) {
     if (barriers[shader]) order_shaders(commands_);
     dispatch(commands_, shader);
   }
@@ -68,7 +60,7 @@ void Recording::make_descriptor() {
 void Recording::dispatch(VkCommandBuffer commands, std::size_t shader) const {
   const Arguments::Entry& entry = arguments_.entry(shader);
   vk().vkCmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE,
-                         shaders_[shader].pipeline->get());
+                         static_cast<const Pipeline&>(*shaders_[shader].binary).handle.get());
   vk().vkCmdBindDescriptorSets(commands, VK_PIPELINE_BIND_POINT_COMPUTE, gpu_.pipelines().layout(),
                                0, 1, &set_, 1, &entry.offset);
   if (entry.grid_offset) {
@@ -90,6 +82,7 @@ void Recording::run(const Launch& launch) {
 }
 
 std::vector<double> Recording::time(const Launch& launch) {
+  if (gpu_.adapter().timestamp_bits == 0) return {};
   const int runs = gpu_.adapter().is_software() ? 1 : 5;
   const auto count = static_cast<std::uint32_t>(shaders_.size() + 1);
   Owned<VkQueryPool, &Loader::vkDestroyQueryPool> queries(gpu_.device());

@@ -1,6 +1,6 @@
 // What the attention shaders share. Query, Keys, Values and Bias are indexed (head, position,
-// element), with the batch counted into the head. Needs: those, Result, kDepth, kWidth, scale(),
-// kZeroMaskedRows, kKeepsNan, and the sizes heads() in a batch, group(), queries() and keys().
+// element), with the batch counted into the head. Needs: those, Result, kDepth, kWidth, kScale,
+// kZeroMaskedRows, kKeepsNan, kSkipsMasked, and the sizes heads() in a batch, group(), queries() and keys().
 // With HAS_SPANS, also Spans, indexed (head, query, field).
 
 // The keys that have any weight. If it is plain, the bias says no more than that.
@@ -20,7 +20,8 @@ shared Index joint_begin, joint_end;
 Span span_of(Index head, Index query) {
   int fields[3][1];
   UNROLL for (int i = 0; i < 3; ++i) Spans_evaluate(fields[i], head, query, i);
-  return Span(fields[0][0], fields[1][0], fields[2][0] != 0);
+  // Clamped, because tuning runs shaders on whatever the memory holds.
+  return Span(clamp(fields[0][0], 0, keys()), clamp(fields[1][0], 0, keys()), fields[2][0] != 0);
 }
 
 // The keys of all the workgroup's queries. Every thread calls it, and one for each query speaks.
@@ -45,6 +46,10 @@ Span span_of(Index head, Index query) { return Span(0, keys(), false); }
 Span joint_span(Span own, bool speaks) { return own; }
 Index query_block(Index count) { return remainder(block, count); }
 #endif
+
+float biased(float dot_product, float bias) {
+  return kSkipsMasked != 0 && bias == -INFINITY ? bias : dot_product * kScale + bias;
+}
 
 // While every score so far is -inf there is nothing to subtract.
 float reference(float largest) { return largest == -INFINITY ? 0.0 : largest; }

@@ -75,7 +75,7 @@ float weigh(inout float scores[kOwnKeys], inout float largest, inout float total
     }
     UNROLL for (int lane = 0; lane < Bias_lanes; ++lane) {
       scores[i + lane] =
-          first_key + i < keys() ? scores[i + lane] * scale() + bias[lane] : -INFINITY;
+          first_key + i < keys() ? biased(scores[i + lane], bias[lane]) : -INFINITY;
       largest = max(largest, scores[i + lane]);
     }
   }
@@ -87,6 +87,28 @@ float weigh(inout float scores[kOwnKeys], inout float largest, inout float total
     total += scores[i];
   }
   return shrink;
+}
+
+// A masked value that is not finite spoils the sums of a whole tile, even with no weight. Such sums
+// are made again, from the other values alone.
+void repair(inout float sums[8], float largest, float total, Index head, Index query, Index column) {
+  bool spoilt = false;
+  UNROLL for (int i = 0; i < 8; ++i) spoilt = spoilt || isnan(sums[i]);
+  if (!spoilt || isnan(total)) return;
+  UNROLL for (int i = 0; i < 8; ++i) sums[i] = 0.0;
+  LOOP for (Index key = 0; key < keys(); ++key) {
+    float bias[Bias_lanes], x[8], y[8], dot_product = 0.0;
+    Bias_evaluate(bias, head, query, key - key % Bias_lanes);
+    if (bias[key % Bias_lanes] == -INFINITY) continue;
+    LOOP for (int k = 0; k < kDepth; k += 8) {
+      Query_evaluate(x, head, query, k);
+      Keys_evaluate(y, quotient(head, group()), key, k);
+      UNROLL for (int i = 0; i < 8; ++i) dot_product += x[i] * y[i];
+    }
+    const float weight = exp(biased(dot_product, bias[key % Bias_lanes]) - reference(largest));
+    Values_evaluate(y, quotient(head, group()), key, column);
+    UNROLL for (int i = 0; i < 8; ++i) sums[i] += weight * y[i];
+  }
 }
 
 void run() {
@@ -180,6 +202,7 @@ void run() {
         float sums[8];
         UNROLL for (int i = 0; i < 8; ++i)
           sums[i] = f32_value(pieces[own + line * 5 + 2 * vector + i / 4][i % 4]);
+        if (kSkipsMasked != 0) repair(sums, largest, total, head, query, 16 * j + 8 * vector);
         finish_query(sums, total, head, query, 16 * j + 8 * vector);
       }
     }

@@ -57,8 +57,10 @@ void add(inout Weighted x, float weight, float value[kLanes]) {
 float score_of(float query[kLanes], float key[kLanes], float bias) {
   float dot_product = 0.0;
   UNROLL for (int lane = 0; lane < kLanes; ++lane) dot_product += query[lane] * key[lane];
-  return team_sum(thread % kTeam * kLanes < kDepth ? dot_product : 0.0) * scale() + bias;
+  return biased(team_sum(thread % kTeam * kLanes < kDepth ? dot_product : 0.0), bias);
 }
+
+bool has_part(float score) { return kSkipsMasked == 0 || score != -INFINITY; }
 
 void run() {
   const Index query_blocks = ceil_div(queries(), kQueries);
@@ -90,11 +92,11 @@ void run() {
       if (kStoresNewValues != 0 && column < kWidth) NewValues_store(value, key_head, 0, column);
     }
     UNROLL for (int lane = 0; lane < kLanes; ++lane) {
-      key[lane] = ROUNDED(key[lane]);
-      value[lane] = ROUNDED(value[lane]);
+      key[lane] = ELEMENT_VALUE(ELEMENT_BITS(key[lane]));
+      value[lane] = ELEMENT_VALUE(ELEMENT_BITS(value[lane]));
     }
     const float score = score_of(own_query, key, bias[0]);
-    if (part == kParts - 1) {
+    if (part == kParts - 1 && has_part(score)) {
       largest = max(largest, score);
       add(result, exp(score - reference(largest)), value);
     }
@@ -127,7 +129,7 @@ void run() {
     UNROLL for (int i = 0; i < kInFlight; ++i) {
       float value[kLanes];
       Values_compute(own_values[i], value, key_head, at[i], in_value);
-      if (start + i * kParts + part < stored)
+      if (start + i * kParts + part < stored && has_part(scores[i]))
         add(result, exp(scores[i] - reference(largest)), value);
     }
   }

@@ -101,13 +101,16 @@ float sticky(double x) {
 }
 #endif
 
-// Shaders never trap: they report a fault and carry on in range.
-#define INDEX_FUNCTIONS(T)                                               \
-  T fn_cell(T index, T extent) { return clamp(index, T(0), extent - 1); } \
-  T fn_checked_cell(T index, T extent, u64 status, uint fault) {         \
-    const T cell = index + (index < 0 ? extent : T(0));                  \
-    if (cell < 0 || cell >= extent) store4(status, fault);               \
-    return fn_cell(cell, extent);                                        \
+// Shaders never trap: they store a Fault, whole, and carry on in range.
+#define INDEX_FUNCTIONS(T)                                                                     \
+  T fn_cell(T index, T extent) { return clamp(index, T(0), extent - 1); }                      \
+  T fn_checked_cell(T index, T extent, bool from_end, u64 fault, int site_bits, Index site) {  \
+    const T cell = index + (from_end && index < 0 ? extent : T(0));                            \
+    if (cell < 0 || cell >= extent) {                                                          \
+      const u64 place = u64(uint(extent)) << site_bits | u64(uint(site));                      \
+      store_piece16(fault, uvec4(unpackUint2x32(u64(long_of(index))), unpackUint2x32(place))); \
+    }                                                                                          \
+    return fn_cell(cell, extent);                                                              \
   }
 
 INDEX_FUNCTIONS(int)

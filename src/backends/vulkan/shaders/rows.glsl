@@ -1,5 +1,5 @@
-// Softmax and Norm. Needs: Source, Result, kTeam, kHeld, the sizes rows() and columns(), and for a
-// norm kCentered and epsilon(). A team holds its row in registers, kHeld vectors for each member;
+// Softmax and Norm. Needs: Source, Result, kTeam, kHeld, the sizes rows() and columns(), kFastExp, and
+// with kNormalizes kCentered and kEpsilon. A team holds its row in registers, kHeld vectors for each member;
 // with kHeld of 0 it reads the row again for each pass.
 #define kLanes Source_lanes
 
@@ -29,7 +29,13 @@
 #endif
 #define EACH_LANE UNROLL for (int lane = 0; lane < kLanes; ++lane)
 
-#ifndef kCentered
+#if kFastExp
+#define EXP fast_exp
+#else
+#define EXP fn_exp
+#endif
+
+#if !kNormalizes
 #define TEAM_REDUCE team_max
 #define TEAM_SHARED partial_maxima
 #define TEAM_VALUE float
@@ -56,14 +62,14 @@ void run() {
 #endif
 
   float total = 0.0;
-#ifdef kCentered
+#if kNormalizes
   float centre = 0.0;
   if (kCentered != 0) {
     EACH_VECTOR(EACH_LANE centre += x[lane];)
     centre = fn_div(team_sum(centre), float(columns()));
   }
   EACH_VECTOR(EACH_LANE total += (x[lane] - centre) * (x[lane] - centre);)
-  const float factor = 1.0 / sqrt(team_sum(total) / float(columns()) + epsilon());
+  const float factor = 1.0 / sqrt(team_sum(total) / float(columns()) + kEpsilon);
 #define WEIGHT(value) (value - centre)
 #else
   float largest = -INFINITY;

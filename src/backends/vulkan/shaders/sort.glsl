@@ -1,4 +1,4 @@
-// Sort, by a bitonic network in shared memory. Needs: Key, Source, Result, kTeam, kDescending,
+// Sort, by a bitonic network in shared memory. Needs: Word, Source, Result, kTeam, kDescending,
 // kCapacity (a power of two that no row exceeds), and the sizes rows() and columns().
 
 // An unsigned number with the value's place in the order. Zeros tie, and so do NaNs, at the top.
@@ -18,12 +18,12 @@ u64 key_of(double x) {
 }
 #endif
 
-shared Key keys[kThreads / kTeam * kCapacity];
+shared Word keys[kThreads / kTeam * kCapacity];
 shared int positions[kThreads / kTeam * kCapacity];
 
 // Positions break ties.
 void order(int low, int high) {
-  const Key low_key = keys[low], high_key = keys[high];
+  const Word low_key = keys[low], high_key = keys[high];
   const int low_position = positions[low], high_position = positions[high];
   if (high_key < low_key || (high_key == low_key && high_position < low_position)) {
     keys[low] = high_key;

@@ -1,0 +1,191 @@
+// Attention in tiles of queries, with a running softmax.
+#include <algorithm>
+#include <array>
+
+#include "backends/cuda/codegen/wgmma.h"
+#include "backends/cuda/families/attention.h"
+
+namespace roost::cuda {
+namespace {
+
+/// For the barriers, and the range of keys that each warp sees.
+constexpr int kBookkeepingBytes = 256;
+
+/// Each warp multiplies by itself: on the tensor cores, if they take the type.
+struct WarpPlan {
+  int warps = 4;
+  /// Of 16 queries, in each warp.
+  int blocks = 1;
+  int keys = 64;
+
+  int queries() const { return warps * blocks * 16; }
+};
+constexpr WarpPlan kSmallestPlan = {1, 1, 16};
+
+struct WgmmaPlan {
+  /// Of 64 queries.
+  int groups = 2;
+  int keys = 64;
+  int resident = 1;
+
+  int queries() const { return groups * 64; }
+};
+
+int panels_in(int features) { return (features + 63) / 64; }
+
+// What flash_softmax.cuh needs.
+void write_rows(CudaWriter& writer, const Step& step, int tile_queries) {
+  const AttentionOperands in(step);
+  const AttentionShape shape(step);
+  write_attention(writer, step, lanes_dividing(shape.keys, 2));
+  write_result_row(writer, step);
+  write_row_address(writer, "query_row", *in.query.as_load());
+  write_row_address(writer, "key_row", *in.key.as_load(), shape.group);
+  write_row_address(writer, "value_row", *in.value.as_load(), shape.group);
+  writer.flag("kHasSpans", in.spans != nullptr);
+  writer.expression(in.spans != nullptr ? *in.spans : zeros_like(in.query), {"Span", kByHead});
+  writer.define("kTileQueries", tile_queries);
+  writer.varying_size("heads", shape.query_heads);
+}
+
+// As kOwnPitch and kStageBytes in the kernel.
+int shared_bytes(const AttentionShape& shape, const WarpPlan& plan) {
+  const auto pitch = [&](int size) {
+    return (size + 15) / 16 * 16 * static_cast<int>(size_of(shape.dtype)) + 16;
+  };
+  const int key = pitch(shape.depth);
+  return plan.queries() * std::max(key, panels_in(shape.width) * 128) +
+         2 * plan.keys * (key + pitch(shape.width)) + kBookkeepingBytes;
+}
+
+Kernel warp_kernel(const Step& step, const CodegenContext& context, const WarpPlan& plan) {
+  const AttentionShape shape(step);
+  const bool has_mma = context.target.mma_for(step.dtype) != nullptr;
+  const bool exact = has_mma && !context.target.uses_tensor_cores(step.dtype);
+  CudaWriter writer(context);
+  write_rows(writer, step, plan.queries());
+  writer.define("kKeys", plan.keys);
+  writer.define("kBlocks", plan.blocks);
+  writer.flag("kExact", exact);
+  writer.include(has_mma ? "flash_mma" : "flash_fma");
+  writer.include("flash_warp");
+  return writer.finish(
+      "flash_attention",
+      fmt::format("{} flash attention{}, {} warps of {} queries", has_mma ? "mma" : "fma",
+                  exact ? " in split floats" : "", plan.warps, plan.blocks * 16),
+      {.blocks = shape.tile_count(plan.queries()),
+       .threads = plan.warps * 32,
+       .shared_bytes = shared_bytes(shape, plan)});
+}
+
+std::vector<WarpPlan> warp_plans(const AttentionShape& shape, const Target& target) {
+  const int line = std::max(shape.depth, shape.width) * static_cast<int>(size_of(shape.dtype));
+  int keys = line > 256 ? (line > 512 || size_of(shape.dtype) == 2 ? 16 : 32) : 64;
+  // A tile that is on its way takes registers.
+  if (target.async_copy == AsyncCopy::none && line > 128) keys = std::max(keys / 2, 16);
+  std::vector<WarpPlan> plans = {{4, 1, keys}, {2, 1, keys}, {8, 1, keys}};
+  if (line <= 128) plans.push_back({4, 2, keys});
+  if (shape.tile_count(64).hint() * 2 <= target.cores) std::swap(plans[0], plans[1]);
+  plans.push_back(kSmallestPlan);
+  const auto is_too_large = [&](const WarpPlan& plan) {
+    return shared_bytes(shape, plan) > target.shared_bytes;
+  };
+  for (WarpPlan& plan : plans) {
+    while (plan.keys > 16 && is_too_large(plan)) plan.keys /= 2;
+  }
+  std::erase_if(plans, is_too_large);
+  return plans;
+}
+
+bool suits_wgmma(const Step& step, const CodegenContext& context) {
+  const AttentionOperands in(step);
+  const AttentionShape shape(step);
+  // Tensor maps hold the count of keys, so each step of a generation would patch its graph.
+  if (shape.queries == 1 && context.table->changes(shape.keys)) return false;
+  return context.target.warpgroup_mma && !context.wide_indices && size_of(step.dtype) == 2 &&
+         std::ranges::all_of(
+             std::array{&in.query, &in.key, &in.value},
+             [](const Expression* input) { return has_forward_strides(input->as_load()->layout); });
+}
+
+Kernel wgmma_kernel(const Step& step, const CodegenContext& context, const WgmmaPlan& plan) {
+  const AttentionOperands in(step);
+  const AttentionShape shape(step);
+  const int depth = panels_in(shape.depth);
+  const int width = panels_in(shape.width);
+  const int fixed_bytes = std::max(depth, width) * plan.queries() * 128 + kBookkeepingBytes;
+  const int stage_bytes = (depth + width) * plan.keys * 128;
+  const int budget = (context.target.shared_bytes + 1024) / plan.resident - 1024;
+  const int stages = std::clamp((budget - fixed_bytes) / stage_bytes, 2, 256 / plan.keys);
+
+  CudaWriter writer(context);
+  write_rows(writer, step, plan.queries());
+  for (const Expression* input : {&in.query, &in.key, &in.value}) {
+    const Access& access = *input->as_load();
+    writer.add_map({writer.pointer_index({access.slot}), step.dtype, access.layout,
+                    input == &in.query ? plan.queries() : plan.keys});
+  }
+  writer.define("kKeys", plan.keys);
+  writer.define("kStages", stages);
+  writer.size("query_heads", in.query.shape[1]);
+  writer.size("group", shape.group);
+  for (const int keys : {16, plan.keys}) write_wgmma(writer, {"score", step.dtype, keys});
+  write_wgmma(writer, {"mix", step.dtype, 64, true});
+  writer.include("flash_wgmma");
+  const int bytes = fixed_bytes + stages * stage_bytes;
+  writer.line("static_assert(sizeof(Shared) <= {});", bytes);
+  return writer.finish("flash_attention_wgmma",
+                       fmt::format("wgmma flash attention {}x{}, {} stages, {} resident",
+                                   plan.queries(), plan.keys, stages, plan.resident),
+                       {.blocks = shape.tile_count(plan.queries()),
+                        .threads = plan.groups * 128,
+                        .blocks_per_core = plan.resident,
+                        .shared_bytes = bytes});
+}
+
+// The registers decide how many groups a core holds.
+std::vector<WgmmaPlan> wgmma_plans(const Step& step, const Target& target) {
+  const AttentionShape shape(step);
+  const int panels = panels_in(std::max(shape.depth, shape.width));
+  std::vector<WgmmaPlan> plans = {{2, 64, 1}, {1, 64, 1}};
+  if (panels == 1) plans = {{2, 64, 2}, {1, 64, 4}, {1, 128, 3}, {2, 128, 2}};
+  // Short tiles leave registers for a third block, which may save short sequences a second wave.
+  if (panels == 1) plans.push_back({2, 32, 3});
+  // With no bias to hold, a thread needs few enough registers for a fifth group.
+  if (panels == 1 && AttentionOperands(step).bias == nullptr) plans.push_back({1, 64, 5});
+  if (panels == 2) plans = {{2, 128, 1}, {1, 64, 2}, {3, 64, 1}};
+  const bool is_short = shape.queries.is_constant() && shape.queries.hint() <= 64;
+  if (is_short || shape.tile_count(128).hint() < target.cores) std::swap(plans[0], plans[1]);
+  return plans;
+}
+
+std::optional<Absorbs> match(Value node, const Target& target) {
+  const auto* attention = node.as<Attention>();
+  if (attention == nullptr) return std::nullopt;
+  const AttentionShape shape(node);
+  if (!has_usual_heads(shape) || warp_plans(shape, target).empty()) return std::nullopt;
+  return Absorbs{.inputs = spanned_bias(*attention)};
+}
+
+Variants variants(const Step& step, const CodegenContext& context) {
+  if (std::optional<Variants> few_queries = as_decode_attention(step, context))
+    return std::move(*few_queries);
+  Variants all =
+      one_for_each(warp_plans(AttentionShape(step), context.target), step, context, warp_kernel);
+  if (!suits_wgmma(step, context)) return all;
+  const Variants better =
+      one_for_each(wgmma_plans(step, context.target), step, context, wgmma_kernel);
+  all.insert(all.begin(), better.begin(), better.end());
+  return all;
+}
+
+Value prepare(Value node, const Target& /*target*/) {
+  using enum Attention::Operand;
+  return with_aligned(node, {query, key, value});
+}
+
+}  // namespace
+
+const Family kFlashAttention = {match, variants, prepare};
+
+}  // namespace roost::cuda

@@ -1,0 +1,97 @@
+#include "backends/cuda/families/gemm.h"
+
+#include <algorithm>
+#include <map>
+
+namespace roost::cuda {
+namespace {
+
+Variants variants(const Step& step, const CodegenContext& context) {
+  constexpr int kMostOfAKind = 2;
+  if (std::optional<Variants> few_rows = as_gemv(step, context)) return std::move(*few_rows);
+  const auto gemm = std::make_shared<const Gemm>(step, context);
+  GemmCandidates candidates;
+  if (gemm->suits_tensor_cores) {
+    add_wgmma_candidates(*gemm, candidates);
+    add_mma_candidates(*gemm, candidates);
+  } else {
+    add_fma_candidates(*gemm, candidates);
+  }
+  std::ranges::stable_sort(candidates, {}, &GemmCandidate::cycles);
+  Variants variants;
+  std::map<int, int> taken;
+  for (GemmCandidate& candidate : candidates) {
+    if (++taken[candidate.kind] > kMostOfAKind) continue;
+    variants.emplace_back([gemm, write = std::move(candidate.write)] { return write(*gemm); });
+  }
+  return variants;
+}
+
+}  // namespace
+
+const Family kGemm = {match_gemm, variants, prepare_gemm, overlapped_wgmma};
+
+std::optional<WeightPacking> packing_for(const Access& right, int batch_rank,
+                                         const CodegenContext& context) {
+  const Slot& slot = context.slots[right.slot];
+  const Layout& layout = right.layout;
+  if (slot.kind != Slot::Kind::constant || !is_fixed(layout)) return std::nullopt;
+  if (context.read_plain[right.slot] && layout.rank() == 2 &&
+      has_aligned_lines(layout, slot.dtype)) {
+    return std::nullopt;
+  }
+  const std::span<const Dim> shape = layout.shape;
+  return WeightPacking{layout, product(shape.first(batch_rank)).hint(), shape[batch_rank].hint(),
+                       product(shape.subspan(batch_rank + 1)).hint()};
+}
+
+Gemm::Gemm(const Step& step, const CodegenContext& context)
+    : GemmForm(step), step(step), context(context) {
+  if (!context.target.uses_tensor_cores(step.dtype) || right.as_load() == nullptr ||
+      depth.hint() == 0 || !has_aligned_left(step.dtype)) {
+    return;
+  }
+  packing = packing_for(*right.as_load(), right_batch_rank, context);
+  suits_tensor_cores = (packing || right_lines()) && has_aligned_lines(stored_right(), step.dtype);
+}
+
+Pointer Gemm::right_pointer() const { return {right.as_load()->slot, packing}; }
+
+Layout Gemm::stored_right() const {
+  if (packing) return Layout::dense({packing->batches, packing->padded_columns(), packing->depth});
+  return right_lines().value();
+}
+
+double Gemm::result_bytes() const {
+  std::size_t bytes = size_of(step.result.dtype());
+  for (const Instruction& instruction : step.result.code) {
+    const Dims& strides = instruction.access.layout.strides;
+    if (instruction.opcode == Opcode::load &&
+        std::count(strides.begin(), strides.end(), 0) + 1 < std::ssize(strides)) {
+      bytes += size_of(instruction.dtype);
+    }
+  }
+  return static_cast<double>(bytes);
+}
+
+void Gemm::write(CudaWriter& writer, int run) const {
+  writer.element(step.dtype);
+  writer.flag("kGrouped", grouped);
+  writer.window(window, left);
+  writer.size("batches", batches);
+  writer.varying_size("rows", rows);
+  writer.size("columns", columns);
+  writer.size("channels", channels);
+  writer.size("depth", depth);
+  writer.size("channel_step", left.strides.back());
+  writer.pointer("left", {step.inputs[0].as_load()->slot}, step.dtype);
+  const std::string start = writer.text(left.offset);
+  const std::string batch = writer.walk(left_batch, "batch");
+  writer.line(
+      "INLINE Index left_offset(const Args& a, Index batch, Index image) {{\n"
+      "  return {} + {} + image * {};\n}}",
+      start, batch, writer.text(left.strides.front()));
+  writer.result(step, lanes_dividing(columns, run));
+}
+
+}  // namespace roost::cuda

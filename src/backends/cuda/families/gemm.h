@@ -1,0 +1,52 @@
+// MatMul and Conv as one problem, in the terms of kernels/gemm.cuh.
+#pragma once
+
+#include <functional>
+
+#include "backends/cuda/families/families.h"
+#include "backends/gpu/families/gemm.h"
+
+namespace roost::cuda {
+
+struct Gemm : GemmForm {
+  Gemm(const Step& step, const CodegenContext& context);
+
+  const Step& step;
+  const CodegenContext& context;
+
+  /// Whether both operands are laid out as the tensor cores need.
+  bool suits_tensor_cores = false;
+  /// Set if B is a constant that they will read packed.
+  std::optional<WeightPacking> packing;
+
+  /// B as the tensor cores read it: a pointer, and its [*batch, column, depth].
+  Pointer right_pointer() const;
+  Layout stored_right() const;
+  /// The bytes of the result, and of what its expression reads beside it, for each element.
+  double result_bytes() const;
+
+  /// Writes what gemm.cuh needs; a thread's results come in runs of `run`.
+  void write(CudaWriter& writer, int run) const;
+};
+
+/// How B [*batch, column, *depth] is packed for the tensor cores; nothing if it is read as it is.
+std::optional<WeightPacking> packing_for(const Access& right, int batch_rank,
+                                         const CodegenContext& context);
+
+struct GemmCandidate {
+  double cycles = 0;
+  /// Candidates of one kind differ little, so tuning tries few of each.
+  int kind = 0;
+  std::function<Kernel(const Gemm&)> write;
+};
+using GemmCandidates = std::vector<GemmCandidate>;
+
+void add_fma_candidates(const Gemm& gemm, GemmCandidates& candidates);
+void add_mma_candidates(const Gemm& gemm, GemmCandidates& candidates);
+void add_wgmma_candidates(const Gemm& gemm, GemmCandidates& candidates);
+
+/// See Family::overlapped.
+std::optional<Kernel> overlapped_wgmma(const Step& step, const CodegenContext& context,
+                                       const Kernel& alone);
+
+}  // namespace roost::cuda

@@ -1,0 +1,145 @@
+#include <algorithm>
+
+#include "backends/cuda/families/gemm.h"
+
+namespace roost::cuda {
+namespace {
+
+struct GemvPlan {
+  int warps = 8;
+  /// How many of them share each group of 16 lines.
+  int parts = 8;
+};
+
+// Of a row in shared memory, with any gaps.
+std::int64_t staged_bytes(DType dtype, std::int64_t depth, const Target& target) {
+  return uses_mma(dtype, target) ? (depth + 32) * 2
+                                 : depth * static_cast<std::int64_t>(size_of(dtype) + 1);
+}
+
+GemvRows most_rows(DType dtype, std::int64_t depth, const Target& target) {
+  constexpr std::int64_t kDeepest = 16384;
+  // More would leave a core only one block.
+  constexpr std::int64_t kMostStaged = 81 << 10;
+  // Each row's sums from 16 warps, and what a norm needs.
+  constexpr std::int64_t kSumBytes = 1024 + 64;
+  if (depth > kDeepest || size_of(dtype) < 2) return {};
+  const std::int64_t bytes = staged_bytes(dtype, depth, target);
+  // Plain multiply-adds cost more with each row, which the tensor cores do not.
+  const std::int64_t rows =
+      std::min({kMostStaged / bytes, target.shared_bytes / (bytes + kSumBytes),
+                std::int64_t{uses_mma(dtype, target) ? 8 : 4}});
+  return {.plain = std::min<std::int64_t>(rows, 2), .quantized = rows};
+}
+
+int bits_of(const Step& step) {
+  const auto* quantized = std::get_if<QuantizedMatMul>(&step.op);
+  return quantized != nullptr ? quantized->bits : static_cast<int>(8 * size_of(step.dtype));
+}
+
+// Of 64 bytes along a line.
+std::int64_t step_count(const Step& step) {
+  return (step.inputs[0].shape[1].hint() * bits_of(step) + 511) / 512;
+}
+
+// Defines line(a, n), scales(a) and zeros(a).
+void write_weights(CudaWriter& writer, const Step& step) {
+  const Access& weight = *step.inputs[1].as_load();
+  const auto* quantized = std::get_if<QuantizedMatMul>(&step.op);
+  const std::vector<int> transposed = {1, 0};
+  Layout lines = quantized != nullptr ? weight.layout : weight.layout.permuted(transposed);
+  std::optional<WeightPacking> packing;
+  // A weight is held once, so it is read in the form that a GEMM needs.
+  const bool stays_plain = !writer.context().target.uses_tensor_cores(step.dtype);
+  const bool across =
+      quantized == nullptr && stays_plain && has_aligned_lines(weight.layout, step.dtype);
+  if (quantized == nullptr && !across && !(stays_plain && has_aligned_lines(lines, step.dtype))) {
+    packing = packing_for({weight.slot, lines}, 0, writer.context());
+  }
+  if (packing) lines = Layout::dense({packing->padded_columns(), packing->depth});
+  const auto element = static_cast<std::int64_t>(size_of(step.inputs[1].dtype()));
+  writer.flag("kWeightsAreConstant",
+              std::all_of(step.inputs.begin() + 1, step.inputs.end(), [&](const Expression& input) {
+                return writer.context().slots[input.as_load()->slot].kind == Slot::Kind::constant;
+              }));
+  writer.flag("kInterleaved", packing.has_value());
+  writer.flag("kAcrossLines", across);
+  writer.define("kLines", static_cast<int>(lines.shape[0].hint()));
+  writer.line("INLINE const u8* line(const Args& a, i64 n) {{ return {} + {} + n * {}; }}",
+              writer.address({weight.slot, packing}, DType::uint8), lines.offset.hint() * element,
+              lines.strides[across ? 1 : 0].hint() * element);
+
+  writer.define("kBits", bits_of(step));
+  writer.define("kBlock", quantized != nullptr ? static_cast<int>(quantized->block) : 8);
+  writer.flag("kHasZeros", step.inputs.size() > 3);
+  for (const std::size_t input : {2, 3}) {
+    writer.line("INLINE const Element* {}(const Args& a) {{ return {}; }}",
+                input == 2 ? "scales" : "zeros",
+                input < step.inputs.size()
+                    ? writer.address({step.inputs[input].as_load()->slot}, step.dtype)
+                    : "nullptr");
+  }
+}
+
+Kernel gemv_kernel(const Step& step, const CodegenContext& context, const GemvPlan& plan) {
+  const Expression& left = step.inputs[0];
+  const std::int64_t depth = left.shape[1].hint();
+  const Dim& rows = step.shape[0];
+  const Target& target = context.target;
+  const std::int64_t most =
+      rows.is_constant() ? rows.hint() : most_rows(step.dtype, depth, target).quantized;
+  const std::int64_t steps = (step_count(step) + plan.parts - 1) / plan.parts;
+  const std::int64_t rounds = (steps + 8) / 9;
+
+  CudaWriter writer(context);
+  writer.element(step.dtype);
+  writer.define("kDepth", static_cast<int>(depth));
+  writer.define("kMostRows", most);
+  writer.define("kParts", plan.parts);
+  writer.define("kInFlight", static_cast<int>((steps + rounds - 1) / rounds));
+  writer.size("rows", rows);
+  writer.size("columns", step.shape[1]);
+  write_weights(writer, step);
+  write_gemv_ends(writer, step);
+  writer.include(uses_mma(step.dtype, target) ? "gemv_mma" : "gemv_fma");
+  writer.include("gemv");
+  const int lines = plan.warps / plan.parts * 16;
+  return writer.finish(
+      "gemv", fmt::format("GEMV, {} lines for {} warps", lines, plan.warps),
+      {.blocks = ceil_div(ceil_div(step.shape[1], 32) * 32, lines),
+       .threads = plan.warps * 32,
+       .blocks_per_core = plan.warps <= 8 ? 16 / plan.warps : 1,
+       .shared_bytes = static_cast<int>(most * staged_bytes(step.dtype, depth, target))});
+}
+
+Variants variants(const Step& step, const CodegenContext& context) {
+  std::vector<GemvPlan> plans = {{8, 8}, {8, 4}, {8, 2}, {8, 1}, {16, 16}, {16, 4}, {4, 4}, {4, 2}};
+  const std::int64_t steps = step_count(step);
+  const std::int64_t depth = step.inputs[0].shape[1].hint();
+  std::erase_if(plans, [&](const GemvPlan& plan) {
+    return (plan.parts > 1 && plan.parts > steps) || depth > plan.warps * 32 * 64;
+  });
+  // Each block stages the rows anew, so blocks are tall once there are enough to fill the GPU.
+  const auto is_worthwhile = [&](const GemvPlan& plan) {
+    const std::int64_t blocks = step.shape[1].hint() / 16 / (plan.warps / plan.parts);
+    return plan.warps == 8 && blocks >= 2 * context.target.cores && steps <= 18 * plan.parts;
+  };
+  const auto tallest = std::find_if(plans.rbegin(), plans.rend(), is_worthwhile);
+  if (tallest != plans.rend()) std::swap(plans.front(), *tallest);
+  return one_for_each(plans, step, context, gemv_kernel);
+}
+
+std::optional<Absorbs> match(Value node, const Target& target) {
+  return match_gemv(node, target, most_rows);
+}
+
+}  // namespace
+
+const Family kGemv = {match, variants};
+
+std::optional<Variants> as_gemv(const Step& step, const CodegenContext& context) {
+  return has_become_gemv(step, context, most_rows) ? std::optional(variants(step, context))
+                                                   : std::nullopt;
+}
+
+}  // namespace roost::cuda

@@ -1,0 +1,92 @@
+// A warp's running softmax over chunks of 16-bit keys, which go straight into mma.
+#pragma once
+
+#include "decode_chunk.cuh"
+
+struct Running {
+  Eight queries[2][kDepthParts];
+  // Tile j of a part holds features j, j + 8, j + 16, ...
+  float sums[kWidthParts][8][4];
+  float largest[2];
+  float total[2];
+
+  INLINE void start(const Shared& shared) {
+    *this = {};
+    largest[0] = largest[1] = fn::lowest<float>();
+#pragma unroll
+    for (int i = 0; i < kHalves * kDepthParts; ++i) {
+      const int row = i / kDepthParts * 8 + threadIdx.x % 32 / 4;
+      const int feature = i % kDepthParts * 32 + threadIdx.x % 4 * 8;
+      if (row < kRows && feature < kDepth) {
+        queries[i / kDepthParts][i % kDepthParts] = load_pack<8>(shared.queries[row] + feature);
+      }
+    }
+  }
+
+  INLINE void take(const Args& a, const Chunk& chunk, Index first) {
+    float scores[2][4] = {};
+#pragma unroll
+    for (int i = 0; i < kDepthParts * 2; ++i) {
+      const u32* upper = queries[0][i / 2].words + i % 2 * 2;
+      const u32* lower = queries[1][i / 2].words + i % 2 * 2;
+      const u32 x[4] = {upper[0], lower[0], upper[1], lower[1]};
+      mma<Element>(scores[0], x, chunk.keys[0][i / 2].words + i % 2 * 2);
+      mma<Element>(scores[1], x, chunk.keys[1][i / 2].words + i % 2 * 2);
+    }
+    // This kernel waits for memory, so it has the time to add what rounding takes off the weights.
+    u32 weights[4] = {};
+    u32 remainders[4] = {};
+#pragma unroll
+    for (int half = 0; half < kHalves; ++half) {
+      float x[4];
+      float most = largest[half];
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        x[i] = biased(scores[i / 2][half * 2 + i % 2], kHasBias ? chunk.bias[half][i] : 0.0f);
+        if (first + Chunk::weight_key(i) >= keys(a)) x[i] = fn::lowest<float>();
+        most = fmaxf(most, x[i]);
+      }
+      most = across_row(most, [](float p, float q) { return fmaxf(p, q); });
+      const float decay = weight_of(largest[half], most);
+      largest[half] = most;
+#pragma unroll
+      for (float& score : x) score = weight_of(score, most);
+      total[half] = total[half] * decay + (x[0] + x[1]) + (x[2] + x[3]);
+#pragma unroll
+      for (int i = 0; i < 2; ++i) {
+        const Pack<Element, 2> rounded = {narrow_pair<Element>(x[2 * i], x[2 * i + 1])};
+        weights[half + 2 * i] = rounded.words[0];
+        remainders[half + 2 * i] =
+            narrow_pair<Element>(x[2 * i] - widen(rounded[0]), x[2 * i + 1] - widen(rounded[1]));
+      }
+#pragma unroll
+      for (int i = 0; i < kWidthParts * 16; ++i) sums[i / 16][i / 2 % 8][half * 2 + i % 2] *= decay;
+    }
+#pragma unroll
+    for (int i = 0; i < kWidthParts * 8; ++i) {
+      const auto word = [&](int value) { return chunk.values[value][i / 8].words[i % 8 / 2]; };
+      const u32 halves = i % 2 == 0 ? 0x5410 : 0x7632;
+      const u32 y[2] = {__byte_perm(word(0), word(1), halves),
+                        __byte_perm(word(2), word(3), halves)};
+      mma<Element>(sums[i / 8][i % 8], weights, y);
+      mma<Element>(sums[i / 8][i % 8], remainders, y);
+    }
+  }
+
+  INLINE void publish(Shared& shared) {
+    const int warp = threadIdx.x / 32;
+#pragma unroll
+    for (int half = 0; half < kHalves; ++half) {
+      const int row = half * 8 + threadIdx.x % 32 / 4;
+      const float all = across_row(total[half], [](float p, float q) { return p + q; });
+      if (row >= kRows) continue;
+      if (threadIdx.x % 4 == 0) shared.scales[warp][row] = {largest[half], all};
+#pragma unroll
+      for (int i = 0; i < kWidthParts * 16; ++i) {
+        const int feature = i / 16 * 64 + threadIdx.x % 4 * 16 + i % 16;
+        if (feature < kWidth)
+          shared.sums[warp][row][feature] = sums[i / 16][i % 8][half * 2 + i / 8 % 2];
+      }
+    }
+  }
+};

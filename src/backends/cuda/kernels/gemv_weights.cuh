@@ -1,0 +1,63 @@
+// How a warp of gemv.cuh reads its 16 lines of the matrix: at each step, 64 bytes of each,
+// straight into registers. A sum does not care in which order k runs, so a thread's 16 bytes can be
+// any that lie together. Needs: Element, kBits (an Element's, or 4 or 8 for codes), kBlock,
+// kHasZeros, kDepth, kLines, kAcrossLines, line(a, n), scales(a) and zeros(a).
+#pragma once
+
+#include "types.cuh"
+
+#if HAS_CACHE_HINTS
+#define READ_ONCE ".L1::no_allocate.L2::128B"
+#else
+#define READ_ONCE ""
+#endif
+
+constexpr bool kHasCodes = kBits < 16;
+constexpr int kPerPiece = 128 / kBits;
+constexpr int kPieces = kDepth / kPerPiece;
+
+// Sixteen bytes, and what turns codes into numbers.
+struct Piece {
+  u32 words[4];
+  Element scale;
+  Element zero;
+
+  INLINE void load(const u8* from) {
+    asm volatile("ld.global.nc" READ_ONCE ".v4.u32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+                 : "l"(from));
+  }
+};
+
+// Each thread has one piece of two lines. With kAcrossLines the matrix lies as [k][line], and a
+// thread has a piece of neighbouring lines at two values of k.
+struct Fetched {
+  // With kAcrossLines: the threads that cover the 16 lines.
+  static constexpr int kAcross = greater(16 / kPerPiece, 1);
+  Piece pieces[2];
+
+  INLINE static int piece_at(int step) { return step * 4 + threadIdx.x % 4; }
+  INLINE static int k_at(int step, int half) {
+    return (step * 2 + half) * (32 / kAcross) + threadIdx.x % 32 / kAcross;
+  }
+
+  INLINE void load(const Args& a, Index first_line, int step) {
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      Piece& into = pieces[half];
+      if (kAcrossLines) {
+        const Index n = lesser(first_line + Index(threadIdx.x % kAcross * kPerPiece),
+                               Index(kLines - kPerPiece));
+        into.load(line(a, lesser(k_at(step, half), kDepth - 1)) + n * sizeof(Element));
+        continue;
+      }
+      const Index n =
+          lesser(first_line + Index(threadIdx.x % 32 / 4) + half * 8, Index(kLines - 1));
+      const int piece = lesser(piece_at(step), kPieces - 1);
+      into.load(line(a, n) + piece * 16);
+      const Index block = n * (kDepth / kBlock) + piece * kPerPiece / kBlock;
+      if (kHasCodes) into.scale = scales(a)[block];
+      if (kHasZeros) into.zero = zeros(a)[block];
+    }
+  }
+};

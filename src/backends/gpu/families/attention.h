@@ -1,0 +1,37 @@
+// What the attention kernels of every platform share.
+#pragma once
+
+#include "backends/gpu/families/family.h"
+
+namespace roost::gpu {
+
+/// Head, counted over the batch too; position; and feature or key.
+inline const AxisGroups kByHead = {{0, 2}, {2, 3}, {3, 4}};
+
+/// The sizes of an Attention node or step.
+struct AttentionShape {
+  explicit AttentionShape(Value node);
+  explicit AttentionShape(const Step& step);
+
+  DType dtype;
+  /// Over the whole batch.
+  Dim query_heads;
+  Dim key_heads;
+  /// How many heads of the query share one of the key.
+  Dim group;
+  Dim queries;
+  Dim keys;
+  /// The features of a key and of a value; 0 if either count is not constant.
+  int depth = 0;
+  int width = 0;
+
+  Dim tile_count(int tile_queries) const { return query_heads * ceil_div(queries, tile_queries); }
+
+ private:
+  AttentionShape(DType dtype, const Dims& query, const Dims& value);
+};
+
+/// Writes the op's constants, the sizes `keys` and `queries`, and Bias.
+void write_attention(KernelWriter& writer, const Step& step, int bias_lanes);
+
+}  // namespace roost::gpu

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <optional>
+
+#include "backends/gpu/families/family.h"
+
+namespace roost::gpu {
+
+/// Takes any MatMul or Conv.
+std::optional<Absorbs> match_gemm(Value node, const Target& target);
+/// For the tensor cores, both operands get aligned lines along the depth; a constant is only
+/// padded.
+Value prepare_gemm(Value node, const Target& target);
+
+/// MatMul and Conv as one problem: batches of A [rows, depth] times B [columns, depth].
+struct GemmForm {
+  explicit GemmForm(const Step& step);
+
+  Dim batches;
+  Dim rows;
+  Dim columns;
+  /// For each tap.
+  Dim channels;
+  Dim depth;
+  /// Whether batches are groups of channels, which lie side by side in the result.
+  bool grouped = false;
+  /// Empty for MatMul, and for a Conv that amounts to one.
+  Window window;
+
+  /// A's batch axes, and its [image, *spatial, channel] with the offset.
+  Layout left_batch;
+  Layout left;
+  /// B as [*batch, column, *depth].
+  Expression right;
+  int right_batch_rank = 0;
+
+  /// Whether A can be read in aligned pieces of 16 bytes along the depth.
+  bool has_aligned_left(DType dtype) const;
+  /// B as [*batch, column, depth], if it is in memory that way.
+  std::optional<Layout> right_lines() const;
+  Dim tile_count(int tile_rows, int tile_columns) const {
+    return batches * ceil_div(rows, tile_rows) * ceil_div(columns, tile_columns);
+  }
+};
+
+/// The axes of both, with the offset of the first.
+Layout joined(Layout outer, const Layout& inner);
+/// As one axis, if its axes allow that.
+std::optional<Layout> as_one_axis(const Layout& layout);
+
+inline std::int64_t tiles_in(const Dim& size, std::int64_t tile) {
+  return (size.hint() + tile - 1) / tile;
+}
+
+}  // namespace roost::gpu

@@ -1,0 +1,66 @@
+#include "backends/gpu/families/gemv.h"
+
+#include <algorithm>
+
+#include "graph/build.h"
+
+namespace roost::gpu {
+namespace {
+
+GemvRows rows_for(DType dtype, const Dims& left, const Target& target, GemvLimit limit) {
+  const Dim& depth = left.back();
+  const bool fits = is_float(dtype) && dtype != DType::float64 && left.size() == 2 &&
+                    depth.is_constant() && depth.hint() > 0 && depth.hint() % 8 == 0;
+  return fits ? limit(dtype, depth.hint(), target) : GemvRows{};
+}
+
+bool has_few_rows(const Dims& left, const Layout& right, const GemvRows& most) {
+  return most.plain > 0 && left[0].is_constant() && left[0].hint() <= most.plain && is_fixed(right);
+}
+
+// A constant that a kernel can read where it lies.
+bool is_weight(Value x) {
+  return x.node().constant && !known_scalar(x) && under_view(x).as<View>() == nullptr;
+}
+
+}  // namespace
+
+std::optional<Absorbs> match_gemv(Value node, const Target& target, GemvLimit limit) {
+  const auto* quantized = node.as<QuantizedMatMul>();
+  if (quantized == nullptr && node.as<MatMul>() == nullptr) return std::nullopt;
+  const std::span<const Value> weights = std::span(node.node().inputs).subspan(1);
+  if (node.node().constant || !std::ranges::all_of(weights, is_weight)) return std::nullopt;
+  const Dims& left = node.input(0).shape();
+  const GemvRows most = rows_for(node.dtype(), left, target, limit);
+  const bool takes =
+      quantized == nullptr
+          ? under_view(weights[0]).as<Constant>() != nullptr &&
+                has_few_rows(left, layout_of(weights[0]), most)
+          : most.quantized > 0 && quantized->bits >= 4 &&
+                quantized->block * quantized->bits % 128 == 0 &&
+                std::ranges::all_of(weights, [](Value x) { return layout_of(x).is_dense(); }) &&
+                node.guards().less_equal(left[0], most.quantized);
+  if (!takes) return std::nullopt;
+  return Absorbs{.inputs = Absorbs::input(0), .result = true, .norm = true};
+}
+
+bool has_become_gemv(const Step& step, const CodegenContext& context, GemvLimit limit) {
+  if (!std::holds_alternative<MatMul>(step.op)) return false;
+  const Dims& left = step.inputs[0].shape;
+  const Access* right = step.inputs[1].as_load();
+  return right != nullptr && context.slots[right->slot].kind == Slot::Kind::constant &&
+         has_few_rows(left, right->layout, rows_for(step.dtype, left, context.target, limit));
+}
+
+void write_gemv_ends(KernelWriter& writer, const Step& step) {
+  const Expression& left = step.inputs[0];
+  writer.expression(left, {"Left", rows_and_columns(left.shape), 8});
+  const InputNorm norm = step.input_norm.value_or(InputNorm{{}, zeros_like(left)});
+  writer.flag("kNormalizes", step.input_norm.has_value());
+  writer.flag("kCentered", norm.norm.centered);
+  writer.real("kEpsilon", norm.norm.epsilon);
+  writer.expression(norm.source, {"Source", rows_and_columns(norm.source.shape), 8});
+  writer.result(step, 1);
+}
+
+}  // namespace roost::gpu

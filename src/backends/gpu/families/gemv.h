@@ -1,0 +1,24 @@
+// A few rows times a constant matrix. A GEMV reads each weight once, so it wins while the rows fit
+// on the chip.
+#pragma once
+
+#include "backends/gpu/families/family.h"
+
+namespace roost::gpu {
+
+/// How many rows a platform's kernel takes.
+struct GemvRows {
+  std::int64_t plain = 0;
+  std::int64_t quantized = 0;
+};
+using GemvLimit = GemvRows (*)(DType dtype, std::int64_t depth, const Target& target);
+
+std::optional<Absorbs> match_gemv(Value node, const Target& target, GemvLimit limit);
+
+/// Whether a step of the GEMM family has so few rows, now that its sizes are built in.
+bool has_become_gemv(const Step& step, const CodegenContext& context, GemvLimit limit);
+
+/// Writes Left, and Source with kNormalizes, kCentered and kEpsilon, and Result.
+void write_gemv_ends(KernelWriter& writer, const Step& step);
+
+}  // namespace roost::gpu

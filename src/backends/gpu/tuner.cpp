@@ -1,0 +1,144 @@
+#include "backends/gpu/tuner.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <chrono>
+#include <deque>
+#include <numeric>
+#include <unordered_map>
+
+#include "backends/gpu/disk_cache.h"
+
+namespace roost::gpu {
+namespace {
+
+std::string key_of(const std::vector<Kernel>& candidates, std::string gpu) {
+  for (const Kernel& kernel : candidates) {
+    gpu += kernel.source + to_string(kernel.dims) + to_string(kernel.blocks);
+  }
+  return digest(gpu) + ".choice";
+}
+
+std::optional<std::size_t> stored_choice(const std::string& key, std::size_t count) {
+  if (count == 1) return 0;
+  const std::optional<std::string> stored = read_cached(key);
+  for (std::size_t choice = 0; stored && choice < count; ++choice) {
+    if (*stored == std::to_string(choice)) return choice;
+  }
+  return std::nullopt;
+}
+
+// A kernel runs between its real neighbours, since they decide what is in the cache and how much
+// of its start overlaps their end.
+std::vector<int> steps_around(std::span<const int> visited, std::int64_t step_count) {
+  constexpr std::size_t kVisits = 12;
+  // The neighbours of the first and the last may overwrite what the others share.
+  if (visited.size() > 2) visited = visited.subspan(1, visited.size() - 2);
+  std::vector<int> steps;
+  for (std::size_t visit = 0; visit < kVisits; ++visit) {
+    const int step = visited[visit % visited.size()];
+    for (int i = std::max(step - 1, 0); i <= step + 1 && i < step_count; ++i) steps.push_back(i);
+  }
+  return steps;
+}
+
+/// Some steps of a plan, with copies of their kernels. Those on the host are left out.
+struct Trial {
+  KernelSet kernels;
+  std::unique_ptr<Replay> replay;
+};
+
+// They take turns, because a GPU's clock falls as it works.
+std::size_t quickest(std::deque<Trial>& trials, const Launch& launch) {
+  // CUDA builds its graph on the second run.
+  constexpr int kUntimedRuns = 2;
+  constexpr int kRuns = 5;
+  std::vector<std::vector<std::chrono::nanoseconds>> samples(trials.size());
+  for (int run = -kUntimedRuns; run < kRuns; ++run) {
+    for (std::size_t i = 0; i < trials.size(); ++i) {
+      const auto start = std::chrono::steady_clock::now();
+      trials[i].replay->run(launch);
+      launch.queue.record()->wait();
+      if (run >= 0) samples[i].push_back(std::chrono::steady_clock::now() - start);
+    }
+  }
+  for (auto& times : samples) std::sort(times.begin(), times.end());
+  const auto median = [](const auto& times) { return times[kRuns / 2]; };
+  return std::ranges::min_element(samples, {}, median) - samples.begin();
+}
+
+}  // namespace
+
+Tuner::Tuner(std::vector<std::vector<Kernel>> candidates, const CompileJob& job)
+    : candidates_(std::move(candidates)), job_(job) {
+  const Target& target = job.platform.target();
+  const std::string gpu =
+      fmt::format("{} {} {}", job.platform.toolchain(), target.name, target.cores);
+  std::unordered_map<std::string, std::size_t> positions;
+  for (int step = 0; step < std::ssize(candidates_); ++step) {
+    const std::string key = key_of(candidates_[step], gpu);
+    const auto [position, is_new] = positions.try_emplace(key, groups_.size());
+    if (is_new) groups_.push_back({key, {}, stored_choice(key, candidates_[step].size())});
+    groups_[position->second].steps.push_back(step);
+  }
+}
+
+KernelSet Tuner::best_known() const {
+  KernelSet kernels(candidates_.size());
+  for (const Group& group : groups_) {
+    for (const int step : group.steps) {
+      kernels[step] = {step, candidates_[step][group.choice.value_or(0)]};
+    }
+  }
+  return load_kernels(std::move(kernels), job_);
+}
+
+void Tuner::measure(const ResidentPlan& plan, const Shape& symbols, const Launch& launch) {
+  KernelSet untried;
+  for (const Group& group : groups_) {
+    if (group.choice) continue;
+    for (const Kernel& kernel : candidates_[group.steps.front()]) untried.push_back({0, kernel});
+  }
+  if (untried.empty()) return;
+  untried = load_kernels(std::move(untried), job_);
+  KernelSet kernels = best_known();
+  const auto trial_of = [&](const std::vector<int>& steps) {
+    Trial trial;
+    for (const int step : steps) {
+      if (kernels[step].binary) trial.kernels.push_back(kernels[step]);
+    }
+    if (!trial.kernels.empty())
+      trial.replay = job_.platform.record({plan, trial.kernels, symbols}, launch);
+    return trial;
+  };
+
+  auto loaded = untried.begin();
+  for (Group& group : groups_) {
+    if (group.choice) continue;
+    const auto use = [&](std::size_t choice) {
+      for (const int step : group.steps) {
+        kernels[step] = {step, candidates_[step][choice], loaded[choice].binary};
+        kernels[step].kernel.source.clear();
+      }
+    };
+    // Attention's time depends on what its spans hold, so the steps before it run first.
+    std::vector<int> before(group.steps.front());
+    std::iota(before.begin(), before.end(), 0);
+    const Trial prefix = trial_of(before);
+    if (prefix.replay) prefix.replay->run(launch);
+
+    std::deque<Trial> trials;
+    for (std::size_t choice = 0; choice < candidates_[group.steps.front()].size(); ++choice) {
+      use(choice);
+      trials.push_back(trial_of(steps_around(group.steps, std::ssize(kernels))));
+    }
+    const std::size_t best = quickest(trials, launch);
+    group.choice = best;
+    write_cached(group.key, std::to_string(best));
+    use(best);
+    loaded += std::ssize(trials);
+  }
+}
+
+}  // namespace roost::gpu

@@ -1,0 +1,51 @@
+#include "backends/vulkan/families/gemm.h"
+
+#include "backends/gpu/families/operands.h"
+
+namespace roost::vulkan {
+namespace {
+
+Variants variants(const Step& step, const CodegenContext& context) {
+  if (std::optional<Variants> few_rows = as_gemv(step, context)) return std::move(*few_rows);
+  Variants on_matrices = matrix_gemms(step, context);
+  return on_matrices.empty() ? register_gemms(step, context) : on_matrices;
+}
+
+Value prepare(Value node, const Target& target) {
+  node = prepare_gemm(node, target);
+  if (node.as<Conv>() == nullptr || !has_work(node)) return with_weight_in_lines(node);
+  const Value filters = node.input(1);
+  return layout_of(filters).is_dense() ? node : with_inputs(node, {node.input(0), copy(filters)});
+}
+
+}  // namespace
+
+const Family kGemm = {match_gemm, variants, prepare};
+
+Value with_weight_in_lines(Value node) {
+  if (node.as<MatMul>() == nullptr || !has_work(node) || !node.input(1).node().constant)
+    return node;
+  const Value lines = aligned_lines(move_axis(node.input(1), -1, -2));
+  return with_inputs(node, {node.input(0), move_axis(lines, -1, -2)});
+}
+
+void write_gemm(ShaderWriter& writer, const Step& step, const GemmForm& form, const TileSize& tile,
+                int run) {
+  writer.define("kTileRows", tile.rows);
+  writer.define("kTileColumns", tile.columns);
+  writer.define("kTileDepth", tile.depth);
+  writer.flag("kGrouped", form.grouped);
+  writer.window(form.window, form.left);
+  writer.varying_size("rows", form.rows);
+  writer.size("columns", form.columns);
+  writer.size("channels", form.channels);
+  writer.size("depth", form.depth);
+  writer.size("channel_step", form.left.strides.back());
+  writer.line("Index left_start(Index batch, Index image) {{ return {} + {} + image * {}; }}",
+              writer.text(form.left.offset), writer.walk(form.left_batch, "batch"),
+              writer.text(form.left.strides.front()));
+  writer.result(step, lanes_dividing(form.columns, run));
+  writer.include("gemm");
+}
+
+}  // namespace roost::vulkan

@@ -1,0 +1,90 @@
+"""Every family of kernels compiles for each generation of GPU, and fits it. This needs no GPU.
+
+Compiling raises if a kernel needs more shared memory or threads than a block there has.
+"""
+
+import re
+
+import numpy as np
+import pytest
+
+import roost
+from kernel_support import bf16, f16, f32, load
+from roost._testing import compile_for_cuda
+from support import make_model, node, normal
+
+ARCHITECTURES = ["sm_61", "sm_75", "sm_80", "sm_86", "sm_89", "sm_90a", "sm_100", "sm_120"]
+pytestmark = pytest.mark.parametrize("architecture", ARCHITECTURES)
+
+
+def kernels(architecture, nodes, shapes, weights=None, dtype=f16, **options):
+    feed = {name: np.zeros(shape, dtype) for name, shape in shapes.items()}
+    session = load("cpu", nodes, feed, weights, opset=23, **options)
+    return "\n".join(compile_for_cuda(session, feed, architecture))
+
+
+def test_the_shared_families(architecture):
+    nodes = [
+        node("Gather", "x i", "rows"),
+        node("Softmax", "rows", "weights"),
+        node("CumSum", "weights axis", "running"),
+        node("TopK", "running k", "top places"),
+        node("ScatterElements", "running places top", "spread", axis=1, reduction="max"),
+        node("LayerNormalization", "spread gain", "normal"),
+        node("ReduceSum", "normal axes", "total"),
+        node("Concat", "total top", "y", axis=1),
+    ]
+    feed = {"x": np.zeros((4, 20000), f16), "i": np.int64([1, 2])}
+    weights = {"axis": np.int64(1), "axes": [1], "k": [3], "gain": np.ones(20000, f16)}
+    session = roost.Session(make_model(nodes, feed, {"y": f16}, weights), "cpu")
+    found = " ".join(compile_for_cuda(session, feed, architecture))
+    for family in ["map", "rows", "scan", "sort", "scatter", "reduce", "concat"]:
+        assert family in found
+
+
+def test_convolutions(architecture):
+    nodes = [
+        node("Conv", "x first", "a", strides=[2, 2]),
+        node("Conv", "a each", "b", group=128, pads=[1] * 4),
+        node("Conv", "b last", "c", pads=[1] * 4),
+        node("MaxPool", "c", "y", kernel_shape=[2, 2]),
+    ]
+    shapes = {"first": (128, 3, 7, 7), "each": (128, 1, 3, 3), "last": (256, 128, 3, 3)}
+    weights = {name: normal(shape, f16) for name, shape in shapes.items()}
+    found = kernels(architecture, nodes, {"x": (8, 3, 128, 128)}, weights)
+    assert "depthwise" in found and "pool" in found
+    assert ("fma" if architecture == "sm_61" else "mma") in found
+
+
+@pytest.mark.parametrize("dtype, precision", [(f16, "exact"), (bf16, "exact"), (f32, "tf32")])
+def test_a_deep_gemm_splits_k_on_the_tensor_cores(architecture, dtype, precision):
+    nodes, weights = [node("MatMul", "x w", "y")], {"w": normal((8192, 128), dtype)}
+    found = kernels(architecture, nodes, {"x": (64, 8192)}, weights, dtype, precision=precision)
+    has_tensor_cores = architecture != "sm_61" and (architecture != "sm_75" or dtype is f16)
+    assert ("split-K" if has_tensor_cores else "fma") in found
+
+
+@pytest.mark.parametrize("dtype", [f16, f32])
+def test_gemv_takes_plain_and_4_bit_weights(architecture, dtype):
+    sizes = {"K": 8192, "N": 64, "bits": 4, "block_size": 32}
+    nodes = [
+        node("MatMulNBits", "x codes scales", "h", domain="com.microsoft", **sizes),
+        node("MatMul", "h w", "y"),
+    ]
+    weights = {"codes": np.ones((64, 256, 16), np.uint8), "scales": normal(64 * 256, dtype)}
+    found = kernels(architecture, nodes, {"x": (1, 8192)}, weights | {"w": normal((64, 96), dtype)}, dtype)
+    assert found.count("GEMV") == 2
+
+
+@pytest.mark.parametrize("dtype, features", [(f16, 64), (f16, 256), (f32, 128)])
+def test_attention_stores_no_scores(architecture, dtype, features):
+    shapes = dict.fromkeys("qkv", (1, 8, 2048, features))
+    found = kernels(architecture, [node("Attention", "q k v", "y")], shapes, dtype=dtype)
+    assert "flash attention" in found
+
+
+@pytest.mark.parametrize("dtype", [f16, f32])
+def test_decode_attention_splits_the_context(architecture, dtype):
+    shapes = {"q": (1, 32, 1, 64), "k": (1, 8, 4096, 64), "v": (1, 8, 4096, 64)}
+    found = kernels(architecture, [node("Attention", "q k v", "y")], shapes, dtype=dtype)
+    assert int(re.search(r"decode attention, \d+ warps in (\d+) blocks", found)[1]) > 1
