@@ -72,7 +72,9 @@ def test_gemv_takes_plain_and_4_bit_weights(architecture, dtype):
         node("MatMul", "h w", "y"),
     ]
     weights = {"codes": np.ones((64, 256, 16), np.uint8), "scales": normal(64 * 256, dtype)}
-    found = kernels(architecture, nodes, {"x": (1, 8192)}, weights | {"w": normal((64, 96), dtype)}, dtype)
+    found = kernels(
+        architecture, nodes, {"x": (1, 8192)}, weights | {"w": normal((64, 96), dtype)}, dtype
+    )
     assert found.count("GEMV") == 2
 
 

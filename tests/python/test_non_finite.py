@@ -165,7 +165,11 @@ def test_a_first_convolution_in_float16(size, stride, device):
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
 def test_arithmetic_that_a_compiler_would_fold(dtype, device):
     x = np.array([np.nan, np.inf, -np.inf, 0, -2, 3], dtype)
-    spellings = {"Mul x zero": lambda: x * 0, "Mul zero x": lambda: 0 * x, "Div zero x": lambda: 0 / x}
+    spellings = {
+        "Mul x zero": lambda: x * 0,
+        "Mul zero x": lambda: 0 * x,
+        "Div zero x": lambda: 0 / x,
+    }
     spellings |= {"Sub x x": lambda: x - x, "Div x x": lambda: x / x}
     spellings |= {"Mul x gate": lambda: x * (x > 1)}
     nodes = [node("Greater", "x one", "above"), node("CastLike", "above x", "gate")]

@@ -307,5 +307,7 @@ def test_a_deterministic_scatter_repeats_its_bits(device, reduction):
     results = {session.run(feed)[0].numpy().tobytes() for _ in range(5)}
     assert len(results) == 1
     expected = feed["x"].astype(np.float64)
-    {"add": np.add.at, "mul": np.multiply.at, "none": np.put}[reduction](expected, places, feed["u"])
+    {"add": np.add.at, "mul": np.multiply.at, "none": np.put}[reduction](
+        expected, places, feed["u"]
+    )
     np.testing.assert_allclose(np.frombuffer(results.pop(), np.float32), expected, 1e-4)

@@ -63,11 +63,14 @@ MmaTile fitted(MmaTile tile, const Gemm& gemm) {
   const Target& target = gemm.context.target;
   const auto chunks = tiles_in(gemm.depth, full_lanes(gemm.step.dtype));
   tile.chunks = chunks <= 2 ? 2 : chunks <= 4 || (chunks <= 20 && (chunks - 1) % 8 < 4) ? 4 : 8;
+  // Copies that pass through registers run one step ahead, and so many of them fit there.
+  constexpr int kMostHeld = 8;
+  const bool in_registers = target.async_copy == AsyncCopy::none;
+  if (in_registers && (tile.rows + tile.columns) * tile.chunks > kMostHeld * tile.threads()) {
+    tile.chunks = std::min(tile.chunks, 4);
+  }
   const std::int64_t steps = step_count(gemm, tile);
-  // Copies that pass through registers run one step ahead.
-  const int most = target.async_copy == AsyncCopy::none             ? 2
-                   : block_count(gemm, tile).hint() <= target.cores ? 6
-                                                                    : 3;
+  const int most = in_registers ? 2 : block_count(gemm, tile).hint() <= target.cores ? 6 : 3;
   const bool one_step = steps == 1 && gemm.depth.is_constant() && tile.split == 1;
   tile.stages = one_step ? 1 : static_cast<int>(std::min<std::int64_t>(steps + 1, most));
   // Two blocks on a core hide each other's waits, which more stages in one do not.

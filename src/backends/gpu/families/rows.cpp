@@ -61,8 +61,8 @@ Kernel row_kernel(const Step& step, const CodegenContext& context, const RowPlan
   writer->include("rows");
   return writer->finish(
       norm != nullptr ? "norm_rows" : "softmax_rows",
-      fmt::format("rows {}, teams of {}", plan.held > 0 ? "in registers" : "streamed",
-                  plan.team * plan.blocks),
+      fmt::format("{} of rows {}, teams of {}", norm != nullptr ? "norm" : "softmax",
+                  plan.held > 0 ? "in registers" : "streamed", plan.team * plan.blocks),
       {.blocks = ceil_div(rows, threads / plan.team) * plan.blocks,
        .threads = threads,
        .blocks_per_core = threads == kLargestTeam ? 2 : 0,

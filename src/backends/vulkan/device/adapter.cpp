@@ -124,14 +124,14 @@ bool choose_queue(Adapter& adapter) {
   return true;
 }
 
-Adapter study(VkPhysicalDevice handle) {
-  Adapter adapter{.handle = handle};
+void study(Adapter& adapter) {
+  VkPhysicalDevice handle = adapter.handle;
   const VkPhysicalDeviceProperties& properties = adapter.properties;
   vk().vkGetPhysicalDeviceProperties(handle, &adapter.properties);
   vk().vkGetPhysicalDeviceMemoryProperties(handle, &adapter.memory);
   if (properties.apiVersion < VK_API_VERSION_1_2 || !choose_queue(adapter)) {
     adapter.lacks = "Vulkan 1.2 with a compute queue";
-    return adapter;
+    return;
   }
   const auto extensions = list_of<VkExtensionProperties>([&](auto... list) {
     vk().vkEnumerateDeviceExtensionProperties.checked(handle, nullptr, list...);
@@ -180,7 +180,6 @@ Adapter study(VkPhysicalDevice handle) {
       adapter.memory_type(VK_MEMORY_PROPERTY_HOST_COHERENT_BIT |
                           VK_MEMORY_PROPERTY_HOST_CACHED_BIT);
   adapter.lacks = what_it_lacks(adapter, has);
-  return adapter;
 }
 
 int rank_of(const Adapter& adapter) {
@@ -211,8 +210,16 @@ std::optional<std::uint32_t> Adapter::memory_type(VkMemoryPropertyFlags wanted,
 std::vector<Adapter> find_adapters() {
   const auto handles = list_of<VkPhysicalDevice>(
       [](auto... list) { vk().vkEnumeratePhysicalDevices.checked(vk().instance, list...); });
-  std::vector<Adapter> adapters(handles.size());
-  std::transform(handles.begin(), handles.end(), adapters.begin(), study);
+  std::vector<Adapter> adapters;
+  for (VkPhysicalDevice handle : handles) {
+    Adapter& adapter = adapters.emplace_back(Adapter{.handle = handle});
+    try {
+      study(adapter);
+    } catch (const Error& error) {
+      // One that cannot be asked must not hide the others.
+      adapter.lacks = fmt::format("a driver that answers: {}", error.what());
+    }
+  }
   std::stable_sort(adapters.begin(), adapters.end(),
                    [](const Adapter& a, const Adapter& b) { return rank_of(a) < rank_of(b); });
   return adapters;
