@@ -86,8 +86,8 @@ class Backend {
  public:
   virtual ~Backend() = default;
 
-  /// Which kernel takes this node, and what it can absorb. A composite op that none takes is
-  /// decomposed. This may add guards.
+  /// Which kernel takes this node, and what it can absorb. A composite or quantized op that none
+  /// takes is decomposed. This may add guards.
   virtual std::optional<Match> select(Value node) const = 0;
   /// The same computation as its kernel wants it, such as with a Function::copy where that cannot
   /// follow an input's strides.

@@ -122,16 +122,39 @@ Value concat(Values parts, int axis);
 /// Adds cells that hold the scalar `fill` around each axis; a negative count removes cells.
 Value pad(Value x, const Dims& before, const Dims& after, Value fill);
 
+// The operands of MatMul and Conv.
+
+/// One code in each element, with zero points and scales that broadcast to the codes.
+Factor quantized(Value codes, std::optional<Value> zero_points = {},
+                 std::optional<Value> scales = {});
+/// The dtype of the numbers that it stands for.
+DType dtype_of(const Factor& x);
+/// Those numbers, in the dtype of its scales if it has any, and else in `dtype`.
+Value dequantized(const Factor& x, DType dtype, int depth_axis = -1);
+/// The same change, such as a view, to its codes, zero points and scales alike.
+template <class Change>
+Factor with_parts(Factor x, const Change& change) {
+  x.values = change(x.values);
+  if (x.zero_points) x.zero_points = change(*x.zero_points);
+  if (x.scales) x.scales = change(*x.scales);
+  return x;
+}
+/// Adds the MatMul or Conv, with its accumulator, formats and operands filled in.
+Value contract(Op op, const Factor& a, const Factor& b, DType dtype, Dims shape,
+               std::optional<Value> padding = {});
+/// Whether it is a MatMul or a Conv of two operands that have its own dtype.
+bool is_plain_contraction(Value node);
+/// Whether it is a MatMul of a float matrix by blocks of uint8 codes, whose scales and any zero
+/// points have that matrix's dtype. Without zero points, zero is the middle code.
+bool is_weight_only_matmul(Value node);
+
 // Reductions and layers.
 
 Value reduce(Value x, Reduction reduction, Axes axes, bool keep_dims = false);
 Value scan(Value x, Reduction reduction, int axis);
 Value sort_positions(Value x, int axis, Sort options = {});
-/// numpy's matmul.
-Value matmul(Value a, Value b);
-/// As the core op, but `x` may have any leading axes.
-Value quantized_matmul(Value x, Value codes, Value scales, std::optional<Value> zero_points,
-                       QuantizedMatMul options);
+/// numpy's matmul. The result has the dtype of the numbers that `a` stands for.
+Value matmul(const Factor& a, const Factor& b);
 
 /// A sliding window as models state it. An empty list means ones, or no padding.
 struct WindowSpec {
@@ -144,9 +167,9 @@ struct WindowSpec {
   bool ceil_mode = false;
 };
 
-/// These take and give channels first: x [N, C, *spatial], weight [M, C / groups, *taps].
-/// `conv` takes the window's sizes from the weight.
-Value conv(Value x, Value weight, WindowSpec spec, std::int64_t groups);
+/// These take and give channels first: an input [N, C, *spatial], and filters [M, C / groups,
+/// *taps], from which `conv` takes the window's sizes.
+Value conv(const Factor& input, const Factor& filters, WindowSpec spec, std::int64_t groups);
 Value pool(Value x, Reduction reduction, const WindowSpec& spec);
 Value average_pool(Value x, const WindowSpec& spec, bool count_padding);
 
@@ -158,7 +181,7 @@ Value attention(Value q, Value k, Value v, std::optional<Value> bias, Attention 
 /// Attention's weights [B, H, S, T] times its values, of which the `masked` ones take no part.
 Value mix_unmasked(Value weights, Value values, Value masked);
 
-/// A composite op in terms of the others; nothing for any other op.
+/// A composite or quantized op in terms of the others; nothing for any other op.
 std::optional<Value> decompose(Value composite);
 
 }  // namespace roost

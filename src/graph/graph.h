@@ -40,6 +40,7 @@ class Value {
   const Node* node_;
 };
 using Values = std::vector<Value>;
+using Factor = BasicFactor<Value>;
 
 struct Node {
   Op op;

@@ -28,9 +28,9 @@ std::string_view name_of(Reduction reduction) {
 
 std::string_view name_of(const Op& op) {
   static constexpr std::string_view kNames[] = {
-      "Input",   "Constant", "DimValues", "Iota",           "View",    "Map",    "Gather", "Reduce",
-      "Concat",  "Append",   "Scan",      "Sort",           "Scatter", "MatMul", "Conv",   "Pool",
-      "Softmax", "Norm",     "Attention", "QuantizedMatMul"};
+      "Input",  "Constant", "DimValues", "Iota", "View",     "Map",     "Gather",
+      "Reduce", "Concat",   "Append",    "Scan", "Sort",     "Scatter", "MatMul",
+      "Conv",   "Pool",     "Softmax",   "Norm", "Attention"};
   static_assert(std::size(kNames) == std::variant_size_v<Op>);
   return kNames[op.index()];
 }
@@ -45,6 +45,16 @@ const Window* window_of(const Op& op) {
   if (const auto* conv = std::get_if<Conv>(&op)) return &conv->window;
   const auto* pool = std::get_if<Pool>(&op);
   return pool != nullptr ? &pool->window : nullptr;
+}
+
+const Contraction* contraction_of(const Op& op) {
+  if (const auto* matmul = std::get_if<MatMul>(&op)) return matmul;
+  return std::get_if<Conv>(&op);
+}
+
+DType accumulator_for(DType dtype) {
+  if (size_of(dtype) >= 4) return dtype;
+  return is_float(dtype) ? DType::float32 : DType::int32;
 }
 
 bool Constant::operator==(const Constant& other) const {

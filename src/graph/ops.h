@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <string_view>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -164,8 +165,53 @@ struct Scatter {
   bool operator==(const Scatter&) const = default;
 };
 
-/// ([*B, M, K], [*B, K, N]) -> [*B, M, N]. Floats, and integers of 32 or 64 bits.
-struct MatMul {
+/// How the codes of a quantized operand stand for numbers: (code - zero point) * scale.
+struct CodeFormat {
+  /// Codes of 2 or 4 bits are unsigned, and fill uint8 along the depth, from the low bits. Wider
+  /// ones are elements of any dtype.
+  int bits = 8;
+  /// How many codes along the depth share a zero point and a scale. They fill whole bytes.
+  std::int64_t block = 1;
+  /// Of every code, if the operand has no zero points.
+  int zero_point = 0;
+
+  int codes_per_element() const { return bits < 8 ? 8 / bits : 1; }
+  bool operator==(const CodeFormat&) const = default;
+};
+
+/// What MatMul and Conv share: they sum a * b over a depth. An operand that is not quantized has
+/// the result's dtype, or both are narrow integers of one size.
+struct Contraction {
+  enum class Operand : std::uint8_t {
+    a,
+    b,
+    // These have their operand's shape, with one element for each block of the depth. Broadcast
+    // views give one to a whole row, column or tensor. Scales are floats, and the operand is
+    // dequantized in their dtype, or else in the accumulator's.
+    a_zero_points,
+    a_scales,
+    b_zero_points,
+    b_scales,
+    padding,  // Of a Conv of narrow integers: the scalar that taps outside `a` read.
+  };
+
+  /// The dtype of the sums, which are then rounded or wrapped to the result's.
+  DType accumulator = DType::float32;
+  /// Of an operand that is quantized.
+  std::optional<CodeFormat> a_format;
+  std::optional<CodeFormat> b_format;
+  /// What each input is. The first two are always there.
+  std::vector<Operand> operands = {Operand::a, Operand::b};
+
+  bool is_quantized() const { return a_format || b_format; }
+  bool operator==(const Contraction&) const = default;
+};
+
+/// The dtype that is wide enough to sum this one in.
+DType accumulator_for(DType dtype);
+
+/// (a [*B, M, K], b [*B, K, N]) -> [*B, M, N].
+struct MatMul : Contraction {
   bool operator==(const MatMul&) const = default;
 };
 
@@ -181,8 +227,9 @@ struct WindowAxis {
 };
 using Window = std::vector<WindowAxis>;
 
-/// Channels last: (x [N, *spatial, C], weight [M, *taps, C / groups]) -> [N, *output, M].
-struct Conv {
+/// Channels last: (a [N, *spatial, C], b [M, *taps, C / groups]) -> [N, *output, M]. Blocks of
+/// codes run along the channels.
+struct Conv : Contraction {
   Window window;
   std::int64_t groups = 1;
   bool operator==(const Conv&) const = default;
@@ -196,7 +243,8 @@ struct Pool {
   bool operator==(const Pool&) const = default;
 };
 
-// Composite ops. Each has a decomposition, for back ends that have no kernel for it.
+// Composite ops. Each has a decomposition, for back ends that have no kernel for it. So has a
+// quantized MatMul or Conv.
 
 /// Over the last axis.
 struct Softmax {
@@ -268,20 +316,52 @@ template <class NodeOrStep>
 AttentionOperands(const NodeOrStep&)
     -> AttentionOperands<typename decltype(NodeOrStep::inputs)::value_type>;
 
-/// (x [M, K], uint8 codes [N, K * bits / 8], scales [N, K / block], optional zero points like the
-/// scales) -> [M, N]: x times the transpose of (code - zero point) * scale. Codes fill a byte from
-/// its low bits. Scales and zero points have x's dtype; the default zero point is 2^(bits - 1).
-struct QuantizedMatMul {
-  int bits = 4;
-  std::int64_t block = 32;
-  bool operator==(const QuantizedMatMul&) const = default;
-};
-
-using Op =
-    std::variant<Input, Constant, DimValues, Iota, View, Map, Gather, Reduce, Concat, Append, Scan,
-                 Sort, Scatter, MatMul, Conv, Pool, Softmax, Norm, Attention, QuantizedMatMul>;
+using Op = std::variant<Input, Constant, DimValues, Iota, View, Map, Gather, Reduce, Concat, Append,
+                        Scan, Sort, Scatter, MatMul, Conv, Pool, Softmax, Norm, Attention>;
 std::string_view name_of(const Op& op);
 /// Of a Conv or a Pool, else null.
 const Window* window_of(const Op& op);
+/// Of a MatMul or a Conv, else null.
+const Contraction* contraction_of(const Op& op);
+
+/// An operand of a MatMul or a Conv: numbers, or codes with what gives them their meaning.
+template <class Input>
+struct BasicFactor {
+  BasicFactor(Input numbers) : values(std::move(numbers)) {}  // NOLINT(google-explicit-constructor)
+
+  Input values;
+  std::optional<CodeFormat> format;
+  std::optional<Input> zero_points;
+  std::optional<Input> scales;
+
+  bool is_blocked() const { return format && format->block > 1; }
+};
+
+/// The inputs of a MatMul or Conv node or step, by name.
+template <class Input>
+struct ContractionOperands {
+  template <class NodeOrStep>
+  explicit ContractionOperands(const NodeOrStep& whole)
+      : op(*contraction_of(whole.op)), a(whole.inputs.at(0)), b(whole.inputs.at(1)) {
+    using Operand = Contraction::Operand;
+    a.format = op.a_format;
+    b.format = op.b_format;
+    for (std::size_t i = 0; i < op.operands.size(); ++i) {
+      if (op.operands[i] == Operand::a_zero_points) a.zero_points = whole.inputs.at(i);
+      if (op.operands[i] == Operand::a_scales) a.scales = whole.inputs.at(i);
+      if (op.operands[i] == Operand::b_zero_points) b.zero_points = whole.inputs.at(i);
+      if (op.operands[i] == Operand::b_scales) b.scales = whole.inputs.at(i);
+      if (op.operands[i] == Operand::padding) padding = whole.inputs.at(i);
+    }
+  }
+
+  const Contraction& op;
+  BasicFactor<Input> a;
+  BasicFactor<Input> b;
+  std::optional<Input> padding;
+};
+template <class NodeOrStep>
+ContractionOperands(const NodeOrStep&)
+    -> ContractionOperands<typename decltype(NodeOrStep::inputs)::value_type>;
 
 }  // namespace roost

@@ -75,14 +75,6 @@ class Verifier {
     return input(0) == shape_ && part == shape_ && end <= shape_[append.axis];
   }
 
-  bool operator()(const QuantizedMatMul& product) const {
-    const Shape x = input(0);
-    return x.size() == 2 && shape_.size() == 2 && x[0] == shape_[0] && x[1] % product.block == 0 &&
-           input(1) == Shape{shape_[1], x[1] * product.bits / 8} &&
-           input(2) == Shape{shape_[1], x[1] / product.block} &&
-           (node_.inputs.size() == 3 || input(3) == input(2));
-  }
-
   bool operator()(const Gather& /*gather*/) const {
     return inputs_match_from(1) && starts_with_result(0, node_.inputs.size() - 1);
   }
@@ -99,9 +91,11 @@ class Verifier {
     return total == shape_[concat.axis];
   }
 
-  bool operator()(const MatMul& /*matmul*/) const {
-    Shape a = input(0);
-    Shape b = input(1);
+  bool operator()(const MatMul& matmul) const {
+    if (!accumulates(matmul)) return false;
+    const ContractionOperands in(node_);
+    Shape a = shape_of(in.a, 1);
+    Shape b = shape_of(in.b, 2);
     if (a.size() < 2 || b.size() != a.size() || a.back() != b[b.size() - 2]) return false;
     a.back() = b.back();
     b[b.size() - 2] = a[a.size() - 2];
@@ -109,9 +103,12 @@ class Verifier {
   }
 
   bool operator()(const Conv& conv) const {
-    const Shape weight = input(1);
-    return slides(conv.window) && weight.size() == shape_.size() &&
-           weight.front() == shape_.back() && weight.back() * conv.groups == input(0).back();
+    if (!accumulates(conv) || !slides(conv.window)) return false;
+    const ContractionOperands in(node_);
+    const Shape x = shape_of(in.a, 1);
+    const Shape weight = shape_of(in.b, 1);
+    return x.size() == shape_.size() && weight.size() == shape_.size() &&
+           weight.front() == shape_.back() && weight.back() * conv.groups == x.back();
   }
 
   bool operator()(const Pool& pool) const {
@@ -146,6 +143,45 @@ class Verifier {
     const Shape shape = input(index);
     return shape.size() == shape_.size() + more_axes &&
            std::equal(shape_.begin(), shape_.end(), shape.begin());
+  }
+
+  bool accumulates(const Contraction& op) const {
+    if (op.operands.size() != node_.inputs.size() || op.accumulator != accumulator_for(node_.dtype))
+      return false;
+    const ContractionOperands in(node_);
+    const auto is_narrow = [&](const Factor& x) {
+      return !x.format && node_.dtype == DType::int32 && is_integer(x.values.dtype()) &&
+             size_of(x.values.dtype()) == size_of(in.a.values.dtype()) &&
+             size_of(x.values.dtype()) < size_of(op.accumulator);
+    };
+    const auto suits = [&](const Factor& x) {
+      if (!x.format) return x.values.dtype() == node_.dtype;
+      if (x.scales && !is_float(x.scales->dtype())) return false;
+      return is_float(op.accumulator) || (!x.scales && !is_float(x.values.dtype()));
+    };
+    return (is_narrow(in.a) && is_narrow(in.b)) || (suits(in.a) && suits(in.b) && !in.padding);
+  }
+
+  // That of the numbers it stands for, or no axes if its parts do not suit each other.
+  static Shape shape_of(const Factor& x, std::size_t depth_from_end) {
+    Shape shape = hints(x.values.shape());
+    if (!x.format) return x.zero_points || x.scales ? Shape() : shape;
+    const CodeFormat& format = *x.format;
+    const bool fills_elements =
+        format.bits == 2 || format.bits == 4
+            ? x.values.dtype() == DType::uint8
+            : format.bits == 8 * static_cast<int>(size_of(x.values.dtype()));
+    if (!fills_elements || shape.size() < depth_from_end || format.block < 1) return {};
+    const std::size_t axis = shape.size() - depth_from_end;
+    shape[axis] *= format.codes_per_element();
+    Shape blocks = shape;
+    blocks[axis] /= format.block;
+    const auto has_blocks = [&](const auto& part) {
+      return !part || hints(part->shape()) == blocks;
+    };
+    const bool is_whole =
+        shape[axis] % format.block == 0 && format.block % format.codes_per_element() == 0;
+    return is_whole && has_blocks(x.zero_points) && has_blocks(x.scales) ? shape : Shape();
   }
 
   bool slides(const Window& window) const {

@@ -78,6 +78,15 @@ def test_gemv_takes_plain_and_4_bit_weights(architecture, dtype):
     assert found.count("GEMV") == 2
 
 
+def test_a_gemm_of_few_rows_dequantizes_as_it_reads(architecture):
+    sizes = {"K": 64, "N": 48, "bits": 8, "block_size": 1}
+    nodes = [node("MatMulNBits", "x codes scales zeros", "y", domain="com.microsoft", **sizes)]
+    feed = {"x": np.zeros((5, 64), f16), "codes": np.zeros((48, 64, 1), np.uint8)}
+    weights = {"scales": normal(48 * 64, f16), "zeros": normal(48 * 64, f16)}
+    (kernel,) = compile_for_cuda(load("cpu", nodes, feed, weights), feed, architecture)
+    assert kernel.startswith("fma")
+
+
 @pytest.mark.parametrize("dtype, features", [(f16, 64), (f16, 256), (f32, 128)])
 def test_attention_stores_no_scores(architecture, dtype, features):
     shapes = dict.fromkeys("qkv", (1, 8, 2048, features))

@@ -87,7 +87,7 @@ def test_assembling_from_parts(device):
 def test_matmul_from_the_packed_form(device, dtype, name, scheme):
     weight = roost.tensor(normal((96, 50), dtype), device)
     quantized = ops.quantize(weight, name, **SCHEMES[scheme], zero_points=name[0] == "u")
-    for rows in (1, 33):
+    for rows in (1, 5, 33):
         x = normal((rows, 96), dtype, 1)
         result = ops.matmul(roost.tensor(x, device), quantized)
         assert result.dtype == dtype
@@ -132,3 +132,13 @@ def test_it_crosses_the_bus_packed(device):
 def test_a_bad_scheme_is_refused(arguments, cause):
     with pytest.raises(roost.Error, match=cause):
         ops.quantize(normal(SHAPE), **arguments)
+
+
+@pytest.mark.parametrize("rows", [5, 33])
+def test_float16_precision_keeps_the_codes_and_scales(device, rows):
+    weight = roost.tensor(normal((96, 50)), device)
+    quantized = ops.quantize(weight, "uint4", axis=0, block_size=32, zero_points=True)
+    x = normal((rows, 96), seed=1)
+    result = ops.matmul(roost.tensor(x, device), quantized, precision="float16")
+    assert result.dtype == "float32"
+    assert relative_error(result, x @ meaning(quantized)) < 2e-3

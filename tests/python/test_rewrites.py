@@ -156,7 +156,39 @@ def test_factors_whose_product_float32_cannot_hold_stay_on_queries_and_keys():
     assert relative_error(roost.Session(model, "cpu").run(feed)[0], expected) < 1e-5
 
 
-def test_integer_products_round_a_softmax_are_not_attention():
+def by_4_bits(x, name):
+    """A MatMulNBits from 32 features to 32, and its weights."""
+    rng = np.random.default_rng(ord(name[0]))
+    weights = {
+        f"{name}_codes": rng.integers(0, 256, (32, 1, 16), np.uint8),
+        f"{name}_scales": rng.uniform(0.01, 0.05, 32).astype(np.float32),
+    }
+    sizes = {"K": 32, "N": 32, "bits": 4, "block_size": 32}
+    inputs = " ".join([x, *weights])
+    return node("MatMulNBits", inputs, name, domain="com.microsoft", **sizes), weights
+
+
+def test_quantized_matmuls_round_a_softmax_are_not_attention():
+    (first, keys), (second, values) = by_4_bits("x", "scores"), by_4_bits("weights", "y")
+    feed = {"x": normal((3, 32))}
+    nodes = [first, node("Softmax", "scores", "weights"), second]
+    model = make_model(nodes, feed, {"y": np.float32}, keys | values)
+    expected = reference_session(model).run(None, feed)[0]
+    assert relative_error(roost.Session(model, "cpu").run(feed)[0], expected) < 1e-5
+
+
+def test_quantized_projections_merge():
+    (first, queries), (second, keys) = by_4_bits("x", "q"), by_4_bits("x", "k")
+    feed = {"x": normal((3, 32))}
+    nodes = [first, second, node("Sub", "q k", "y")]
+    model = make_model(nodes, feed, {"y": np.float32}, queries | keys)
+    session = roost.Session(model, "cpu")
+    expected = reference_session(model).run(None, feed)[0]
+    assert relative_error(session.run(feed)[0], expected) < 1e-5
+    assert session.explain(feed).count("packed codes") == 1
+
+
+def test_integer_matmuls_round_a_softmax_are_not_attention():
     nodes = [
         node("MatMul", "q k", "scores"),
         node("Cast", "scores", "real", to=TensorProto.FLOAT),

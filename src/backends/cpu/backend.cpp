@@ -1,7 +1,7 @@
 #include "backends/cpu/backend.h"
 
 #include "backends/cpu/executable.h"
-#include "backends/cpu/integer_products.h"
+#include "backends/cpu/integer_gemm.h"
 #include "backends/cpu/kernels/quantized_matmul.h"
 #include "graph/build.h"
 #include "tensor/cpu_count.h"
@@ -9,20 +9,20 @@
 namespace roost::cpu {
 namespace {
 
-// A product's tables grow with its depth, which only the memory of its operand bounds.
-std::optional<Value> store_repeated_depth(Value node) {
+// A GEMM's tables grow with its depth, which only the memory of its operand bounds.
+Value store_repeated_depth(Value node) {
   constexpr std::int64_t kShortDepth = 1 << 16;
-  if (node.as<MatMul>() == nullptr) return std::nullopt;
-  const Value left = node.input(0);
-  const std::int64_t stored = product(viewed(left).shape()).hint();
-  if (left.dim(-1).hint() <= std::max(stored, kShortDepth)) return std::nullopt;
-  return matmul(map(Function::copy, left), node.input(1));
+  if (node.as<MatMul>() == nullptr) return node;
+  Values inputs = node.node().inputs;
+  const std::int64_t stored = product(viewed(inputs[0]).shape()).hint();
+  if (inputs[0].dim(-1).hint() <= std::max(stored, kShortDepth)) return node;
+  inputs[0] = map(Function::copy, inputs[0]);
+  return node.graph().add(node.node().op, std::move(inputs), node.dtype(), node.shape());
 }
 
 // An input that a kernel reads many times is better computed once, by a step of its own.
 std::uint32_t computed_inputs(Value node) {
-  if (node.as<MatMul>() != nullptr) return Absorbs::input(1);
-  if (node.as<QuantizedMatMul>() != nullptr) return Absorbs::input(0);
+  if (const auto* matmul = node.as<MatMul>()) return Absorbs::input(matmul->b_format ? 0 : 1);
   if (const auto* attention = node.as<Attention>())
     return Absorbs::input(0) | spanned_bias(*attention);
   return window_of(node.node().op) == nullptr ? Absorbs::kAllInputs : 0;
@@ -38,14 +38,16 @@ class CpuBackend final : public Backend {
     const bool is_composite = node.as<Softmax>() != nullptr || node.as<Norm>() != nullptr ||
                               node.as<Attention>() != nullptr;
     if (is_composite && node.dtype() == DType::float64) return std::nullopt;
-    if (node.as<QuantizedMatMul>() != nullptr && !suits_coded_dots(node)) return std::nullopt;
+    const Contraction* op = contraction_of(node.node().op);
+    if (op != nullptr && op->is_quantized() && !suits_coded_dots(node) && !suits_integer_gemm(node))
+      return std::nullopt;
     const bool is_in_place = node.as<Append>() != nullptr || node.as<Scatter>() != nullptr;
     return Match{.absorbs = {.inputs = computed_inputs(node), .result = !is_in_place}};
   }
 
   Value prepare(Value node) const override {
-    const std::optional<Value> stored = store_repeated_depth(node);
-    return stored ? *stored : narrow_integer_product(node).value_or(node);
+    node = store_repeated_depth(node);
+    return suits_integer_gemm(node) ? as_integer_gemm(node) : node;
   }
 
   std::unique_ptr<Executable> compile(const Schedule& schedule, Guards& /*guards*/) const override {

@@ -31,11 +31,10 @@ Step with_distinct_weights(Step step) {
   return step;
 }
 
-/// The slot of a product's second input, if that is the same for every feed.
+/// The slot of a GEMM's second input, if that is the same for every feed.
 std::optional<int> packable_slot(const Step& step, std::span<const Slot> slots) {
-  if (!std::holds_alternative<MatMul>(step.op) && !std::holds_alternative<Conv>(step.op)) {
-    return std::nullopt;
-  }
+  const Contraction* op = contraction_of(step.op);
+  if (op == nullptr || op->is_quantized()) return std::nullopt;
   const Access* access = step.inputs[1].as_load();
   if (access == nullptr || !slots[access->slot].constant) return std::nullopt;
   const Dims shape = with_distinct_weights(step).inputs[1].shape;

@@ -19,8 +19,7 @@ struct IntegerRange {
 /// All that int8 or uint8 can hold; nothing for another dtype.
 std::optional<IntegerRange> byte_range(DType dtype);
 
-/// Bounds on the elements of an integer value that is made of bytes and of known numbers. It reads
-/// constant bytes through.
-std::optional<IntegerRange> range_of(Value x);
+/// Bounds on the elements of an int8 or uint8 value that has some. It reads constants through.
+IntegerRange range_of(Value x);
 
 }  // namespace roost::cpu

@@ -42,8 +42,9 @@ std::optional<std::string> what_is_missing(const Expression& expression, const T
 }  // namespace
 
 bool is_computable(Value node, const Target& target) {
-  const Values& inputs = node.node().inputs;
-  return inputs.empty() || has(node.node().op, inputs.back().dtype(), node.dtype(), target);
+  return std::ranges::all_of(node.node().inputs, [&](Value input) {
+    return has(node.node().op, input.dtype(), node.dtype(), target);
+  });
 }
 
 std::optional<std::string> what_is_missing(const Step& step, const Target& target) {

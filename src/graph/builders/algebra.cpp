@@ -14,6 +14,10 @@ Dims with_matrix(Dims batch, const Dim& rows, const Dim& columns) {
 
 Dims batch_of(Value x) { return {x.shape().begin(), x.shape().end() - 2}; }
 
+Dim depth_of(const Factor& x, int axis) {
+  return x.values.dim(axis) * (x.format ? x.format->codes_per_element() : 1);
+}
+
 // Rounds toward zero. The sum need not fit in the type, so narrow integers are summed in 64 bits,
 // and 64-bit ones are divided first, with their remainders summed apart.
 Value integer_mean(Value x, const Axes& axes, bool keep_dims) {
@@ -67,30 +71,45 @@ Value reduce(Value x, Reduction reduction, Axes axes, bool keep_dims) {
   return keep_dims ? reshape(result, std::move(kept_shape)) : result;
 }
 
-Value matmul(Value a, Value b) {
-  if (a.rank() == 0 || b.rank() == 0 || a.dtype() != b.dtype() || a.dtype() == DType::boolean ||
-      !a.guards().equal(a.dim(-1), b.dim(b.rank() == 1 ? 0 : -2))) {
-    fail("cannot multiply {} {} by {} {}", name_of(a.dtype()), shape_text(a), name_of(b.dtype()),
-         shape_text(b));
+Value matmul(const Factor& a, const Factor& b) {
+  const Value left = a.values;
+  const Value right = b.values;
+  const DType dtype = dtype_of(a);
+  const bool suit = b.scales ? is_float(dtype) : dtype == dtype_of(b) && dtype != DType::boolean;
+  if (left.rank() == 0 || right.rank() == 0 || !suit ||
+      !left.guards().equal(depth_of(a, -1), depth_of(b, right.rank() == 1 ? 0 : -2))) {
+    fail("cannot multiply {} {} by {} {}", name_of(left.dtype()), shape_text(left),
+         name_of(right.dtype()), shape_text(right));
   }
-  if (a.rank() == 1) return squeeze(matmul(unsqueeze(a, 0), b), b.rank() == 1 ? -1 : -2);
-  if (b.rank() == 1) return squeeze(matmul(a, unsqueeze(b, 1)), -1);
-  if (is_integer(a.dtype()) && size_of(a.dtype()) < 4) {
-    return cast(matmul(cast(a, DType::int32), cast(b, DType::int32)), a.dtype());
+  if (left.rank() == 1) {
+    const Factor row = with_parts(a, [](Value x) { return unsqueeze(x, 0); });
+    return squeeze(matmul(row, b), right.rank() == 1 ? -1 : -2);
+  }
+  if (right.rank() == 1) {
+    return squeeze(matmul(a, with_parts(b, [](Value x) { return unsqueeze(x, 1); })), -1);
+  }
+  if (is_integer(dtype) && dtype != accumulator_for(dtype)) {
+    return cast(matmul(quantized(left), quantized(right)), dtype);
   }
 
-  const Dims batch = broadcast_shapes(a.guards(), batch_of(a), batch_of(b));
-  const Dim& depth = b.dim(-2);
-  Dims shape = with_matrix(batch, a.dim(-2), b.dim(-1));
-  if (!batch.empty() && product(batch_of(b)) == 1) {
-    // One matrix for the whole batch: that is one product, with more rows.
-    const Dim rows = product(batch_of(a)) * a.dim(-2);
-    return reshape(matmul(reshape(a, {rows, depth}), reshape(b, {depth, b.dim(-1)})), shape);
+  const Dims batch = broadcast_shapes(left.guards(), batch_of(left), batch_of(right));
+  const Dims shape = with_matrix(batch, left.dim(-2), right.dim(-1));
+  if (!batch.empty() && product(batch_of(right)) == 1) {
+    // One matrix for the whole batch: that is one GEMM, with more rows.
+    const auto as_matrix = [](Value x) {
+      return reshape(x, {product(batch_of(x)) * x.dim(-2), x.dim(-1)});
+    };
+    return reshape(matmul(with_parts(a, as_matrix), with_parts(b, as_matrix)), shape);
   }
-  return a.graph().add(MatMul{},
-                       {broadcast_to(a, with_matrix(batch, a.dim(-2), depth)),
-                        broadcast_to(b, with_matrix(batch, depth, b.dim(-1)))},
-                       a.dtype(), std::move(shape));
+  // The depth gets the spelling of `b`, which is more often a constant.
+  const auto left_part = [&](Value x) {
+    return broadcast_to(
+        x, with_matrix(batch, x.dim(-2), a.is_blocked() ? x.dim(-1) : depth_of(b, -2)));
+  };
+  const auto right_part = [&](Value x) {
+    return broadcast_to(x, with_matrix(batch, x.dim(-2), x.dim(-1)));
+  };
+  return contract(MatMul{}, with_parts(a, left_part), with_parts(b, right_part), dtype, shape);
 }
 
 }  // namespace roost

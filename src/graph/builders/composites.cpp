@@ -67,23 +67,14 @@ Value decompose_attention(const AttentionOperands<Value>& in) {
       masked ? mix_unmasked(weights, values, *masked) : by_shared_head(weights, values), 1, 2);
 }
 
-Value decompose_quantized_matmul(const Values& inputs, const QuantizedMatMul& product) {
-  const Value x = inputs[0];
-  Value codes = inputs[1];
-  if (const auto* constant = codes.as<Constant>()) {
-    codes = x.graph().add(Constant{constant->tensor, true}, {}, codes.dtype(), codes.shape());
-  }
-  const Dims blocks = {codes.dim(0), inputs[2].dim(1), 1, 1};
-  const int per_byte = 8 / product.bits;
-  codes = reshape(codes, {blocks[0], blocks[1], product.block / per_byte, 1});
-  if (per_byte > 1) {
-    const Value shifts = iota(x.graph(), per_byte, DType::uint8) * product.bits;
-    codes = map(Function::shift_right, codes, shifts) & ((1 << product.bits) - 1);
-  }
-  const Value zero =
-      inputs.size() > 3 ? reshape(inputs[3], blocks) : scalar_like(x, 1 << (product.bits - 1));
-  const Value weight = (cast(codes, x.dtype()) - zero) * reshape(inputs[2], blocks);
-  return matmul(x, move_axis(reshape(weight, {blocks[0], x.dim(1)}), 0, 1));
+Value decompose_quantized(Value node) {
+  const ContractionOperands in(node.node());
+  const auto numbers = [&](const Factor& x, int depth_axis) {
+    return cast(dequantized(x, in.op.accumulator, depth_axis), node.dtype());
+  };
+  const Value a = numbers(in.a, -1);
+  const Value b = numbers(in.b, node.as<MatMul>() != nullptr ? -2 : -1);
+  return contract(node.node().op, a, b, node.dtype(), node.shape());
 }
 
 }  // namespace
@@ -142,21 +133,6 @@ Value attention(Value q, Value k, Value v, std::optional<Value> bias, Attention 
   return move_axis(q.graph().add(options, std::move(inputs), q.dtype(), shape), 2, 1);
 }
 
-Value quantized_matmul(Value x, Value codes, Value scales, std::optional<Value> zero_points,
-                       QuantizedMatMul options) {
-  require_float(x, "the input of a quantized product");
-  const Dim depth = scales.dim(1) * options.block;
-  if (x.rank() == 0 || !x.guards().equal(x.dim(-1), depth)) {
-    fail("cannot multiply {} by weights of depth {}", shape_text(x), depth.hint());
-  }
-  Dims shape = x.shape();
-  const Dim rows = product(std::span(shape).first(shape.size() - 1));
-  shape.back() = codes.dim(0);
-  Values inputs = {reshape(x, {rows, depth}), codes, cast(scales, x.dtype())};
-  if (zero_points) inputs.push_back(cast(*zero_points, x.dtype()));
-  return reshape(x.graph().add(options, std::move(inputs), x.dtype(), {rows, shape.back()}), shape);
-}
-
 std::optional<Value> decompose(Value composite) {
   std::optional<Value> wide;
   if (composite.as<Softmax>() != nullptr) {
@@ -165,8 +141,9 @@ std::optional<Value> decompose(Value composite) {
     wide = decompose_norm(widened(composite.input(0)), *norm);
   } else if (composite.as<Attention>() != nullptr) {
     wide = decompose_attention(AttentionOperands(composite.node()));
-  } else if (const auto* product = composite.as<QuantizedMatMul>()) {
-    wide = decompose_quantized_matmul(composite.node().inputs, *product);
+  } else if (const Contraction* op = contraction_of(composite.node().op);
+             op != nullptr && op->is_quantized()) {
+    wide = decompose_quantized(composite);
   }
   return wide ? std::optional(cast(*wide, composite.dtype())) : std::nullopt;
 }

@@ -77,10 +77,13 @@ Value taps_within(Graph& graph, const WindowAxis& axis, const Dim& low, const Di
 
 }  // namespace
 
-Value conv(Value x, Value weight, WindowSpec spec, std::int64_t groups) {
+Value conv(const Factor& input, const Factor& filters, WindowSpec spec, std::int64_t groups) {
+  const Value x = input.values;
+  const Value weight = filters.values;
+  const DType dtype = dtype_of(input);
   const std::string weight_shape = shape_text(weight);
   const std::string input_shape = shape_text(x);
-  if (weight.rank() != x.rank() || weight.dtype() != x.dtype() || x.dtype() == DType::boolean) {
+  if (weight.rank() != x.rank() || dtype_of(filters) != dtype || dtype == DType::boolean) {
     fail("weight {} {} does not suit input {} {}", name_of(weight.dtype()), weight_shape,
          name_of(x.dtype()), input_shape);
   }
@@ -88,8 +91,8 @@ Value conv(Value x, Value weight, WindowSpec spec, std::int64_t groups) {
   spec.sizes.clear();
   for (int axis = 2; axis < x.rank(); ++axis) spec.sizes.push_back(guards.fix(weight.dim(axis)));
   spec = completed(x, std::move(spec));
-  const std::int64_t filters = guards.fix(weight.dim(0));
-  if (groups < 1 || filters % groups != 0) {
+  const std::int64_t filter_count = guards.fix(weight.dim(0));
+  if (groups < 1 || filter_count % groups != 0) {
     fail("weight {} does not divide into {} groups", weight_shape, groups);
   }
   const Dim channels = Dim(guards.fix(weight.dim(1))) * groups;
@@ -98,11 +101,11 @@ Value conv(Value x, Value weight, WindowSpec spec, std::int64_t groups) {
          input_shape, x.dim(1).hint());
   }
   Window window = window_over(x, spec);
-  Dims shape = channels_last(x, window, filters);
-  return move_axis(
-      x.graph().add(Conv{std::move(window), groups},
-                    {move_axis(x, 1, -1), move_axis(weight, 1, -1)}, x.dtype(), std::move(shape)),
-      -1, 1);
+  Dims shape = channels_last(x, window, filter_count);
+  const auto last = [](Value part) { return move_axis(part, 1, -1); };
+  return move_axis(contract(Conv{{}, std::move(window), groups}, with_parts(input, last),
+                            with_parts(filters, last), dtype, std::move(shape)),
+                   -1, 1);
 }
 
 Value pool(Value x, Reduction reduction, const WindowSpec& spec) {

@@ -37,10 +37,16 @@ Value matmul_nbits(OpContext& op) {
   if (a.rank() == 0 || !op.guards().equal(a.dim(-1), depth)) {
     fail("input {} does not end in K = {}", shape_text(a), depth.hint());
   }
-  const Value codes = reshape(op.input(1), {columns, blocks * (block_bits.hint() / 8)});
-  return plus_input(quantized_matmul(pad_axis(a, -1, 0, blocks * block - depth), codes,
-                                     per_block(op.input(2)), zero_points, {bits, block.hint()}),
-                    op, 5);
+  if (op.input(1).dtype() != DType::uint8) {
+    fail("B must be uint8, not {}", name_of(op.input(1).dtype()));
+  }
+  require_float(a, "A");
+  Factor lines = reshape(op.input(1), {columns, blocks * (block_bits.hint() / 8)});
+  lines.format = CodeFormat{bits, block.hint(), 1 << (bits - 1)};
+  lines.scales = cast(per_block(op.input(2)), a.dtype());
+  if (zero_points) lines.zero_points = cast(*zero_points, a.dtype());
+  const Factor b = with_parts(lines, [](Value part) { return move_axis(part, 0, 1); });
+  return plus_input(matmul(pad_axis(a, -1, 0, blocks * block - depth), b), op, 5);
 }
 
 // Only the rows that are asked for are unpacked and scaled.

@@ -21,13 +21,6 @@ Value spread_over(Value x, Value parameter, Granularity granularity) {
   return slice(repeat_each(parameter, axis, granularity.block_size), axis, 0, x.dim(axis));
 }
 
-// The codes less their zero point, in a type that holds sums of their products.
-Value centered(Value codes, std::optional<Value> zero_point) {
-  const DType wide = is_float(codes.dtype()) ? DType::float32 : DType::int32;
-  if (!zero_point) return cast(codes, wide);
-  return cast(codes, wide) - broadcast_to(cast(*zero_point, wide), codes.shape());
-}
-
 // A list with a number for each row of a matrix becomes a column.
 Value per_row(Value parameter) {
   if (holds_one_number(parameter)) return reshape(parameter, {});
@@ -81,12 +74,11 @@ Item qlinear_matmul(OpContext& op) {
   return to_codes(as_float(sums) * scale, op.input(7), op.input_type(7));
 }
 
-// Centring comes first, so that padding reads as a real zero.
 Value integer_conv(const OpContext& op, Value x, std::optional<Value> x_zero, Value weight,
                    std::optional<Value> weight_zero) {
   if (x_zero) x_zero = reshape(*x_zero, {});
   if (weight_zero) weight_zero = along_axis_of(*weight_zero, 0, weight);
-  return convolve(op, centered(x, x_zero), centered(weight, weight_zero));
+  return convolve(op, quantized(x, x_zero), quantized(weight, weight_zero));
 }
 
 Value conv_integer(OpContext& op) {
@@ -132,8 +124,8 @@ Values quantize_dynamically(Value x) {
 }
 
 Value integer_matmul(Value a, std::optional<Value> a_zero, Value b, std::optional<Value> b_zero) {
-  return matmul(centered(a, a_zero ? std::optional(per_row(*a_zero)) : a_zero),
-                centered(b, b_zero));
+  return matmul(quantized(a, a_zero ? std::optional(per_row(*a_zero)) : a_zero),
+                quantized(b, b_zero));
 }
 
 OpFamily quantization_ops() {

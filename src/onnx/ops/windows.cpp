@@ -81,8 +81,9 @@ Shape kernel_sizes(const OpContext& op, Value x, Value weight) {
   return sizes;
 }
 
-Value convolve(const OpContext& op, Value x, Value weight) {
-  return conv(x, weight, window_over(op, x, kernel_sizes(op, x, weight)), op.attribute("group", 1));
+Value convolve(const OpContext& op, const Factor& x, const Factor& weight) {
+  const WindowSpec window = window_over(op, x.values, kernel_sizes(op, x.values, weight.values));
+  return conv(x, weight, window, op.attribute("group", 1));
 }
 
 Value plus_channel_bias(Value x, const OpContext& op, int index) {

@@ -21,7 +21,7 @@ void split_padding(WindowSpec& window, int axis, const Dim& total, bool odd_at_e
 /// The spatial sizes of a convolution's weight, which kernel_shape must agree with.
 Shape kernel_sizes(const OpContext& op, Value x, Value weight);
 /// Conv without its bias.
-Value convolve(const OpContext& op, Value x, Value weight);
+Value convolve(const OpContext& op, const Factor& x, const Factor& weight);
 /// Adds the optional input, which has a number for each channel.
 Value plus_channel_bias(Value x, const OpContext& op, int index);
 

@@ -46,7 +46,7 @@ std::optional<Padding> match_zero_padding(Value padded) {
 
 // A window skips the taps that lie outside its input, so it needs no zeros there.
 std::optional<Value> absorb_padding(Value node, const Uses& /*uses*/) {
-  if (node.as<Conv>() == nullptr) return std::nullopt;
+  if (node.as<Conv>() == nullptr || !is_plain_contraction(node)) return std::nullopt;
   const std::optional<Padding> padding = match_zero_padding(move_axis(node.input(0), -1, 1));
   if (!padding) return std::nullopt;
   Conv conv = *node.as<Conv>();

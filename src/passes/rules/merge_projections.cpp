@@ -11,18 +11,18 @@ namespace {
 // Bounds the Concat that joins their weights, and the search for a sibling's columns.
 constexpr std::size_t kMostSiblings = 32;
 
-// result = product + bias, with the product's rows regrouped.
+// result = matmul + bias, with the matmul's rows regrouped.
 struct Projection {
   Value result;
-  Value product;
+  Value matmul;
   std::optional<Value> bias;
 };
 
-// Integer products stay apart: each has a scale of its own to apply as it stores its sums.
+// Integer matmuls stay apart: each has a scale of its own to apply as it stores its sums.
 bool has_constant_weights(Value node) {
   const Values& inputs = node.node().inputs;
-  return (node.as<MatMul>() != nullptr || node.as<QuantizedMatMul>() != nullptr) &&
-         is_float(node.dtype()) && node.rank() == 2 && !node.node().constant &&
+  return node.as<MatMul>() != nullptr && !node.as<MatMul>()->a_format && is_float(node.dtype()) &&
+         node.rank() == 2 && !node.node().constant &&
          std::all_of(inputs.begin() + 1, inputs.end(),
                      [](Value input) { return input.node().constant; });
 }
@@ -41,13 +41,13 @@ std::optional<Projection> match(Value node, const Uses& uses) {
   if (has_constant_weights(node)) return Projection{node, node};
   if (!is_map(node, Function::add) || node.rank() == 0) return std::nullopt;
   for (const int side : {0, 1}) {
-    const Value product = without_reshape(node.input(side));
-    if (!has_constant_weights(product) || product.dim(1) != node.dim(-1) ||
+    const Value matmul = without_reshape(node.input(side));
+    if (!has_constant_weights(matmul) || matmul.dim(1) != node.dim(-1) ||
         !uses.is_sole(node.input(side))) {
       continue;
     }
     if (const std::optional<Value> bias = as_constant_row(node.input(1 - side))) {
-      return Projection{node, product, bias};
+      return Projection{node, matmul, bias};
     }
   }
   return std::nullopt;
@@ -60,31 +60,39 @@ struct Group {
 };
 
 bool are_siblings(const Projection& a, const Projection& b) {
-  return a.product.node().op == b.product.node().op &&
-         a.product.node().inputs.size() == b.product.node().inputs.size();
+  const auto dtype = [](Value input) { return input.dtype(); };
+  return a.matmul.node().op == b.matmul.node().op &&
+         std::ranges::equal(a.matmul.node().inputs, b.matmul.node().inputs, {}, dtype, dtype);
 }
 
-Value wide_product(Value input, const std::vector<Projection>& siblings, MergedOrigins& origins) {
-  const Value first = siblings.front().product;
+// Codes stay in lines along the depth, as kernels read them.
+Value side_by_side(Values parts, bool are_quantized) {
+  if (!are_quantized) return concat(parts, 1);
+  for (Value& part : parts) part = move_axis(part, 0, 1);
+  return move_axis(concat(parts, 0), 0, 1);
+}
+
+Value wide_matmul(Value input, const std::vector<Projection>& siblings, MergedOrigins& origins) {
+  const Value first = siblings.front().matmul;
   input.graph().begin_origin("");
   Values inputs = {input};
   for (int i = 1; i < std::ssize(first.node().inputs); ++i) {
     Values parts;
-    for (const Projection& sibling : siblings) parts.push_back(sibling.product.input(i));
-    inputs.push_back(concat(parts, first.as<MatMul>() != nullptr ? 1 : 0));
+    for (const Projection& sibling : siblings) parts.push_back(sibling.matmul.input(i));
+    inputs.push_back(side_by_side(parts, first.as<MatMul>()->is_quantized()));
   }
   Values biases;
   Dim width;
   for (const Projection& sibling : siblings) {
-    width = width + sibling.product.dim(1);
+    width = width + sibling.matmul.dim(1);
     biases.push_back(
-        sibling.bias.value_or(broadcast_to(scalar_like(first, 0), {sibling.product.dim(1)})));
+        sibling.bias.value_or(broadcast_to(scalar_like(first, 0), {sibling.matmul.dim(1)})));
   }
   const Value wide =
       input.graph().add(first.node().op, inputs, first.dtype(), {first.dim(0), width});
   for (const Projection& sibling : siblings) {
     origins[wide.node().origin].insert(
-        {sibling.product.node().origin, sibling.result.node().origin});
+        {sibling.matmul.node().origin, sibling.result.node().origin});
   }
   const auto has_bias = [](const Projection& sibling) { return sibling.bias.has_value(); };
   return std::any_of(siblings.begin(), siblings.end(), has_bias) ? wide + concat(biases, 0) : wide;
@@ -93,7 +101,7 @@ Value wide_product(Value input, const std::vector<Projection>& siblings, MergedO
 Value columns_of(Value result, Value wide, const std::vector<Projection>& siblings) {
   Dim start;
   for (auto sibling = siblings.begin(); sibling->result != result; ++sibling) {
-    start = start + sibling->product.dim(1);
+    start = start + sibling->matmul.dim(1);
   }
   result.graph().resume_origin(result.node().origin);
   return reshape(slice(wide, 1, start, result.dim(-1)), result.shape());
@@ -105,13 +113,13 @@ Values merge_projections(const Values& outputs, MergedOrigins& origins) {
   const Uses uses(outputs);
   std::unordered_map<int, std::list<Group>> by_input;
   std::unordered_map<int, Group*> by_result;
-  std::unordered_set<int> products;
-  // Last first, so that a product is met with its bias before it is met alone.
+  std::unordered_set<int> matmuls;
+  // Last first, so that a matmul is met with its bias before it is met alone.
   const Values nodes = reachable(outputs);
   for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
     const std::optional<Projection> projection = match(*node, uses);
-    if (!projection || !products.insert(projection->product.id()).second) continue;
-    auto& groups = by_input[projection->product.input(0).id()];
+    if (!projection || !matmuls.insert(projection->matmul.id()).second) continue;
+    auto& groups = by_input[projection->matmul.input(0).id()];
     auto group = std::find_if(groups.begin(), groups.end(), [&](const Group& other) {
       return are_siblings(other.siblings.front(), *projection);
     });
@@ -127,8 +135,8 @@ Values merge_projections(const Values& outputs, MergedOrigins& origins) {
     if (const auto mine = by_result.find(old.id());
         mine != by_result.end() && mine->second->siblings.size() > 1) {
       auto& [siblings, wide] = *mine->second;
-      const Value input = latest.at(siblings.front().product.input(0).id());
-      if (!wide) wide = wide_product(input, siblings, origins);
+      const Value input = latest.at(siblings.front().matmul.input(0).id());
+      if (!wide) wide = wide_matmul(input, siblings, origins);
       current = columns_of(old, *wide, siblings);
     }
     if (by_input.contains(old.id())) latest.emplace(old.id(), broadcast_to(current, old.shape()));

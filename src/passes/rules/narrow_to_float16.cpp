@@ -15,10 +15,23 @@ const Attention* masked_by(Value node, int input) {
   return is_bias ? attention : nullptr;
 }
 
-bool is_product(Value node) {
-  return (node.as<MatMul>() != nullptr || node.as<Conv>() != nullptr ||
-          node.as<Attention>() != nullptr) &&
+// One by blocks of codes keeps the dtype that its model gives it.
+bool is_unblocked_gemm(Value node) {
+  return contraction_of(node.node().op) != nullptr &&
+         !ContractionOperands(node.node()).b.is_blocked();
+}
+
+bool multiplies_matrices(Value node) {
+  return (is_unblocked_gemm(node) || node.as<Attention>() != nullptr) &&
          node.dtype() == DType::float32 && !node.node().constant;
+}
+
+// Codes, zero points and scales stay as they are. What they stand for takes the node's dtype.
+bool is_quantized_input(Value node, int input) {
+  const Contraction* op = contraction_of(node.node().op);
+  if (op == nullptr) return false;
+  if (op->operands[input] == Contraction::Operand::a) return op->a_format.has_value();
+  return op->operands[input] != Contraction::Operand::b || op->b_format.has_value();
 }
 
 // Its result is about as large as its inputs, so they fit in float16 if it does.
@@ -35,14 +48,13 @@ bool is_widened(Value value) {
 }
 
 // A constant may cancel most of what it is added to, which leaves its own rounding error. Only a
-// product is known to have one as large already.
+// matmul is known to have one as large already.
 bool has_narrow_inputs(Value node) {
   const Values& inputs = node.node().inputs;
   const bool takes_constants =
       !is_map(node, Function::add) || std::any_of(inputs.begin(), inputs.end(), [](Value input) {
         if (!is_widened(input)) return false;
-        const Value source = viewed(viewed(input).input(0));
-        return source.as<MatMul>() != nullptr || source.as<Conv>() != nullptr;
+        return is_unblocked_gemm(viewed(viewed(input).input(0)));
       });
   return std::all_of(inputs.begin(), inputs.end(), [&](Value input) {
     return is_widened(input) || (takes_constants && viewed(input).node().constant);
@@ -74,13 +86,14 @@ Value stored_narrow(Value value) {
 Value in_float16(Value node) {
   Values inputs;
   for (const Value input : node.node().inputs) {
-    inputs.push_back(narrowed(input, masked_by(node, static_cast<int>(inputs.size()))));
+    const int i = static_cast<int>(inputs.size());
+    inputs.push_back(is_quantized_input(node, i) ? input : narrowed(input, masked_by(node, i)));
   }
   return cast(node.graph().add(node.node().op, std::move(inputs), DType::float16, node.shape()),
               DType::float32);
 }
 
-// A norm does not care about the scale of its input. So the sum of a product and an earlier norm's
+// A norm does not care about the scale of its input. So the sum of a matmul and an earlier norm's
 // result is stored in float16 too, shrunk to leave room for 64 times that type's range.
 std::optional<Value> norm_of_shrunk_sum(Value node) {
   constexpr double kShrink = 1.0 / 64;
@@ -105,12 +118,12 @@ std::optional<Value> norm_of_shrunk_sum(Value node) {
 }
 
 struct Readers {
-  int products = 0;
+  int matmuls = 0;
   int others = 0;
   /// Whether one of the others may need the range of float32.
   bool wide = false;
 
-  bool fit_float16() const { return products > 0 || (others > 0 && !wide); }
+  bool fit_float16() const { return matmuls > 0 || (others > 0 && !wide); }
 };
 
 // By the id of what is read, through any views.
@@ -123,8 +136,9 @@ std::unordered_map<int, Readers> readers_in(const Values& outputs) {
     const bool narrow = keeps_size(*node) && readers[node->id()].fit_float16();
     for (int i = 0; i < std::ssize(node->node().inputs); ++i) {
       Readers& of_input = readers[viewed(node->input(i)).id()];
-      if (is_product(*node) && masked_by(*node, i) == nullptr) {
-        ++of_input.products;
+      if (multiplies_matrices(*node) && masked_by(*node, i) == nullptr &&
+          !is_quantized_input(*node, i)) {
+        ++of_input.matmuls;
       } else {
         ++of_input.others;
         of_input.wide = of_input.wide || !narrow;
@@ -136,15 +150,15 @@ std::unordered_map<int, Readers> readers_in(const Values& outputs) {
 
 }  // namespace
 
-// What a product reads must fit in float16 anyway, so it is stored just once, in that type. Norms,
-// softmax and a residual stream that no product reads stay in float32, where they cannot overflow.
+// What a matmul reads must fit in float16 anyway, so it is stored just once, in that type. Norms,
+// softmax and a residual stream that no matmul reads stay in float32, where they cannot overflow.
 Values narrow_to_float16(const Values& outputs) {
   std::unordered_map<int, Readers> readers = readers_in(outputs);
   return rebuild(outputs, [&](Value old, Value node) {
-    if (is_product(node)) return in_float16(node);
+    if (multiplies_matrices(node)) return in_float16(node);
     if (node.as<Norm>() != nullptr && node.dtype() == DType::float32) {
       const Readers& of_sum = readers[viewed(old.input(0)).id()];
-      if (of_sum.products + of_sum.others == 1) node = norm_of_shrunk_sum(node).value_or(node);
+      if (of_sum.matmuls + of_sum.others == 1) node = norm_of_shrunk_sum(node).value_or(node);
     }
     const Readers& of_node = readers[old.id()];
     const Values& inputs = node.node().inputs;
@@ -153,7 +167,7 @@ Values narrow_to_float16(const Values& outputs) {
       return node;
     }
     if (keeps_size(node) && has_narrow_inputs(node)) return in_float16(node);
-    if (of_node.products == 0 || of_node.others == 0) return node;
+    if (of_node.matmuls == 0 || of_node.others == 0) return node;
     return stored_narrow(node);
   });
 }

@@ -6,12 +6,14 @@
 namespace roost {
 namespace {
 
-// scale * product + bias.
+// scale * matmul + bias.
 struct Scores {
-  Value product;
+  Value matmul;
   double scale = 1;
   std::optional<Value> bias;
 };
+
+bool is_plain_matmul(Value x) { return x.as<MatMul>() != nullptr && is_plain_contraction(x); }
 
 // Models take the softmax in float32 and cast back, which the fused op does anyway.
 Value without_cast(Value value, DType from, DType to) {
@@ -30,7 +32,7 @@ Value without_regrouping(Value value) {
 
 std::optional<Scores> match_scores(Value value, const Uses& uses, int sums_left = 2) {
   if (!uses.is_sole(value)) return std::nullopt;
-  if (value.as<MatMul>() != nullptr) return Scores{value};
+  if (is_plain_matmul(value)) return Scores{value};
   // Shifted windows regroup the batch to add their mask.
   if (const Value inner = without_regrouping(value); inner != value) {
     return match_scores(inner, uses, sums_left);
@@ -44,7 +46,7 @@ std::optional<Scores> match_scores(Value value, const Uses& uses, int sums_left 
   if (!is_map(value, Function::add) || sums_left == 0) return std::nullopt;
   for (const int side : {0, 1}) {
     if (std::optional<Scores> scores = match_scores(value.input(side), uses, sums_left - 1)) {
-      const Value term = reshape(value.input(1 - side), scores->product.shape());
+      const Value term = reshape(value.input(1 - side), scores->matmul.shape());
       scores->bias = scores->bias ? *scores->bias + term : term;
       return scores;
     }
@@ -70,9 +72,8 @@ Value with_four_axes(Value value) {
 }  // namespace
 
 std::optional<Value> recognize_attention(Value node, const Uses& uses) {
-  if (node.as<MatMul>() == nullptr || node.rank() > 4 || !is_float(node.dtype()))
-    return std::nullopt;
-  // Products with one head and a batch of one are plain matrices, but what lies between is not.
+  if (!is_plain_matmul(node) || node.rank() > 4 || !is_float(node.dtype())) return std::nullopt;
+  // Matmuls with one head and a batch of one are plain matrices, but what lies between is not.
   const bool is_single = node.rank() == 2;
   const Value left = is_single ? without_regrouping(node.input(0)) : node.input(0);
   Value weights = without_cast(left, DType::float32, node.dtype());
@@ -84,12 +85,12 @@ std::optional<Value> recognize_attention(Value node, const Uses& uses) {
   if (weights.as<Softmax>() == nullptr) return std::nullopt;
   const std::optional<Scores> scores =
       match_scores(without_cast(weights.input(0), node.dtype(), DType::float32), uses);
-  if (!scores || scores->product.dtype() != node.dtype() ||
-      scores->product.shape() != node.input(0).shape())
+  if (!scores || scores->matmul.dtype() != node.dtype() ||
+      scores->matmul.shape() != node.input(0).shape())
     return std::nullopt;
 
-  const Scaled q = split_scale(scores->product.input(0));
-  const Scaled k = split_scale(scores->product.input(1));
+  const Scaled q = split_scale(scores->matmul.input(0));
+  const Scaled k = split_scale(scores->matmul.input(1));
   const double scale = scores->scale * q.factor * k.factor;
   // Kernels hold it in a float32, which each factor may fit though their product does not.
   if (!std::isnormal(static_cast<float>(scale))) return std::nullopt;

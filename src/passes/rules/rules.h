@@ -23,14 +23,14 @@ std::optional<Value> find_visible_keys(Value node, const Uses& uses);
 /// The half-turn of a rotary embedding becomes a gather.
 std::optional<Value> rotate_by_gather(Value node, const Uses& uses);
 
-/// Runs the float32 products of a model in float16.
+/// Runs the float32 matmuls, convolutions and attention of a model in float16.
 Values narrow_to_float16(const Values& outputs);
 
 /// Computes a node in the order in which its input lies in memory. This is the whole layout
 /// pass: the transposes round a convolution travel on until they meet and cancel.
 std::optional<Value> follow_layout(Value node, const Uses& uses);
 
-/// Products of one input with several constant matrices become one wide product.
+/// Matmuls of one input by several constant matrices become one wide matmul.
 Values merge_projections(const Values& outputs, MergedOrigins& origins);
 
 /// Computes the chosen ones of the values that depend on constants alone.

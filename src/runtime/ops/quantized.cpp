@@ -38,7 +38,7 @@ struct Format {
     return {operands[1], scheme.zero_points ? std::optional(operands[2]) : std::nullopt};
   }
 
-  Value decoded(const Values& operands) const {
+  Factor decoded(const Values& operands) const {
     Dims shape = operands[0].shape();
     if (!shape.empty()) shape.back() = shape.back() * (8 / bits_of(scheme.type)) - unused_codes;
     return decode(operands[0], shape, scheme, parameters(operands));
@@ -50,14 +50,13 @@ struct Format {
     const std::int64_t per_byte = 8 / bits_of(scheme.type);
     if (per_byte == 1 || packed.rank() != 2 || left.rank() == 0 ||
         product(packed.shape()).hint() == 0 || !left.guards().equal(left.dim(-1), packed.dim(0))) {
-      return roost::matmul(left, roost::cast(decoded(operands), left.dtype()));
+      return roost::matmul(left, decoded(operands));
     }
     Dims shape = left.shape();
     const Dim rows = product(std::span(shape).first(shape.size() - 1));
     const Dim columns = packed.dim(1) * per_byte;
     shape.back() = columns - unused_codes;
-    const Value fields =
-        roost::cast(decode_by_field(packed, scheme, parameters(operands)), left.dtype());
+    const Factor fields = decode_by_field(packed, scheme, parameters(operands));
     const Value parts = roost::matmul(reshape(left, {rows, packed.dim(0)}), fields);
     return reshape(slice(reshape(move_axis(parts, 0, -1), {rows, columns}), 1, 0, shape.back()),
                    shape);
@@ -120,7 +119,8 @@ QuantizedTensor quantize(const Tensor& input, const Quantization& scheme, const 
 Tensor dequantize(const QuantizedTensor& input, OnStream stream) {
   const Format format(input.scheme(), input.shape());
   const auto trace = [format](Graph& /*graph*/, const Values& operands) {
-    return Values{roost::cast(format.decoded(operands), operands[1].dtype())};
+    const DType dtype = operands[1].dtype();
+    return Values{roost::cast(dequantized(format.decoded(operands), dtype), dtype)};
   };
   return run_op(format.signature("dequantize"), operands_of(input), stream, trace).front();
 }

@@ -118,6 +118,14 @@ Value per_field(Value parameter, const Quantization& scheme, Value packed) {
   return along_rows ? repeat(parameter, 1, scheme.block_size, packed.dim(0)) : parameter;
 }
 
+template <class Spread>
+Factor with_parameters(Value codes, const CodeParameters& parameters, const Spread& spread) {
+  const DType wide = widened(parameters.scales).dtype();
+  std::optional<Value> zero_points;
+  if (parameters.zero_points) zero_points = spread(*parameters.zero_points, wide);
+  return quantized(codes, zero_points, spread(parameters.scales, wide));
+}
+
 }  // namespace
 
 CodeParameters fit_parameters(Value x, const Quantization& scheme) {
@@ -149,28 +157,20 @@ Value encode(Value x, const Quantization& scheme, const CodeParameters& paramete
                         : pack(cast(steps, DType::int32), scheme.type);
 }
 
-Value decode(Value packed, const Dims& shape, const Quantization& scheme,
-             const CodeParameters& parameters) {
-  const DType wide = widened(parameters.scales).dtype();
-  Value steps = cast(unpack(packed, scheme.type, shape), wide);
-  if (parameters.zero_points) {
-    steps = steps - per_element(*parameters.zero_points, scheme, shape, wide);
-  }
-  return steps * per_element(parameters.scales, scheme, shape, wide);
+Factor decode(Value packed, const Dims& shape, const Quantization& scheme,
+              const CodeParameters& parameters) {
+  return with_parameters(unpack(packed, scheme.type, shape), parameters,
+                         [&](Value x, DType wide) { return per_element(x, scheme, shape, wide); });
 }
 
-Value decode_by_field(Value packed, const Quantization& scheme, const CodeParameters& parameters) {
+Factor decode_by_field(Value packed, const Quantization& scheme, const CodeParameters& parameters) {
   const int per_byte = codes_per_byte(scheme.type);
   const Value shifts = reshape(iota(packed.graph(), per_byte, DType::int32) * bits_of(scheme.type),
                                {per_byte, 1, 1});
   const Value bits = map(Function::shift_right, cast(packed, DType::int32), shifts);
-  const DType wide = widened(parameters.scales).dtype();
-  const auto spread = [&](Value parameter) {
-    return per_field(cast(parameter, wide), scheme, packed);
-  };
-  Value steps = cast(lowest_field(bits, scheme.type), wide);
-  if (parameters.zero_points) steps = steps - spread(*parameters.zero_points);
-  return steps * spread(parameters.scales);
+  return with_parameters(lowest_field(bits, scheme.type), parameters, [&](Value x, DType wide) {
+    return per_field(cast(x, wide), scheme, packed);
+  });
 }
 
 }  // namespace roost::ops

@@ -20,13 +20,13 @@ CodeParameters fit_parameters(Value x, const Quantization& scheme);
 /// The packed codes of `x`.
 Value encode(Value x, const Quantization& scheme, const CodeParameters& parameters);
 
-/// The numbers of shape `shape`, in float32 or float64. Each element is computed on its own from
-/// the packed bytes, so a kernel that reads the result can unpack it on the way.
-Value decode(Value packed, const Dims& shape, const Quantization& scheme,
-             const CodeParameters& parameters);
+/// Codes of shape `shape`, with scales in float32 or float64. Each element is computed on its own
+/// from the packed bytes, so a kernel that reads it can unpack it on the way.
+Factor decode(Value packed, const Dims& shape, const Quantization& scheme,
+              const CodeParameters& parameters);
 
 /// The same for a matrix, as [fields of a byte, rows, bytes of a row]. Bytes are then read in order
 /// with no gather. Fields past the end of a row hold anything.
-Value decode_by_field(Value packed, const Quantization& scheme, const CodeParameters& parameters);
+Factor decode_by_field(Value packed, const Quantization& scheme, const CodeParameters& parameters);
 
 }  // namespace roost::ops

@@ -9,13 +9,10 @@ namespace {
 // Every Dim in this file is a constant, so its hint is its value.
 std::int64_t count_of(std::span<const Dim> shape) { return product(shape).hint(); }
 
-// Zero if the step is no product.
+// Zero if the step multiplies no matrices.
 std::int64_t multiply_adds(const Step& step) {
   const std::int64_t results = count_of(step.shape);
-  const auto depth = [&](int input) { return step.inputs[input].shape.back().hint(); };
-  if (std::holds_alternative<MatMul>(step.op) || std::holds_alternative<QuantizedMatMul>(step.op)) {
-    return results * depth(0);
-  }
+  if (std::holds_alternative<MatMul>(step.op)) return results * step.inputs[0].shape.back().hint();
   if (std::holds_alternative<Conv>(step.op)) {
     return results * count_of(std::span(step.inputs[1].shape).subspan(1));
   }
@@ -31,7 +28,7 @@ std::int64_t multiply_adds(const Step& step) {
 std::int64_t own_operations(const Step& step) {
   constexpr std::int64_t kSoftmaxOperations = 5;  // max, sub, exp, add, div
   constexpr std::int64_t kNormOperations = 3;     // mul, add, mul; centering takes two more
-  if (const std::int64_t products = multiply_adds(step); products > 0) return 2 * products;
+  if (const std::int64_t count = multiply_adds(step); count > 0) return 2 * count;
   const std::int64_t results = count_of(step.shape);
   if (const auto* pool = std::get_if<Pool>(&step.op)) {
     std::int64_t taps = 1;

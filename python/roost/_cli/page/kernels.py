@@ -10,7 +10,7 @@ from roost._profile import label_of
 KINDS = {
     "attention": {"Attention"},
     "convolution": {"Conv"},
-    "matmul": {"MatMul", "QuantizedMatMul"},
+    "matmul": {"MatMul"},
     "reduction": {"Norm", "Softmax", "Reduce", "Pool", "Scan", "Sort"},
 }
 OTHER_KIND = "elementwise"

@@ -1,7 +1,7 @@
 #include <utility>
 
 #include "backends/cpu/expression/lanes.h"
-#include "backends/cpu/integer_products.h"
+#include "backends/cpu/integer_gemm.h"
 #include "backends/cpu/kernels/gemm.h"
 
 namespace roost::cpu {
@@ -29,7 +29,7 @@ Panels conv_panels(const Binding& binding) {
   return {std::move(formula), cut, binding.packed_weight};
 }
 
-// Each group is one product. Its left matrix is never built: it is a view of the padded image.
+// Each group is one GEMM. Its left matrix is never built: it is a view of the padded image.
 KernelPtr bind_conv(const Binding& binding) {
   const Step& step = binding.step;
   Staged image = Staged::padded_image(binding);

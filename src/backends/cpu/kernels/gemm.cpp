@@ -6,7 +6,7 @@
 #include <array>
 
 #include "backends/cpu/expression/lanes.h"
-#include "backends/cpu/integer_products.h"
+#include "backends/cpu/integer_gemm.h"
 #include "backends/cpu/simd/row_product.h"
 #include "backends/cpu/simd/word_product.h"
 
@@ -47,7 +47,7 @@ void multiply_plainly(const PanelProduct& product) {
 
 PanelMultiplier multiplier_for(const Step& step) {
   if (const int terms = terms_per_word(step); terms > 1) return simd::word_multiplier(terms);
-  switch (lane_type(step.dtype)) {
+  switch (contraction_of(step.op)->accumulator) {
     case DType::float32: return simd::multiply_panel;
     case DType::float64: return multiply_plainly<double>;
     case DType::int32:
@@ -64,7 +64,7 @@ GemmKernel::GemmKernel(const Binding& binding, Staged left, Panels right, GemmGe
       geometry_(std::move(geometry)),
       result_(Result::after_finish(binding)),
       dtype_(terms_per_word(binding.step) > 1 ? binding.step.inputs[1].dtype()
-                                              : lane_type(binding.step.dtype)),
+                                              : contraction_of(binding.step.op)->accumulator),
       element_bytes_(lane_bytes(binding.step.dtype)),
       multiply_(multiplier_for(binding.step)),
       is_row_product_(geometry_.left_rows.size() == 1 && dtype_ == DType::float32 &&

@@ -24,8 +24,8 @@ KernelPtr bind_kernel(const Binding& binding) {
       return bind_winograd(binding);
     return is_depthwise(binding.step) ? bind_depthwise(binding) : bind_conv(binding);
   }
-  if (std::holds_alternative<MatMul>(op)) return bind_matmul(binding);
-  if (std::holds_alternative<QuantizedMatMul>(op)) return bind_quantized_matmul(binding);
+  if (const auto* matmul = std::get_if<MatMul>(&op))
+    return matmul->is_quantized() ? bind_quantized_matmul(binding) : bind_matmul(binding);
   if (std::holds_alternative<Concat>(op)) return bind_concat(binding);
   if (std::holds_alternative<Append>(op)) return bind_append(binding);
   if (std::holds_alternative<Scan>(op)) return bind_scan(binding);

@@ -1,7 +1,7 @@
 #include <utility>
 
 #include "backends/cpu/expression/lanes.h"
-#include "backends/cpu/integer_products.h"
+#include "backends/cpu/integer_gemm.h"
 #include "backends/cpu/kernels/gemm.h"
 
 namespace roost::cpu {
@@ -16,7 +16,7 @@ MatrixAxes distinct_matrices(const Expression& operand) {
   return axes;
 }
 
-/// From a product's place in the batch to that of its operand's matrix, times `unit`.
+/// From a GEMM's place in the batch to that of its operand's matrix, times `unit`.
 IndexMap batch_map(const Expression& operand, const Shape& batch, std::int64_t unit) {
   Shape strides(batch.size());
   for (int axis = static_cast<int>(batch.size()) - 1; axis >= 0; --axis) {
@@ -54,7 +54,7 @@ KernelPtr bind_matmul(const Binding& binding) {
   GemmGeometry geometry{.left_matrices = batch_map(inputs[0], batch, rows * left.pitch()),
                         .right_matrices = batch_map(inputs[1], batch, 1),
                         .result_step = {rows, 0}};
-  // Products that share their right matrix are one taller product.
+  // GEMMs that share their right matrix are one taller GEMM.
   if (geometry.right_matrices.is_linear() && geometry.right_matrices.stride() == 0) {
     geometry.left_rows = std::exchange(geometry.left_matrices, {});
   }

@@ -2,25 +2,27 @@
 
 #include "backends/cpu/kernels/result.h"
 #include "backends/cpu/simd/coded_dots.h"
+#include "graph/build.h"
 
 namespace roost::cpu {
 namespace {
 
 using simd::kCodeGroupBytes;
 
-Formula matrix_input(const Binding& binding, int input, Form form = Form::lanes) {
-  return {binding.step.inputs[input], binding.symbols, MatrixAxes::last(2), form};
+// A part of `b`, with a row for each of its columns.
+Formula as_lines(const Expression& part, const Binding& binding, Form form = Form::lanes) {
+  return {part, binding.symbols, MatrixAxes{.rows = {1}, .columns = {0}}, form};
 }
 
 class QuantizedMatMulKernel final : public Kernel {
  public:
-  explicit QuantizedMatMulKernel(const Binding& binding)
-      : op_(std::get<QuantizedMatMul>(binding.step.op)),
-        x_(matrix_input(binding, 0)),
-        codes_(matrix_input(binding, 1, Form::stored)),
-        scales_(matrix_input(binding, 2)),
+  QuantizedMatMulKernel(const Binding& binding, const ContractionOperands<Expression>& in)
+      : format_(in.b.format.value()),
+        x_(in.a.values, binding.symbols, MatrixAxes::last(2), Form::lanes),
+        codes_(as_lines(in.b.values, binding, Form::stored)),
+        scales_(as_lines(in.b.scales.value(), binding)),
         result_(Result::by_rows(binding)) {
-    if (binding.step.inputs.size() > 3) zero_points_.emplace(matrix_input(binding, 3));
+    if (in.b.zero_points) zero_points_.emplace(as_lines(*in.b.zero_points, binding));
   }
 
   void run(const Context& context) const override {
@@ -41,7 +43,7 @@ class QuantizedMatMulKernel final : public Kernel {
     thread_local Scratch scratch;
     const auto [count, depth] = x_.extent();
     const Block x = x_.read(frame, {0, 0, x_.extent()}, scratch);
-    const std::int64_t fields = 8 / op_.bits;
+    const std::int64_t fields = 8 / format_.bits;
     std::vector<float> rows(count * depth);
     auto to = rows.begin();
     for (std::int64_t row = 0; row < count; ++row) {
@@ -61,10 +63,10 @@ class QuantizedMatMulKernel final : public Kernel {
       return formula.read(frame, {tile.column, 0, {tile.extent.columns, formula.extent().columns}},
                           space);
     };
-    simd::CodedDots dots{.bits = op_.bits,
+    simd::CodedDots dots{.bits = format_.bits,
                          .lines = tile.extent.columns,
                          .blocks = scales_.extent().columns,
-                         .block_bytes = op_.block * op_.bits / 8,
+                         .block_bytes = format_.block * format_.bits / 8,
                          .codes = lines_of(codes_, scratch[0]),
                          .scales = lines_of(scales_, scratch[1])};
     if (zero_points_) dots.zero_points = lines_of(*zero_points_, scratch[2]);
@@ -77,7 +79,7 @@ class QuantizedMatMulKernel final : public Kernel {
     result_.store(frame, tile, sums);
   }
 
-  QuantizedMatMul op_;
+  CodeFormat format_;
   Formula x_;
   Formula codes_;
   Formula scales_;
@@ -89,13 +91,16 @@ class QuantizedMatMulKernel final : public Kernel {
 
 bool suits_coded_dots(Value node) {
   constexpr std::int64_t kFewRows = 32;
-  const QuantizedMatMul& op = *node.as<QuantizedMatMul>();
-  return node.dtype() != DType::float64 && op.block * op.bits % (8 * kCodeGroupBytes) == 0 &&
+  if (!is_weight_only_matmul(node)) return false;
+  const MatMul& op = *node.as<MatMul>();
+  const CodeFormat format = op.b_format.value();
+  return op.accumulator == DType::float32 &&
+         format.block * format.bits % (8 * kCodeGroupBytes) == 0 &&
          node.input(0).dim(1).hint() > 0 && node.guards().less_equal(node.dim(0), kFewRows);
 }
 
 KernelPtr bind_quantized_matmul(const Binding& binding) {
-  return std::make_unique<QuantizedMatMulKernel>(binding);
+  return std::make_unique<QuantizedMatMulKernel>(binding, ContractionOperands(binding.step));
 }
 
 }  // namespace roost::cpu

@@ -5,8 +5,8 @@
 
 namespace roost::cpu {
 
-/// Whether a QuantizedMatMul has so few rows that each is best multiplied by the codes as they
-/// lie. With more, unpacking the weights once for all of them costs less.
+/// Whether it is a MatMul by blocks of codes, with so few rows that each is best multiplied by the
+/// codes as they lie. With more, unpacking the weights once for all of them costs less.
 bool suits_coded_dots(Value node);
 
 KernelPtr bind_quantized_matmul(const Binding& binding);

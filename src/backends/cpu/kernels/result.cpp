@@ -1,7 +1,7 @@
 #include "backends/cpu/kernels/result.h"
 
 #include "backends/cpu/expression/lanes.h"
-#include "backends/cpu/integer_products.h"
+#include "backends/cpu/integer_gemm.h"
 #include "backends/cpu/kernels/epilogue.h"
 
 namespace roost::cpu {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "backends/cpu/integer_products.h"
+#include "backends/cpu/integer_gemm.h"
 #include "tensor/buffer.h"
 #include "tensor/fail.h"
 
@@ -29,9 +29,9 @@ Staged Staged::padded_image(const Binding& binding) {
       })) {
     return staged;
   }
-  if (binding.step.inputs.size() > kPaddingInput) {
-    staged.padding_.emplace(binding.step.inputs[kPaddingInput], binding.symbols, MatrixAxes(),
-                            Form::stored);
+  if (contraction_of(binding.step.op) != nullptr) {
+    if (const std::optional<Expression> padding = ContractionOperands(binding.step).padding)
+      staged.padding_.emplace(*padding, binding.symbols, MatrixAxes(), Form::stored);
   }
   staged.axes_ = staged.padded_;
   staged.is_copied_ = true;

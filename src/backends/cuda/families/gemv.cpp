@@ -33,8 +33,8 @@ GemvRows most_rows(DType dtype, std::int64_t depth, const Target& target) {
 }
 
 int bits_of(const Step& step) {
-  const auto* quantized = std::get_if<QuantizedMatMul>(&step.op);
-  return quantized != nullptr ? quantized->bits : static_cast<int>(8 * size_of(step.dtype));
+  const std::optional<CodeFormat>& format = std::get<MatMul>(step.op).b_format;
+  return format ? format->bits : static_cast<int>(8 * size_of(step.dtype));
 }
 
 // Of 64 bytes along a line.
@@ -44,20 +44,19 @@ std::int64_t step_count(const Step& step) {
 
 // Defines line(a, n), scales(a) and zeros(a).
 void write_weights(CudaWriter& writer, const Step& step) {
-  const Access& weight = *step.inputs[1].as_load();
-  const auto* quantized = std::get_if<QuantizedMatMul>(&step.op);
+  const BasicFactor<Expression> b = ContractionOperands(step).b;
+  const Access& weight = *b.values.as_load();
   const std::vector<int> transposed = {1, 0};
-  Layout lines = quantized != nullptr ? weight.layout : weight.layout.permuted(transposed);
+  Layout lines = weight.layout.permuted(transposed);
   std::optional<WeightPacking> packing;
   // A weight is held once, so it is read in the form that a GEMM needs.
   const bool stays_plain = !writer.context().target.uses_tensor_cores(step.dtype);
-  const bool across =
-      quantized == nullptr && stays_plain && has_aligned_lines(weight.layout, step.dtype);
-  if (quantized == nullptr && !across && !(stays_plain && has_aligned_lines(lines, step.dtype))) {
+  const bool across = !b.format && stays_plain && has_aligned_lines(weight.layout, step.dtype);
+  if (!b.format && !across && !(stays_plain && has_aligned_lines(lines, step.dtype))) {
     packing = packing_for({weight.slot, lines}, 0, writer.context());
   }
   if (packing) lines = Layout::dense({packing->padded_columns(), packing->depth});
-  const auto element = static_cast<std::int64_t>(size_of(step.inputs[1].dtype()));
+  const auto element = static_cast<std::int64_t>(size_of(b.values.dtype()));
   writer.flag("kWeightsAreConstant",
               std::all_of(step.inputs.begin() + 1, step.inputs.end(), [&](const Expression& input) {
                 return writer.context().slots[input.as_load()->slot].kind == Slot::Kind::constant;
@@ -70,14 +69,12 @@ void write_weights(CudaWriter& writer, const Step& step) {
               lines.strides[across ? 1 : 0].hint() * element);
 
   writer.define("kBits", bits_of(step));
-  writer.define("kBlock", quantized != nullptr ? static_cast<int>(quantized->block) : 8);
-  writer.flag("kHasZeros", step.inputs.size() > 3);
-  for (const std::size_t input : {2, 3}) {
-    writer.line("INLINE const Element* {}(const Args& a) {{ return {}; }}",
-                input == 2 ? "scales" : "zeros",
-                input < step.inputs.size()
-                    ? writer.address({step.inputs[input].as_load()->slot}, step.dtype)
-                    : "nullptr");
+  writer.define("kBlock", b.format ? static_cast<int>(b.format->block) : 8);
+  writer.flag("kHasZeros", b.zero_points.has_value());
+  for (const auto& [name, part] :
+       {std::pair("scales", b.scales), std::pair("zeros", b.zero_points)}) {
+    writer.line("INLINE const Element* {}(const Args& a) {{ return {}; }}", name,
+                part ? writer.address({part->as_load()->slot}, step.dtype) : "nullptr");
   }
 }
 

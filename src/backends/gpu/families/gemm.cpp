@@ -23,32 +23,22 @@ Value right_operand(Value lines) {
   return lines.node().constant ? lines : aligned_lines(lines);
 }
 
-bool unpacks(Value x, int depth_left) {
-  if (is_map(x, Function::cast) &&
-      (is_integer(x.input(0).dtype()) || size_of(x.input(0).dtype()) == 1)) {
-    return true;
-  }
-  if (depth_left == 0 || (x.as<Map>() == nullptr && x.as<View>() == nullptr)) return false;
-  const Values& inputs = x.node().inputs;
-  return std::any_of(inputs.begin(), inputs.end(),
-                     [&](Value input) { return unpacks(input, depth_left - 1); });
-}
-
 // One row times a matrix that changes is bound by reading that matrix once, as it lies.
 Value as_reduction(Value node) {
-  const DType dtype = is_narrow_float(node.dtype()) ? DType::float32 : node.dtype();
+  const DType dtype = node.as<MatMul>()->accumulator;
   const Value terms = cast(node.input(0), dtype) * cast(move_axis(node.input(1), -1, -2), dtype);
   return reshape(cast(reduce(terms, Reduction::sum, {-1}), node.dtype()), node.shape());
 }
 
-// Whether it has few rows and a B that is computed from packed integers, which is then best done
-// as B is read.
-bool reads_packed_operand(Value matmul) {
+// With few rows, B is best dequantized as it is read. A constant is dequantized once instead, and
+// one row is a reduction.
+bool dequantizes_as_it_reads(Value node) {
   constexpr int kFewRows = 16;
-  constexpr int kDeepestSearch = 6;
-  const Value b = matmul.input(1);
-  return is_float(b.dtype()) && !b.node().constant && unpacks(b, kDeepestSearch) &&
-         matmul.guards().less_equal(matmul.dim(-2), kFewRows);
+  if (node.as<MatMul>() == nullptr) return false;
+  const ContractionOperands in(node.node());
+  return !in.a.format && in.b.scales && !in.b.is_blocked() &&
+         (in.b.zero_points || in.b.format->zero_point == 0) && !in.b.values.node().constant &&
+         !node.guards().equal(node.dim(-2), 1) && node.guards().less_equal(node.dim(-2), kFewRows);
 }
 
 // [N, H, W, C] -> [N, rows.output, columns, C * rows.size]: for each row of windows, the pixels of
@@ -88,17 +78,17 @@ Value fold_window_into_channels(Value node, const Window& window) {
   overlapping.shape[2] = across.output;
   overlapping.strides[2] = x.dim(3) * across.stride;
   overlapping.shape[3] = line;
-  const Conv conv{{{.output = window[0].output}, {.output = across.output}}};
-  return node.graph().add(
-      conv, {view(x, std::move(overlapping)), reshape(weight, {weight.dim(0), 1, 1, line})},
-      node.dtype(), node.shape());
+  const Conv conv{{}, {{.output = window[0].output}, {.output = across.output}}};
+  const Value lines = view(x, std::move(overlapping));
+  return contract(conv, lines, reshape(weight, {weight.dim(0), 1, 1, line}), node.dtype(),
+                  node.shape());
 }
 
 Value prepare_matmul(Value node, bool tensor_cores) {
   const Value a = node.input(0);
   const Value b = node.input(1);
   if (!b.node().constant && node.guards().equal(a.dim(-2), 1)) return as_reduction(node);
-  if (!tensor_cores || reads_packed_operand(node)) return node;
+  if (!tensor_cores) return node;
   return with_inputs(node, {aligned_lines(padded_lines(a)),
                             move_axis(right_operand(move_axis(b, -1, -2)), -1, -2)});
 }
@@ -125,13 +115,13 @@ Value prepare_conv(Value node, const Conv& conv, bool tensor_cores) {
 }  // namespace
 
 std::optional<Absorbs> match_gemm(Value node, const Target& /*target*/) {
-  if (node.as<Conv>() != nullptr) return Absorbs{.result = true};
-  if (node.as<MatMul>() == nullptr) return std::nullopt;
-  return Absorbs{.inputs = reads_packed_operand(node) ? Absorbs::input(1) : 0, .result = true};
+  if (is_plain_contraction(node)) return Absorbs{.result = true};
+  if (!dequantizes_as_it_reads(node)) return std::nullopt;
+  return Absorbs{.inputs = Absorbs::kAllInputs & ~Absorbs::input(0), .result = true};
 }
 
 Value prepare_gemm(Value node, const Target& target) {
-  if (!has_work(node)) return node;
+  if (!has_work(node) || !is_plain_contraction(node)) return node;
   const bool tensor_cores = target.uses_tensor_cores(node.dtype());
   const auto* conv = node.as<Conv>();
   return conv != nullptr ? prepare_conv(node, *conv, tensor_cores)

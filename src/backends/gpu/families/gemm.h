@@ -6,7 +6,7 @@
 
 namespace roost::gpu {
 
-/// Takes any MatMul or Conv.
+/// Takes any MatMul or Conv that is not quantized, and a few rows times codes with scales.
 std::optional<Absorbs> match_gemm(Value node, const Target& target);
 /// For the tensor cores, both operands get aligned lines along the depth; a constant is only
 /// padded.
@@ -30,7 +30,7 @@ struct GemmForm {
   /// A's batch axes, and its [image, *spatial, channel] with the offset.
   Layout left_batch;
   Layout left;
-  /// B as [*batch, column, *depth].
+  /// B as [*batch, column, *depth], dequantized.
   Expression right;
   int right_batch_rank = 0;
 

@@ -15,13 +15,43 @@ Expression with_layouts(Expression expression, const Change& change) {
   return expression;
 }
 
+void cast_to(DType dtype, Expression& x) {
+  const int last = static_cast<int>(x.code.size()) - 1;
+  if (x.dtype() != dtype)
+    x.code.push_back({.dtype = dtype, .function = Function::cast, .operands = {last}});
+}
+
+// x = function(x, y), in the dtype of x.
+void combine(Function function, Expression& x, Expression y) {
+  const DType dtype = x.dtype();
+  const int start = static_cast<int>(x.code.size());
+  cast_to(dtype, y);
+  for (Instruction& instruction : y.code) {
+    for (int& operand : instruction.operands) operand += start;
+    x.code.push_back(std::move(instruction));
+  }
+  const int last = static_cast<int>(x.code.size()) - 1;
+  x.code.push_back({.dtype = dtype, .function = function, .operands = {start - 1, last}});
+}
+
+// The loader of B: its numbers, from however they are stored.
+Expression load_right(const Step& step) {
+  BasicFactor<Expression> b = ContractionOperands(step).b;
+  if (!b.scales) return b.values;
+  cast_to(b.scales->dtype(), b.values);
+  if (b.zero_points) combine(Function::sub, b.values, *b.zero_points);
+  combine(Function::mul, b.values, *b.scales);
+  cast_to(step.dtype, b.values);
+  return b.values;
+}
+
 void read_matmul(const Step& step, GemmForm& gemm) {
   const Layout& a = step.inputs[0].as_load()->layout;
   const int batch_rank = a.rank() - 2;
   gemm.left_batch = a.axes(0, batch_rank);
   gemm.left = a.axes(batch_rank, a.rank());
   gemm.right_batch_rank = batch_rank;
-  gemm.right = with_layouts(step.inputs[1], [&](Layout layout) {
+  gemm.right = with_layouts(load_right(step), [&](Layout layout) {
     std::swap(layout.shape[batch_rank], layout.shape[batch_rank + 1]);
     std::swap(layout.strides[batch_rank], layout.strides[batch_rank + 1]);
     return layout;

@@ -23,29 +23,33 @@ bool is_weight(Value x) {
   return x.node().constant && !known_scalar(x) && under_view(x).as<View>() == nullptr;
 }
 
+// Whether each column is contiguous, and follows the one before.
+bool lies_in_lines(Value x) { return layout_of(x).permuted(Axes{1, 0}).is_dense(); }
+
 }  // namespace
 
 std::optional<Absorbs> match_gemv(Value node, const Target& target, GemvLimit limit) {
-  const auto* quantized = node.as<QuantizedMatMul>();
-  if (quantized == nullptr && node.as<MatMul>() == nullptr) return std::nullopt;
+  const auto* matmul = node.as<MatMul>();
+  if (matmul == nullptr || !(is_plain_contraction(node) || is_weight_only_matmul(node)))
+    return std::nullopt;
+  const std::optional<CodeFormat>& quantized = matmul->b_format;
   const std::span<const Value> weights = std::span(node.node().inputs).subspan(1);
   if (node.node().constant || !std::ranges::all_of(weights, is_weight)) return std::nullopt;
   const Dims& left = node.input(0).shape();
   const GemvRows most = rows_for(node.dtype(), left, target, limit);
-  const bool takes =
-      quantized == nullptr
-          ? under_view(weights[0]).as<Constant>() != nullptr &&
-                has_few_rows(left, layout_of(weights[0]), most)
-          : most.quantized > 0 && quantized->bits >= 4 &&
-                quantized->block * quantized->bits % 128 == 0 &&
-                std::ranges::all_of(weights, [](Value x) { return layout_of(x).is_dense(); }) &&
-                node.guards().less_equal(left[0], most.quantized);
+  const bool takes = !quantized ? under_view(weights[0]).as<Constant>() != nullptr &&
+                                      has_few_rows(left, layout_of(weights[0]), most)
+                                : most.quantized > 0 && quantized->bits >= 4 &&
+                                      quantized->block * quantized->bits % 128 == 0 &&
+                                      std::ranges::all_of(weights, lies_in_lines) &&
+                                      node.guards().less_equal(left[0], most.quantized);
   if (!takes) return std::nullopt;
   return Absorbs{.inputs = Absorbs::input(0), .result = true, .norm = true};
 }
 
 bool has_become_gemv(const Step& step, const CodegenContext& context, GemvLimit limit) {
-  if (!std::holds_alternative<MatMul>(step.op)) return false;
+  const auto* matmul = std::get_if<MatMul>(&step.op);
+  if (matmul == nullptr || matmul->is_quantized()) return false;
   const Dims& left = step.inputs[0].shape;
   const Access* right = step.inputs[1].as_load();
   return right != nullptr && context.slots[right->slot].kind == Slot::Kind::constant &&

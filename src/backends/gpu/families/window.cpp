@@ -29,8 +29,8 @@ Value prepare_pool(Value node) {
 std::optional<Absorbs> match_window(Value node, const Target& /*target*/) {
   if (const auto* conv = node.as<Conv>()) {
     const Dims& weight = node.input(1).shape();
-    const bool is_depthwise =
-        conv->groups > 1 && weight.front() == conv->groups && weight.back() == 1;
+    const bool is_depthwise = is_plain_contraction(node) && conv->groups > 1 &&
+                              weight.front() == conv->groups && weight.back() == 1;
     return is_depthwise ? std::optional(Absorbs{.result = true}) : std::nullopt;
   }
   if (node.as<Pool>() == nullptr) return std::nullopt;

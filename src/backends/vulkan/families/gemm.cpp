@@ -23,7 +23,8 @@ Value prepare(Value node, const Target& target) {
 const Family kGemm = {match_gemm, variants, prepare};
 
 Value with_weight_in_lines(Value node) {
-  if (node.as<MatMul>() == nullptr || !has_work(node) || !node.input(1).node().constant)
+  if (node.as<MatMul>() == nullptr || !is_plain_contraction(node) || !has_work(node) ||
+      !node.input(1).node().constant)
     return node;
   const Value lines = aligned_lines(move_axis(node.input(1), -1, -2));
   return with_inputs(node, {node.input(0), move_axis(lines, -1, -2)});

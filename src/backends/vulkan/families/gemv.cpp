@@ -18,8 +18,8 @@ struct GemvPlan {
 
 // How many weights one read brings.
 int run_of(const Step& step) {
-  const auto* quantized = std::get_if<QuantizedMatMul>(&step.op);
-  return quantized != nullptr ? 128 / quantized->bits : 8;
+  const std::optional<CodeFormat>& format = std::get<MatMul>(step.op).b_format;
+  return format ? 128 / format->bits : 8;
 }
 
 // Each row's part of a run takes registers, so a workgroup has few of the rows.
@@ -30,19 +30,23 @@ int rows_in_block(const Step& step) {
              : 1;
 }
 
-void write_codes(ShaderWriter& writer, const Step& step, const QuantizedMatMul& quantized) {
-  const AxisGroups lines = {{0, 1}, {1, 2}};
-  Expression words = step.inputs[1];
-  words.shape[1] = floor_div(words.shape[1], 4);
+void write_weights(ShaderWriter& writer, const BasicFactor<Expression>& b) {
+  const AxisGroups lines = {{1, 2}, {0, 1}};
+  if (!b.format || !b.scales) {
+    writer.expression(b.values, {"Weight", lines, 8});
+    return;
+  }
+  Expression words = b.values;
+  words.shape = {b.values.shape[1], floor_div(b.values.shape[0], 4)};
   words.code.front().dtype = DType::uint32;
   words.code.front().access.layout = Layout::dense(words.shape);
-  Expression usual_zero = zeros_like(step.inputs[2]);
-  usual_zero.code.front().literal = Scalar::of_integer(1 << (quantized.bits - 1));
-  writer.define("kBits", quantized.bits);
-  writer.define("kBlock", quantized.block);
-  writer.expression(words, {"Weight", lines, 4});
-  writer.expression(step.inputs[2], {"Scales", lines});
-  writer.expression(step.inputs.size() > 3 ? step.inputs[3] : usual_zero, {"Zeros", lines});
+  Expression usual_zero = zeros_like(*b.scales);
+  usual_zero.code.front().literal = Scalar::of_integer(b.format->zero_point);
+  writer.define("kBits", b.format->bits);
+  writer.define("kBlock", b.format->block);
+  writer.expression(words, {"Weight", {{0, 1}, {1, 2}}, 4});
+  writer.expression(*b.scales, {"Scales", lines});
+  writer.expression(b.zero_points.value_or(usual_zero), {"Zeros", lines});
 }
 
 Kernel gemv_shader(const Step& step, const CodegenContext& context, const GemvPlan& plan) {
@@ -60,11 +64,7 @@ Kernel gemv_shader(const Step& step, const CodegenContext& context, const GemvPl
                                   : "LOOP");
   writer.size("rows", step.shape[0]);
   writer.size("columns", step.shape[1]);
-  if (const auto* quantized = std::get_if<QuantizedMatMul>(&step.op)) {
-    write_codes(writer, step, *quantized);
-  } else {
-    writer.expression(step.inputs[1], {"Weight", {{1, 2}, {0, 1}}, 8});
-  }
+  write_weights(writer, ContractionOperands(step).b);
   write_gemv_ends(writer, step);
   writer.include("gemv");
   return writer.finish(

@@ -1,4 +1,4 @@
-"""Products of 8-bit codes are exact, whichever kernel their ranges and shapes lead to."""
+"""GEMMs of 8-bit codes are exact, whichever kernel their ranges and shapes lead to."""
 
 import itertools
 
@@ -102,6 +102,15 @@ def test_convolutions(device, left, right, span, symmetric, weight_shape, group)
     window = {"group": group, "pads": [1, 0, 2, 1], "strides": [1, 2]}
     result, _ = run(device, "ConvInteger", operands, ["w", "w_zero"], **window)
     assert_same(result, convolve(x - x_zero, weight - w_zero.reshape(-1, 1, 1, 1), **window))
+
+
+def test_padding_with_code_zero_is_not_the_padding_of_a_convolution(device):
+    x, weight = codes((1, 4, 5, 5), np.uint8, 0), codes((3, 4, 3, 3), np.int8, 1)
+    nodes = [node("Pad", "x pads", "padded"), node("ConvInteger", "padded w zero", "y")]
+    weights = {"pads": [0, 0, 1, 1] * 2, "w": weight, "zero": np.uint8(93)}
+    session = roost.Session(make_model(nodes, {"x": x}, {"y": np.int32}, weights), device)
+    padded = np.pad(x.astype(np.int32), [(0, 0), (0, 0), (1, 1), (1, 1)])
+    assert_same(session.run({"x": x})[0], convolve(padded - 93, weight, 1, [0] * 4, [1, 1]))
 
 
 @pytest.mark.parametrize("dtype", BYTES)
