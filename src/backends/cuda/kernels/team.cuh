@@ -6,16 +6,16 @@
 // Feeds `consume` the vectors that lie Stride apart, with several reads in flight.
 template <class E, int Stride, class Load, class Consume>
 INLINE void walk(Index first, Index end, Load load, Consume consume) {
-  constexpr int kInFlight = 4;
+  constexpr int kReads = 4;
 #pragma unroll 1
-  for (Index at = first; at < end; at += kInFlight * Stride) {
+  for (Index at = first; at < end; at += kReads * Stride) {
     // The last batch repeats a read rather than make its reads one by one.
-    typename E::Loaded loaded[kInFlight];
+    typename E::Loaded loaded[kReads];
 #pragma unroll
-    for (int i = 0; i < kInFlight; ++i)
+    for (int i = 0; i < kReads; ++i)
       loaded[i] = load(at + i * Stride < end ? at + i * Stride : at);
 #pragma unroll
-    for (int i = 0; i < kInFlight; ++i) {
+    for (int i = 0; i < kReads; ++i) {
       if (at + i * Stride < end) consume(loaded[i], at + i * Stride);
     }
   }
