@@ -4,6 +4,7 @@
 #include <list>
 #include <mutex>
 #include <thread>
+#include <utility>
 
 #include "runtime/binding.h"
 #include "runtime/devices.h"
@@ -100,6 +101,10 @@ class Program::State {
   const Tracer& tracer() const { return tracer_; }
 
  private:
+  using Plans = std::vector<std::shared_ptr<const Plan>>;
+  /// A plan, and the values of its symbols for a feed.
+  using Matched = std::pair<std::shared_ptr<const Plan>, Shape>;
+
   struct Release {
     std::mutex* mutex;
     void operator()(Context* context) const {
@@ -163,26 +168,47 @@ class Program::State {
     return bound.front().binding;
   }
 
-  std::pair<std::shared_ptr<const Plan>, Shape> plan_for(std::span<const Tensor> feed) {
+  // Matching may wait for an input, so it holds no lock.
+  std::optional<Matched> find_plan(std::span<const Tensor> feed) {
+    std::unique_lock lock(plans_mutex_);
+    const std::shared_ptr<const Plans> plans = plans_;
+    lock.unlock();
+    for (const std::shared_ptr<const Plan>& plan : *plans) {
+      if (std::optional<Shape> symbols = plan->match(feed)) {
+        if (plan != plans->front()) put_first(plan);
+        return Matched{plan, std::move(*symbols)};
+      }
+    }
+    return std::nullopt;
+  }
+
+  void put_first(const std::shared_ptr<const Plan>& plan) {
+    Plans plans = {plan};
+    // Freeing a plan may wait for the device, so the old list outlives the lock.
+    std::shared_ptr<const Plans> old;
+    const std::lock_guard lock(plans_mutex_);
+    for (const std::shared_ptr<const Plan>& other : *plans_) {
+      if (other != plan && plans.size() < kMostPlans) plans.push_back(other);
+    }
+    old = std::exchange(plans_, std::make_shared<const Plans>(std::move(plans)));
+  }
+
+  Matched plan_for(std::span<const Tensor> feed) {
     if (feed.size() != inputs_.size()) {
       fail("internal error: {} inputs were given for {}", feed.size(), inputs_.size());
     }
-    // Held while compiling, so that threads which arrive together compile once.
-    const std::lock_guard lock(plans_mutex_);
-    for (auto plan = plans_.begin(); plan != plans_.end(); ++plan) {
-      if (std::optional<Shape> symbols = (*plan)->match(feed)) {
-        plans_.splice(plans_.begin(), plans_, plan);
-        return {plans_.front(), std::move(*symbols)};
-      }
-    }
+    if (std::optional<Matched> known = find_plan(feed)) return std::move(*known);
+    // Which feeds a plan serves is known only once it is compiled, so those with none take turns.
+    const std::lock_guard turn(compile_mutex_);
+    if (std::optional<Matched> known = find_plan(feed)) return std::move(*known);
     const PipelineOptions pipeline{.optimize = options_.diagnostics.optimize,
                                    .narrow_to_float16 = options_.precision == Precision::float16 &&
                                                         !device_.state().is_host()};
-    plans_.push_front(
-        std::make_shared<const Plan>(Plan::Source{inputs_, tracer_, pipeline}, *backend_, feed));
+    const auto plan =
+        std::make_shared<const Plan>(Plan::Source{inputs_, tracer_, pipeline}, *backend_, feed);
     ++device_.state().counters().plans_compiled;
-    if (plans_.size() > kMostPlans) plans_.pop_back();
-    return {plans_.front(), plans_.front()->guards().symbol_hints()};
+    put_first(plan);
+    return {plan, plan->guards().symbol_hints()};
   }
 
   Device device_;
@@ -191,9 +217,10 @@ class Program::State {
   Tracer tracer_;
   std::shared_ptr<Backend> backend_;
 
+  std::mutex compile_mutex_;
   std::mutex plans_mutex_;
   /// The most recently used first.
-  std::list<std::shared_ptr<const Plan>> plans_;
+  std::shared_ptr<const Plans> plans_ = std::make_shared<const Plans>();
   std::mutex contexts_mutex_;
   std::list<Context> contexts_;
 };
