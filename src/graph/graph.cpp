@@ -12,8 +12,16 @@
 namespace roost {
 namespace {
 
-// A plan is kept for each value of a fixed input, so it had better be a parameter and not data.
-constexpr std::int64_t kMostFixedElements = 256;
+// The host reads such an input on every run, so it had better be a parameter and not data.
+constexpr std::int64_t kMostDecidingElements = 256;
+
+void check_deciding(Value input) {
+  if (product(input.shape()).hint() <= kMostDecidingElements) return;
+  fail(
+      "a shape or a condition depends on the data of an input of shape {}, but only inputs "
+      "of up to {} elements may decide one",
+      shape_text(input), kMostDecidingElements);
+}
 
 // Covers what commonly tells nodes apart; equality decides the rest.
 std::size_t hash_of(const Node& node) {
@@ -36,20 +44,6 @@ std::size_t hash_of(const Node& node) {
             : std::hash<std::string_view>()({data, tensor.size() * size_of(node.dtype)}));
   }
   return hash;
-}
-
-// The dims that a node's elements depend on, apart from those of its inputs.
-Dims dims_of(const Node& node) {
-  Dims dims = node.shape;
-  if (const auto* values = std::get_if<DimValues>(&node.op)) {
-    dims.insert(dims.end(), values->elements.begin(), values->elements.end());
-  } else if (const auto* view = std::get_if<View>(&node.op)) {
-    dims.insert(dims.end(), view->layout.strides.begin(), view->layout.strides.end());
-    dims.push_back(view->layout.offset);
-  } else if (const Window* window = window_of(node.op)) {
-    for (const WindowAxis& axis : *window) dims.push_back(axis.pad);
-  }
-  return dims;
 }
 
 bool is_constant(const Node& node) {
@@ -76,8 +70,8 @@ void fold_view_of_view(Node& node, Guards& guards) {
 
 }  // namespace
 
-Graph::Graph(Guards& guards, Evaluator evaluator)
-    : guards_(guards), evaluator_(std::move(evaluator)) {}
+Graph::Graph(Guards& guards, Evaluator evaluator, Deriver deriver)
+    : guards_(guards), evaluator_(std::move(evaluator)), deriver_(std::move(deriver)) {}
 
 Value Graph::add(Op op, Values inputs, DType dtype, Dims shape) {
   Node node{std::move(op), std::move(inputs), dtype, std::move(shape), this};
@@ -117,18 +111,25 @@ Tensor Graph::fix(Value value) {
     for (const Dim& dim : dims_of(source.node())) guards_.fix(dim);
     const auto* input = source.as<Input>();
     if (input == nullptr) continue;
-    if (product(source.shape()).hint() > kMostFixedElements) {
-      fail(
-          "a shape or a condition depends on the data of an input of shape {}, but only inputs "
-          "of up to {} elements may decide one",
-          shape_text(source), kMostFixedElements);
-    }
+    check_deciding(source);
     if (std::find(fixed_inputs_.begin(), fixed_inputs_.end(), input->index) ==
         fixed_inputs_.end()) {
       fixed_inputs_.push_back(input->index);
     }
   }
   return evaluator_({value}).front();
+}
+
+Dims Graph::derive(const Values& scalars) {
+  for (const Value source : reachable(scalars)) {
+    if (source.as<Input>() == nullptr) continue;
+    check_deciding(source);
+    guards_.less_equal(product(source.shape()), kMostDecidingElements);
+  }
+  const int origin = origin_;
+  Dims dims = deriver_(scalars);
+  origin_ = origin;
+  return dims;
 }
 
 bool Graph::holds(Value condition) {
@@ -144,6 +145,19 @@ bool Graph::holds(Value condition) {
 void Graph::begin_origin(std::string name) {
   origin_ = static_cast<int>(origin_names_.size());
   origin_names_.push_back(std::move(name));
+}
+
+Dims dims_of(const Node& node) {
+  Dims dims = node.shape;
+  if (const auto* values = std::get_if<DimValues>(&node.op)) {
+    dims.insert(dims.end(), values->elements.begin(), values->elements.end());
+  } else if (const auto* view = std::get_if<View>(&node.op)) {
+    dims.insert(dims.end(), view->layout.strides.begin(), view->layout.strides.end());
+    dims.push_back(view->layout.offset);
+  } else if (const Window* window = window_of(node.op)) {
+    for (const WindowAxis& axis : *window) dims.push_back(axis.pad);
+  }
+  return dims;
 }
 
 std::string shape_text(Value x) { return to_string(hints(x.shape())); }

@@ -61,8 +61,10 @@ class Graph {
  public:
   /// Computes values on the host, for the feed being compiled for.
   using Evaluator = std::function<std::vector<Tensor>(const Values&)>;
+  /// Gives a dim for each int64 or bool scalar, which the host computes again for every feed.
+  using Deriver = std::function<Dims(const Values&)>;
 
-  Graph(Guards& guards, Evaluator evaluator);
+  Graph(Guards& guards, Evaluator evaluator, Deriver deriver);
   Graph(const Graph&) = delete;
   Graph& operator=(const Graph&) = delete;
 
@@ -72,9 +74,11 @@ class Graph {
   Guards& guards() const { return guards_; }
   std::int64_t node_count() const { return std::ssize(nodes_); }
 
-  /// The elements of a value that lowering cannot do without, such as Reshape's target. The
-  /// symbols and the small inputs that it depends on are fixed by guards.
+  /// The elements of a value that lowering needs as numbers. The symbols and the small inputs that
+  /// it depends on are fixed by guards.
   Tensor fix(Value value);
+  /// Derived symbols for scalars that follow from symbols and small inputs. See derived_dims.
+  Dims derive(const Values& scalars);
   /// The indices of the inputs whose elements were fixed.
   const std::vector<int>& fixed_inputs() const { return fixed_inputs_; }
   /// Whether a scalar bool is true. Unlike `fix`, it guards the answer and not the inputs: the host
@@ -96,6 +100,7 @@ class Graph {
  private:
   Guards& guards_;
   Evaluator evaluator_;
+  Deriver deriver_;
   std::deque<Node> nodes_;
   std::unordered_multimap<std::size_t, const Node*> by_hash_;
   std::vector<int> fixed_inputs_;
@@ -106,6 +111,8 @@ class Graph {
 
 /// Everything that the outputs depend on, each value after its inputs.
 Values reachable(const Values& outputs);
+/// The dims that a node's elements depend on, apart from those of its inputs.
+Dims dims_of(const Node& node);
 /// The shape that an error shows: "[2, 3]".
 std::string shape_text(Value x);
 

@@ -23,6 +23,7 @@ bool hints_decide(const Dim& a, const Dim& b) {
 Dim Guards::add_symbol(std::int64_t hint) {
   const Dim symbol = Dim::symbol(static_cast<int>(hints_.size()), hint);
   hints_.push_back(hint);
+  symbols_.push_back({guards_.size()});
   resolved_.push_back(hint == 0 ? Dim(0) : symbol);
   record(symbol, hint == 0 ? Relation::zero : Relation::non_zero);
   return resolved_.back();
@@ -61,14 +62,17 @@ bool Guards::merge(const Dim& symbol, const Dim& value) {
   // A value that may be less than 1 would hide that the symbol is not.
   if (!(value - 1).always_non_negative()) return false;
   // The equality now implies it, and a decoder would check scores of these on every step.
-  std::erase_if(guards_, [&](const Guard& guard) {
-    return guard.relation == Relation::non_zero && guard.value.as_symbol() == index;
-  });
+  // An equality with a later symbol is checked too late for what that symbol is derived from.
+  if (std::ranges::all_of(used, [&](int other) { return other < index; })) {
+    guards_[symbols_[index].guard].needs = 0;
+  }
   resolved_[index] = value;
   resolved_ = substitute(resolved_, resolved_);
   ++merge_count_;
   return true;
 }
+
+Dim Guards::resolve(const Dim& dim) { return dim.substitute(resolved_); }
 
 bool Guards::less(const Dim& a, const Dim& b) {
   const bool answer = a.hint() < b.hint();
@@ -98,11 +102,16 @@ bool Guards::can_assume_less_equal(const Dim& a, const Dim& b) {
 
 void Guards::record(const Dim& value, Relation relation) {
   Guard guard{value, relation};
-  if (recorded_.insert(describe(guard)).second) guards_.push_back(std::move(guard));
+  if (!recorded_.insert(describe(guard)).second) return;
+  std::vector<int> used = {0};
+  value.collect_symbols(used);
+  guard.needs = static_cast<std::size_t>(std::ranges::max(used)) + 1;
+  guards_.push_back(std::move(guard));
 }
 
-bool Guards::hold(std::span<const std::int64_t> symbols) const try {
+bool Guards::hold(std::span<const std::int64_t> symbols, std::size_t checked) const try {
   return std::all_of(guards_.begin(), guards_.end(), [&](const Guard& guard) {
+    if (guard.needs <= checked || guard.needs > symbols.size()) return true;
     const std::int64_t value = guard.value.evaluate(symbols);
     if (guard.relation == Relation::non_negative) return value >= 0;
     return (value == 0) == (guard.relation == Relation::zero);
@@ -122,7 +131,9 @@ std::string Guards::describe(const Guard& guard) {
 std::vector<std::string> Guards::describe() const {
   std::vector<std::string> lines;
   lines.reserve(guards_.size());
-  for (const Guard& guard : guards_) lines.push_back(describe(guard));
+  for (const Guard& guard : guards_) {
+    if (guard.needs != 0) lines.push_back(describe(guard));
+  }
   return lines;
 }
 

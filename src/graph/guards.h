@@ -30,11 +30,13 @@ class Guards {
   bool can_assume_less_equal(const Dim& a, const Dim& b);
 
   /// The dim with merged symbols replaced. Symbols merge when `equal` finds them so.
-  Dim resolve(const Dim& dim) const { return dim.substitute(resolved_); }
+  Dim resolve(const Dim& dim);
   int merge_count() const { return merge_count_; }
 
   const Shape& symbol_hints() const { return hints_; }
-  bool hold(std::span<const std::int64_t> symbols) const;
+  /// Checks the guards that these symbols, which may be only the first few, are enough for. It
+  /// skips those that the first `checked` were enough for.
+  bool hold(std::span<const std::int64_t> symbols, std::size_t checked = 0) const;
   std::vector<std::string> describe() const;
 
  private:
@@ -42,6 +44,12 @@ class Guards {
   struct Guard {
     Dim value;
     Relation relation;
+    /// One more than its highest symbol, or 0 once other guards imply it.
+    std::size_t needs = 0;
+  };
+  struct Symbol {
+    /// The position of the guard that says whether it is 0.
+    std::size_t guard = 0;
   };
 
   static std::string describe(const Guard& guard);
@@ -49,6 +57,7 @@ class Guards {
   bool merge(const Dim& symbol, const Dim& value);
 
   Shape hints_;
+  std::vector<Symbol> symbols_;
   Dims resolved_;
   std::vector<Guard> guards_;
   std::unordered_set<std::string> recorded_;

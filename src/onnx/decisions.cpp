@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "graph/derived_dims.h"
 #include "onnx/cut.h"
 #include "onnx/scope.h"
 
@@ -38,18 +39,22 @@ int deciding_input(const OpContext& op, Value needed) {
   fail("a shape or a branch depends on data that is none of its input tensors");
 }
 
-// Whether it only rearranges small inputs of the model, or does arithmetic on a few fed integers.
+// Whether it only rearranges small inputs of the model, or does arithmetic on a few fed integers
+// or on single floats, such as a speed.
 bool is_parameter(Value x, const Trace& trace) {
   std::unordered_set<int> fed;
   const auto is_fed = [&](Value value) { return fed.contains(value.id()); };
   std::int64_t largest = 0;
   bool computes = false;
+  bool computes_floats = false;
+  std::int64_t largest_of_floats = 0;
   for (const Value source : reachable({x})) {
     const Values& operands = source.node().inputs;
     if (const auto* input = source.as<Input>()) {
       if (trace.is_computed(input->index)) return false;
       if (source == x) return true;
-      largest = std::max(largest, element_count(source));
+      std::int64_t& most = is_float(source.dtype()) ? largest_of_floats : largest;
+      most = std::max(most, element_count(source));
     } else if (std::none_of(operands.begin(), operands.end(), is_fed)) {
       continue;
     } else if (source.as<Map>() != nullptr || source.as<Gather>() != nullptr) {
@@ -57,13 +62,15 @@ bool is_parameter(Value x, const Trace& trace) {
       const auto is_fed_float = [&](Value value) {
         return is_fed(value) && is_float(value.dtype());
       };
-      if (std::any_of(operands.begin(), operands.end(), is_fed_float)) return false;
+      computes_floats |= std::any_of(operands.begin(), operands.end(), is_fed_float);
     } else if (source.as<View>() == nullptr && source.as<Concat>() == nullptr) {
       return false;
     }
     fed.insert(source.id());
   }
-  return largest <= (computes ? kMostComputedElements : kMostCopiedElements);
+  if (computes_floats && largest_of_floats > 1) return false;
+  return std::max(largest, largest_of_floats) <=
+         (computes ? kMostComputedElements : kMostCopiedElements);
 }
 
 }  // namespace
@@ -85,9 +92,19 @@ bool surely_holds(const OpContext& op, Value condition) {
 
 void decide(OpContext& op, Value needed) {
   const int index = deciding_input(op, needed);
+  const Value input = parameter(op, index);
+  if (is_float(input.dtype()) || element_count(input) > kMostDerivedDims) {
+    op.replace_input(index, constant(op.graph(), op.graph().fix(input)));
+    return;
+  }
+  const Value list = dim_values(op.graph(), derived_dims(input));
+  op.replace_input(index, cast(reshape(list, to_dims(hints(input.shape()))), input.dtype()));
+}
+
+Value parameter(const OpContext& op, int index) {
   const Value input = op.input(index);
   if (!is_parameter(input, op.scope().trace())) throw Cut(&op.node(), op.node().inputs[index]);
-  op.replace_input(index, constant(op.graph(), op.graph().fix(input)));
+  return input;
 }
 
 }  // namespace roost::onnx

@@ -92,6 +92,7 @@ bool Binding::has_room(const Shape& symbols) const {
 }
 
 bool Binding::advance(const Shape& symbols) {
+  if (symbols == symbols_) return true;
   if (schedule_.decode_symbols.empty()) return false;
   Shape steady = symbols;
   for (const int symbol : schedule_.decode_symbols) steady[symbol] = symbols_[symbol];

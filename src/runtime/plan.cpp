@@ -8,28 +8,37 @@
 #include "tensor/fail.h"
 
 namespace roost {
+namespace {
+
+// A derived symbol whose formula is spelled anew in each trace could be merged for ever.
+constexpr int kMostTraces = 16;
+
+}  // namespace
 
 Plan::Plan(const Source& source, const Backend& backend, std::span<const Tensor> feed) {
   for (std::size_t i = 0; i < feed.size(); ++i) expect(feed[i], source.inputs[i]);
   FoldingBudget budget;
-  const auto evaluator = [&](const Values& values) {
-    const HostComputation computation(values, guards_);
+  const auto run = [&](const HostComputation& computation) {
     budget.spend(computation.schedule(), guards_.symbol_hints());
     return computation.run(feed, guards_.symbol_hints());
   };
+  const auto evaluator = [&](const Values& values) { return run({values, guards_}); };
+  const auto deriver = [&](const Values& values) { return derived_.derive(values, guards_, run); };
 
   // Tracing finds which symbols are equal. Tracing again from merged symbols gives equal dims one
   // spelling, which is what lets views fold and patterns match.
   std::unique_ptr<Graph> graph;
   Values outputs;
-  for (int merges = -1; merges != guards_.merge_count();) {
+  for (int merges = -1, traces = 0; merges != guards_.merge_count() && traces < kMostTraces;
+       ++traces) {
     merges = guards_.merge_count();
     budget = {};
     // It holds the weights that it read, which spares the new trace from reading them again.
-    const auto earlier = std::exchange(graph, std::make_unique<Graph>(guards_, evaluator));
+    const auto earlier = std::exchange(graph, std::make_unique<Graph>(guards_, evaluator, deriver));
     outputs = trace(*graph, source.tracer);
     if (source.pipeline.optimize) fix_single_steps(outputs);
   }
+  derived_.finish(guards_);
   for (const int input : graph->fixed_inputs()) {
     const std::span<const std::byte> bytes = feed[input].bytes();
     inputs_[input].elements.emplace(bytes.begin(), bytes.end());
@@ -60,7 +69,7 @@ void Plan::expect(const Tensor& tensor, const ProgramInput& input) {
   inputs_.push_back({tensor.dtype(), std::move(shape)});
 }
 
-Values Plan::trace(Graph& graph, const Tracer& tracer) const {
+Values Plan::trace(Graph& graph, const Tracer& tracer) {
   Values inputs;
   for (int index = 0; index < std::ssize(inputs_); ++index) {
     Dims shape;
@@ -85,10 +94,12 @@ std::optional<Shape> Plan::match(std::span<const Tensor> feed) const {
       }
     }
   }
+  if (!derived_.append(feed, guards_, symbols)) return std::nullopt;
+  const std::size_t checked = symbols.size();
   for (const Capacity& capacity : capacities_) {
     symbols.push_back(capacity.at(capacity.length.evaluate(symbols)));
   }
-  if (!guards_.hold(symbols) || !data_matches(feed, symbols)) return std::nullopt;
+  if (!guards_.hold(symbols, checked) || !data_matches(feed, symbols)) return std::nullopt;
   return symbols;
 }
 
@@ -100,6 +111,38 @@ bool Plan::data_matches(std::span<const Tensor> feed, const Shape& symbols) cons
     if (!std::equal(bytes.begin(), bytes.end(), expected->begin(), expected->end())) return false;
   }
   return !conditions_ || conditions_->run(feed, symbols).front().bytes().front() != std::byte{0};
+}
+
+std::vector<std::byte> Plan::fed_numbers(std::span<const Tensor> feed) const {
+  std::vector<std::byte> numbers;
+  for (const auto& [input, varies] : derived_.inputs()) {
+    const std::span<const std::byte> bytes = feed[input].bytes();
+    numbers.insert(numbers.end(), bytes.begin(), bytes.end());
+  }
+  return numbers;
+}
+
+bool Plan::has_numbers(std::span<const Tensor> feed, std::span<const std::byte> numbers) const {
+  for (const auto& [input, varies] : derived_.inputs()) {
+    const std::span<const std::byte> bytes = feed[input].bytes();
+    if (!std::ranges::equal(bytes, numbers.first(bytes.size()))) return false;
+    numbers = numbers.subspan(bytes.size());
+  }
+  return true;
+}
+
+bool Plan::decides(int input) const {
+  return inputs_[input].elements || derived_.inputs().contains(input);
+}
+
+bool Plan::is_fixed(int input) const {
+  return inputs_[input].elements || (decides(input) && !derived_.inputs().at(input));
+}
+
+std::vector<std::string> Plan::describe_guards() const {
+  std::vector<std::string> lines = derived_.describe();
+  for (std::string& line : guards_.describe()) lines.push_back(std::move(line));
+  return lines;
 }
 
 }  // namespace roost

@@ -3,11 +3,13 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "graph/backend.h"
 #include "passes/append_in_place.h"
 #include "passes/pipeline.h"
+#include "runtime/derived_symbols.h"
 #include "runtime/host_computation.h"
 #include "runtime/program.h"
 
@@ -30,6 +32,10 @@ class Plan {
   /// Whether the inputs whose elements shaped the plan still hold the same ones, and the
   /// conditions that lowering asked have the same answers.
   bool data_matches(std::span<const Tensor> feed, const Shape& symbols) const;
+  /// The elements that derived symbols follow from. With the shapes, they decide all symbols.
+  std::vector<std::byte> fed_numbers(std::span<const Tensor> feed) const;
+  /// Whether the feed has these, which came from one of the same shapes.
+  bool has_numbers(std::span<const Tensor> feed, std::span<const std::byte> numbers) const;
 
   /// Its constants are dropped: the executable holds them as it needs them.
   const Schedule& schedule() const { return schedule_; }
@@ -37,7 +43,10 @@ class Plan {
   const Guards& guards() const { return guards_; }
   /// Each axis is a size, or a symbol of its own.
   const Dims& input_shape(int input) const { return inputs_[input].shape; }
-  bool is_fixed(int input) const { return inputs_[input].elements.has_value(); }
+  /// Whether the host reads its elements, and whether other ones then need another plan.
+  bool decides(int input) const;
+  bool is_fixed(int input) const;
+  std::vector<std::string> describe_guards() const;
 
  private:
   struct ExpectedInput {
@@ -47,11 +56,12 @@ class Plan {
   };
 
   void expect(const Tensor& tensor, const ProgramInput& input);
-  Values trace(Graph& graph, const Tracer& tracer) const;
+  Values trace(Graph& graph, const Tracer& tracer);
 
   Guards guards_;
   std::vector<ExpectedInput> inputs_;
-  /// The symbols that follow those of the inputs.
+  DerivedSymbols derived_;
+  /// The last symbols.
   std::vector<Capacity> capacities_;
   std::optional<HostComputation> conditions_;
   Schedule schedule_;

@@ -30,6 +30,8 @@ struct BoundPlan {
   Binding binding;
   /// Up to 2, which stands for any more.
   int runs = 0;
+  /// As Plan::fed_numbers.
+  std::vector<std::byte> numbers;
 };
 
 // What one run in progress needs for itself.
@@ -146,7 +148,7 @@ class Program::State {
     write_signature(feed, context.signature);
     std::list<BoundPlan>& bound = context.bound;
     auto known = std::find_if(bound.begin(), bound.end(), [&](const BoundPlan& entry) {
-      return entry.signature == context.signature &&
+      return entry.signature == context.signature && entry.plan->has_numbers(feed, entry.numbers) &&
              entry.plan->data_matches(feed, entry.binding.symbols());
     });
     if (known == bound.end()) {
@@ -159,6 +161,7 @@ class Program::State {
                              {{}, plan, Binding(plan->schedule(), plan->executable(), symbols)});
       }
       known->signature = context.signature;
+      known->numbers = plan->fed_numbers(feed);
     }
     bound.splice(bound.begin(), bound, known);
     if (known->runs < 2) {

@@ -79,7 +79,7 @@ REFUSED = {
     ),
     "a long list of scales": (
         case(node("Expand", "one n", "s"), node("Resize", "x _ s", "y"), one=F32(1), n=[2**26]),
-        "a list has over 32 numbers",
+        "4 axes have 67108864 scales",
     ),
     "an axis too many from the host": (
         case(

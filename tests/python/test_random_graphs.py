@@ -2,10 +2,13 @@
 
 import numpy as np
 import onnxruntime
+import pytest
 
 import roost
 from random_graph import RandomGraph
+from random_sizes import RandomSizes
 from roost import _testing
+from support import counting
 
 
 def plain_reference(model):
@@ -48,3 +51,16 @@ def test_random_graphs(device, pytestconfig):
         except (AssertionError, roost.Error) as error:
             failures.append(f"seed {seed}: {' '.join(str(error).split())[:300]}")
     assert not failures, "\n".join(failures)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_thirty_sizes_take_at_most_three_plans(device, seed):
+    if device != "cpu" and seed >= 6:
+        pytest.skip("a GPU spends a second on compiling for each graph")
+    graph = RandomSizes(seed)
+    session, reference = roost.Session(graph.model(), device), plain_reference(graph.model())
+    with counting(device) as change:
+        for feed in graph.feeds(30):
+            result, answer = session.run(feed)[0].numpy(), reference.run(None, feed)[0]
+            np.testing.assert_allclose(result, answer, 0, 1e-3, strict=True)
+    assert change["plans_compiled"] <= 3

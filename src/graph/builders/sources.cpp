@@ -1,12 +1,22 @@
 #include <array>
 
 #include "graph/build.h"
+#include "graph/derived_dims.h"
 #include "graph/undecided.h"
 #include "tensor/device_state.h"
 #include "tensor/fail.h"
 #include "tensor/tensor_state.h"
 
 namespace roost {
+namespace {
+
+void require_no_input(Value x) {
+  for (const Value source : reachable({x})) {
+    if (source.as<Input>() != nullptr) throw Undecided(x);
+  }
+}
+
+}  // namespace
 
 int checked_axis(std::int64_t axis, int rank) {
   if (axis < -rank || axis >= rank) fail("axis {} is out of range for rank {}", axis, rank);
@@ -55,9 +65,7 @@ Value coordinate(Graph& graph, const Dims& shape, int axis, DType dtype) {
 }
 
 Tensor fixed_elements(Value x) {
-  for (const Value source : reachable({x})) {
-    if (source.as<Input>() != nullptr) throw Undecided(x);
-  }
+  require_no_input(x);
   return x.graph().fix(x);
 }
 
@@ -66,6 +74,10 @@ Dims fixed_dims(Value x) {
   constexpr std::int64_t kMostDims = 1 << 16;
   if (const std::int64_t count = product(x.shape()).hint(); count > kMostDims) {
     fail("a list of sizes or axes has {} elements; the limit is {}", count, kMostDims);
+  }
+  if (!x.node().constant && product(x.shape()).hint() <= kMostDerivedDims) {
+    require_no_input(x);
+    return derived_dims(x);
   }
   const Tensor tensor = fixed_elements(x);
   const std::byte* data = tensor.state().data();

@@ -57,18 +57,7 @@ std::int64_t fixed_integer(Value one_element) {
 
 double fixed_real(Value one_element) {
   require_one_element(one_element);
-  return fixed_reals(one_element).front();
-}
-
-std::vector<double> fixed_reals(Value x) {
-  if (product(x.shape()).hint() > kMaxRank) fail("a list has over {} numbers", kMaxRank);
-  const Tensor tensor = fixed_elements(x);
-  const std::byte* data = tensor.bytes().data();
-  std::vector<double> elements(tensor.size());
-  for (std::size_t i = 0; i < elements.size(); ++i) {
-    elements[i] = load_scalar(x.dtype(), data + i * size_of(x.dtype())).real;
-  }
-  return elements;
+  return load_scalar(one_element.dtype(), fixed_elements(one_element).bytes().data()).real;
 }
 
 Dims fixed_shape(Value list) {

@@ -37,14 +37,12 @@ Value combine(Function function, const Values& operands);
 Value sum(Value x, Axes axes, bool keep_dims = false);
 Value mean(Value x, Axes axes, bool keep_dims = false);
 
-// Parameters that are inputs. What is not known from constants and shapes is fixed by guards.
+// Parameters that are inputs. A Dim may hold derived symbols, and a number is fixed by guards.
 
 bool holds_one_number(Value x);
 Dim fixed_dim(Value one_element);
 std::int64_t fixed_integer(Value one_element);
 double fixed_real(Value one_element);
-/// A number for each axis, at most.
-std::vector<double> fixed_reals(Value x);
 /// A list of sizes, none of them negative.
 Dims fixed_shape(Value list);
 /// As indices in [0, rank), none of them twice.

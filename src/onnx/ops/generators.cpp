@@ -1,5 +1,5 @@
-#include <cmath>
-
+#include "graph/derived_dims.h"
+#include "onnx/decisions.h"
 #include "onnx/ops/common.h"
 #include "onnx/ops/families.h"
 #include "tensor/tensor_state.h"
@@ -82,10 +82,16 @@ Dim range_length(OpContext& op) {
                                              : ceil_div(*start - *limit, -*delta),
                       0);
   }
-  const double steps = fixed_real(cast(widen(op.input(1)) - widen(op.input(0)), DType::float64) /
-                                  cast(op.input(2), DType::float64));
-  if (!(steps < 0x1p62)) fail("the range has no end");
-  return static_cast<std::int64_t>(std::ceil(std::max(steps, 0.0)));
+  const Value first = widen(parameter(op, 0));
+  const Value span = cast(widen(parameter(op, 1)) - first, DType::float64);
+  const Value steps = span / cast(parameter(op, 2), DType::float64);
+  const Value count = select(less(steps, 0x1p62), ceil(maximum(steps, 0)), -1);
+  if (!holds_one_number(count)) {
+    fail("an input that must hold one number has shape {}", shape_text(count));
+  }
+  Dim length = derived_dims(count).front();
+  if (guards.less(length, 0)) fail("the range has no end");
+  return length;
 }
 
 Value range(OpContext& op) {
@@ -115,7 +121,8 @@ Value trilu(OpContext& op) {
 }
 
 Value one_hot(OpContext& op) {
-  const Dim depth = fixed_shape(reshape(op.input(1), {1})).front();
+  const Dims given = derived_dims(reshape(parameter(op, 1), {1}));
+  const Dim depth = fixed_shape(dim_values(op.graph(), given)).front();
   const Value values = op.input(2);
   require_shape(values, {2}, "values");
   Value indices = cast(op.input(0), DType::int64);

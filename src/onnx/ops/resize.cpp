@@ -2,6 +2,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graph/derived_dims.h"
+#include "onnx/decisions.h"
 #include "onnx/ops/common.h"
 #include "onnx/ops/families.h"
 #include "onnx/ops/interpolation.h"
@@ -33,11 +35,37 @@ struct Method {
   double extrapolation = 0;
 };
 
+// A constant, or a float scalar that follows from shapes and parameters.
+class Scale {
+ public:
+  explicit Scale(double number) : number_(number) {}
+  explicit Scale(Value value) {
+    if (value.node().constant) {
+      number_ = fixed_real(value);
+    } else {
+      value_ = value;
+    }
+  }
+
+  const std::optional<double>& number() const { return number_; }
+  Value as(Graph& graph, DType dtype) const {
+    return value_ ? cast(*value_, dtype) : scalar(graph, dtype, Scalar::of_real(number_.value()));
+  }
+  Value like(Value other) const { return as(other.graph(), other.dtype()); }
+  bool is_one() const {
+    return value_ ? derived_dims(equal(*value_, 1)).front() != 0 : number_ == 1;
+  }
+
+ private:
+  std::optional<double> number_;
+  std::optional<Value> value_;
+};
+
 struct Target {
   int axis = 0;
   Dim size;
   /// Absent means the ratio of the sizes.
-  std::optional<double> scale;
+  std::optional<Scale> scale;
   /// The start and the end of the region, for tf_crop_and_resize.
   std::optional<std::pair<Value, Value>> region;
 };
@@ -51,7 +79,7 @@ Value source_positions(Value x, const Target& to, const Method& method) {
   const Value old_size = dim_like(cell, from);
   const Value new_size = dim_like(cell, to.size);
   const auto unscaled = [&](Value at) {
-    return to.scale ? at / *to.scale : at * old_size / new_size;
+    return to.scale ? at / to.scale->like(at) : at * old_size / new_size;
   };
   const Value half_pixel = unscaled(cell + 0.5) - 0.5;
   const Value corner_to_corner = cell * (old_size - 1) / maximum(new_size - 1, 1);
@@ -71,9 +99,14 @@ Value source_positions(Value x, const Target& to, const Method& method) {
          (end - start) * select(less(1, new_size), corner_to_corner, (old_size - 1) / 2);
 }
 
+Value ceil_if_shrinking(Value position, const Scale& scale) {
+  if (scale.number()) return scale.number() < 1 ? ceil(position) : floor(position);
+  return select(less(scale.like(position), 1), ceil(position), floor(position));
+}
+
 Value nearest_cell(Value position, Rounding rounding, const Target& to) {
   switch (rounding) {
-    case Rounding::ceil_if_shrinking: return to.scale < 1 ? ceil(position) : floor(position);
+    case Rounding::ceil_if_shrinking: return ceil_if_shrinking(position, to.scale.value());
     case Rounding::prefer_floor: return ceil(position - 0.5);
     case Rounding::prefer_ceil: return floor(position + 0.5);
     case Rounding::floor: return floor(position);
@@ -91,7 +124,8 @@ std::optional<Dim> repeat_count(const Dim& from, const Target& to, const Method&
   if (method.interpolation != Interpolation::nearest || !repeats || from == 0) return std::nullopt;
   const std::optional<Dim> count = exact_div(to.size, from);
   if (!count || !count->is_constant()) return std::nullopt;
-  return !to.scale || *to.scale == static_cast<double>(count->hint()) ? count : std::nullopt;
+  return !to.scale || to.scale->number() == static_cast<double>(count->hint()) ? count
+                                                                               : std::nullopt;
 }
 
 Value interpolate(Value x, int axis, Value position, const Method& method) {
@@ -113,10 +147,16 @@ Value interpolate(Value x, int axis, Value position, const Method& method) {
 }
 
 // Stretches the kernel by 1 / scale, so that every cell of the input counts.
-Value antialias(Value x, int axis, Value position, double scale, const Method& method) {
-  const double radius = std::ceil((method.interpolation == Interpolation::cubic ? 2 : 1) / scale);
-  const Value offsets = iota(x.graph(), 2 * static_cast<std::int64_t>(radius), position.dtype());
-  const Value cells = floor(unsqueeze(position, 1)) + (offsets - (radius - 1));
+Value antialias(Value x, const Target& to, Value position, const Method& method) {
+  const int axis = to.axis;
+  const int reach = method.interpolation == Interpolation::cubic ? 2 : 1;
+  const Dim radius =
+      to.scale ? derived_dims(ceil(reach / to.scale->as(x.graph(), DType::float64))).front()
+               : ceil_div(x.dim(axis) * reach, to.size);
+  const Value scale = to.scale ? to.scale->like(position)
+                               : dim_like(position, to.size) / dim_like(position, x.dim(axis));
+  const Value offsets = iota(x.graph(), radius * 2, position.dtype());
+  const Value cells = floor(unsqueeze(position, 1)) + (offsets - dim_like(position, radius - 1));
   Value weights = interpolation_weight(abs(cells - unsqueeze(position, 1)) * scale,
                                        method.interpolation, method.cubic_a);
   if (method.exclude_outside) weights = select(is_within(cells, x.dim(axis)), weights, 0);
@@ -128,7 +168,7 @@ Value antialias(Value x, int axis, Value position, double scale, const Method& m
 Value resize_axis(Value x, const Target& to, const Method& method) {
   Guards& guards = x.guards();
   const Dim from = x.dim(to.axis);
-  if (to.scale.value_or(1) == 1 && !to.region && guards.equal(from, to.size)) return x;
+  if ((!to.scale || to.scale->is_one()) && !to.region && guards.equal(from, to.size)) return x;
   if (guards.equal(to.size, 0)) return slice(x, to.axis, 0, 0);
   if (const auto count = repeat_count(from, to, method)) return repeat_each(x, to.axis, *count);
 
@@ -137,10 +177,7 @@ Value resize_axis(Value x, const Target& to, const Method& method) {
     const Value cell = cast(nearest_cell(position, method.rounding, to), DType::int32);
     x = take(x, to.axis, cell, {.checked = false});
   } else if (method.antialias && guards.less(to.size, from)) {
-    const double scale =
-        to.scale ? *to.scale
-                 : static_cast<double>(guards.fix(to.size)) / static_cast<double>(guards.fix(from));
-    x = antialias(x, to.axis, position, scale, method);
+    x = antialias(x, to, position, method);
   } else {
     x = interpolate(x, to.axis, position, method);
   }
@@ -161,24 +198,48 @@ Value resize(Value x, const std::vector<Target>& targets, const Method& method) 
   return cast(x, dtype);
 }
 
-// A scale such as 2 or 0.5 keeps the size symbolic. Any other is rounded as float32 would.
-Dim scaled_size(Guards& guards, const Dim& size, double scale) {
-  const bool usable = scale > 0 && scale * static_cast<double>(size.hint() + 1) < 0x1p48;
-  if (!usable) fail("{} is not a usable scale", scale);
-  constexpr int kDenominator = 64;
-  if (const double numerator = scale * kDenominator; numerator == std::floor(numerator)) {
-    return floor_div(size * static_cast<std::int64_t>(numerator), kDenominator);
+// A scale such as 2 or 0.5 keeps the size a polynomial. Any other is rounded as float32 would.
+Dim scaled_size(Graph& graph, const Dim& size, const Scale& scale) {
+  constexpr double kLargestSize = 0x1p48;
+  const Value real = scale.as(graph, DType::float64);
+  if (const std::optional<double> number = scale.number()) {
+    const bool usable =
+        *number > 0 && *number * static_cast<double>(size.hint() + 1) < kLargestSize;
+    if (!usable) fail("{} is not a usable scale", *number);
+    constexpr int kDenominator = 64;
+    if (const double numerator = *number * kDenominator; numerator == std::floor(numerator)) {
+      return floor_div(size * static_cast<std::int64_t>(numerator), kDenominator);
+    }
+  } else if (scale.is_one()) {
+    return size;
   }
-  return static_cast<std::int64_t>(static_cast<float>(guards.fix(size)) *
-                                   static_cast<float>(scale));
+  const Value factor = scale.as(graph, DType::float32);
+  const Value usable = less(0, real) & less(real * dim_like(real, size + 1), kLargestSize);
+  Dim scaled = derived_dims(select(usable, dim_like(factor, size) * factor, -1)).front();
+  if (graph.guards().less(scaled, 0)) {
+    fail("{} is not a usable scale", fixed_real(constant(graph, graph.fix(real))));
+  }
+  return scaled;
 }
 
-std::vector<Target> targets_by_scale(Value x, const Axes& axes, const std::vector<double>& scales) {
+std::vector<Scale> scales_of(const OpContext& op, int index, const Axes& axes) {
+  const Value list = parameter(op, index);
+  const Dim count = product(list.shape());
+  if (!op.guards().equal(count, std::ssize(axes))) {
+    fail("{} axes have {} scales", axes.size(), count.hint());
+  }
+  std::vector<Scale> scales;
+  scales.reserve(axes.size());
+  for (int i = 0; i < std::ssize(axes); ++i) scales.emplace_back(widen(element_of(list, i)));
+  return scales;
+}
+
+std::vector<Target> targets_by_scale(Value x, const Axes& axes, const std::vector<Scale>& scales) {
   if (scales.size() != axes.size()) fail("{} axes have {} scales", axes.size(), scales.size());
   std::vector<Target> targets;
   targets.reserve(axes.size());
   for (std::size_t i = 0; i < axes.size(); ++i) {
-    targets.push_back({axes[i], scaled_size(x.guards(), x.dim(axes[i]), scales[i]), scales[i]});
+    targets.push_back({axes[i], scaled_size(x.graph(), x.dim(axes[i]), scales[i]), scales[i]});
   }
   return targets;
 }
@@ -194,17 +255,25 @@ std::vector<Target> targets_by_size(const OpContext& op, const Axes& axes) {
   const auto fit = op.choice<Fit>(
       "keep_aspect_ratio_policy",
       {{"stretch", Fit::stretch}, {"not_larger", Fit::inside}, {"not_smaller", Fit::around}});
-  if (fit == Fit::stretch) return targets;
+  if (fit == Fit::stretch || targets.empty()) return targets;
 
-  const auto real = [&](const Dim& dim) { return static_cast<double>(op.guards().fix(dim)); };
-  double scale = fit == Fit::inside ? kInfinity : 0;
-  for (const Target& target : targets) {
-    if (x.dim(target.axis) == 0) fail("input {} has no aspect ratio", shape_text(x));
-    const double ratio = real(target.size) / real(x.dim(target.axis));
-    scale = fit == Fit::inside ? std::min(scale, ratio) : std::max(scale, ratio);
-  }
+  const auto real = [&](const Dim& dim, DType dtype) {
+    return cast(dim_value(op.graph(), dim), dtype);
+  };
+  const auto ratio = [&](DType dtype) {
+    Values ratios;
+    for (const Target& target : targets) {
+      if (x.dim(target.axis) == 0) fail("input {} has no aspect ratio", shape_text(x));
+      ratios.push_back(real(target.size, dtype) / real(x.dim(target.axis), dtype));
+    }
+    return combine(fit == Fit::inside ? Function::min : Function::max, ratios);
+  };
+  const Value exact = ratio(DType::float64);
+  // Not every device has float64.
+  const Scale scale(ratio(widen(x).dtype()));
   for (Target& target : targets) {
-    target = {target.axis, std::llround(scale * real(x.dim(target.axis))), scale};
+    const Value size = floor(exact * real(x.dim(target.axis), DType::float64) + 0.5);
+    target = {target.axis, derived_dims(size).front(), scale};
   }
   return targets;
 }
@@ -242,14 +311,14 @@ Method method_of(const OpContext& op) {
 
 Value upsample(OpContext& op) {
   const Value x = op.input(0);
-  std::vector<double> scales;
+  const Axes axes = axis_range(0, x.rank());
+  std::vector<Scale> scales;
   if (op.opset() >= 9) {
-    scales = fixed_reals(op.input(1));
+    scales = scales_of(op, 1, axes);
   } else {
-    for (const float scale : op.attribute<std::vector<float>>("scales")) scales.push_back(scale);
+    for (const float scale : op.attribute<std::vector<float>>("scales")) scales.emplace_back(scale);
   }
-  return resize(x, targets_by_scale(x, axis_range(0, x.rank()), scales),
-                {.interpolation = interpolation_of(op)});
+  return resize(x, targets_by_scale(x, axes, scales), {.interpolation = interpolation_of(op)});
 }
 
 Value resize_op(OpContext& op) {
@@ -261,7 +330,7 @@ Value resize_op(OpContext& op) {
   if (given(2) == given(3)) fail("it needs either scales or sizes");
   const Axes axes = axes_or_all(op, x.rank());
   std::vector<Target> targets =
-      given(2) ? targets_by_scale(x, axes, fixed_reals(op.input(2))) : targets_by_size(op, axes);
+      given(2) ? targets_by_scale(x, axes, scales_of(op, 2, axes)) : targets_by_size(op, axes);
   const Method method = method_of(op);
   if (method.coordinates == Coordinates::tf_crop_and_resize) {
     const std::int64_t count = std::ssize(axes);

@@ -75,11 +75,11 @@ Complex to_complex(Value x) {
 
 Value from_complex(const Complex& x) { return stack({x.real, x.imaginary.value()}, -1); }
 
-std::int64_t checked_length(Guards& guards, const Dim& length) {
-  if (length.hint() < 1 || length.hint() > std::numeric_limits<std::int32_t>::max()) {
+Dim checked_length(Guards& guards, const Dim& length) {
+  if (guards.less(length, 1) || guards.less(std::numeric_limits<std::int32_t>::max(), length)) {
     fail("{} is not a usable length", length.hint());
   }
-  return guards.fix(length);
+  return length;
 }
 
 // The missing half of the spectrum mirrors the given one, whose inner bins therefore count twice.
@@ -103,8 +103,8 @@ Value dft(OpContext& op) {
   const bool inverse = op.flag("inverse");
   const bool onesided = op.flag("onesided");
   const Dim natural = inverse && onesided ? (input.dim(axis) - 1) * 2 : input.dim(axis);
-  const std::int64_t length =
-      checked_length(op.guards(), op.has_input(1) ? fixed_dim(op.input(1)) : natural);
+  const std::int64_t length = op.guards().fix(
+      checked_length(op.guards(), op.has_input(1) ? fixed_dim(op.input(1)) : natural));
   const auto fitted = [&](Value part) { return pad_axis(part, -1, 0, length - part.dim(-1)); };
   const Value y =
       inverse && onesided
@@ -118,10 +118,10 @@ Value stft(OpContext& op) {
   Guards& guards = op.guards();
   // PyTorch's exporters leave out the last axis of a real signal.
   const Value signal = op.input(0).rank() == 2 ? unsqueeze(op.input(0), 2) : op.input(0, 3);
-  const std::int64_t step = checked_length(guards, fixed_dim(op.input(1)));
+  const Dim step = checked_length(guards, fixed_dim(op.input(1)));
   const Dim natural = op.has_input(2) ? op.input(2, 1).dim(0) : signal.dim(1);
   const std::int64_t length =
-      checked_length(guards, op.has_input(3) ? fixed_dim(op.input(3)) : natural);
+      guards.fix(checked_length(guards, op.has_input(3) ? fixed_dim(op.input(3)) : natural));
   if (op.has_input(2)) require_shape(op.input(2), {length}, "the window");
   if (guards.less(signal.dim(1), length)) {
     fail("signal {} is shorter than a frame of {}", shape_text(signal), length);
@@ -161,14 +161,14 @@ Value mel_weight_matrix(OpContext& op) {
   const auto number = [&](int index) { return cast(reshape(op.input(index), {}), DType::float64); };
   const auto to_mels = [](Value hertz) { return map(Function::log1p, hertz / 700); };
   const Dim bins = fixed_shape(reshape(op.input(0), {1})).front();
-  const std::int64_t length = checked_length(op.guards(), fixed_dim(op.input(1)));
+  const Dim length = checked_length(op.guards(), fixed_dim(op.input(1)));
   const Value step = (to_mels(number(4)) - to_mels(number(3))) / (number(0) + 2);
   const Value mels = iota(op.graph(), bins + 2, DType::float64) * step + to_mels(number(3));
   const Value corners = floor(map(Function::expm1, mels) * 700 * (number(1) + 1) / number(2));
   const Value left = slice(corners, 0, 0, bins);
   const Value peak = slice(corners, 0, 1, bins);
   const Value right = slice(corners, 0, 2, bins);
-  const Value row = unsqueeze(iota(op.graph(), length / 2 + 1, DType::float64), 1);
+  const Value row = unsqueeze(iota(op.graph(), floor_div(length, 2) + 1, DType::float64), 1);
   const Value slope =
       select(less(row, peak), (row - left) / (peak - left), (right - row) / (right - peak));
   return cast(select(equal(row, peak), 1, maximum(slope, 0)), output_dtype(op));

@@ -73,7 +73,7 @@ std::vector<Profile::Transfer> transfers_for(const FedPlan& fed) {
   }
   for (int input = 0; input < std::ssize(fed.inputs); ++input) {
     const Tensor& tensor = fed.feed[input];
-    if (!fed.plan->is_fixed(input) || tensor.device().state().is_host()) continue;
+    if (!fed.plan->decides(input) || tensor.device().state().is_host()) continue;
     transfers.push_back({fed.inputs[input].name, tensor.device().name(), host,
                          std::ssize(tensor.bytes()), "it decides a shape or a branch"});
   }
@@ -89,7 +89,7 @@ Profile profile_of(const FedPlan& fed, std::span<const double> seconds) {
       Profile::Segment{.device = profile.device,
                        .inputs = inputs_of(fed),
                        .growing_inputs = static_cast<int>(schedule.growing.size()),
-                       .guards = fed.plan->guards().describe(),
+                       .guards = fed.plan->describe_guards(),
                        .arena = arena_of(schedule, symbols),
                        .weight_bytes = weight_bytes_of(schedule, symbols)});
 
