@@ -149,7 +149,8 @@ std::int64_t Dim::evaluate(std::span<const std::int64_t> symbols) const {
 
 Dim Dim::substitute(std::span<const Dim> symbols) const {
   if (is_constant()) return *this;
-  Dim sum;
+  if (const std::optional<int> symbol = as_symbol()) return symbols[*symbol];
+  std::vector<Term> terms;
   for (const Term& term : polynomial_->terms) {
     Dim value = term.coefficient;
     for (const Atom& atom : term.factors) {
@@ -157,9 +158,9 @@ Dim Dim::substitute(std::span<const Dim> symbols) const {
                                         : floor_div(atom.numerator.substitute(symbols),
                                                     atom.denominator.substitute(symbols)));
     }
-    sum = sum + value;
+    for (Term& part : value.polynomial().terms) terms.push_back(std::move(part));
   }
-  return sum;
+  return Dim(normalized(std::move(terms)));
 }
 
 bool Dim::always_non_negative() const {

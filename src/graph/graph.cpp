@@ -30,7 +30,11 @@ std::size_t hash_of(const Node& node) {
     hash = (hash ^ static_cast<std::size_t>(value)) * 0x9E3779B97F4A7C15U + (hash >> 29U);
   };
   for (const Value input : node.inputs) mix(input.id());
-  for (const Dim& dim : node.shape) mix(dim.hint());
+  for (const Dim& dim : node.shape) {
+    mix(dim.hint());
+    // Thousands of inputs may have the same hints.
+    mix(dim.as_symbol().value_or(-1));
+  }
   if (const auto* input = std::get_if<Input>(&node.op)) mix(input->index);
   if (const auto* view = std::get_if<View>(&node.op)) mix(view->layout.offset.hint());
   if (const auto* values = std::get_if<DimValues>(&node.op)) {

@@ -67,12 +67,33 @@ bool Guards::merge(const Dim& symbol, const Dim& value) {
     guards_[symbols_[index].guard].needs = 0;
   }
   resolved_[index] = value;
-  resolved_ = substitute(resolved_, resolved_);
   ++merge_count_;
   return true;
 }
 
-Dim Guards::resolve(const Dim& dim) { return dim.substitute(resolved_); }
+// An entry is brought up to date only when it is read, so a merge costs the same however many
+// symbols there are. A chain of merges may be too long to follow by recursion.
+Dim Guards::resolve(const Dim& dim) {
+  const auto is_current = [&](int symbol) {
+    return symbols_[symbol].resolved_at == merge_count_ || resolved_[symbol].as_symbol() == symbol;
+  };
+  std::vector<int> pending;
+  dim.collect_symbols(pending);
+  while (!pending.empty()) {
+    const int symbol = pending.back();
+    if (is_current(symbol)) {
+      pending.pop_back();
+      continue;
+    }
+    const auto waiting = std::ssize(pending);
+    resolved_[symbol].collect_symbols(pending);
+    if (std::all_of(pending.begin() + waiting, pending.end(), is_current)) {
+      resolved_[symbol] = resolved_[symbol].substitute(resolved_);
+      symbols_[symbol].resolved_at = merge_count_;
+    }
+  }
+  return dim.substitute(resolved_);
+}
 
 bool Guards::less(const Dim& a, const Dim& b) {
   const bool answer = a.hint() < b.hint();

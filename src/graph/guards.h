@@ -50,6 +50,8 @@ class Guards {
   struct Symbol {
     /// The position of the guard that says whether it is 0.
     std::size_t guard = 0;
+    /// The merge count at which its entry in `resolved_` was last brought up to date.
+    int resolved_at = 0;
   };
 
   static std::string describe(const Guard& guard);

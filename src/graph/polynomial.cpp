@@ -44,8 +44,11 @@ int compare(const Polynomial& a, const Polynomial& b) {
 
 Polynomial normalized(std::vector<Term> terms) {
   if (terms.size() == 1 && terms.front().coefficient != 0) return {std::move(terms)};
-  std::sort(terms.begin(), terms.end(),
-            [](const Term& a, const Term& b) { return compare(a.factors, b.factors) < 0; });
+  const auto before = [](const Term& a, const Term& b) {
+    return compare(a.factors, b.factors) < 0;
+  };
+  // A long sum is often in order already, as that of the lengths of many inputs is.
+  if (!std::ranges::is_sorted(terms, before)) std::ranges::sort(terms, before);
   Polynomial result;
   for (Term& term : terms) {
     if (!result.terms.empty() && compare(result.terms.back().factors, term.factors) == 0) {

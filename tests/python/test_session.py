@@ -221,3 +221,19 @@ def test_a_bad_input_is_refused_and_the_session_goes_on(session, change, words):
 def test_a_bad_argument_is_refused(call, cause):
     with pytest.raises(roost.Error, match=cause):
         call()
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_thousands_of_inputs_share_one_size(order):
+    names = [f"x{i}" for i in range(5000)]
+    nodes = [node("Concat", " ".join(names[::order]), "y", axis=1)]
+    model = make_model(nodes, dict.fromkeys(names, (np.float32, ["n", 1])), {"y": np.float32})
+    session = roost.Session(model, "cpu")
+    with counting("cpu") as change:
+        for rows in (2, 3):
+            x = normal((rows, len(names)))
+            feed = {name: x[:, i : i + 1].copy() for i, name in enumerate(names)}
+            np.testing.assert_array_equal(session.run(feed)[0].numpy(), x[:, ::order])
+    assert change["plans_compiled"] == 1
+    with pytest.raises(roost.Error, match="cannot concatenate"):
+        session.run(feed | {"x77": normal((4, 1))})
