@@ -1,5 +1,6 @@
 """Sequences, optionals and strings, which the host holds."""
 
+import random
 import re
 
 import numpy as np
@@ -44,6 +45,29 @@ def test_a_sequence_is_fed_back_with_no_plan_and_no_transfer(device):
     assert (change["plans_compiled"], moved) == (0, 0)
     np.testing.assert_array_equal(parts, [-normal(20)] * 5)
     assert 'The host runs node "longer" (SequenceInsert)' in session.explain({"list": [], "x": x})
+
+
+def test_sequences_that_share_tensors_change_apart(device):
+    draw = random.Random(0)
+    numbers = {f"x{i}": np.float32([i]) for i in range(120)}
+    lists, nodes, places = {"list": [-1.0, -2.0, -3.0]}, [], {}
+    for i in range(len(numbers)):
+        source = draw.choice(list(lists)[-3:])
+        made = lists[f"list{i}"] = list(lists[source])
+        erases = made and draw.random() < 0.4
+        last = len(made) - bool(erases)
+        place = places[f"at{i}"] = draw.choice([0, last, last, last // 2])
+        if erases:
+            del made[place]
+            nodes.append(node("SequenceErase", f"{source} at{i}", f"list{i}"))
+        else:
+            made.insert(place, i)
+            nodes.append(node("SequenceInsert", f"{source} x{i} at{i}", f"list{i}"))
+    constants = [node("Constant", "", name, value_int=place) for name, place in places.items()]
+    inputs = {"list": SEQUENCE} | dict.fromkeys(numbers, TENSOR)
+    session = typed_session(constants + nodes, inputs, dict.fromkeys(lists, SEQUENCE), device)
+    results = session.run({"list": [np.float32([v]) for v in lists["list"]], **numbers})
+    assert [[part.numpy().item() for part in parts] for parts in results] == list(lists.values())
 
 
 @pytest.mark.parametrize(

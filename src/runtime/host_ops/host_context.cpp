@@ -54,10 +54,10 @@ Tensor HostContext::tensor(int index) const {
   return *datum.tensor();
 }
 
-std::vector<Tensor> HostContext::sequence(int index) const {
+Sequence HostContext::sequence(int index) const {
   Datum datum = input(index);
   if (datum.sequence() == nullptr) fail("input {} must be a sequence", index);
-  return std::get<std::vector<Tensor>>(std::move(datum.value));
+  return std::get<Sequence>(std::move(datum.value));
 }
 
 Tensor HostContext::on_device(const Tensor& tensor, std::string_view name) const {

@@ -33,7 +33,7 @@ class HostContext : public onnx::NodeView {
   bool has_input(int index) const;
   Datum input(int index) const;
   Tensor tensor(int index) const;
-  std::vector<Tensor> sequence(int index) const;
+  Sequence sequence(int index) const;
 
   /// The tensor on the device. Strings stay where they are.
   Tensor on_device(const Tensor& tensor, std::string_view name) const;

@@ -25,57 +25,53 @@ Data construct(const HostContext& op) {
   std::vector<Tensor> sequence;
   sequence.reserve(op.input_count());
   for (int i = 0; i < op.input_count(); ++i) sequence.push_back(op.tensor(i));
-  return {{std::move(sequence)}};
+  return {{Sequence(sequence)}};
 }
 
-Data length(const HostContext& op) {
-  return {{host_scalar<std::int64_t>(std::ssize(op.sequence(0)))}};
-}
+Data length(const HostContext& op) { return {{host_scalar<std::int64_t>(op.sequence(0).size())}}; }
 
 Data element_at(const HostContext& op) {
-  const std::vector<Tensor> sequence = op.sequence(0);
-  const std::int64_t count = std::ssize(sequence);
-  return {{sequence[position_in(op, 1, count, count - 1)]}};
+  const Sequence sequence = op.sequence(0);
+  return {{sequence.at(position_in(op, 1, sequence.size(), sequence.size() - 1))}};
 }
 
 Data insert(const HostContext& op) {
-  std::vector<Tensor> sequence = op.sequence(0);
-  const std::int64_t count = std::ssize(sequence);
-  sequence.insert(sequence.begin() + position_in(op, 2, count, count), op.tensor(1));
+  Sequence sequence = op.sequence(0);
+  sequence.insert(position_in(op, 2, sequence.size(), sequence.size()), op.tensor(1));
   return {{std::move(sequence)}};
 }
 
 Data erase(const HostContext& op) {
-  std::vector<Tensor> sequence = op.sequence(0);
-  const std::int64_t count = std::ssize(sequence);
-  sequence.erase(sequence.begin() + position_in(op, 1, count, count - 1));
+  Sequence sequence = op.sequence(0);
+  sequence.erase(position_in(op, 1, sequence.size(), sequence.size() - 1));
   return {{std::move(sequence)}};
 }
 
 Data concat_from_sequence(const HostContext& op) {
-  return {{join(op.sequence(0), op.attribute<std::int64_t>("axis"),
+  return {{join(op.sequence(0).tensors(), op.attribute<std::int64_t>("axis"),
                 op.flag("new_axis") ? Along::new_axis : Along::existing_axis, op)}};
 }
 
 Data sequence_map(const HostContext& op) {
   const onnx::GraphDef& body = op.subgraph("body", op.input_count());
-  const std::size_t count = op.sequence(0).size();
+  const std::int64_t count = op.sequence(0).size();
   Data inputs;
   for (int i = 0; i < op.input_count(); ++i) {
-    const std::vector<Tensor>* sequence = inputs.emplace_back(op.input(i)).sequence();
+    const Sequence* sequence = inputs.emplace_back(op.input(i)).sequence();
     if (sequence != nullptr && sequence->size() != count) fail("the sequences differ in length");
   }
-  Data outputs(body.outputs.size(), {std::vector<Tensor>()});
-  for (std::size_t position = 0; position < count; ++position) {
+  Data outputs(body.outputs.size());
+  for (Datum& output : outputs) output.value = Sequence();
+  for (std::int64_t position = 0; position < count; ++position) {
     Data arguments;
     for (const Datum& input : inputs) {
-      arguments.push_back(input.sequence() != nullptr ? Datum{(*input.sequence())[position]}
+      arguments.push_back(input.sequence() != nullptr ? Datum{input.sequence()->at(position)}
                                                       : input);
     }
     const Data results = op.run(body, std::move(arguments));
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       if (results[i].tensor() == nullptr) fail("the body gives no tensor {}", i);
-      std::get<std::vector<Tensor>>(outputs[i].value).push_back(*results[i].tensor());
+      std::get<Sequence>(outputs[i].value).insert(position, *results[i].tensor());
     }
   }
   return outputs;

@@ -120,7 +120,7 @@ Data data_of(std::span<const Exit> exits, std::span<const Tensor> outputs) {
     Datum& datum = data.emplace_back(Datum{{}, exit.type, exit.dynamic});
     const std::span<const Tensor> own = outputs.first(exit.tensor_count);
     if (exit.kind == Exit::Kind::tensor) datum.value = own.front();
-    if (exit.kind == Exit::Kind::sequence) datum.value = std::vector(own.begin(), own.end());
+    if (exit.kind == Exit::Kind::sequence) datum.value = Sequence({own.begin(), own.end()});
     outputs = outputs.subspan(exit.tensor_count);
   }
   return data;

@@ -2,10 +2,12 @@
 
 #include <cstdint>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "onnx/element_type.h"
 #include "roost/session.h"
+#include "runtime/segments/sequence.h"
 
 namespace roost::segments {
 
@@ -14,10 +16,10 @@ struct Datum {
   static constexpr std::uint64_t kAllAxes = ~std::uint64_t{0};
 
   const Tensor* tensor() const { return std::get_if<Tensor>(&value); }
-  const std::vector<Tensor>* sequence() const { return std::get_if<std::vector<Tensor>>(&value); }
+  const Sequence* sequence() const { return std::get_if<Sequence>(&value); }
   bool present() const { return value.index() != 0; }
 
-  AnyValue value;
+  std::variant<std::monostate, Tensor, Sequence> value;
   /// As in Item.
   const onnx::ElementType* type = nullptr;
   /// A bit for each axis whose size is expected to change. The others are compiled in.

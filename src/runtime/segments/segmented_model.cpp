@@ -15,7 +15,9 @@ std::uint64_t fresh_entropy() {
 }
 
 Datum fed_datum(const onnx::PortDef& port, const AnyValue& value) {
-  Datum datum{value, &onnx::element_type(port.element_code), Datum::kAllAxes, true};
+  Datum datum{{}, &onnx::element_type(port.element_code), Datum::kAllAxes, true};
+  if (const auto* tensor = std::get_if<Tensor>(&value)) datum.value = *tensor;
+  if (const auto* list = std::get_if<std::vector<Tensor>>(&value)) datum.value = Sequence(*list);
   if (!port.shape || port.sequence) return datum;
   for (std::size_t axis = 0; axis < port.shape->size(); ++axis) {
     if (std::holds_alternative<std::int64_t>((*port.shape)[axis])) {
@@ -23,6 +25,12 @@ Datum fed_datum(const onnx::PortDef& port, const AnyValue& value) {
     }
   }
   return datum;
+}
+
+AnyValue value_of(const Datum& datum) {
+  if (const Tensor* tensor = datum.tensor()) return *tensor;
+  if (const Sequence* sequence = datum.sequence()) return sequence->tensors();
+  return {};
 }
 
 std::span<Tensor> tensors_in(AnyValue& value) {
@@ -52,16 +60,18 @@ std::vector<AnyValue> SegmentedModel::run(std::span<const AnyValue> feed, Run ru
   Data arguments;
   std::unordered_set<const Buffer*> lent;
   for (std::size_t i = 0; i < feed.size(); ++i) {
-    Datum& argument = arguments.emplace_back(fed_datum(*inputs_[i], feed[i]));
-    for (const Tensor& tensor : tensors_in(argument.value)) {
+    AnyValue value = feed[i];
+    arguments.push_back(fed_datum(*inputs_[i], value));
+    for (const Tensor& tensor : tensors_in(value)) {
       // A view of the caller's array is read-only to us, but not to the caller.
       const Buffer& buffer = *tensor.state().buffer;
       if (buffer.borrowed() || buffer.read_only()) lent.insert(&buffer);
     }
   }
   std::vector<AnyValue> results;
-  for (Datum& result : graph_->run(std::move(arguments), nullptr, run)) {
-    for (Tensor& tensor : tensors_in(result.value)) {
+  for (const Datum& result : graph_->run(std::move(arguments), nullptr, run)) {
+    AnyValue value = value_of(result);
+    for (Tensor& tensor : tensors_in(value)) {
       if (tensor.dtype() == DType::string) continue;
       if (tensor.device() != setting_.device) {
         tensor = run.upload(tensor, outputs_[results.size()], setting_.device);
@@ -69,7 +79,7 @@ std::vector<AnyValue> SegmentedModel::run(std::span<const AnyValue> feed, Run ru
         tensor = tensor.copy();
       }
     }
-    results.push_back(std::move(result.value));
+    results.push_back(std::move(value));
   }
   return results;
 }
