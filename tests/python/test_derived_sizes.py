@@ -195,3 +195,20 @@ def test_stft_takes_any_fed_step(device):
     model = make_model([node("STFT", "x step _ frame", "y")], inputs, {"y": F32}, {"frame": 16})
     feeds = [{"x": normal((1, 90, 1)), "step": np.array(step)} for step in (3, 4, 8, 11)]
     assert plans_for(model, device, feeds) == 1
+
+
+@pytest.mark.parametrize("split", [None, lambda n: np.array(4), lambda n: I64([0, *[1] * n])])
+def test_a_split_into_any_number_of_parts_compiles_little(device, split):
+    names = "minus split" if split else "minus"
+    nodes = [
+        node("Neg", "x", "minus"),
+        node("SplitToSequence", names, "parts", axis=1, keepdims=int(bool(split))),
+        node("SequenceAt", "parts last", "part"),
+        node("Abs", "part", "y"),
+        node("ConcatFromSequence", "parts", "all", axis=-1),
+    ]
+    inputs = {"x": (F32, [2, "n"])} | ({"split": I64} if split else {})
+    model = make_model(nodes, inputs, {"y": F32, "all": F32}, {"last": -1})
+    feeds = [{"x": normal((2, n))} | ({"split": split(n)} if split else {}) for n in range(5, 35)]
+    # Beside the two segments, a few plans copy the strided parts.
+    assert plans_for(model, device, feeds) <= 6

@@ -1,5 +1,8 @@
 // A sequence is a list of values while lowering, so its length is part of the plan. One that
-// enters the model or crosses a cut is left to runtime/host_ops/sequences.cpp.
+// enters the model, crosses a cut or varies in length is left to runtime/host_ops/sequences.cpp.
+#include <algorithm>
+
+#include "onnx/cut.h"
 #include "onnx/ops/common.h"
 #include "onnx/ops/families.h"
 #include "onnx/ops/slicing.h"
@@ -54,16 +57,25 @@ Value concat_from_sequence(OpContext& op) {
   return new_axis ? stack(sequence, axis) : concat(sequence, axis);
 }
 
+// What follows from constants and shapes alone never crosses a cut, and so is split in the plan.
+void cut_if_varies(Value x, const Dim& count) {
+  const auto is_input = [](Value source) { return source.as<Input>() != nullptr; };
+  if (!count.is_constant() && std::ranges::any_of(reachable({x}), is_input)) throw Cut();
+}
+
 Item split_to_sequence(OpContext& op) {
   Guards& guards = op.guards();
   const Value x = op.input(0);
   const int axis = op.axis(0, x.rank());
   if (op.has_input(1) && op.input(1).rank() > 0) {
+    cut_if_varies(x, product(op.input(1).shape()));
     return Item::of_sequence(split(x, axis, fixed_dims(op.input(1))));
   }
   const Dim size = op.has_input(1) ? fixed_dim(op.input(1)) : 1;
   if (guards.less(size, 1)) fail("parts cannot have a size of {}", size.hint());
-  const std::int64_t count = unrolled_count(guards, ceil_div(x.dim(axis), size));
+  const Dim part_count = ceil_div(x.dim(axis), size);
+  cut_if_varies(x, part_count);
+  const std::int64_t count = unrolled_count(guards, part_count);
   Dims sizes(count, size);
   if (count > 0) sizes.back() = x.dim(axis) - size * (count - 1);
   Values parts = split(x, axis, sizes);
@@ -113,7 +125,8 @@ OpFamily sequence_ops() {
               {"SequenceLength", 11, length},
               {"SequenceMap", 17, sequence_map},
               {"SplitToSequence", 11, split_to_sequence,
-               "A plan for each number of parts. Up to 4096 of one size."},
+               "The host splits into a number of parts that varies, up to 2^20. A fixed number is "
+               "at most 4096."},
           }};
 }
 

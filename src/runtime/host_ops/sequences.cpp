@@ -1,5 +1,7 @@
 // A sequence that enters the model or crosses a cut is a list of tensors on the host. The tensors
 // stay where they are, and its length is part of no plan.
+#include "graph/build.h"
+#include "graph/polynomial.h"
 #include "onnx/sequence_position.h"
 #include "runtime/host_ops/host_ops.h"
 #include "runtime/host_ops/join.h"
@@ -52,6 +54,54 @@ Data concat_from_sequence(const HostContext& op) {
                 op.flag("new_axis") ? Along::new_axis : Along::existing_axis, op)}};
 }
 
+Shape listed_sizes(const Tensor& list, const Tensor& x, int axis) {
+  if (!is_integer(list.dtype())) fail("sizes must be integers, not {}", name_of(list.dtype()));
+  const std::byte* data = list.bytes().data();
+  Shape sizes;
+  std::int64_t total = 0;
+  for (std::int64_t i = 0; i < list.size(); ++i) {
+    sizes.push_back(load_scalar(list.dtype(), data + i * size_of(list.dtype())).integer);
+    if (sizes.back() < 0) fail("parts cannot have a size of {}", sizes.back());
+    total = checked_add(total, sizes.back());
+  }
+  if (total != x.shape()[axis]) {
+    fail("sizes that add up to {} do not make up axis {} of {}", total, axis, to_string(x.shape()));
+  }
+  return sizes;
+}
+
+Shape even_sizes(std::int64_t length, std::int64_t size) {
+  // An empty tensor may have an axis of any length.
+  constexpr std::int64_t kMostParts = 1 << 20;
+  if (size < 1) fail("parts cannot have a size of {}", size);
+  const std::int64_t count = length / size + (length % size != 0 ? 1 : 0);
+  if (count > kMostParts) fail("it gives {} parts; the limit is {}", count, kMostParts);
+  Shape sizes(count, size);
+  if (count > 0) sizes.back() = length - size * (count - 1);
+  return sizes;
+}
+
+// The parts are views.
+Data split_to_sequence(const HostContext& op) {
+  const Tensor x = op.on_device(op.tensor(0), "what is split");
+  if (x.dtype() == DType::string) fail("it cannot split strings");
+  const int axis = checked_axis(op.attribute("axis", 0), static_cast<int>(x.shape().size()));
+  const std::optional<Tensor> given = op.has_input(1) ? std::optional(op.read(1)) : std::nullopt;
+  const Shape sizes =
+      given && !given->shape().empty()
+          ? listed_sizes(*given, x, axis)
+          : even_sizes(x.shape()[axis], given ? op.read_integer({*given}, "split") : 1);
+  const bool keeps_axis = given || op.flag("keepdims", true);
+  Sequence parts;
+  std::int64_t start = 0;
+  for (const std::int64_t size : sizes) {
+    parts.insert(parts.size(),
+                 keeps_axis ? x.slice(axis, {start, start + size}) : x.select(axis, start));
+    start += size;
+  }
+  return {{std::move(parts)}};
+}
+
 Data sequence_map(const HostContext& op) {
   const onnx::GraphDef& body = op.subgraph("body", op.input_count());
   const std::int64_t count = op.sequence(0).size();
@@ -92,6 +142,7 @@ std::vector<HostOp> host_sequence_ops() {
       {"SequenceInsert", insert},
       {"SequenceLength", length},
       {"SequenceMap", sequence_map},
+      {"SplitToSequence", split_to_sequence},
   };
 }
 
