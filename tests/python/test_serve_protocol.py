@@ -99,6 +99,19 @@ def test_strings(client):
     assert infer(client, "string", {"x": text}, "y", False).tolist() == text.tolist()
 
 
+def test_bytes_that_json_cannot_carry_are_refused(client):
+    inputs = triton_inputs({"x": np.array([b"\xff"], object)})
+    with pytest.raises(triton.InferenceServerException, match='"y" is not UTF-8'):
+        client.infer("string", inputs, outputs=[triton.InferRequestedOutput("y", False)])
+
+
+@both_encodings
+def test_many_strings(client, binary):
+    x = np.array([f"word {i}" for i in range(20_000)], object)
+    y = infer(client, "string", {"x": x}, "y", binary)
+    assert y.astype(str).tolist() == x.tolist()
+
+
 def test_bfloat16_from_nested_json_to_binary(server):
     item = {"name": "x", "datatype": "BF16", "shape": [2, 1], "data": [[1.5], [-3]]}
     message = {"inputs": [item], "parameters": {"binary_data_output": True}}
@@ -152,6 +165,8 @@ BAD_REQUESTS = {
     "not [-1, 2]": {"inputs": [ids(shape=[-1, 2])]},
     "not [1.0, 2]": {"inputs": [ids(shape=[1.0, 2])]},
     "takes 4 elements, but 2": {"inputs": [ids(shape=[2, 2])]},
+    "nested as shape [1, 2]": {"inputs": [ids(data=[[1], [2]])]},
+    "a string is not Unicode": {"inputs": [ids(datatype="BYTES", data=["", "\ud800"])]},
     "too large": {"inputs": [ids(shape=[0, 2**62, 2**62], data=[])]},
     '"data" is missing': {"inputs": [ids(data=None)]},
     "cannot hold 1.5": {"inputs": [ids(data=[1, 1.5])]},

@@ -132,7 +132,7 @@ def test_a_client_that_stalls_or_leaves_gives_up_its_place(monkeypatch):
             wait_until(lambda: server.metric("roost_requests_held") == 1)
         wait_until(lambda: server.metric("roost_requests_held") == 0)
         with monkeypatch.context() as patch, server.connect() as connection:
-            patch.setattr(serving._app, "BODY_SECONDS", 0.01)
+            patch.setattr(serving._transfer, "BODY_SECONDS", 0.01)
             announce_body(connection, 10)
             assert read_reply(connection).status == 408
         assert server.look_up([[1]]).status == 200

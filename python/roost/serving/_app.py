@@ -1,18 +1,18 @@
 """The protocol's HTTP routes, and what guards them."""
 
 import asyncio
+import functools
 import hmac
 import json
 from collections.abc import Awaitable, Mapping, Sequence
 
-import anyio
 import prometheus_client
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 import roost
 from roost._session import Feed, Session
@@ -20,9 +20,7 @@ from roost.serving._metrics import Metrics
 from roost.serving._model import Model
 from roost.serving._options import Options
 from roost.serving._protocol import HEADER_LENGTH, VERSION, InferResponse
-
-# A client that stalls would otherwise keep its place in the queue, and hold up a shutdown.
-BODY_SECONDS = 60
+from roost.serving._transfer import read_body, send_answer
 
 
 class App:
@@ -91,16 +89,18 @@ class App:
         text = prometheus_client.generate_latest(self._metrics.registry)
         return Response(text, media_type=prometheus_client.CONTENT_TYPE_LATEST)
 
-    async def _infer(self, request: Request) -> Response:
-        model = self._authorized_model(request)
+    async def _infer(self, request: Request) -> ASGIApp:
+        return functools.partial(self._answer, self._authorized_model(request), request)
+
+    async def _answer(
+        self, model: Model, request: Request, scope: Scope, receive: Receive, send: Send
+    ) -> None:
         with model.place_in_queue():
             body = await read_body(request, self._options.max_body_bytes)
             work = model.infer(body, request.headers.get(HEADER_LENGTH))
+            del body
             answer = await unless_the_client_leaves(request, work)
-        if answer.header_length is None:
-            return Response(answer.body, media_type="application/json")
-        headers = {HEADER_LENGTH: str(answer.header_length)}
-        return Response(answer.body, headers=headers, media_type="application/octet-stream")
+            await send_answer(answer, request, send)
 
     def _authorize(self, request: Request) -> None:
         if self._options.token is None:
@@ -120,27 +120,6 @@ class App:
         if version != VERSION:
             raise HTTPException(404, f'model "{name}" has only version {VERSION}, not "{version}"')
         return self._models[name]
-
-
-async def read_body(request: Request, limit: int) -> bytes:
-    def check_size(size: int) -> None:
-        if size > limit:
-            raise HTTPException(413, f"the request is over the limit of {limit} bytes")
-
-    if (encoding := request.headers.get("Content-Encoding", "identity")) != "identity":
-        raise HTTPException(415, f'Content-Encoding "{encoding}" is not supported')
-    check_size(int(request.headers.get("Content-Length", 0)))
-    chunks, size = [], 0
-    try:
-        with anyio.fail_after(BODY_SECONDS):
-            async for chunk in request.stream():
-                check_size(size := size + len(chunk))
-                chunks.append(chunk)
-    except TimeoutError:
-        raise HTTPException(408, f"the body did not arrive within {BODY_SECONDS} s") from None
-    except ClientDisconnect:
-        raise HTTPException(400, "the client left before its body had arrived") from None
-    return b"".join(chunks)
 
 
 async def unless_the_client_leaves(

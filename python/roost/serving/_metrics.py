@@ -23,7 +23,10 @@ class Metrics:
             "roost_requests", "Inference requests answered", ["model", "status"], registry=registry
         )
         self.held = Gauge(
-            "roost_requests_held", "Arriving, waiting or running", ["model"], registry=registry
+            "roost_requests_held",
+            "Arriving, waiting, running or being sent",
+            ["model"],
+            registry=registry,
         )
         self.seconds = Histogram(
             "roost_request_seconds",

@@ -14,6 +14,7 @@ from roost.serving import _batching, _protocol
 from roost.serving._metrics import Metrics
 from roost.serving._options import Options
 from roost.serving._scheduler import Scheduler
+from roost.serving._turns import in_turns
 
 logger = logging.getLogger("roost.serving")
 
@@ -57,7 +58,7 @@ class Model:
 
     @contextlib.contextmanager
     def place_in_queue(self) -> Iterator[None]:
-        """Taken before the body is read, so that the queue bounds memory too."""
+        """Held from before the body is read until the answer is sent, to bound memory."""
         start, status = time.perf_counter(), 500
         self._held += 1
         try:
@@ -72,17 +73,19 @@ class Model:
         except HTTPException as refusal:
             status = refusal.status_code
             raise
+        except TimeoutError:
+            status = 408  # The answer has begun, so its client learns only that it was cut short.
         finally:
             self._held -= 1
             self._requests.labels(self.name, status).inc()
 
-    async def infer(self, body: bytes, header_length: str | None) -> _protocol.InferResponse:
+    async def infer(self, body: memoryview, header_length: str | None) -> _protocol.InferResponse:
         try:
-            request = _protocol.read_request(body, header_length, self._outputs)
+            request = await in_turns(_protocol.read_request(body, header_length, self._outputs))
             outputs = await self._scheduler.run(request)
+            return await in_turns(_protocol.write_response(self.name, request, outputs))
         except Error as error:
             raise HTTPException(400, str(error)) from None
-        return _protocol.write_response(self.name, request, outputs)
 
     def _guessed_feeds(self) -> Iterator[Feed]:
         for rows in sorted({1, self._max_batch}):

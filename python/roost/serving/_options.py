@@ -14,7 +14,7 @@ class Options:
     """A larger request gets a 413."""
 
     max_queue: int = 128
-    """The requests that a model holds at once, arriving, waiting or running. More get a 503."""
+    """The requests that a model holds at once, from arrival until sent. More get a 503."""
 
     max_batch: int = 1
     """Requests that wait are joined along their first axis, up to this many rows."""

@@ -3,8 +3,9 @@
 A binary message is a JSON header, and then the bytes of its tensors in the header's order.
 """
 
+import itertools
 import json
-import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -12,15 +13,17 @@ from numpy.typing import NDArray
 
 from roost._errors import Error
 from roost._session import Session, ValueInfo
-from roost.serving import _tensors
+from roost.serving import _json, _tensors
+from roost.serving._tensors import LONE_SURROGATE
+from roost.serving._turns import Steps
 
 HEADER_LENGTH = "Inference-Header-Content-Length"
 VERSION = "1"
 MOST_AXES = 32
 # Other extensions. Ignoring their parameters would answer another question than was asked.
 UNSUPPORTED_PARAMETERS = ("classification", "shared_memory_region")
-# JSON can spell these, and UTF-8 cannot.
-LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+# Up to this many are turned into text sooner than a thread is woken.
+FEW_ELEMENTS = 2**11
 JSON_NAMES = {dict: "an object", list: "a list", str: "a string", int: "an integer", bool: "a bool"}
 
 Arrays = dict[str, NDArray[Any]]
@@ -37,8 +40,10 @@ class InferRequest:
 
 @dataclass(frozen=True)
 class InferResponse:
-    body: bytes
+    body: bytes | Iterator[bytes]  # A long one is encoded while it is sent.
+    length: int | None
     header_length: int | None  # None if all of it is JSON.
+    is_slow_to_encode: bool = False
 
 
 def model_metadata(name: str, session: Session) -> dict[str, Any]:
@@ -67,16 +72,19 @@ def model_metadata(name: str, session: Session) -> dict[str, Any]:
     }
 
 
-def read_request(body: bytes, header_length: str | None, all_outputs: list[str]) -> InferRequest:
+def read_request(
+    body: memoryview, header_length: str | None, all_outputs: list[str]
+) -> Steps[InferRequest]:
     """Raises an Error that names what is malformed. The Session checks the rest."""
-    header, binary = split(body, header_length)
+    text, binary = split(body, header_length)
+    header = yield from _json.parse(text)
     feed: Arrays = {}
     for item in member(header, "inputs", list):
         name = member(item, "name", str)
         if name in feed:
             raise Error(f'input "{name}" is given twice')
         try:
-            feed[name], binary = read_input(item, binary)
+            feed[name], binary = yield from read_input(item, binary)
         except Error as error:
             raise Error(f'input "{name}": {error}') from None
     if binary:
@@ -97,36 +105,80 @@ def read_request(body: bytes, header_length: str | None, all_outputs: list[str])
     )
 
 
-def write_response(model: str, request: InferRequest, outputs: Arrays) -> InferResponse:
-    items, binary = [], []
+def write_response(model: str, request: InferRequest, outputs: Arrays) -> Steps[InferResponse]:
+    binary = {name: x for name, x in outputs.items() if name in request.binary_outputs}
+    slow = [x for name, x in outputs.items() if name not in binary or x.dtype.kind == "O"]
+    is_slow = sum(x.size for x in slow) > FEW_ELEMENTS
+    sizes = {name: x.nbytes for name, x in binary.items()}
     for name, array in outputs.items():
-        item = {"name": name, "datatype": _tensors.DATATYPES[array.dtype], "shape": array.shape}
-        if name in request.binary_outputs:
-            binary.append(_tensors.to_bytes(array))
-            items.append({**item, "parameters": {"binary_data_size": len(binary[-1])}})
+        if array.dtype.kind == "O" and name in binary:
+            sizes[name] = yield from total_length(_tensors.to_bytes(array), is_slow)
+        elif array.dtype.kind == "O":
+            yield from check_unicode(name, array, is_slow)
+
+    def header() -> Iterator[bytes]:
+        return header_parts(model, request.id, outputs, sizes)
+
+    data = itertools.chain.from_iterable(map(_tensors.to_bytes, binary.values()))
+    if not is_slow and sum(sizes.values()) <= _tensors.PART_BYTES:
+        text = b"".join(header())
+        body = b"".join([text, *data])
+        return InferResponse(body, len(body), len(text) if binary else None)
+    if not binary:
+        return InferResponse(header(), None, None, is_slow)
+    # Its length is sent first. Encoding it twice spares keeping it, at many times a tensor's size.
+    length = yield from total_length(header(), is_slow)
+    parts = itertools.chain(header(), data)
+    return InferResponse(parts, length + sum(sizes.values()), length, is_slow)
+
+
+def header_parts(
+    model: str, request_id: str | None, outputs: Arrays, binary_sizes: dict[str, int]
+) -> Iterator[bytes]:
+    text = f'{{"model_name":{json.dumps(model)},"model_version":"{VERSION}",'
+    if request_id is not None:
+        text += f'"id":{json.dumps(request_id)},'
+    text += '"outputs":['
+    for index, (name, array) in enumerate(outputs.items()):
+        text += f'{"," if index else ""}{{"name":{json.dumps(name)},'
+        text += f'"datatype":"{_tensors.DATATYPES[array.dtype]}","shape":{list(array.shape)},'
+        if name in binary_sizes:
+            text += f'"parameters":{{"binary_data_size":{binary_sizes[name]}}}}}'
         else:
-            items.append({**item, "data": _tensors.to_json(array)})
-    message = {"model_name": model, "model_version": VERSION, "outputs": items}
-    if request.id is not None:
-        message["id"] = request.id
-    header = json.dumps(message, separators=(",", ":")).encode()
-    return InferResponse(b"".join([header, *binary]), len(header) if binary else None)
+            yield f'{text}"data":['.encode()
+            yield from _tensors.to_json(array)
+            text = "]}"
+    yield f"{text}]}}".encode()
 
 
-def split(body: bytes, header_length: str | None) -> tuple[Any, memoryview]:
+def total_length(parts: Iterable[bytes], is_slow: bool) -> Steps[int]:
+    length = 0
+    for part in parts:
+        length += len(part)
+        if is_slow:
+            yield
+    return length
+
+
+def check_unicode(name: str, strings: NDArray[Any], is_slow: bool) -> Steps[None]:
+    for piece in _tensors.pieces(strings):
+        if is_slow:
+            yield
+        if any(map(LONE_SURROGATE.search, piece)):
+            raise Error(f'output "{name}" is not UTF-8, as JSON needs: ask for it as binary_data')
+
+
+def split(body: memoryview, header_length: str | None) -> tuple[memoryview, memoryview]:
     try:
         length = len(body) if header_length is None else int(header_length)
     except ValueError:
         length = -1
     if not 0 <= length <= len(body):
         raise Error(f"{HEADER_LENGTH} is {header_length!r:.40}, but the body has {len(body)} bytes")
-    try:
-        return json.loads(body[:length]), memoryview(body)[length:]
-    except (ValueError, RecursionError) as error:
-        raise Error(f"the request is not JSON: {error}") from None
+    return body[:length], body[length:]
 
 
-def read_input(item: Any, binary: memoryview) -> tuple[NDArray[Any], memoryview]:
+def read_input(item: Any, binary: memoryview) -> Steps[tuple[NDArray[Any], memoryview]]:
     """The array, and the binary data that is left for later inputs."""
     datatype, shape = member(item, "datatype", str), member(item, "shape", list)
     if (dtype := _tensors.DTYPES.get(datatype)) is None:
@@ -135,13 +187,15 @@ def read_input(item: Any, binary: memoryview) -> tuple[NDArray[Any], memoryview]
         raise Error(f"a shape is up to {MOST_AXES} sizes of 0 or more, not {shape!r:.80}")
     given = parameters(item)
     if "binary_data_size" not in given:
+        if isinstance(data := item.get("data"), _json.LongList):
+            return (yield from _tensors.from_long_json(data, dtype, shape)), binary
         return _tensors.from_json(member(item, "data", list), dtype, shape), binary
     if "data" in item:
         raise Error('it has both "data" and "binary_data_size"')
     size = member(given, "binary_data_size", int)
     if not 0 <= size <= len(binary):
         raise Error(f"binary_data_size is {size}, but {len(binary)} bytes are left in the body")
-    return _tensors.from_bytes(binary[:size], dtype, shape), binary[size:]
+    return (yield from _tensors.from_bytes(binary[:size], dtype, shape)), binary[size:]
 
 
 def parameters(owner: Any) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import uvicorn
 
 from roost._errors import Error
 from roost.serving._app import App
+from roost.serving._connection import Connection
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -29,7 +30,9 @@ def url_of(listener: socket.socket) -> str:
 
 def make_server(app: App) -> uvicorn.Server:
     return uvicorn.Server(
-        uvicorn.Config(app, log_level="warning", access_log=False, lifespan="off", ws="none")
+        uvicorn.Config(
+            app, http=Connection, log_level="warning", access_log=False, lifespan="off", ws="none"
+        )
     )
 
 

@@ -1,8 +1,11 @@
 """A tensor's elements as the protocol carries them: in a JSON list, or as bytes."""
 
 import itertools
+import json
 import math
+import re
 import struct
+from collections.abc import Iterator
 from typing import Any
 
 import ml_dtypes
@@ -11,6 +14,8 @@ from numpy.typing import NDArray
 
 from roost._arrays import encoded_strings
 from roost._errors import Error
+from roost.serving._json import LongList, Scanner, loads
+from roost.serving._turns import STEP_BYTES, STEP_ELEMENTS, Steps
 
 DTYPES: dict[str, np.dtype[Any]] = {
     "BOOL": np.dtype(bool),
@@ -25,65 +30,138 @@ DATATYPES = {dtype: name for name, dtype in DTYPES.items()}
 # By numpy's kind of dtype; the rest are floats.
 JSON_TYPES: dict[str, set[type]] = {"b": {bool}, "i": {int}, "u": {int}, "O": {str}}
 STRING_LENGTH = struct.Struct("<I")
+# JSON can spell these, and UTF-8 cannot. In a Session's strings they stand for stray bytes.
+LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+PART_BYTES = 2**19
 
 
 def from_json(data: list[Any], dtype: np.dtype[Any], shape: list[int]) -> NDArray[Any]:
-    """The list is flat or nested. Unlike numpy, this converts nothing that would lose meaning."""
+    """The list is flat, or nested as the shape is."""
+    lengths = [{len(data)}]
     while (types := set(map(type, data))) == {list}:
+        lengths.append(set(map(len, data)))
         data = list(itertools.chain.from_iterable(data))
+    array = shaped(converted(data, types, dtype), shape)
+    # Nothing can be nested within an axis of size 0.
+    axes = shape[: shape.index(0) + 1] if 0 in shape else shape
+    if len(lengths) > 1 and lengths != [{size} for size in axes]:
+        raise wrongly_nested(shape)
+    return array
+
+
+def from_long_json(data: LongList, dtype: np.dtype[Any], shape: list[int]) -> Steps[NDArray[Any]]:
+    check_count(data.commas + 1, shape)
+    array, filled, rank = np.empty(data.commas + 1, dtype), 0, 0
+    for text, depth_after in data.pieces():
+        yield
+        elements, depth = loads(text), 1
+        while (types := set(map(type, elements))) == {list}:
+            elements, depth = list(itertools.chain.from_iterable(elements)), depth + 1
+        values = converted(elements, types, dtype)
+        rank = rank or depth
+        if depth != rank or not elements or rank not in (1, len(shape)):
+            raise wrongly_nested(shape)
+        if rank > 1:
+            _, depths, changes = Scanner().scan(text)
+            found = np.append(depths[changes == 0], depth_after)
+            if not np.array_equal(found, depths_after(filled, len(values), shape)):
+                raise wrongly_nested(shape)
+        array[filled : filled + len(values)] = values
+        filled += len(values)
+    return shaped(array[:filled], shape)
+
+
+def depths_after(start: int, count: int, shape: list[int]) -> NDArray[Any]:
+    """How many lists stay open after each of these elements, in a list of this shape."""
+    depths = np.full(count, len(shape))
+    for axis in range(len(shape)):
+        size = math.prod(shape[axis:])
+        depths[(-start - 1) % size :: size] -= 1
+    return depths
+
+
+def wrongly_nested(shape: list[int]) -> Error:
+    return Error(f"its data is neither flat nor nested as shape {shape} is")
+
+
+def converted(data: list[Any], types: set[type], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Unlike numpy, this converts nothing that would lose meaning."""
     if wrong := types - JSON_TYPES.get(dtype.kind, {int, float}):
         example = next(element for element in data if type(element) in wrong)
         raise Error(f"{DATATYPES[dtype]} data cannot hold {example!r:.40}")
+    if dtype.kind == "O" and (broken := next(filter(LONE_SURROGATE.search, data), None)):
+        raise Error(f"a string is not Unicode: {broken[:40]!r}")
     try:
         if data and dtype.kind in "iu":
             limits = np.iinfo(dtype)
             if min(data) < limits.min or max(data) > limits.max:
                 raise OverflowError
         with np.errstate(over="raise"):
-            elements = np.array(data, dtype if dtype.kind in JSON_TYPES else float).astype(dtype)
+            return np.array(data, dtype if dtype.kind in JSON_TYPES else float).astype(dtype)
     except ArithmeticError:
         raise Error(f"a number is out of {DATATYPES[dtype]}'s range") from None
-    return shaped(elements, shape)
 
 
-def from_bytes(data: memoryview, dtype: np.dtype[Any], shape: list[int]) -> NDArray[Any]:
+def from_bytes(data: memoryview, dtype: np.dtype[Any], shape: list[int]) -> Steps[NDArray[Any]]:
     if dtype.kind == "O":
-        return shaped(np.array(split_strings(data), object), shape)
+        return shaped((yield from split_strings(data, math.prod(shape))), shape)
     if len(data) != (needed := math.prod(shape) * dtype.itemsize):
         raise Error(f"{DATATYPES[dtype]} {shape} takes {needed} bytes, but {len(data)} were sent")
+    if len(data) > 8 * PART_BYTES:
+        yield
     if dtype.kind == "b":
         return shaped(np.frombuffer(data, np.uint8) != 0, shape)
     # The JSON before it has any length, so the data need not be aligned.
     return shaped(np.require(np.frombuffer(data, dtype), requirements="A"), shape)
 
 
-def to_json(array: NDArray[Any]) -> list[Any]:
-    elements: list[Any] = array.ravel().tolist()
-    return elements
+def pieces(array: NDArray[Any]) -> Iterator[NDArray[Any]]:
+    flat = array.reshape(-1)
+    return (flat[start : start + STEP_ELEMENTS] for start in range(0, flat.size, STEP_ELEMENTS))
 
 
-def to_bytes(array: NDArray[Any]) -> bytes:
-    if array.dtype.kind != "O":
-        return array.tobytes()
-    return b"".join(STRING_LENGTH.pack(len(text)) + text for text in encoded_strings(array))
+def to_json(array: NDArray[Any]) -> Iterator[bytes]:
+    """The parts of a flat list, without its brackets."""
+    for index, piece in enumerate(pieces(array)):
+        text = json.dumps(piece.tolist(), separators=(",", ":"))[1:-1]
+        yield (f",{text}" if index else text).encode()
 
 
-def split_strings(data: memoryview) -> list[bytes]:
-    strings: list[bytes] = []
+def to_bytes(array: NDArray[Any]) -> Iterator[bytes]:
+    if array.dtype.kind == "O":
+        for piece in pieces(array):
+            yield b"".join(STRING_LENGTH.pack(len(text)) + text for text in encoded_strings(piece))
+    else:
+        flat, step = array.reshape(-1), PART_BYTES // array.itemsize
+        for start in range(0, flat.size, step):
+            yield flat[start : start + step].tobytes()
+
+
+def split_strings(data: memoryview, most: int) -> Steps[NDArray[Any]]:
+    strings, count = np.empty(min(most, len(data) // STRING_LENGTH.size), object), 0
+    is_long = len(data) > STEP_BYTES // 16
     while data:
+        if is_long and count % STEP_ELEMENTS == 0:
+            yield
         start = end = STRING_LENGTH.size
         if len(data) >= start:
             end += STRING_LENGTH.unpack_from(data)[0]
         if end > len(data):
-            raise Error(f"string {len(strings)} runs past the end of the data")
-        strings.append(bytes(data[start:end]))
-        data = data[end:]
-    return strings
+            raise Error(f"string {count} runs past the end of the data")
+        if count == most:
+            raise Error(f"its shape takes {most} elements, but more were sent")
+        strings[count] = bytes(data[start:end])
+        data, count = data[end:], count + 1
+    return strings[:count]
+
+
+def check_count(count: int, shape: list[int]) -> None:
+    if count != (needed := math.prod(shape)):
+        raise Error(f"shape {shape} takes {needed} elements, but {count} were sent")
 
 
 def shaped(elements: NDArray[Any], shape: list[int]) -> NDArray[Any]:
-    if elements.size != (needed := math.prod(shape)):
-        raise Error(f"shape {shape} takes {needed} elements, but {elements.size} were sent")
+    check_count(elements.size, shape)
     try:
         return elements.reshape(shape)
     except ValueError:
