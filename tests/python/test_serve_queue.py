@@ -197,7 +197,7 @@ def test_a_bad_request_does_not_harm_its_batch(device):
     assert_same(replies[2].array(), TABLE[None, None, 3])
 
 
-@pytest.mark.parametrize("declared", [None, ()], ids=["found by a run", "declared"])
+@pytest.mark.parametrize("declared", [None, ()], ids=["found in the graph", "declared"])
 def test_outputs_with_no_row_for_each_request_are_never_shared(declared):
     total = make_model(
         [node("ReduceSum", "ids", "y", keepdims=0)],
@@ -206,7 +206,25 @@ def test_outputs_with_no_row_for_each_request_are_never_shared(declared):
     )
     replies, shapes = answer_together(total, [[[1, 2]], [[10, 20]]], max_batch=4)
     assert [reply.array() for reply in replies] == [3, 30]
-    assert ((2, 2) in shapes) == (declared is None)
+    assert shapes == [(1, 2)] * 2
+
+
+@pytest.mark.parametrize("declared", [("n", "m"), None], ids=["at warm-up", "when requests meet"])
+def test_a_dynamically_quantized_model_is_not_batched(declared, caplog):
+    model = make_model(
+        [
+            node("Cast", "ids", "x", to=1),
+            node("DynamicQuantizeLinear", "x", "codes scale zero", name="quantize"),
+            node("DequantizeLinear", "codes scale zero", "y"),
+        ],
+        {"ids": (np.int64, declared)},
+        {"y": (np.float32, declared)},
+    )
+    replies, shapes = answer_together(model, [[[1, 2, 3]], [[9000, 0, 0]]], max_batch=4)
+    assert shapes == [(1, 3)] * 2
+    np.testing.assert_allclose(replies[0].array(), [[1, 2, 3]], atol=0.01)
+    assert caplog.text.count('"lookup" is not batched') == 1
+    assert 'at node "quantize"' in caplog.text
 
 
 def test_a_fault_of_the_server_is_a_500_and_it_carries_on(monkeypatch):

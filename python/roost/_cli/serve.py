@@ -53,8 +53,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for flag, meaning in {
         "--max-body-bytes": "a larger request gets a 413 (default: 64 MiB)",
         "--max-queue": "requests that a model holds at once; more get a 503 (default: 128)",
-        "--max-batch": "join waiting requests along their first axis, up to N rows. This changes "
-        "the answers of dynamically quantized models (default: no batching)",
+        "--max-batch": "join waiting requests along their first axis, up to N rows, if the "
+        "model's rows are independent (default: no batching)",
     }.items():
         limits.add_argument(flag, type=int, metavar="N", help=meaning)
     report.add_examples(

@@ -8,15 +8,7 @@ import numpy as np
 from roost._errors import Error
 from roost._session import Session
 from roost.serving._protocol import Arrays, InferRequest
-
-
-def fixed_first_axes(session: Session) -> list[str]:
-    """The inputs and outputs whose declared shapes rule batching out."""
-    return [
-        value.name
-        for value in session.inputs + session.outputs
-        if value.shape is not None and (not value.shape or isinstance(value.shape[0], int))
-    ]
+from roost.serving._rows import Rows
 
 
 def row_count(request: InferRequest) -> int:
@@ -32,10 +24,10 @@ def batch_key(request: InferRequest) -> Hashable:
 
 
 def run(
-    session: Session, requests: Sequence[InferRequest], cancel: threading.Event
+    session: Session, rows: Rows, requests: Sequence[InferRequest], cancel: threading.Event
 ) -> list[Arrays | Exception]:
     """What each request gives or raises."""
-    if len(requests) > 1:
+    if len(requests) > 1 and rows.are_independent(requests[0].feed):
         try:
             return [*run_joined(session, requests, cancel)]
         except (Error, MemoryError):
@@ -56,10 +48,7 @@ def run_joined(
     feed = {name: np.concatenate([each.feed[name] for each in requests]) for name in first.feed}
     outputs = fetch(session, feed, first.outputs, cancel)
     results, start = [], 0
-    rows = [row_count(request) for request in requests]
-    if any(array.shape[:1] != (sum(rows),) for array in outputs.values()):
-        raise Error("the outputs do not have a row for each row of the inputs")
-    for count in rows:
+    for count in map(row_count, requests):
         results.append({name: array[start : start + count] for name, array in outputs.items()})
         start += count
     return results

@@ -10,9 +10,10 @@ from starlette.exceptions import HTTPException
 
 from roost._errors import Error
 from roost._session import Feed, Session, ValueInfo
-from roost.serving import _batching, _protocol
+from roost.serving import _protocol
 from roost.serving._metrics import Metrics
 from roost.serving._options import Options
+from roost.serving._rows import Rows
 from roost.serving._scheduler import Scheduler
 from roost.serving._turns import in_turns
 
@@ -31,11 +32,8 @@ class Model:
         self._session = session
         self._outputs = [value.name for value in session.outputs]
         self._max_queue = options.max_queue
-        self._max_batch = options.max_batch
-        if self._max_batch > 1 and (fixed := _batching.fixed_first_axes(session)):
-            logger.warning('"%s" is not batched: "%s" has no dynamic first axis', name, fixed[0])
-            self._max_batch = 1
-        self._scheduler = Scheduler(session, self._max_batch, metrics.batches.labels(name).observe)
+        self._rows = Rows(name, session, options.max_batch)
+        self._scheduler = Scheduler(session, self._rows, metrics.batches.labels(name).observe)
         self._held = 0
         self._requests = metrics.requests
         self._seconds = metrics.seconds.labels(name)
@@ -46,6 +44,7 @@ class Model:
         try:
             for feed in feeds or self._guessed_feeds():
                 self._session.warmup(feed)
+                self._rows.decide_from(feed)
         except Error as error:
             if feeds:
                 raise Error(f'cannot warm up "{self.name}": {error}') from None
@@ -88,7 +87,8 @@ class Model:
             raise HTTPException(400, str(error)) from None
 
     def _guessed_feeds(self) -> Iterator[Feed]:
-        for rows in sorted({1, self._max_batch}):
+        yield {value.name: blank(value, 1) for value in self._session.inputs}
+        if (rows := self._rows.max_batch) > 1:
             yield {value.name: blank(value, rows) for value in self._session.inputs}
 
 

@@ -17,7 +17,8 @@ class Options:
     """The requests that a model holds at once, from arrival until sent. More get a 503."""
 
     max_batch: int = 1
-    """Requests that wait are joined along their first axis, up to this many rows."""
+    """Requests that wait are joined along their first axis, up to this many rows, if the model's
+    graph shows that its rows are independent."""
 
     def __post_init__(self) -> None:
         if self.token is not None:

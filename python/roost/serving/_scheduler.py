@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from roost._session import Session
 from roost.serving import _batching
 from roost.serving._protocol import Arrays, InferRequest
+from roost.serving._rows import Rows
 
 # One computes while the other is staged or fetched. More would only make batches smaller.
 CONCURRENT_RUNS = 2
@@ -36,9 +37,9 @@ class Scheduler:
     so batches grow with the load and cost an idle server nothing.
     """
 
-    def __init__(self, session: Session, max_batch: int, on_batch: Callable[[int], None]) -> None:
+    def __init__(self, session: Session, rows: Rows, on_batch: Callable[[int], None]) -> None:
         self._session = session
-        self._max_batch = max_batch
+        self._rows = rows
         self._on_batch = on_batch
         self._threads = ThreadPoolExecutor(CONCURRENT_RUNS, "roost-serve")
         self._waiting: deque[Job] = deque()
@@ -65,13 +66,13 @@ class Scheduler:
             self._on_batch(len(batch.jobs))
             requests = [job.request for job in batch.jobs]
             results = asyncio.get_running_loop().run_in_executor(
-                self._threads, _batching.run, self._session, requests, batch.cancel
+                self._threads, _batching.run, self._session, self._rows, requests, batch.cancel
             )
             results.add_done_callback(functools.partial(self._finish, batch))
 
     def _take_jobs(self) -> list[Job]:
         first = self._waiting.popleft()
-        jobs, room = [first], self._max_batch - first.rows
+        jobs, room = [first], self._rows.max_batch - first.rows
         if first.rows == 0 or room <= 0:
             return jobs
         others: deque[Job] = deque()
