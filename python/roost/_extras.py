@@ -1,9 +1,43 @@
-"""Says which of Roost's optional extras brings a package that is missing."""
+"""Roost's optional extras, and how to get one that is missing."""
 
 import contextlib
+import shlex
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from roost._errors import Error
+
+
+@dataclass(frozen=True)
+class Extra:
+    purpose: str
+    modules: tuple[str, ...]
+    requirements: tuple[str, ...]  # As in pyproject.toml.
+
+    @property
+    def fix(self) -> str:
+        """It names the packages, since `roost[...]` would ask an index for Roost itself."""
+        return f"pip install {shlex.join(self.requirements)}"
+
+
+_SERVE = Extra(
+    "roost serve",
+    ("anyio", "httptools", "prometheus_client", "starlette", "uvicorn", "uvloop"),
+    (
+        "anyio>=4",
+        "httptools",
+        "prometheus-client>=0.20",
+        "starlette>=0.40",
+        "uvicorn>=0.30,<1",
+        "uvloop",
+    ),
+)
+EXTRAS = {
+    "serve": _SERVE,
+    "ray": Extra(
+        "roost.ray", ("ray", *_SERVE.modules), ("ray[data,serve]>=2.61", *_SERVE.requirements)
+    ),
+}
 
 
 class MissingExtraError(Error, ImportError):
@@ -15,5 +49,5 @@ def requiring(extra: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        fix = f"pip install 'roost[{extra}]'"
+        fix = EXTRAS[extra].fix
         raise MissingExtraError(f"{error.name} is not installed; get it with: {fix}") from error

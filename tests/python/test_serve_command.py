@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import signal
 import socket
 import subprocess
@@ -13,6 +14,7 @@ import pytest
 
 import roost
 from roost._cli import main, serve
+from roost._extras import EXTRAS
 from serving_support import (
     INFER,
     LOOKUP,
@@ -95,7 +97,24 @@ def test_a_port_that_is_taken_is_named(capsys):
 def test_without_the_extra_it_says_how_to_get_it():
     hide = "import sys; sys.modules['uvicorn'] = None; import roost.__main__"
     finished = run_python("-c", hide, "serve", "lookup.onnx")
-    assert (
-        finished.stderr
-        == "roost: uvicorn is not installed; get it with: pip install 'roost[serve]'\n"
-    )
+    fix = EXTRAS["serve"].fix
+    assert finished.stderr == f"roost: uvicorn is not installed; get it with: {fix}\n"
+
+
+def test_the_fix_for_an_extra_names_its_packages_and_not_roost():
+    tomllib = pytest.importorskip("tomllib", reason="Python has it from 3.11 on")
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    declared = project["optional-dependencies"]
+    declared["ray"] = [each for each in declared["ray"] if each != "roost[serve]"] + declared[
+        "serve"
+    ]
+    for name, extra in EXTRAS.items():
+        assert shlex.split(extra.fix) == ["pip", "install", *declared[name]]
+
+
+def test_doctor_lists_the_extras(capsys, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ray", None)
+    main(["doctor", "--json"])
+    extras = json.loads(capsys.readouterr().out)["extras"]
+    fixes = {check["name"]: check["fix"] for check in extras}
+    assert fixes == {"serve": None, "ray": EXTRAS["ray"].fix}

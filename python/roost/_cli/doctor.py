@@ -11,6 +11,7 @@ import numpy as np
 import roost
 from roost import _core
 from roost._cli import packages, progress, report
+from roost._extras import EXTRAS
 from roost._text import quantity, table
 
 _DRIVER_FIX = (
@@ -44,18 +45,25 @@ def execute(args: argparse.Namespace) -> int:
         passed_over = _passed_over(cuda, usable)
         best = roost.device().name
         libraries = [_driver(cuda), _nvrtc(cuda.nvrtc), *passed_over, _vulkan()]
-    extras = [_package(name) for name in packages.PURPOSES]
+    optional = [_package(name) for name in packages.PURPOSES]
+    extras = [_extra(name) for name in EXTRAS]
 
     if args.json:
         versions = {"roost": roost.__version__, "python": platform.python_version()}
-        groups = {"devices": devices, "libraries": libraries, "packages": extras}
+        groups = {
+            "devices": devices,
+            "libraries": libraries,
+            "packages": optional,
+            "extras": extras,
+        }
         report.print_json(versions | {"auto": best} | groups)
     else:
         system = f"Python {platform.python_version()}, {platform.system()} {platform.machine()}"
         print(f"Roost {roost.__version__}, {system}")
         _print(f'Devices ("auto" is {best})', devices, "FAILS")
         _print("For GPUs", libraries, "missing")
-        _print("Optional packages", extras, "missing")
+        _print("Optional packages", optional, "missing")
+        _print("Extras", extras, "missing")
     return 0 if all(device.ok for device in devices) else 1
 
 
@@ -124,6 +132,13 @@ def _vulkan() -> Check:
         return Check("Vulkan", False, str(error), _VULKAN_FIX)
     listed = device in roost.devices()
     return Check("Vulkan", True, f"{device}" if listed else f"{device}, in software; ask by name")
+
+
+def _extra(name: str) -> Check:
+    extra = EXTRAS[name]
+    if missing := [each for each in extra.modules if importlib.util.find_spec(each) is None]:
+        return Check(name, False, f"for {extra.purpose}; needs {', '.join(missing)}", extra.fix)
+    return Check(name, True, f"for {extra.purpose}")
 
 
 def _package(name: str) -> Check:
