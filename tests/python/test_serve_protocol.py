@@ -56,7 +56,7 @@ def test_health_and_metadata(client):
     assert client.is_server_live() and client.is_server_ready()
     assert client.is_model_ready("lookup") and client.is_model_ready("lookup", "1")
     assert not client.is_model_ready("lookup", "2") and not client.is_model_ready("absent")
-    assert client.get_server_metadata()["extensions"] == ["binary_tensor_data"]
+    assert "binary_tensor_data" in client.get_server_metadata()["extensions"]
     metadata = client.get_model_metadata("lookup")
     assert metadata["inputs"] == [{"name": "ids", "datatype": "INT64", "shape": [-1, -1]}]
     assert metadata["outputs"][1] == {"name": "sums", "datatype": "FP32", "shape": [-1, 4]}
@@ -203,7 +203,7 @@ def test_other_refusals_are_json_too(server):
         (404, "'lookup'", server.call("/v2/models/absent/infer", {})),
         (404, "Not Found", server.call("/v3")),
         (405, "Not Allowed", server.call(INFER)),
-        (415, "gzip", server.look_up([[1]], {"Content-Encoding": "gzip"})),
+        (415, '"br"', server.look_up([[1]], {"Content-Encoding": "br"})),
     ]:
         assert reply.status == status
         assert cause in reply.json()["error"]

@@ -95,6 +95,9 @@ def test_a_token_guards_all_but_health():
             assert server.look_up([[1]], {"Authorization": wrong}).status == 401
         for path in ["/v2", "/metrics", "/v2/models/lookup", "/v2/models/absent/ready"]:
             assert server.call(path).status == 401
+        for path in ["stats", "lookup/stats", "lookup/config"]:
+            assert server.call(f"/v2/models/{path}").status == 401
+        assert server.call("/v2/repository/index", b"").status == 401
         assert server.call("/v2/health/ready").status == 200
         assert server.look_up([[1]], {"Authorization": "Bearer sesame"}).status == 200
 

@@ -16,11 +16,15 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 import roost
 from roost._session import Feed, Session
+from roost.serving._json import loads
 from roost.serving._metrics import Metrics
 from roost.serving._model import Model
 from roost.serving._options import Options
-from roost.serving._protocol import HEADER_LENGTH, VERSION, InferResponse
+from roost.serving._protocol import HEADER_LENGTH, VERSION, InferResponse, member
 from roost.serving._transfer import read_body, send_answer
+
+EXTENSIONS = ["binary_tensor_data", "model_configuration", "statistics"]
+MOST_INDEX_REQUEST_BYTES = 2**10
 
 
 class App:
@@ -35,17 +39,21 @@ class App:
                 raise roost.Error(f'a model\'s name is one part of a URL, which "{name}" cannot be')
             self._models[name] = Model(name, session, options, self._metrics)
 
-        routes = []
+        # A model of that name keeps the route for its metadata.
+        routes = [] if "stats" in sessions else [Route("/v2/models/stats", self._all_statistics)]
         for model in ("/v2/models/{name}", "/v2/models/{name}/versions/{version}"):
             routes += [
                 Route(f"{model}/infer", self._infer, methods=["POST"]),
                 Route(f"{model}/ready", self._model_ready),
+                Route(f"{model}/config", self._model_configuration),
+                Route(f"{model}/stats", self._model_statistics),
                 Route(model, self._model_metadata),
             ]
         routes += [
             Route("/v2", self._server_metadata),
             Route("/v2/health/live", self._live),
             Route("/v2/health/ready", self._ready),
+            Route("/v2/repository/index", self._repository_index, methods=["POST"]),
             Route("/metrics", self._report_metrics),
         ]
         self._starlette = Starlette(
@@ -78,11 +86,36 @@ class App:
     async def _server_metadata(self, request: Request) -> Response:
         self._authorize(request)
         return json_response(
-            {"name": "roost", "version": roost.__version__, "extensions": ["binary_tensor_data"]}
+            {"name": "roost", "version": roost.__version__, "extensions": EXTENSIONS}
         )
 
     async def _model_metadata(self, request: Request) -> Response:
         return json_response(self._authorized_model(request).metadata)
+
+    async def _model_configuration(self, request: Request) -> Response:
+        return json_response(self._authorized_model(request).configuration())
+
+    async def _model_statistics(self, request: Request) -> Response:
+        return json_response({"model_stats": [self._authorized_model(request).statistics()]})
+
+    async def _all_statistics(self, request: Request) -> Response:
+        self._authorize(request)
+        return json_response({"model_stats": [each.statistics() for each in self._models.values()]})
+
+    async def _repository_index(self, request: Request) -> Response:
+        self._authorize(request)
+        body = bytes(await read_body(request, MOST_INDEX_REQUEST_BYTES))
+        try:
+            only_ready = member(loads(body or b"{}"), "ready", bool, False)
+        except roost.Error as error:
+            raise HTTPException(400, str(error)) from None
+        return json_response(
+            [
+                {"name": name, "version": VERSION, "state": "READY" if model.ready else "LOADING"}
+                for name, model in self._models.items()
+                if model.ready or not only_ready
+            ]
+        )
 
     async def _report_metrics(self, request: Request) -> Response:
         self._authorize(request)

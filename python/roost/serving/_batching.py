@@ -1,6 +1,7 @@
 """Runs requests, joined along their first axis where that is allowed. Nothing is ever padded."""
 
 import threading
+import time
 from collections.abc import Hashable, Sequence
 
 import numpy as np
@@ -9,6 +10,7 @@ from roost._errors import Error
 from roost._session import Session
 from roost.serving._protocol import Arrays, InferRequest
 from roost.serving._rows import Rows
+from roost.serving._statistics import Statistics
 
 
 def row_count(request: InferRequest) -> int:
@@ -23,40 +25,50 @@ def batch_key(request: InferRequest) -> Hashable:
     return inputs, request.outputs
 
 
-def run(
-    session: Session, rows: Rows, requests: Sequence[InferRequest], cancel: threading.Event
-) -> list[Arrays | Exception]:
-    """What each request gives or raises."""
-    if len(requests) > 1 and rows.are_independent(requests[0].feed):
-        try:
-            return [*run_joined(session, requests, cancel)]
-        except (Error, MemoryError):
-            pass  # Running each alone finds whose fault it is, and spares the others.
-    results: list[Arrays | Exception] = []
-    for request in requests:
-        try:
-            results.append(fetch(session, request.feed, request.outputs, cancel))
-        except (Error, MemoryError) as error:
-            results.append(error)
-    return results
+class Runner:
+    """Thread-safe."""
 
+    def __init__(self, session: Session, rows: Rows, statistics: Statistics) -> None:
+        self._session = session
+        self._rows = rows
+        self._statistics = statistics
 
-def run_joined(
-    session: Session, requests: Sequence[InferRequest], cancel: threading.Event
-) -> list[Arrays]:
-    first = requests[0]
-    feed = {name: np.concatenate([each.feed[name] for each in requests]) for name in first.feed}
-    outputs = fetch(session, feed, first.outputs, cancel)
-    results, start = [], 0
-    for count in map(row_count, requests):
-        results.append({name: array[start : start + count] for name, array in outputs.items()})
-        start += count
-    return results
+    def run(
+        self, requests: Sequence[InferRequest], cancel: threading.Event
+    ) -> list[Arrays | Exception]:
+        """What each request gives or raises."""
+        if len(requests) > 1 and self._rows.are_independent(requests[0].feed):
+            try:
+                return [*self._run_joined(requests, cancel)]
+            except (Error, MemoryError):
+                pass  # Running each alone finds whose fault it is, and spares the others.
+        results: list[Arrays | Exception] = []
+        for request in requests:
+            try:
+                results.append(self._fetch(request.feed, [request], cancel))
+            except (Error, MemoryError) as error:
+                results.append(error)
+        return results
 
+    def _run_joined(
+        self, requests: Sequence[InferRequest], cancel: threading.Event
+    ) -> list[Arrays]:
+        names = requests[0].feed
+        feed = {name: np.concatenate([each.feed[name] for each in requests]) for name in names}
+        outputs = self._fetch(feed, requests, cancel)
+        results, start = [], 0
+        for count in map(row_count, requests):
+            results.append({name: array[start : start + count] for name, array in outputs.items()})
+            start += count
+        return results
 
-def fetch(
-    session: Session, feed: Arrays, outputs: tuple[str, ...], cancel: threading.Event
-) -> Arrays:
-    # Naming the outputs would compile a plan that no warm-up has seen. Those not read stay put.
-    tensors = session.run(feed, cancel=cancel)
-    return {name: tensors[name].numpy() for name in outputs}
+    def _fetch(
+        self, feed: Arrays, requests: Sequence[InferRequest], cancel: threading.Event
+    ) -> Arrays:
+        start = time.perf_counter_ns()
+        # Naming the outputs would compile a plan that no warm-up has seen. Those not read stay put.
+        tensors = self._session.run(feed, cancel=cancel)
+        outputs = {name: tensors[name].numpy() for name in requests[0].outputs}
+        size = sum(map(row_count, requests)) if self._rows.max_batch > 1 else 1
+        self._statistics.record_run(len(requests), size or 1, time.perf_counter_ns() - start)
+        return outputs

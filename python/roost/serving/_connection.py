@@ -53,6 +53,16 @@ class Connection(HttpToolsProtocol):
         self._header_bytes = 0
         super().on_body(body)
 
+    def on_message_complete(self) -> None:
+        super().on_message_complete()
+        if self._is_idle() and not self.transport.is_closing():
+            # This ends a body that was refused early, after which uvicorn sets no timer.
+            self._headers_since = None
+            self._unset_keepalive_if_required()
+            self.timeout_keep_alive_task = self.loop.call_later(
+                self.timeout_keep_alive, self.timeout_keep_alive_handler
+            )
+
     def on_response_complete(self) -> None:
         self._active_at = time.monotonic()
         super().on_response_complete()

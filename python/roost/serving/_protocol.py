@@ -5,10 +5,12 @@ A binary message is a JSON header, and then the bytes of its tensors in the head
 
 import itertools
 import json
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+import numpy as np
 from numpy.typing import NDArray
 
 from roost._errors import Error
@@ -70,6 +72,47 @@ def model_metadata(name: str, session: Session) -> dict[str, Any]:
         "inputs": [describe(value) for value in session.inputs],
         "outputs": [describe(value) for value in session.outputs],
     }
+
+
+def model_configuration(metadata: dict[str, Any], max_batch_size: int) -> dict[str, Any]:
+    """Triton's form. Unless `max_batch_size` is 0, the dims leave out the first axis."""
+
+    def describe(value: dict[str, Any]) -> dict[str, Any]:
+        kind = "STRING" if value["datatype"] == "BYTES" else value["datatype"]
+        dims = value["shape"][1:] if max_batch_size else value["shape"]
+        return {"name": value["name"], "data_type": f"TYPE_{kind}", "dims": dims}
+
+    return {
+        "name": metadata["name"],
+        "platform": metadata["platform"],
+        "backend": "roost",
+        "max_batch_size": max_batch_size,
+        "input": [
+            {**describe(x), "format": "FORMAT_NONE", "optional": False} for x in metadata["inputs"]
+        ],
+        "output": [describe(y) for y in metadata["outputs"]],
+    } | ({"dynamic_batching": {}} if max_batch_size else {})
+
+
+def read_raw_request(
+    body: memoryview, inputs: list[ValueInfo], all_outputs: list[str]
+) -> Steps[InferRequest]:
+    """With no JSON at all, the body is the only input, and its size gives the shape."""
+    if len(inputs) != 1 or inputs[0].shape is None:
+        raise Error("a raw binary request needs a model with one input, of a declared shape")
+    name, dtype = inputs[0].name, inputs[0].dtype
+    shape = [size if isinstance(size, int) else -1 for size in inputs[0].shape]
+    if shape[:1] == [-1] and shape.count(-1) > 1:
+        shape[0] = 1
+    if shape.count(-1) > 1:
+        raise Error(f'the size of a raw binary request cannot give the shape {shape} of "{name}"')
+    count = 1 if dtype.kind == "O" else len(body) // dtype.itemsize
+    shape = [count // max(1, -math.prod(shape)) if size < 0 else size for size in shape]
+    if dtype.kind == "O":
+        array = _tensors.shaped(np.array([bytes(body)], object), shape)
+    else:
+        array = yield from _tensors.from_bytes(body, dtype, shape)
+    return InferRequest(None, {name: array}, tuple(all_outputs), frozenset(all_outputs))
 
 
 def read_request(

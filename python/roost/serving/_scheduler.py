@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,7 @@ from roost._session import Session
 from roost.serving import _batching
 from roost.serving._protocol import Arrays, InferRequest
 from roost.serving._rows import Rows
+from roost.serving._statistics import Statistics
 
 # One computes while the other is staged or fetched. More would only make batches smaller.
 CONCURRENT_RUNS = 2
@@ -23,6 +25,7 @@ class Job:
     rows: int
     key: Hashable
     answer: asyncio.Future[Arrays]
+    queued_at: int = field(default_factory=time.perf_counter_ns)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,8 +40,11 @@ class Scheduler:
     so batches grow with the load and cost an idle server nothing.
     """
 
-    def __init__(self, session: Session, rows: Rows, on_batch: Callable[[int], None]) -> None:
-        self._session = session
+    def __init__(
+        self, session: Session, rows: Rows, statistics: Statistics, on_batch: Callable[[int], None]
+    ) -> None:
+        self._runner = _batching.Runner(session, rows, statistics)
+        self._queued = statistics.stages["queue"]
         self._rows = rows
         self._on_batch = on_batch
         self._threads = ThreadPoolExecutor(CONCURRENT_RUNS, "roost-serve")
@@ -64,9 +70,11 @@ class Scheduler:
             batch = Batch(self._take_jobs())
             self._running.append(batch)
             self._on_batch(len(batch.jobs))
+            for job in batch.jobs:
+                self._queued.add(time.perf_counter_ns() - job.queued_at)
             requests = [job.request for job in batch.jobs]
             results = asyncio.get_running_loop().run_in_executor(
-                self._threads, _batching.run, self._session, self._rows, requests, batch.cancel
+                self._threads, self._runner.run, requests, batch.cancel
             )
             results.add_done_callback(functools.partial(self._finish, batch))
 

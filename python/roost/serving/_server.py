@@ -11,6 +11,9 @@ from roost._errors import Error
 from roost.serving._app import App
 from roost.serving._connection import Connection
 
+# Longer than the 60 s of common proxies and load balancers, so that they close first.
+KEEP_ALIVE_SECONDS = 75
+
 
 def listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -31,7 +34,13 @@ def url_of(listener: socket.socket) -> str:
 def make_server(app: App) -> uvicorn.Server:
     return uvicorn.Server(
         uvicorn.Config(
-            app, http=Connection, log_level="warning", access_log=False, lifespan="off", ws="none"
+            app,
+            http=Connection,
+            timeout_keep_alive=KEEP_ALIVE_SECONDS,
+            log_level="warning",
+            access_log=False,
+            lifespan="off",
+            ws="none",
         )
     )
 

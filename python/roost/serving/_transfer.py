@@ -1,6 +1,8 @@
 """Receives a request's body and sends its answer, within limits of size and time."""
 
+import itertools
 import time
+import zlib
 
 import anyio
 from starlette.exceptions import HTTPException
@@ -8,16 +10,19 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.types import Send
 
 from roost.serving._protocol import HEADER_LENGTH, InferResponse
-from roost.serving._turns import Steps, in_turns
+from roost.serving._turns import STEP_BYTES, Steps, in_turns
 
 # A slow client would otherwise keep its place in the queue for as long as it likes.
 BODY_SECONDS = 60.0
 ANSWER_SECONDS = 60.0
+# zlib's `wbits` for each Content-Encoding.
+COMPRESSIONS = {"gzip": 16 + zlib.MAX_WBITS, "deflate": zlib.MAX_WBITS}
 
 
 async def read_body(request: Request, limit: int) -> memoryview:
-    if (encoding := request.headers.get("Content-Encoding", "identity")) != "identity":
-        raise HTTPException(415, f'Content-Encoding "{encoding}" is not supported')
+    encoding = request.headers.get("Content-Encoding", "identity").lower()
+    if encoding != "identity" and encoding not in COMPRESSIONS:
+        raise HTTPException(415, f'Content-Encoding "{encoding}" is neither gzip nor deflate')
     check_size(int(request.headers.get("Content-Length", 0)), limit)
     body = bytearray()
     try:
@@ -29,7 +34,30 @@ async def read_body(request: Request, limit: int) -> memoryview:
         raise HTTPException(408, f"the body did not arrive within {BODY_SECONDS:g} s") from None
     except ClientDisconnect:
         raise HTTPException(400, "the client left before its body had arrived") from None
+    if encoding in COMPRESSIONS:
+        body = await in_turns(inflate(memoryview(body), encoding, limit))
     return memoryview(body)
+
+
+def inflate(data: memoryview, encoding: str, limit: int) -> Steps[bytearray]:
+    """A few bytes can stand for gigabytes, so no more than the limit is ever made."""
+    body, stream, position = bytearray(), zlib.decompressobj(COMPRESSIONS[encoding]), 0
+    for step in itertools.count():
+        if step:
+            yield
+        given = data[position : position + STEP_BYTES]
+        try:
+            part = stream.decompress(given, min(4 * STEP_BYTES, limit + 1 - len(body)))
+        except zlib.error as error:
+            raise HTTPException(400, f"the body is not {encoding} data: {error}") from None
+        body += part
+        check_size(len(body), limit)
+        position += len(given) - len(stream.unused_data if stream.eof else stream.unconsumed_tail)
+        if stream.eof or not (given or part):
+            break
+    if not stream.eof or position < len(data):
+        raise HTTPException(400, f"the body is not one whole {encoding} stream")
+    return body
 
 
 def check_size(size: int, limit: int) -> None:
