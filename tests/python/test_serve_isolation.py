@@ -87,11 +87,14 @@ def test_no_client_holds_up_a_shutdown(monkeypatch):
 
 
 def test_connections_that_never_finish_their_headers_are_closed(monkeypatch):
+    monkeypatch.setattr(serving._server, "KEEP_ALIVE_SECONDS", 10 * PATIENCE)
     monkeypatch.setattr(_connection, "STALL_SECONDS", 0.5)
     with serve() as server, clients() as connect:
         used = connect(server, b"GET /v2/health/live HTTP/1.1\r\n\r\n")
         assert used.recv(12) == b"HTTP/1.1 200"
         used.sendall(b"\r\n")
+        second = connect(server, b"GET /v2/health/live HTTP/1.1\r\n\r\nGET /v")
+        assert read_to_the_end(second).count(b"200 OK") == 1
         for client in [connect(server), connect(server, b"GET /v2 HTTP/1.1\r\nHo"), used]:
             assert b"HTTP" not in read_to_the_end(client)
 
@@ -106,6 +109,15 @@ def test_silent_connections_make_room_for_others(monkeypatch):
             silent = [connect(server) for _ in range(20)]
             assert server.call("/v2/health/live").status == 200
             assert [read_to_the_end(client) for client in silent[:12]] == [b""] * 12
+
+
+def test_bodies_that_never_come_make_room_for_others(monkeypatch):
+    monkeypatch.setattr(_connection, "MOST_CONNECTIONS", 4)
+    with serve() as server, clients() as connect:
+        head = b"POST /v2/repository/index HTTP/1.1\r\nContent-Length: 2\r\nExpect: 100-continue"
+        for _ in range(8):
+            assert connect(server, head + b"\r\n\r\n").recv(12) == b"HTTP/1.1 100"
+        assert server.call("/v2/health/live").status == 200
 
 
 @pytest.mark.parametrize(

@@ -34,8 +34,9 @@ class Connection(HttpToolsProtocol):
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
+        self._active_at = time.monotonic()
         if self._headers_since is None and self._is_idle():
-            self._headers_since = time.monotonic()
+            self._headers_since = self._active_at
         # Whatever is neither a body nor the end of the headers counts, and so trailers do too.
         self._header_bytes += len(data)
         super().data_received(data)
@@ -65,6 +66,8 @@ class Connection(HttpToolsProtocol):
 
     def on_response_complete(self) -> None:
         self._active_at = time.monotonic()
+        if self.cycle.scope is not self.scope and not self.pipeline:
+            self._headers_since = self._active_at  # The next request has begun.
         super().on_response_complete()
 
     def resume_writing(self) -> None:
@@ -78,6 +81,9 @@ class Connection(HttpToolsProtocol):
     def _is_idle(self) -> bool:
         return self.cycle is None or self.cycle.response_complete
 
+    def _waits_for_client(self) -> bool:
+        return self._is_idle() or self.cycle.more_body or self._unsent_since is not None
+
     def _check_later(self) -> None:
         """A slow tick costs a busy connection less than timers for each request would."""
         self._timer = self.loop.call_later(STALL_SECONDS / 20, self._check)
@@ -86,7 +92,7 @@ class Connection(HttpToolsProtocol):
         now = time.monotonic()
         sending = self.transport.get_write_buffer_size() > 0
         self._unsent_since = (self._unsent_since or now) if sending else None
-        if self._grace is not None and (sending or self._is_idle() or self.cycle.more_body):
+        if self._grace is not None and self._waits_for_client():
             self._grace -= now - self._checked_at
         self._checked_at = now
         waited = now - min(self._headers_since or now, self._unsent_since or now)
@@ -100,7 +106,7 @@ class Connection(HttpToolsProtocol):
         spare = [
             each
             for each in self.connections
-            if isinstance(each, Connection) and (each._is_idle() or each._unsent_since)
+            if isinstance(each, Connection) and each._waits_for_client()
         ]
         # A few are ordinary clients that have just connected. Many are not.
         silent = [each for each in spare if each._headers_since]

@@ -15,6 +15,8 @@ from roost.serving._turns import STEP_BYTES, Steps, in_turns
 # A slow client would otherwise keep its place in the queue for as long as it likes.
 BODY_SECONDS = 60.0
 ANSWER_SECONDS = 60.0
+# What an ASGI server buffers anyway before it makes an app wait.
+SHORT_ANSWER_BYTES = 2**16
 # zlib's `wbits` for each Content-Encoding.
 COMPRESSIONS = {"gzip": 16 + zlib.MAX_WBITS, "deflate": zlib.MAX_WBITS}
 
@@ -75,7 +77,7 @@ async def send_answer(answer: InferResponse, request: Request, send: Send) -> No
         headers["content-length"] = str(answer.length)
     encoded = [(name.encode(), value.encode()) for name, value in headers.items()]
     await send({"type": "http.response.start", "status": 200, "headers": encoded})
-    if isinstance(answer.body, bytes):
+    if isinstance(answer.body, bytes) and len(answer.body) <= SHORT_ANSWER_BYTES:
         await send({"type": "http.response.body", "body": answer.body})
         return
 
@@ -85,7 +87,8 @@ async def send_answer(answer: InferResponse, request: Request, send: Send) -> No
         return next(parts, None)
 
     # Each `send` waits for the client to take the part before it. Only that time is the client's.
-    parts, seconds_left, more = answer.body, ANSWER_SECONDS, True
+    parts = iter([answer.body]) if isinstance(answer.body, bytes) else answer.body
+    seconds_left, more = ANSWER_SECONDS, True
     while more:
         if answer.is_slow_to_encode and await request.is_disconnected():
             raise TimeoutError
