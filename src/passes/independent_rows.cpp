@@ -139,7 +139,7 @@ class Prover {
       const int index = static_cast<int>(symbols.size());
       symbols.push_back(index == symbol_ ? Dim(0) : Dim::symbol(index, hint));
     }
-    const Dim part = distance.substitute(symbols);
+    Dim part = distance.substitute(symbols);
     if (!fixed_quotient(distance - part, inner * rows_)) return std::nullopt;
     return part;
   }
