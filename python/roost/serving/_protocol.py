@@ -17,7 +17,7 @@ from roost._errors import Error
 from roost._session import Session, ValueInfo
 from roost.serving import _json, _tensors
 from roost.serving._tensors import LONE_SURROGATE
-from roost.serving._turns import Steps
+from roost.serving._turns import STEP_BYTES, Steps
 
 HEADER_LENGTH = "Inference-Header-Content-Length"
 VERSION = "1"
@@ -168,10 +168,10 @@ def write_response(model: str, request: InferRequest, outputs: Arrays) -> Steps[
         body = b"".join([text, *data])
         return InferResponse(body, len(body), len(text) if binary else None)
     if not binary:
-        return InferResponse(header(), None, None, is_slow)
+        return InferResponse(gathered(header()), None, None, is_slow)
     # Its length is sent first. Encoding it twice spares keeping it, at many times a tensor's size.
     length = yield from total_length(header(), is_slow)
-    parts = itertools.chain(header(), data)
+    parts = itertools.chain(gathered(header()), data)
     return InferResponse(parts, length + sum(sizes.values()), length, is_slow)
 
 
@@ -192,6 +192,18 @@ def header_parts(
             yield from _tensors.to_json(array)
             text = "]}"
     yield f"{text}]}}".encode()
+
+
+def gathered(parts: Iterable[bytes]) -> Iterator[bytes]:
+    """Joins short parts to the next, since each part costs a turn and a write."""
+    pending = b""
+    for part in parts:
+        pending += part
+        if len(pending) >= STEP_BYTES // 4:
+            yield pending
+            pending = b""
+    if pending:
+        yield pending
 
 
 def total_length(parts: Iterable[bytes], is_slow: bool) -> Steps[int]:

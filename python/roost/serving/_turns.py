@@ -4,6 +4,7 @@ Such work is a generator that yields before each step. Work that never yields co
 """
 
 import asyncio
+import time
 from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -13,22 +14,29 @@ Steps = Generator[None, None, T]
 
 # What one step takes on. Each is a few milliseconds, during which it may hold the GIL.
 STEP_BYTES = 2**17
-STEP_ELEMENTS = 2**13
+STEP_ELEMENTS = 2**14
+# Several steps make a turn, since waking the thread has a cost of its own.
+TURN_SECONDS = 0.025
 
 # More threads would only take the GIL from the event loop more often.
 _thread = ThreadPoolExecutor(1, "roost-messages")
 
 
 async def in_turns(steps: Steps[T]) -> T:
-    result = _advance(steps)
+    result = _advance(steps, 0)
     while not result:
-        result = await asyncio.get_running_loop().run_in_executor(_thread, _advance, steps)
+        loop = asyncio.get_running_loop()
+        result = await loop.run_in_executor(_thread, _advance, steps, TURN_SECONDS)
     return result[0]
 
 
-def _advance(steps: Steps[T]) -> list[T]:
+def _advance(steps: Steps[T], seconds: float) -> list[T]:
+    """At least one step. Gives the result, if that was the last."""
+    deadline = time.monotonic() + seconds
     try:
         next(steps)
+        while time.monotonic() < deadline:
+            next(steps)
     except StopIteration as end:
         return [end.value]
     return []
