@@ -1,4 +1,4 @@
-"""Draws docs/race.svg from the encoders' table in docs/performance.md: python chart.py"""
+"""Draws docs/encoders.svg from the encoders' table in docs/performance.md: python chart.py"""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ def main() -> None:
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" '
         'font-family="sans-serif" font-size="12" fill="#1f2328">'
     )
-    (DOCS / "race.svg").write_text("\n".join([opening, *shapes(rows, height), "</svg>\n"]))
+    (DOCS / "encoders.svg").write_text("\n".join([opening, *shapes(rows, height), "</svg>\n"]))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Races Roost's CPU back end against onnxruntime beyond race.py: python cpu.py [ROW...].
+"""Times Roost's CPU back end beside onnxruntime beyond race.py: python cpu.py [ROW...].
 
 `load:MODEL` constructs a session and gets its first answer, in a fresh process whose imports are
 done, from a file in the page cache; `construct_ms` is the first part alone. `minilm-int8:BxL` is
@@ -111,7 +111,7 @@ def load(opener: Opener, path: Path, threads: int | None, feed: Feed) -> Load:
     return Load(1e3 * (constructed - start), 1e3 * (time.perf_counter() - start), outputs)
 
 
-def race_load(name: str, path: Path, threads: int | None) -> dict[str, float]:
+def measure_load(name: str, path: Path, threads: int | None) -> dict[str, float]:
     def in_fresh_process(opener: Opener) -> Load:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
             return process.submit(load, opener, path, threads, first_feed(name)).result()
@@ -127,7 +127,7 @@ def race_load(name: str, path: Path, threads: int | None) -> dict[str, float]:
     }
 
 
-def race_calls(name: str, sizes: list[int], path: Path, threads: int | None) -> dict[str, float]:
+def measure_calls(name: str, sizes: list[int], path: Path, threads: int | None) -> dict[str, float]:
     runs = [opener(path, threads) for opener in (open_peer, open_roost)]
 
     def start() -> list[Iterator[list[np.ndarray]]]:
@@ -144,7 +144,7 @@ def race_calls(name: str, sizes: list[int], path: Path, threads: int | None) -> 
     return {"peer_ms": peer_ms, "ms": ms, "error": float(np.max(errors))}
 
 
-def race(label: str, folder: Path, threads: int | None) -> dict[str, float]:
+def measure(label: str, folder: Path, threads: int | None) -> dict[str, float]:
     kind, detail = label.split(":")
     name = detail if kind == "load" else kind
     with tempfile.TemporaryDirectory() as scratch:
@@ -152,9 +152,9 @@ def race(label: str, folder: Path, threads: int | None) -> dict[str, float]:
         if not path.exists():
             sys.exit(f"{path} is missing: `make prepared-models` writes it to build/models")
         if kind == "load":
-            row = race_load(name, path, threads)
+            row = measure_load(name, path, threads)
         else:
-            row = race_calls(name, [int(size) for size in detail.split("x")], path, threads)
+            row = measure_calls(name, [int(size) for size in detail.split("x")], path, threads)
     if row["error"] < (QUANTIZED_TOLERANCE if name == "minilm-int8" else TOLERANCE["float32"]):
         return {**row, "speedup": row["peer_ms"] / row["ms"]}
     return {"error": row["error"]}
@@ -173,7 +173,7 @@ def main() -> int:
     args = parser.parse_args()
     speedups = []
     for label in args.rows:
-        row = race(label, args.models, args.threads)
+        row = measure(label, args.models, args.threads)
         speedups += [row["speedup"]] if "speedup" in row else []
         print(f"{label:18}", *(f"{key}={value:.4g}" for key, value in row.items()), flush=True)
     wrong, spread = len(args.rows) - len(speedups), speedups or [float("nan")]

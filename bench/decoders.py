@@ -1,4 +1,4 @@
-"""Times the plain generation loop beyond the race's rows: python decoders.py [NAME...].
+"""Times the plain generation loop beyond the benchmark's rows: python decoders.py [NAME...].
 
 Each row is the median wall clock of one run and one synchronisation, in float16 on a GPU. Its floor
 is the larger of its bytes at 3 TB/s and its multiplications at 800 TFLOP/s, which are an H100's.

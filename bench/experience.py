@@ -1,4 +1,4 @@
-"""Times what users feel beyond the race, on a GPU: python experience.py [ROW...].
+"""Times what users feel beyond the benchmark, on a GPU: python experience.py [ROW...].
 
   first      the first answer in a new process, with an empty kernel cache and with a warm one
   shapes     a shape that is new against that shape repeated; give --minilm and --ocr
@@ -7,7 +7,7 @@
   precision  a float32 file in each precision, beside the float16 file and PyTorch in tf32
   memory     the arena against the peak of live bytes, and the weights against their file
 
-Models are the race's, and so is the method: the median of one run and one synchronisation.
+Models are the benchmark's, and so is the method: the median of one run and one synchronisation.
 """
 
 from __future__ import annotations

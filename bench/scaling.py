@@ -58,7 +58,7 @@ def wide_concat(count: int) -> Case:
 
 
 def products(count: int) -> Case:
-    """A fan of matrix products, whose results cannot be fused away."""
+    """A fan of GEMMs, whose results cannot be fused away."""
     identity = np.eye(len(X), dtype=np.float32)
     weights = {f"w{i}": identity * np.float32(i / count) for i in range(count - 1)}
     nodes = [helper.make_node("MatMul", ["x", name], [f"x@{name}"]) for name in weights]

@@ -125,7 +125,7 @@ def soak_shapes(device: roost.Device, folder: Path, runs: int, shapes: int) -> b
 
     level = levels_off(f"{runs:,} runs over {shapes:,} shapes", device, runs, run)
     if layer.check(session, warm).tobytes() != bits:
-        sys.exit("a feed that was warmed up has changed its bits")
+        sys.exit("a feed that was warmed up is no longer bitwise identical")
     return level
 
 

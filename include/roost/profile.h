@@ -101,7 +101,7 @@ struct Profile {
     int position = 0;
   };
 
-  /// Measured on the device, once in a process: a large copy, and a large product of each type.
+  /// Measured on the device, once in a process: a large copy, and a large GEMM of each type.
   struct Roofline {
     double bytes_per_second = 0;
     std::map<DType, double> operations_per_second;

@@ -15,7 +15,7 @@
 
 namespace roost {
 
-/// What a float32 model may do in its matrix products and convolutions.
+/// What a float32 model may do in its GEMMs and convolutions.
 enum class Precision : std::uint8_t { exact, tf32, float16 };
 
 struct SessionOptions {

@@ -69,7 +69,7 @@ class ElementFinder {
   std::optional<Value> follow(const Concat& concat, Value x, std::int64_t position) {
     if (!std::ranges::all_of(x.node().inputs, has_constant_shape)) return std::nullopt;
     const auto width = [&](Value part) {
-      return product(std::span(part.shape()).subspan(concat.axis)).hint();
+      return element_count(std::span(part.shape()).subspan(concat.axis)).hint();
     };
     const std::int64_t row = position / width(x);
     position %= width(x);
@@ -135,7 +135,8 @@ Dims derived_dims(Value x) {
   if (x.dtype() != DType::boolean) x = cast(x, DType::int64);
   ElementFinder finder;
   Values scalars;
-  for (std::int64_t i = 0; i < product(x.shape()).hint(); ++i) scalars.push_back(finder.find(x, i));
+  for (std::int64_t i = 0; i < element_count(x.shape()).hint(); ++i)
+    scalars.push_back(finder.find(x, i));
 
   const Values terms = terms_of(scalars);
   std::unordered_map<int, Dim> dims;

@@ -267,7 +267,7 @@ Dim floor_div(const Dim& a, const Dim& b) {
 
 Dim ceil_div(const Dim& a, const Dim& b) { return floor_div(a - 1, b) + 1; }
 
-Dim product(std::span<const Dim> dims) {
+Dim element_count(std::span<const Dim> dims) {
   Dim numbers = 1;
   Dim symbols = 1;
   for (const Dim& dim : dims) {

@@ -59,7 +59,7 @@ Dim ceil_div(const Dim& a, const Dim& b);
 /// The quotient, if `b` divides `a` for every feed.
 std::optional<Dim> exact_div(const Dim& a, const Dim& b);
 
-Dim product(std::span<const Dim> dims);
+Dim element_count(std::span<const Dim> dims);
 Dims to_dims(const Shape& shape);
 Shape hints(std::span<const Dim> dims);
 Shape evaluate(std::span<const Dim> dims, std::span<const std::int64_t> symbols);

@@ -16,7 +16,7 @@ namespace {
 constexpr std::int64_t kMostDecidingElements = 256;
 
 void check_deciding(Value input) {
-  if (product(input.shape()).hint() <= kMostDecidingElements) return;
+  if (element_count(input.shape()).hint() <= kMostDecidingElements) return;
   fail(
       "a shape or a condition depends on the data of an input of shape {}, but only inputs "
       "of up to {} elements may decide one",
@@ -128,7 +128,7 @@ Dims Graph::derive(const Values& scalars) {
   for (const Value source : reachable(scalars)) {
     if (source.as<Input>() == nullptr) continue;
     check_deciding(source);
-    guards_.less_equal(product(source.shape()), kMostDecidingElements);
+    guards_.less_equal(element_count(source.shape()), kMostDecidingElements);
   }
   const int origin = origin_;
   Dims dims = deriver_(scalars);

@@ -102,8 +102,8 @@ std::optional<Layout> compose(const Layout& outer, const Layout& inner, Guards& 
   if (outer.shape == inner.shape && outer.is_dense()) return inner;
   const Layout source = inner.coalesced();
   Layout result{outer.shape, Dims(outer.rank()), source.offset};
-  if (source.rank() == 0 || product(outer.shape).hint() == 0) return result;
-  if (product(source.shape).hint() == 0) return std::nullopt;
+  if (source.rank() == 0 || element_count(outer.shape).hint() == 0) return result;
+  if (element_count(source.shape).hint() == 0) return std::nullopt;
 
   const Dims units = row_major_strides(source.shape);
   Dims lowest = split(outer.offset, units);

@@ -25,7 +25,7 @@ struct Slot {
   /// resident, in whatever packing it likes; the run supplies every other slot's address.
   std::optional<Tensor> constant;
 
-  Dim bytes() const { return product(shape) * static_cast<std::int64_t>(size_of(dtype)); }
+  Dim bytes() const { return element_count(shape) * static_cast<std::int64_t>(size_of(dtype)); }
 };
 
 /// Where an instruction reads.

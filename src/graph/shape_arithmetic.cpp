@@ -17,7 +17,7 @@ std::optional<std::int64_t> small_count(DType dtype, const Dims& shape) {
   if (!std::all_of(shape.begin(), shape.end(), [](const Dim& dim) { return dim.is_constant(); })) {
     return std::nullopt;
   }
-  const std::int64_t count = product(shape).hint();
+  const std::int64_t count = element_count(shape).hint();
   return count <= kMostElements ? std::optional(count) : std::nullopt;
 }
 
@@ -123,7 +123,7 @@ class Folder {
 
   std::optional<Dim> element(const Concat& concat, std::int64_t position) const {
     const auto from_axis = [&](const Dims& shape) {
-      return product(std::span(shape).subspan(concat.axis)).hint();
+      return element_count(std::span(shape).subspan(concat.axis)).hint();
     };
     const std::int64_t row = position / from_axis(node_.shape);
     position %= from_axis(node_.shape);
@@ -136,7 +136,7 @@ class Folder {
 
   std::optional<Dim> element(const Reduce& reduce, std::int64_t position) const {
     if (!std::all_of(inputs_[0].begin(), inputs_[0].end(), is_modest)) return std::nullopt;
-    const std::int64_t width = std::ssize(inputs_[0]) / product(node_.shape).hint();
+    const std::int64_t width = std::ssize(inputs_[0]) / element_count(node_.shape).hint();
     if (width == 0) return std::nullopt;
     if (reduce.reduction == Reduction::mean || reduce.reduction > Reduction::min)
       return std::nullopt;

@@ -14,7 +14,7 @@ namespace {
 constexpr std::int64_t kMostComputedElements = 8;
 constexpr std::int64_t kMostCopiedElements = 256;
 
-std::int64_t element_count(Value x) { return product(x.shape()).hint(); }
+std::int64_t elements_in(Value x) { return element_count(x.shape()).hint(); }
 
 bool depends_on_input(Value x) {
   const Values sources = reachable({x});
@@ -32,7 +32,7 @@ int deciding_input(const OpContext& op, Value needed) {
       if (!input || viewed(*input) != *source || !depends_on_input(*input)) continue;
       if (*input == needed) return i;
       // Ops list their data first, so of two views that are as small the later one decides.
-      if (found < 0 || element_count(*input) <= element_count(op.input(found))) found = i;
+      if (found < 0 || elements_in(*input) <= elements_in(op.input(found))) found = i;
     }
     if (found >= 0) return found;
   }
@@ -54,7 +54,7 @@ bool is_parameter(Value x, const Trace& trace) {
       if (trace.is_computed(input->index)) return false;
       if (source == x) return true;
       std::int64_t& most = is_float(source.dtype()) ? largest_of_floats : largest;
-      most = std::max(most, element_count(source));
+      most = std::max(most, elements_in(source));
     } else if (std::none_of(operands.begin(), operands.end(), is_fed)) {
       continue;
     } else if (source.as<Map>() != nullptr || source.as<Gather>() != nullptr) {
@@ -93,7 +93,7 @@ bool surely_holds(const OpContext& op, Value condition) {
 void decide(OpContext& op, Value needed) {
   const int index = deciding_input(op, needed);
   const Value input = parameter(op, index);
-  if (is_float(input.dtype()) || element_count(input) > kMostDerivedDims) {
+  if (is_float(input.dtype()) || elements_in(input) > kMostDerivedDims) {
     op.replace_input(index, constant(op.graph(), op.graph().fix(input)));
     return;
   }

@@ -19,7 +19,7 @@ Values presents_among(const Values& outputs) {
   for (const Value output : outputs) {
     const auto* concat = output.as<Concat>();
     if (concat == nullptr || output.rank() < 3 || output.node().inputs.size() != 2 ||
-        product(output.shape()).hint() == 0) {
+        element_count(output.shape()).hint() == 0) {
       continue;
     }
     const Value past = output.input(0);
@@ -34,7 +34,7 @@ Values presents_among(const Values& outputs) {
 Capacity capacity_of(Value present, int axis) {
   constexpr std::int64_t kMostSpareBytes = 4 << 20;
   constexpr std::int64_t kMostSpareCells = 256;
-  const std::int64_t cell_bytes = product(present.shape()).hint() / present.dim(axis).hint() *
+  const std::int64_t cell_bytes = element_count(present.shape()).hint() / present.dim(axis).hint() *
                                   static_cast<std::int64_t>(size_of(present.dtype()));
   return {present.dim(axis), std::min(kMostSpareBytes / cell_bytes, kMostSpareCells)};
 }

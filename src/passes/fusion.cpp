@@ -36,7 +36,7 @@ bool is_one_instruction(Function function) {
   return std::find(std::begin(kCheap), std::end(kCheap), function) != std::end(kCheap);
 }
 
-bool is_empty(Value node) { return product(node.shape()).hint() == 0; }
+bool is_empty(Value node) { return element_count(node.shape()).hint() == 0; }
 
 std::optional<Layout> layout_at_input(Value node, const Layout& layout, int input) {
   if (const auto* view = node.as<View>()) return compose(layout, view->layout, node.guards());
@@ -118,7 +118,7 @@ void Fusion::study(const Values& nodes, const Backend& backend) {
         epilogues_.emplace(node.id(), Value(lead->second));
       }
     }
-    const bool literal = node.as<Constant>() != nullptr && product(node.shape()) == 1;
+    const bool literal = node.as<Constant>() != nullptr && element_count(node.shape()) == 1;
     if (loads && node.as<Map>() != nullptr && !is_one_instruction(node.as<Map>()->function))
       continue;
     if (literal || (indexes && cost <= kMostIndexCost)) {
@@ -180,7 +180,8 @@ bool Fusion::can_join(Value node, const std::vector<Reader>& readers) const {
       (lead->second.as<Norm>() == nullptr || !takes_norm(reader))) {
     return false;
   }
-  const bool repeats = product(reader.read.layout.shape).hint() > product(node.shape()).hint();
+  const bool repeats =
+      element_count(reader.read.layout.shape).hint() > element_count(node.shape()).hint();
   return !repeats && inputs_follow(node, reader.read.layout);
 }
 
@@ -193,7 +194,8 @@ bool Fusion::takes_norm(const Reader& reader) const {
 bool Fusion::can_anchor(Value node, const std::vector<Reader>& readers) const {
   const Reader& reader = readers.front();
   return reader.expression == kResult && !anchors_.contains(reader.root.id()) &&
-         reader.read.layout.is_dense() && product(reader.root.shape()) == product(node.shape()) &&
+         reader.read.layout.is_dense() &&
+         element_count(reader.root.shape()) == element_count(node.shape()) &&
          shape_ending_like(reader.root.shape(), node) && match_of(node).absorbs.result;
 }
 
@@ -227,7 +229,7 @@ void Fusion::decide(Value node, bool is_root) {
       become_anchor(node, first.root);
     } else if (serves_one && node.as<Norm>() != nullptr && takes_norm(first) &&
                first.read.layout.shape.back() == node.dim(-1) &&
-               product(first.read.layout.shape) == product(node.shape())) {
+               element_count(first.read.layout.shape) == element_count(node.shape())) {
       input_norms_.emplace(first.root.id(), node);
       readers_[node.input(0).id()].push_back(
           {first.root, kNormSource, {Layout::dense(node.shape())}});

@@ -112,7 +112,7 @@ class Prover {
 
     const RowAxis& given = found->second;
     const Dim inner = given.run.value_or(given.per_row) *
-                      product(std::span(source.shape()).subspan(given.axis + 1));
+                      element_count(std::span(source.shape()).subspan(given.axis + 1));
     result.run = fixed_quotient(inner, step);
     if (!result.run || !fixed_quotient(result.per_row, *result.run)) return false;
 

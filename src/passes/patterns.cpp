@@ -40,7 +40,7 @@ Axes inverse_of(const Axes& order) {
 Value without_reshape(Value value) {
   const auto* view = value.as<View>();
   const bool regroups = view != nullptr && view->layout.is_dense() &&
-                        product(value.shape()) == product(value.input(0).shape());
+                        element_count(value.shape()) == element_count(value.input(0).shape());
   return regroups ? value.input(0) : value;
 }
 

@@ -12,7 +12,8 @@ Schedule run_passes(Values outputs, const Backend& backend, const PipelineOption
   MergedOrigins merged;
   if (folds) {
     // Numbers such as a cast epsilon or a computed scale must be plain for the rules to see them.
-    outputs = fold_constants(outputs, [](Value value) { return product(value.shape()) == 1; });
+    outputs =
+        fold_constants(outputs, [](Value value) { return element_count(value.shape()) == 1; });
     for (const auto rule :
          {recognize_gelu, recognize_norm, recognize_attention, rotate_by_gather}) {
       outputs = rewrite(outputs, rule);

@@ -250,7 +250,7 @@ void add_step(Step step, bool absorbs_appends, Schedule& schedule) {
                      .output = step.output,
                      .origins = step.origins});
     step.inputs.erase(step.inputs.begin());
-    if (product(step.inputs[0].shape).hint() == 0) return;
+    if (element_count(step.inputs[0].shape).hint() == 0) return;
   }
   const auto feeds_step = [&](const Step& earlier) {
     return std::holds_alternative<Append>(earlier.op) &&
@@ -317,7 +317,7 @@ Schedule make_schedule(const Values& outputs, const Backend& backend, bool fuse,
   Schedule schedule;
   Tables tables{SlotTable(schedule.slots), {}};
   for (const Value root : appends_last(fusion.stored())) {
-    if (product(root.shape()).hint() == 0) continue;
+    if (element_count(root.shape()).hint() == 0) continue;
     const std::optional<Value> anchor = fusion.anchor_of(root);
     add_step(make_step(root, fusion, tables, merged),
              anchor && fusion.match_of(*anchor).absorbs.appends, schedule);

@@ -199,7 +199,7 @@ std::vector<Tensor> Binding::results(const std::vector<BufferPtr>& writes,
     state->buffer = writes[buffer];
     state->dtype = schedule_.slots[written.slot].dtype;
     state->shape = sizes_[sizes].shape;
-    // A cache is the start of its buffer, and has that buffer's strides.
+    // A KV cache is the start of its buffer, and has that buffer's strides.
     state->strides = sizes_[written.growing == nullptr ? sizes : written.sizes].strides;
     if (written.growing != nullptr) state->own_status = status;
     tensors.emplace_back(std::move(state));

@@ -58,7 +58,7 @@ class Binding {
     std::size_t buffer;
     std::size_t sizes;
   };
-  /// A shape at the present symbols. The many tensors of a cache share one.
+  /// A shape at the present symbols. The many tensors of a KV cache share one.
   struct Sizes {
     Dims dims;
     bool varies;

@@ -57,13 +57,13 @@ Device first_device() {
 }
 
 /// One way to reach GPUs.
-struct Family {
+struct GpuApi {
   std::string_view name;
   int (*count)();
   Device (*open)(int ordinal);
   Device (*first)();
 };
-constexpr std::array<Family, 2> kFamilies = {
+constexpr std::array<GpuApi, 2> kApis = {
     {{"cuda", cuda::gpu_count, cuda_device, first_device<cuda::gpu_count, cuda_device>},
      {"vulkan", vulkan::hardware_count, vulkan_device,
       first_device<vulkan::hardware_count, vulkan_device>}}};
@@ -92,13 +92,12 @@ Device best_device() {
   }
 }
 
-/// Of "cuda:1", say, in the family "cuda".
-std::optional<int> ordinal_in(std::string_view family, std::string_view name) {
-  if (!name.starts_with(family) || !name.substr(family.size()).starts_with(':'))
-    return std::nullopt;
+/// Of "cuda:1", say, in the api "cuda".
+std::optional<int> ordinal_in(std::string_view api, std::string_view name) {
+  if (!name.starts_with(api) || !name.substr(api.size()).starts_with(':')) return std::nullopt;
   int ordinal = 0;
   const char* end = name.data() + name.size();
-  const auto [stop, error] = std::from_chars(name.data() + family.size() + 1, end, ordinal);
+  const auto [stop, error] = std::from_chars(name.data() + api.size() + 1, end, ordinal);
   return error == std::errc() && stop == end && ordinal >= 0 ? std::optional(ordinal)
                                                              : std::nullopt;
 }
@@ -111,11 +110,11 @@ Device device(std::string_view name) {
     static const auto* const best = new Device(best_device());
     return *best;
   }
-  for (const Family& family : kFamilies) {
-    const std::optional<int> ordinal = ordinal_in(family.name, name);
+  for (const GpuApi& api : kApis) {
+    const std::optional<int> ordinal = ordinal_in(api.name, name);
     try {
-      if (name == family.name) return family.first();
-      if (ordinal) return family.open(*ordinal);
+      if (name == api.name) return api.first();
+      if (ordinal) return api.open(*ordinal);
     } catch (const Error& error) {
       fail("device \"{}\" is not available: {}", name, error.what());
     }
@@ -125,16 +124,16 @@ Device device(std::string_view name) {
 
 std::vector<Device> devices() {
   std::vector<Device> found;
-  for (const Family& family : kFamilies) {
+  for (const GpuApi& api : kApis) {
     int count = 0;
     try {
-      count = family.count();
+      count = api.count();
     } catch (const Error&) {
       // Asking for a device by name gives the reason.
     }
     for (int ordinal = 0; ordinal < count; ++ordinal) {
       try {
-        found.push_back(family.open(ordinal));
+        found.push_back(api.open(ordinal));
       } catch (const Error&) {
         // Likewise.
       }

@@ -35,7 +35,7 @@ struct BoundPlan {
 };
 
 // What one run in progress needs for itself.
-struct Context {
+struct Lane {
   /// Null for the device's own queue.
   std::shared_ptr<Queue> queue;
   BufferPtr arena;
@@ -46,7 +46,7 @@ struct Context {
   std::thread::id thread;
   EventPtr end;
   bool busy = false;
-  /// How many contexts were under way when this one was last leased.
+  /// How many lanes were under way when this one was last leased.
   int other_runs = 0;
 
   bool is_under_way() const { return busy || (end != nullptr && !end->done()); }
@@ -81,18 +81,18 @@ class Program::State {
 
   std::vector<Tensor> run(std::span<const Tensor> feed, std::optional<Stream> stream,
                           Binding::Action action, std::vector<double>* step_seconds = nullptr) {
-    const Lease context = lease();
+    const Lease lane = lease();
     DeviceState& device = device_.state();
-    const std::shared_ptr<Queue> queue = stream ? device.queue_for(*stream) : context->queue;
+    const std::shared_ptr<Queue> queue = stream ? device.queue_for(*stream) : lane->queue;
     BufferPtr arena;
-    Binding& binding = binding_for(feed, *context);
+    Binding& binding = binding_for(feed, *lane);
     return binding.run(feed,
                        {.device = device,
                         .queue = queue ? *queue : device.queue(),
-                        .arena = options_.is_model ? context->arena : arena,
-                        .end = &context->end,
-                        .rounds_outputs = options_.is_model && context->bound.size() > kFewShapes,
-                        .other_runs = context->other_runs + options_.diagnostics.other_runs},
+                        .arena = options_.is_model ? lane->arena : arena,
+                        .end = &lane->end,
+                        .rounds_outputs = options_.is_model && lane->bound.size() > kFewShapes,
+                        .other_runs = lane->other_runs + options_.diagnostics.other_runs},
                        action, step_seconds);
   }
 
@@ -109,46 +109,44 @@ class Program::State {
 
   struct Release {
     std::mutex* mutex;
-    void operator()(Context* context) const {
+    void operator()(Lane* lane) const {
       const std::lock_guard lock(*mutex);
-      context->busy = false;
+      lane->busy = false;
     }
   };
-  using Lease = std::unique_ptr<Context, Release>;
+  using Lease = std::unique_ptr<Lane, Release>;
 
-  // A run returns before its work ends. So a thread keeps its context while that work is in
+  // A run returns before its work ends. So a thread keeps its lane while that work is in
   // flight, and another thread's run goes beside it and not behind it. A single thread always gets
   // the device's own queue.
   Lease lease() {
     const std::thread::id thread = std::this_thread::get_id();
-    const std::lock_guard lock(contexts_mutex_);
+    const std::lock_guard lock(lanes_mutex_);
     const auto first_free = [&](const auto& suits) {
-      return std::find_if(contexts_.begin(), contexts_.end(),
-                          [&](const Context& other) { return !other.busy && suits(other); });
+      return std::find_if(lanes_.begin(), lanes_.end(),
+                          [&](const Lane& other) { return !other.busy && suits(other); });
     };
-    auto context = first_free([&](const Context& other) { return other.thread == thread; });
-    if (context == contexts_.end()) {
-      const bool may_add = options_.is_model && contexts_.size() < kMostOverlappedRuns;
-      context = first_free([&](const Context& other) { return !may_add || !other.is_under_way(); });
+    auto lane = first_free([&](const Lane& other) { return other.thread == thread; });
+    if (lane == lanes_.end()) {
+      const bool may_add = options_.is_model && lanes_.size() < kMostOverlappedRuns;
+      lane = first_free([&](const Lane& other) { return !may_add || !other.is_under_way(); });
     }
-    if (context == contexts_.end()) {
-      context = contexts_.insert(
-          context, Context{.queue = contexts_.empty() ? nullptr : device_.state().make_queue()});
+    if (lane == lanes_.end()) {
+      lane = lanes_.insert(lane,
+                           Lane{.queue = lanes_.empty() ? nullptr : device_.state().make_queue()});
     }
-    context->other_runs =
-        static_cast<int>(std::ranges::count_if(contexts_, [&](const Context& other) {
-          return &other != &*context && other.is_under_way();
-        }));
-    context->thread = thread;
-    context->busy = true;
-    return {&*context, Release{&contexts_mutex_}};
+    lane->other_runs = static_cast<int>(std::ranges::count_if(
+        lanes_, [&](const Lane& other) { return &other != &*lane && other.is_under_way(); }));
+    lane->thread = thread;
+    lane->busy = true;
+    return {&*lane, Release{&lanes_mutex_}};
   }
 
-  Binding& binding_for(std::span<const Tensor> feed, Context& context) {
-    write_signature(feed, context.signature);
-    std::list<BoundPlan>& bound = context.bound;
+  Binding& binding_for(std::span<const Tensor> feed, Lane& lane) {
+    write_signature(feed, lane.signature);
+    std::list<BoundPlan>& bound = lane.bound;
     auto known = std::find_if(bound.begin(), bound.end(), [&](const BoundPlan& entry) {
-      return entry.signature == context.signature && entry.plan->has_numbers(feed, entry.numbers) &&
+      return entry.signature == lane.signature && entry.plan->has_numbers(feed, entry.numbers) &&
              entry.plan->data_matches(feed, entry.binding.symbols());
     });
     if (known == bound.end()) {
@@ -160,7 +158,7 @@ class Program::State {
         known = bound.insert(bound.begin(),
                              {{}, plan, Binding(plan->schedule(), plan->executable(), symbols)});
       }
-      known->signature = context.signature;
+      known->signature = lane.signature;
       known->numbers = plan->fed_numbers(feed);
     }
     bound.splice(bound.begin(), bound, known);
@@ -224,8 +222,8 @@ class Program::State {
   std::mutex plans_mutex_;
   /// The most recently used first.
   std::shared_ptr<const Plans> plans_ = std::make_shared<const Plans>();
-  std::mutex contexts_mutex_;
-  std::list<Context> contexts_;
+  std::mutex lanes_mutex_;
+  std::list<Lane> lanes_;
 };
 
 Program::Program(Device device, ProgramOptions options, std::vector<ProgramInput> inputs,

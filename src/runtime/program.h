@@ -43,8 +43,8 @@ struct ProgramOptions {
   Diagnostics diagnostics;
 };
 
-/// A computation on one device, with its cache of plans: the one road that models and single ops
-/// both take. A feed of another dtype or rank, or one that fails a guard, gets another plan.
+/// A computation on one device, with its cache of plans: the one pipeline that models and single
+/// ops both take. A feed of another dtype or rank, or one that fails a guard, gets another plan.
 /// Thread-safe.
 class Program {
  public:

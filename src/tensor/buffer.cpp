@@ -6,7 +6,7 @@
 
 namespace roost {
 
-Buffer::Buffer(DeviceState& device, Block block, std::size_t size)
+Buffer::Buffer(DeviceState& device, PoolBlock block, std::size_t size)
     : device_(device), block_(std::move(block)), size_(size) {}
 
 Buffer::Buffer(DeviceState& device, std::span<std::byte> memory, std::function<void()> release)

@@ -20,7 +20,7 @@ class DeviceState;
 class Buffer {
  public:
   /// Over a block of the device's pool.
-  Buffer(DeviceState& device, Block block, std::size_t size);
+  Buffer(DeviceState& device, PoolBlock block, std::size_t size);
   /// Over other memory. `release`, if any, is called once the buffer is gone and its work is done.
   Buffer(DeviceState& device, std::span<std::byte> memory, std::function<void()> release);
   Buffer(const Buffer&) = delete;
@@ -68,7 +68,7 @@ class Buffer {
 
   DeviceState& device_;
   /// Its capacity is 0 unless it belongs to the pool.
-  Block block_;
+  PoolBlock block_;
   std::size_t size_;
   std::function<void()> release_;
   std::atomic<bool> borrowed_ = false;

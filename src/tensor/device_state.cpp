@@ -32,8 +32,8 @@ std::shared_ptr<Queue> DeviceState::download_queue() {
 }
 
 BufferPtr DeviceState::allocate(std::size_t bytes, Queue& queue, MemoryPool::Fit fit) {
-  if (bytes == 0) return std::make_shared<Buffer>(*this, Block{}, 0);
-  std::optional<Block> block = pool_.take(bytes, queue, fit);
+  if (bytes == 0) return std::make_shared<Buffer>(*this, PoolBlock{}, 0);
+  std::optional<PoolBlock> block = pool_.take(bytes, queue, fit);
   while (!block && weights_->idle_bytes() != 0) {
     const std::size_t idle = weights_->idle_bytes();
     weights_->evict_to(idle - std::min(idle, bytes));

@@ -26,7 +26,7 @@ std::size_t size_class(std::size_t bytes) {
 
 }  // namespace
 
-std::optional<Block> MemoryPool::take(std::size_t bytes, Queue& queue, Fit fit) {
+std::optional<PoolBlock> MemoryPool::take(std::size_t bytes, Queue& queue, Fit fit) {
   if (bytes > kLargestBlock) return std::nullopt;
   const std::size_t capacity = fit == Fit::tight ? round_up(bytes, kAlignment) : size_class(bytes);
   if (auto block = reuse(capacity, queue, Patience::avoid_waiting)) return block;
@@ -37,7 +37,7 @@ std::optional<Block> MemoryPool::take(std::size_t bytes, Queue& queue, Fit fit) 
   return fit == Fit::rounded ? take(bytes, queue, Fit::tight) : std::nullopt;
 }
 
-std::optional<Block> MemoryPool::reuse(std::size_t capacity, Queue& queue, Patience patience) {
+std::optional<PoolBlock> MemoryPool::reuse(std::size_t capacity, Queue& queue, Patience patience) {
   const std::lock_guard lock(mutex_);
   const auto found = idle_.find(capacity);
   if (found == idle_.end() || found->second.empty()) return std::nullopt;
@@ -56,14 +56,14 @@ std::optional<Block> MemoryPool::reuse(std::size_t capacity, Queue& queue, Patie
     return std::nullopt;
   }
 
-  Block block = std::move(chosen->block);
+  PoolBlock block = std::move(chosen->block);
   blocks.erase(chosen);
   usage_.in_use += capacity;
   peak_in_use_ = std::max(peak_in_use_, usage_.in_use);
   return block;
 }
 
-std::optional<Block> MemoryPool::grow(std::size_t capacity) {
+std::optional<PoolBlock> MemoryPool::grow(std::size_t capacity) {
   std::unique_lock lock(mutex_);
   const std::size_t allowance = std::max(kLeastIdleAllowance, peak_in_use_);
   lock.unlock();
@@ -88,7 +88,7 @@ std::optional<Block> MemoryPool::grow(std::size_t capacity) {
   }
   lock.lock();
   peak_in_use_ = std::max(peak_in_use_, usage_.in_use);
-  return Block{.data = data, .capacity = capacity};
+  return PoolBlock{.data = data, .capacity = capacity};
 }
 
 bool MemoryPool::reserve(std::size_t capacity) {
@@ -99,7 +99,7 @@ bool MemoryPool::reserve(std::size_t capacity) {
   return true;
 }
 
-void MemoryPool::give_back(Block block) {
+void MemoryPool::give_back(PoolBlock block) {
   const std::lock_guard lock(mutex_);
   const std::size_t capacity = block.capacity;
   usage_.in_use -= capacity;
@@ -107,20 +107,20 @@ void MemoryPool::give_back(Block block) {
 }
 
 void MemoryPool::shrink_to(std::size_t idle_bytes) {
-  while (const std::optional<Block> block = pop_oldest_beyond(idle_bytes)) {
+  while (const std::optional<PoolBlock> block = pop_oldest_beyond(idle_bytes)) {
     block->work.wait();
     source_.release(block->data);
   }
 }
 
-std::optional<Block> MemoryPool::pop_oldest_beyond(std::size_t idle_bytes) {
+std::optional<PoolBlock> MemoryPool::pop_oldest_beyond(std::size_t idle_bytes) {
   const std::lock_guard lock(mutex_);
   if (usage_.held - usage_.in_use <= idle_bytes) return std::nullopt;
   std::erase_if(idle_, [](const auto& entry) { return entry.second.empty(); });
   auto& blocks = std::min_element(idle_.begin(), idle_.end(), [](const auto& a, const auto& b) {
                    return a.second.front().freed_at < b.second.front().freed_at;
                  })->second;
-  Block block = std::move(blocks.front().block);
+  PoolBlock block = std::move(blocks.front().block);
   blocks.erase(blocks.begin());
   usage_.held -= block.capacity;
   return block;

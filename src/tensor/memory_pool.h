@@ -20,7 +20,7 @@ class MemorySource {
   virtual void release(std::byte* data) = 0;
 };
 
-struct Block {
+struct PoolBlock {
   std::byte* data = nullptr;
   std::size_t capacity = 0;
   PendingWork work;
@@ -43,9 +43,9 @@ class MemoryPool {
   explicit MemoryPool(MemorySource& source) : source_(source) {}
 
   /// A block that work on `queue` may write at once, unless the limit or the source forbids it.
-  std::optional<Block> take(std::size_t bytes, Queue& queue, Fit fit = Fit::rounded);
+  std::optional<PoolBlock> take(std::size_t bytes, Queue& queue, Fit fit = Fit::rounded);
   /// Never waits, and never calls the source.
-  void give_back(Block block);
+  void give_back(PoolBlock block);
   /// Returns every idle block to the source.
   void trim() { shrink_to(0); }
 
@@ -54,17 +54,17 @@ class MemoryPool {
 
  private:
   struct IdleBlock {
-    Block block;
+    PoolBlock block;
     std::uint64_t freed_at = 0;
   };
   enum class Patience : std::uint8_t { avoid_waiting, wait };
 
-  std::optional<Block> reuse(std::size_t capacity, Queue& queue, Patience patience);
-  std::optional<Block> grow(std::size_t capacity);
+  std::optional<PoolBlock> reuse(std::size_t capacity, Queue& queue, Patience patience);
+  std::optional<PoolBlock> grow(std::size_t capacity);
   bool reserve(std::size_t capacity);
   /// Releases the blocks that have been idle longest, until no more than this much is idle.
   void shrink_to(std::size_t idle_bytes);
-  std::optional<Block> pop_oldest_beyond(std::size_t idle_bytes);
+  std::optional<PoolBlock> pop_oldest_beyond(std::size_t idle_bytes);
 
   MemorySource& source_;
   mutable std::mutex mutex_;

@@ -35,7 +35,7 @@ double distance(const Tensor& actual, const Numbers& expected) {
   return greatest;
 }
 
-Numbers product(const Numbers& a, const Numbers& b, std::size_t depth) {
+Numbers element_count(const Numbers& a, const Numbers& b, std::size_t depth) {
   const std::size_t columns = b.size() / depth;
   Numbers result(a.size() / depth * columns);
   for (std::size_t i = 0; i < result.size(); ++i) {
@@ -78,7 +78,7 @@ TEST_P(Ops, MatmulReadsATransposedView) {
   const Tensor b = put(normal(7 * 33, 2), {7, 33}).transpose();
   const Tensor result = ops::matmul(a, b);
   EXPECT_THAT(result.shape(), ElementsAre(2, 5, 7));
-  EXPECT_LT(distance(result, product(numbers_of(a), numbers_of(b), 33)), 1e-4);
+  EXPECT_LT(distance(result, element_count(numbers_of(a), numbers_of(b), 33)), 1e-4);
 }
 
 TEST_P(Ops, SoftmaxTakesAnyAxisAndMaskedCells) {
@@ -217,7 +217,7 @@ TEST_P(Ops, FittedCodesAreWithinHalfAStepAndMultiplyAsTheyStand) {
       ASSERT_LE(std::abs(restored[i] - weights[i]), step * 0.501) << i;
       ASSERT_LT(scales[group], 8.0 / ((1 << bits_of(scheme.type)) - 2));
     }
-    EXPECT_LT(distance(ops::matmul(x, packed), product(numbers_of(x), restored, 37)), 1e-4);
+    EXPECT_LT(distance(ops::matmul(x, packed), element_count(numbers_of(x), restored, 37)), 1e-4);
   }
 }
 

@@ -1,4 +1,4 @@
-"""Decoders as torch.onnx spells them: their answers, fused attention and caches that grow."""
+"""Decoders as torch.onnx spells them: their answers, fused attention and the KV cache."""
 
 import re
 from pathlib import Path

@@ -67,7 +67,7 @@ REFUSED = {
         ),
         "overflows",
     ),
-    "a product whose tables alone would fill the memory": (
+    "a GEMM whose tables alone would fill the memory": (
         case(
             node("Expand", "x shape", "rows"),
             node("Transpose", "rows", "columns"),

@@ -1,4 +1,4 @@
-"""Matrix products, with what fuses into them."""
+"""GEMMs, with what fuses into them."""
 
 import numpy as np
 import pytest

@@ -89,7 +89,7 @@ BEYOND = {
     "a large constant": (lambda: counted_to(2**29, SINE), "bytes to compute"),
     "a constant that doubles": (doubling, "bytes to compute"),
     "a long sum": (lambda: counted_to(2**40, SUM), "to compute"),
-    "a long product": (lambda: filled(node("MatMul", "a b", "c"), size=8000), "operations to"),
+    "a long GEMM": (lambda: filled(node("MatMul", "a b", "c"), size=8000), "operations to"),
 }
 
 CAPPED = """

@@ -10,7 +10,7 @@ import roost
 from support import counting, crossing, make_model, node, normal, reference_session, relative_error
 
 WIDTH = 64
-# One attention block, so that each new length reaches products, a softmax and a norm.
+# One attention block, so that each new length reaches GEMMs, a softmax and a norm.
 MODEL = make_model(
     [
         node("MatMul", "tokens query", "q"),

@@ -27,7 +27,7 @@ def check(device):
     return check
 
 
-PRODUCT = "register tiles|cooperative matrices"
+GEMM = "register tiles|cooperative matrices"
 LAYER = [node("MatMul", "x w", "p"), node("Add", "p b", "s"), node("Relu", "s", "y")]
 
 
@@ -39,27 +39,27 @@ def layer(dtype, rows, depth, columns):
 @for_dtypes(f32, f16)
 @pytest.mark.parametrize("size", [(37, 72, 40), (70, 21, 35)], ids=str)
 def test_layer(check, dtype, size):
-    check(PRODUCT, *layer(dtype, *size), dynamic={"x": ("rows", size[1])})
+    check(GEMM, *layer(dtype, *size), dynamic={"x": ("rows", size[1])})
 
 
 @pytest.mark.parametrize("choice", range(18))
 def test_every_tile(check, choice):
-    check(PRODUCT, *layer(f16, 141, 808, 264), choices=[choice])
+    check(GEMM, *layer(f16, 141, 808, 264), choices=[choice])
 
 
 @for_dtypes(f32, f16)
 def test_batches_of_products(check, dtype):
     feed = {"x": normal((3, 19, 24), dtype), "w": normal((3, 24, 34), dtype, 1)}
-    check(PRODUCT, [node("MatMul", "x w", "y")], feed, {}, np.matmul(*wide(*feed.values())))
+    check(GEMM, [node("MatMul", "x w", "y")], feed, {}, np.matmul(*wide(*feed.values())))
 
 
 @for_dtypes(f32, f16)
 @cases(
     "shader, image, filters, attributes",
     {
-        "padded": (PRODUCT, (2, 16, 7, 6), (24, 16, 3, 3), SAME),
-        "first": (PRODUCT, (1, 3, 13, 11), (8, 3, 5, 5), HALVED),
-        "grouped": (PRODUCT, (1, 16, 6, 5), (12, 8, 2, 3), {"group": 2, "dilations": [2, 1]}),
+        "padded": (GEMM, (2, 16, 7, 6), (24, 16, 3, 3), SAME),
+        "first": (GEMM, (1, 3, 13, 11), (8, 3, 5, 5), HALVED),
+        "grouped": (GEMM, (1, 16, 6, 5), (12, 8, 2, 3), {"group": 2, "dilations": [2, 1]}),
         "depthwise": ("depthwise", (2, 24, 7, 9), (24, 1, 3, 3), {"group": 24, **SAME, **HALVED}),
     },
 )

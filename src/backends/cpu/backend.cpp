@@ -14,7 +14,7 @@ Value store_repeated_depth(Value node) {
   constexpr std::int64_t kShortDepth = 1 << 16;
   if (node.as<MatMul>() == nullptr) return node;
   Values inputs = node.node().inputs;
-  const std::int64_t stored = product(viewed(inputs[0]).shape()).hint();
+  const std::int64_t stored = element_count(viewed(inputs[0]).shape()).hint();
   if (inputs[0].dim(-1).hint() <= std::max(stored, kShortDepth)) return node;
   inputs[0] = map(Function::copy, inputs[0]);
   return node.graph().add(node.node().op, std::move(inputs), node.dtype(), node.shape());

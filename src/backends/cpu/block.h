@@ -30,19 +30,19 @@ struct Block {
 };
 
 /// Rows to write, each contiguous.
-struct Target {
+struct MutableBlock {
   std::byte* data = nullptr;
   std::int64_t pitch = 0;
 
   std::byte* row(std::int64_t index) const { return data + index * pitch; }
-  Target from(std::int64_t rows, std::int64_t bytes = 0) const {
+  MutableBlock from(std::int64_t rows, std::int64_t bytes = 0) const {
     return {row(rows) + bytes, pitch};
   }
   operator Block() const { return {data, pitch}; }  // NOLINT(google-explicit-constructor)
 };
 
 /// Computes each element of `to` from the same element of each operand. `to` may be an operand.
-using Elementwise = void (*)(const Block* operands, Target to, Extent extent);
+using Elementwise = void (*)(const Block* operands, MutableBlock to, Extent extent);
 
 template <class T>
 constexpr std::int64_t kBytes = sizeof(T);

@@ -40,14 +40,14 @@ std::optional<int> packable_slot(const Step& step, std::span<const Slot> slots) 
   const Dims shape = with_distinct_weights(step).inputs[1].shape;
   const bool is_fixed = all_constant(shape) && all_constant(access->layout.strides) &&
                         access->layout.offset.is_constant();
-  return is_fixed && product(shape) != 0 ? std::optional(access->slot) : std::nullopt;
+  return is_fixed && element_count(shape) != 0 ? std::optional(access->slot) : std::nullopt;
 }
 
 BufferPtr pack_weight(const Step& step, const Tensor& constant, int threads) {
   const Expression& weight = step.inputs[1];
   const Access& access = *weight.as_load();
   const Layout& layout = access.layout;
-  const Binding binding{.step = step};
+  const StepBinding binding{.step = step};
   const Panels panels =
       std::holds_alternative<MatMul>(step.op) ? matmul_panels(binding) : conv_panels(binding);
   const WeightSource source{

@@ -16,7 +16,7 @@ class Buffer;
 
 namespace roost::cpu {
 
-/// The constants of a schedule, in the form that its kernels read. The weights of products are
+/// The constants of a schedule, in the form that its kernels read. The weights of GEMMs are
 /// packed.
 ///
 /// That waits for `prepare`, by when the schedule has let go of them. Each one's memory then goes

@@ -21,7 +21,7 @@ class CpuInstance final : public Instance {
   }
 
   void launch(const Launch& launch) override {
-    const Context context = context_for(launch);
+    const RunContext context = context_for(launch);
     for (const Stage& stage : stages_) stage.kernel->run(context);
     host_device().state().counters().kernels_launched += steps_;
   }
@@ -31,7 +31,7 @@ class CpuInstance final : public Instance {
   }
 
  private:
-  Context context_for(const Launch& launch) {
+  RunContext context_for(const Launch& launch) {
     for (std::size_t slot = 0; slot < slots_.size(); ++slot) {
       if (launch.slots[slot] != nullptr) slots_[slot] = launch.slots[slot];
     }

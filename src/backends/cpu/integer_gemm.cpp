@@ -4,7 +4,7 @@
 #include <limits>
 
 #include "backends/cpu/integer_range.h"
-#include "backends/cpu/simd/word_product.h"
+#include "backends/cpu/simd/word_gemm.h"
 #include "graph/build.h"
 
 namespace roost::cpu {
@@ -61,7 +61,7 @@ class IntegerGemm {
   bool is_depthwise() const { return is_grouped() && b().values.dim(-1) == 1; }
   Dim depth() const {
     const Value codes = b().values;
-    return conv_ != nullptr ? product(std::span(codes.shape()).subspan(1)) : codes.dim(-2);
+    return conv_ != nullptr ? element_count(std::span(codes.shape()).subspan(1)) : codes.dim(-2);
   }
 
   /// The axes along which a zero point must not vary. Padding has only one value.
@@ -164,7 +164,7 @@ bool suits_integer_gemm(Value node) {
   const auto has_bytes = [](const Factor& x) {
     return x.format == CodeFormat{} && byte_range(x.values.dtype()) &&
            (!x.zero_points || byte_range(x.zero_points->dtype())) &&
-           product(x.values.shape()).hint() > 0;
+           element_count(x.values.shape()).hint() > 0;
   };
   const ContractionOperands in(node.node());
   return node.dtype() == DType::int32 && has_bytes(in.a) && has_bytes(in.b);

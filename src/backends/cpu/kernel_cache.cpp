@@ -34,7 +34,7 @@ KernelCache::KernelCache(const Step& step) {
   symbols_.erase(std::unique(symbols_.begin(), symbols_.end()), symbols_.end());
 }
 
-std::shared_ptr<const Kernel> KernelCache::get(const Binding& binding) {
+std::shared_ptr<const Kernel> KernelCache::get(const StepBinding& binding) {
   std::vector<std::int64_t> values;
   values.reserve(symbols_.size());
   for (const int symbol : symbols_) values.push_back(binding.symbols[symbol]);

@@ -15,7 +15,7 @@ class KernelCache {
   explicit KernelCache(const Step& step);
 
   /// Thread-safe.
-  std::shared_ptr<const Kernel> get(const Binding& binding);
+  std::shared_ptr<const Kernel> get(const StepBinding& binding);
 
  private:
   std::vector<int> symbols_;

@@ -10,7 +10,7 @@ namespace {
 
 /// The least seconds of each kernel, since page faults and other processes only ever add to them.
 /// All run in order several times, so that the caches hold what they do in a real run.
-std::vector<double> time_kernels(std::span<const SharedKernel> kernels, const Context& context) {
+std::vector<double> time_kernels(std::span<const SharedKernel> kernels, const RunContext& context) {
   using Clock = std::chrono::steady_clock;
   constexpr int kFewestRuns = 5;
   constexpr int kMostRuns = 50;
@@ -31,7 +31,7 @@ std::vector<double> time_kernels(std::span<const SharedKernel> kernels, const Co
 
 }  // namespace
 
-std::vector<double> time_stages(std::span<const Stage> stages, const Context& context) {
+std::vector<double> time_stages(std::span<const Stage> stages, const RunContext& context) {
   std::vector<SharedKernel> apart;
   std::vector<SharedKernel> together;
   for (const Stage& stage : stages) {

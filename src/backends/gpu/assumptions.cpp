@@ -10,7 +10,7 @@ namespace {
 Dims sizes_in(const Schedule& schedule, bool counts_bias = true) {
   Dims sizes;
   const auto add = [&](const Dims& shape) {
-    const Dim size = product(shape);
+    const Dim size = element_count(shape);
     if (std::find(sizes.begin(), sizes.end(), size) == sizes.end()) sizes.push_back(size);
   };
   for (const Slot& slot : schedule.slots) add(slot.shape);

@@ -40,7 +40,7 @@ std::vector<bool> gathered_slots(const Schedule& schedule) {
 Dim largest_result(const Schedule& schedule) {
   Dim largest;
   for (const Step& step : schedule.steps) {
-    const Dim size = product(step.shape);
+    const Dim size = element_count(step.shape);
     if (!size.is_constant() && size.hint() > largest.hint()) largest = size;
   }
   return largest;

@@ -94,10 +94,10 @@ Value matmul(const Factor& a, const Factor& b) {
 
   const Dims batch = broadcast_shapes(left.guards(), batch_of(left), batch_of(right));
   const Dims shape = with_matrix(batch, left.dim(-2), right.dim(-1));
-  if (!batch.empty() && product(batch_of(right)) == 1) {
+  if (!batch.empty() && element_count(batch_of(right)) == 1) {
     // One matrix for the whole batch: that is one GEMM, with more rows.
     const auto as_matrix = [](Value x) {
-      return reshape(x, {product(batch_of(x)) * x.dim(-2), x.dim(-1)});
+      return reshape(x, {element_count(batch_of(x)) * x.dim(-2), x.dim(-1)});
     };
     return reshape(matmul(with_parts(a, as_matrix), with_parts(b, as_matrix)), shape);
   }

@@ -98,7 +98,7 @@ Value norm(Value x, int first_axis, Norm options) {
   require_float(x, "the input of a norm");
   first_axis = checked_axis(first_axis, x.rank());
   Dims shape(x.shape().begin(), x.shape().begin() + first_axis);
-  shape.push_back(product(std::span(x.shape()).subspan(first_axis)));
+  shape.push_back(element_count(std::span(x.shape()).subspan(first_axis)));
   return reshape(x.graph().add(options, {reshape(x, shape)}, x.dtype(), shape), x.shape());
 }
 

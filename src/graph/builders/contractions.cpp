@@ -64,8 +64,8 @@ Value dequantized(const Factor& x, DType dtype, int depth_axis) {
   // codes, unless the view takes only some of them.
   const Value source = under_view(x.values);
   if (source != x.values && !x.scales &&
-      product(source.shape()).hint() <= product(x.values.shape()).hint() &&
-      (!x.zero_points || product(viewed(*x.zero_points).shape()) == 1)) {
+      element_count(source.shape()).hint() <= element_count(x.values.shape()).hint() &&
+      (!x.zero_points || element_count(viewed(*x.zero_points).shape()) == 1)) {
     Factor under = quantized(source);
     under.format = x.format;
     if (x.zero_points) {

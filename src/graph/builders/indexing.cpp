@@ -26,7 +26,7 @@ Value gather(Value data, Values indices, Gather options) {
     fail("{} indices are too many for {}", indices.size(), shape_text(data));
   }
   Dims shape(data.shape().begin(), data.shape().end() - std::ssize(indices));
-  if (product(shape).hint() != 0 && product(data.shape()).hint() == 0) {
+  if (element_count(shape).hint() != 0 && element_count(data.shape()).hint() == 0) {
     fail("an index is out of range: the data is empty");
   }
   for (Value& index : indices) {
@@ -89,7 +89,7 @@ Value scatter(Value base, Values indices, Value updates, Scatter options) {
     fail("{} does not take bool", name_of(*options.reduction));
   }
   Graph& graph = base.graph();
-  if (graph.guards().equal(product(updates.shape()), 0)) return base;
+  if (graph.guards().equal(element_count(updates.shape()), 0)) return base;
   if (options.reduction && size_of(base.dtype()) < 4) {
     // Narrow floats round once, and not after every update.
     const DType wide = is_float(base.dtype()) ? DType::float32 : DType::int32;
@@ -153,7 +153,7 @@ Value pad(Value x, const Dims& before, const Dims& after, Value fill) {
   if (padded.empty()) return x;
   const Dims shape = layout.axes(0, x.rank()).shape;
   fill = broadcast_to(reshape(fill, {}), shape);
-  if (product(x.shape()).hint() == 0) return fill;
+  if (element_count(x.shape()).hint() == 0) return fill;
 
   Values cells;
   std::optional<Value> inside;

@@ -72,10 +72,10 @@ Tensor fixed_elements(Value x) {
 Dims fixed_dims(Value x) {
   if (std::optional<Dims> known = known_dims(x)) return std::move(*known);
   constexpr std::int64_t kMostDims = 1 << 16;
-  if (const std::int64_t count = product(x.shape()).hint(); count > kMostDims) {
+  if (const std::int64_t count = element_count(x.shape()).hint(); count > kMostDims) {
     fail("a list of sizes or axes has {} elements; the limit is {}", count, kMostDims);
   }
-  if (!x.node().constant && product(x.shape()).hint() <= kMostDerivedDims) {
+  if (!x.node().constant && element_count(x.shape()).hint() <= kMostDerivedDims) {
     require_no_input(x);
     return derived_dims(x);
   }

@@ -24,7 +24,7 @@ Layout layout_of(Value value) {
 }
 
 Value reshape(Value x, Dims shape) {
-  if (!x.guards().equal(product(x.shape()), product(shape))) {
+  if (!x.guards().equal(element_count(x.shape()), element_count(shape))) {
     fail("cannot reshape {} to {}", shape_text(x), to_string(hints(shape)));
   }
   return view(x, Layout::dense(std::move(shape)));

@@ -44,7 +44,7 @@ Value mean(Value x, Axes axes, bool keep_dims) {
   return reduce(x, Reduction::mean, std::move(axes), keep_dims);
 }
 
-bool holds_one_number(Value x) { return x.guards().equal(product(x.shape()), 1); }
+bool holds_one_number(Value x) { return x.guards().equal(element_count(x.shape()), 1); }
 
 Dim fixed_dim(Value one_element) {
   require_one_element(one_element);
@@ -61,7 +61,7 @@ double fixed_real(Value one_element) {
 }
 
 Dims fixed_shape(Value list) {
-  if (product(list.shape()).hint() > kMaxRank) fail("a shape has over {} axes", kMaxRank);
+  if (element_count(list.shape()).hint() > kMaxRank) fail("a shape has over {} axes", kMaxRank);
   Dims shape = fixed_dims(list);
   for (const Dim& size : shape) {
     if (list.guards().less(size, 0)) fail("{} has a negative size", to_string(hints(shape)));
@@ -140,17 +140,17 @@ Value reshape_axes(Value x, int begin, int end, const Dims& sizes) {
 }
 
 Value merge_axes(Value x, int begin, int end) {
-  return reshape_axes(x, begin, end, {product(dims_between(x, begin, end))});
+  return reshape_axes(x, begin, end, {element_count(dims_between(x, begin, end))});
 }
 
 Value along(Value list, int axis, int rank) {
   Dims shape(rank - checked_axis(axis, rank), 1);
-  shape.front() = product(list.shape());
+  shape.front() = element_count(list.shape());
   return reshape(list, std::move(shape));
 }
 
 Value along_axis_of(Value list, int axis, Value x) {
-  const Dim count = product(list.shape());
+  const Dim count = element_count(list.shape());
   if (count == 1) return reshape(list, {});
   const Dim& size = x.dim(checked_axis(axis, x.rank()));
   if (!x.guards().equal(count, size) && !x.guards().equal(count, 1)) {

@@ -94,8 +94,8 @@ Value transpose_by_blocks(Value x, Value weight, const WindowSpec& window, const
   const Value filters =
       move_axis(move_axis(reshape_axes(weight, 0, 1, {groups, channels}), 2, -1), 1, -1);
   const Dims blocks = dims_between(filters, 0, count + 2);
-  const Value products =
-      conv(x, reshape(filters, joined({product(blocks), channels}, Dims(count, 1))), {}, groups);
+  const Value products = conv(
+      x, reshape(filters, joined({element_count(blocks), channels}, Dims(count, 1))), {}, groups);
   const Value columns = move_axis(reshape_axes(products, 1, 2, blocks), count + 2, 2);
   return merge_axes(overlap_add(columns, window, sizes), 1, 3);
 }
@@ -122,7 +122,7 @@ Value filters_by_phase(Value weight, const WindowSpec& window, std::int64_t grou
 Value interleave_phases(Value y, const Shape& strides) {
   const int count = y.rank() - 2;
   const Dims phases = to_dims(strides);
-  Dims shape = {y.dim(0), floor_div(y.dim(1), product(phases))};
+  Dims shape = {y.dim(0), floor_div(y.dim(1), element_count(phases))};
   const Value split = reshape_axes(y, 1, 2, joined({shape[1]}, phases));
   Axes order = {0, 1};
   for (int i = 0; i < count; ++i) {
@@ -220,8 +220,8 @@ Value col2im(OpContext& op) {
   for (const Dim& size : fixed_shape(op.input(2))) block.push_back(op.guards().fix(size));
   const WindowSpec window = stated_window(op, block);
   const int count = static_cast<int>(image.size());
-  Dims shape =
-      joined({divide_evenly(op.guards(), columns.dim(1), product(to_dims(block)))}, to_dims(block));
+  Dims shape = joined({divide_evenly(op.guards(), columns.dim(1), element_count(to_dims(block)))},
+                      to_dims(block));
   for (int i = 0; i < count; ++i) {
     const Dim room =
         image[i] + window.pads_before[i] + window.pads_after[i] - window_reach(window, i);

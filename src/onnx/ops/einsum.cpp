@@ -99,7 +99,8 @@ Term contract(Term a, Term b, const Labels& kept) {
     const Dims batch_sizes = term.sizes(batch);
     const Value full = broadcast_to(term.ordered(batch + outer + inner),
                                     joined(joined(batch_sizes, term.sizes(outer)), inner_sizes));
-    return reshape(full, joined(batch_sizes, {product(term.sizes(outer)), product(inner_sizes)}));
+    return reshape(
+        full, joined(batch_sizes, {element_count(term.sizes(outer)), element_count(inner_sizes)}));
   };
   const Value left = as_matrices(a, rows);
   const Value right = move_axis(as_matrices(b, columns), -1, -2);

@@ -6,7 +6,7 @@
 
 namespace roost::onnx {
 
-/// numpy's einsum, as views, sums and matrix products.
+/// numpy's einsum, as views, sums and GEMMs.
 Value einsum(std::string_view equation, const Values& operands);
 
 }  // namespace roost::onnx

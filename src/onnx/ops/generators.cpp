@@ -61,7 +61,7 @@ std::optional<Dim> as_whole_number(Value x) {
     if (static_cast<double>(known->integer) == known->real) return known->integer;
     return std::nullopt;
   }
-  while (x.as<View>() != nullptr && product(x.input(0).shape()) == 1) x = x.input(0);
+  while (x.as<View>() != nullptr && element_count(x.input(0).shape()) == 1) x = x.input(0);
   if (!is_map(x, Function::cast) || size_of(x.dtype()) < 4 || !known_dims(x.input(0))) {
     return std::nullopt;
   }

@@ -31,7 +31,7 @@ Value grouped_matmul(OpContext& op) {
   const Value groups = op.input(2, 2);
   require_shape(groups, {x.dim(0), groups.dim(1)}, "group_indices");
   const Dims shape = joined(groups.shape(), {weights.dim(2)});
-  const Value y = op.guards().less_equal(product(groups.shape()), weights.dim(0))
+  const Value y = op.guards().less_equal(element_count(groups.shape()), weights.dim(0))
                       ? squeeze(matmul(reshape_axes(x, 1, 1, {1, 1}), take(weights, 0, groups)), 2)
                       : take_along_axis(move_axis(matmul(x, weights), 0, 1), 1,
                                         broadcast_to(unsqueeze(groups, 2), shape));

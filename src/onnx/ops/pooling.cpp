@@ -31,7 +31,7 @@ Value max_pool_indices(const OpContext& op, Value x, const WindowSpec& window) {
   if (op.flag("storage_order")) position = to_column_major(position, sizes);
   const Value plane = reshape(iota(op.graph(), x.dim(0) * x.dim(1)),
                               joined({x.dim(0), x.dim(1)}, Dims(sizes.size(), 1)));
-  return plane * dim_like(plane, product(sizes)) + position;
+  return plane * dim_like(plane, element_count(sizes)) + position;
 }
 
 Values max_pool(OpContext& op) {

@@ -41,7 +41,7 @@ class Draws {
     const bool is_double = wanted == DType::float64;
     const int digits = is_double ? 52 : 23;
     const Value state = map(Function::copy, split_mix(key_, word(graph, streams_++)));
-    const Value bits = split_mix(state, iota(graph, product(shape), DType::uint64));
+    const Value bits = split_mix(state, iota(graph, element_count(shape), DType::uint64));
     const Value whole = cast(map(Function::shift_right, bits, 64 - digits),
                              is_double ? DType::float64 : DType::float32);
     return reshape((whole + 0.5) * std::ldexp(1, -digits), shape);

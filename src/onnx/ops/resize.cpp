@@ -61,7 +61,7 @@ class Scale {
   std::optional<Value> value_;
 };
 
-struct Target {
+struct ResizedAxis {
   int axis = 0;
   Dim size;
   /// Absent means the ratio of the sizes.
@@ -71,7 +71,7 @@ struct Target {
 };
 
 // In an order that keeps exact ties exact, since rounding depends on them.
-Value source_positions(Value x, const Target& to, const Method& method) {
+Value source_positions(Value x, const ResizedAxis& to, const Method& method) {
   const Dim& from = x.dim(to.axis);
   const bool weighs_doubles =
       method.interpolation != Interpolation::nearest && widen(x).dtype() == DType::float64;
@@ -104,7 +104,7 @@ Value ceil_if_shrinking(Value position, const Scale& scale) {
   return select(less(scale.like(position), 1), ceil(position), floor(position));
 }
 
-Value nearest_cell(Value position, Rounding rounding, const Target& to) {
+Value nearest_cell(Value position, Rounding rounding, const ResizedAxis& to) {
   switch (rounding) {
     case Rounding::ceil_if_shrinking: return ceil_if_shrinking(position, to.scale.value());
     case Rounding::prefer_floor: return ceil(position - 0.5);
@@ -115,7 +115,7 @@ Value nearest_cell(Value position, Rounding rounding, const Target& to) {
 }
 
 // The usual upsampling repeats each cell, which a view can do.
-std::optional<Dim> repeat_count(const Dim& from, const Target& to, const Method& method) {
+std::optional<Dim> repeat_count(const Dim& from, const ResizedAxis& to, const Method& method) {
   const bool repeats =
       method.coordinates == Coordinates::asymmetric
           ? method.rounding == Rounding::floor || method.rounding == Rounding::ceil_if_shrinking
@@ -147,7 +147,7 @@ Value interpolate(Value x, int axis, Value position, const Method& method) {
 }
 
 // Stretches the kernel by 1 / scale, so that every cell of the input counts.
-Value antialias(Value x, const Target& to, Value position, const Method& method) {
+Value antialias(Value x, const ResizedAxis& to, Value position, const Method& method) {
   const int axis = to.axis;
   const int reach = method.interpolation == Interpolation::cubic ? 2 : 1;
   const Dim radius =
@@ -165,7 +165,7 @@ Value antialias(Value x, const Target& to, Value position, const Method& method)
   return sum(weighted(values, cast(weights, values.dtype())), {axis + 1});
 }
 
-Value resize_axis(Value x, const Target& to, const Method& method) {
+Value resize_axis(Value x, const ResizedAxis& to, const Method& method) {
   Guards& guards = x.guards();
   const Dim from = x.dim(to.axis);
   if ((!to.scale || to.scale->is_one()) && !to.region && guards.equal(from, to.size)) return x;
@@ -186,9 +186,9 @@ Value resize_axis(Value x, const Target& to, const Method& method) {
   return select(along(inside, to.axis, x.rank()), x, method.extrapolation);
 }
 
-Value resize(Value x, const std::vector<Target>& targets, const Method& method) {
+Value resize(Value x, const std::vector<ResizedAxis>& targets, const Method& method) {
   const DType dtype = x.dtype();
-  for (const Target& target : targets) x = resize_axis(x, target, method);
+  for (const ResizedAxis& target : targets) x = resize_axis(x, target, method);
   if (!is_integer(dtype) || x.dtype() == dtype) return cast(x, dtype);
   x = round(x);
   if (size_of(dtype) <= 4) {
@@ -224,7 +224,7 @@ Dim scaled_size(Graph& graph, const Dim& size, const Scale& scale) {
 
 std::vector<Scale> scales_of(const OpContext& op, int index, const Axes& axes) {
   const Value list = parameter(op, index);
-  const Dim count = product(list.shape());
+  const Dim count = element_count(list.shape());
   if (!op.guards().equal(count, std::ssize(axes))) {
     fail("{} axes have {} scales", axes.size(), count.hint());
   }
@@ -234,9 +234,10 @@ std::vector<Scale> scales_of(const OpContext& op, int index, const Axes& axes) {
   return scales;
 }
 
-std::vector<Target> targets_by_scale(Value x, const Axes& axes, const std::vector<Scale>& scales) {
+std::vector<ResizedAxis> targets_by_scale(Value x, const Axes& axes,
+                                          const std::vector<Scale>& scales) {
   if (scales.size() != axes.size()) fail("{} axes have {} scales", axes.size(), scales.size());
-  std::vector<Target> targets;
+  std::vector<ResizedAxis> targets;
   targets.reserve(axes.size());
   for (std::size_t i = 0; i < axes.size(); ++i) {
     targets.push_back({axes[i], scaled_size(x.graph(), x.dim(axes[i]), scales[i]), scales[i]});
@@ -244,11 +245,11 @@ std::vector<Target> targets_by_scale(Value x, const Axes& axes, const std::vecto
   return targets;
 }
 
-std::vector<Target> targets_by_size(const OpContext& op, const Axes& axes) {
+std::vector<ResizedAxis> targets_by_size(const OpContext& op, const Axes& axes) {
   const Value x = op.input(0);
   require_shape(op.input(3), {std::ssize(axes)}, "sizes");
   const Dims sizes = fixed_shape(op.input(3));
-  std::vector<Target> targets;
+  std::vector<ResizedAxis> targets;
   targets.reserve(axes.size());
   for (std::size_t i = 0; i < axes.size(); ++i) targets.push_back({axes[i], sizes[i]});
   enum class Fit : std::uint8_t { stretch, inside, around };
@@ -262,7 +263,7 @@ std::vector<Target> targets_by_size(const OpContext& op, const Axes& axes) {
   };
   const auto ratio = [&](DType dtype) {
     Values ratios;
-    for (const Target& target : targets) {
+    for (const ResizedAxis& target : targets) {
       if (x.dim(target.axis) == 0) fail("input {} has no aspect ratio", shape_text(x));
       ratios.push_back(real(target.size, dtype) / real(x.dim(target.axis), dtype));
     }
@@ -271,7 +272,7 @@ std::vector<Target> targets_by_size(const OpContext& op, const Axes& axes) {
   const Value exact = ratio(DType::float64);
   // Not every device has float64.
   const Scale scale(ratio(widen(x).dtype()));
-  for (Target& target : targets) {
+  for (ResizedAxis& target : targets) {
     const Value size = floor(exact * real(x.dim(target.axis), DType::float64) + 0.5);
     target = {target.axis, derived_dims(size).front(), scale};
   }
@@ -325,11 +326,11 @@ Value resize_op(OpContext& op) {
   if (op.opset() == 10) return upsample(op);
   const Value x = op.input(0);
   const auto given = [&](int index) {
-    return op.has_input(index) && product(op.input(index).shape()) != 0;
+    return op.has_input(index) && element_count(op.input(index).shape()) != 0;
   };
   if (given(2) == given(3)) fail("it needs either scales or sizes");
   const Axes axes = axes_or_all(op, x.rank());
-  std::vector<Target> targets =
+  std::vector<ResizedAxis> targets =
       given(2) ? targets_by_scale(x, axes, scales_of(op, 2, axes)) : targets_by_size(op, axes);
   const Method method = method_of(op);
   if (method.coordinates == Coordinates::tf_crop_and_resize) {

@@ -72,8 +72,8 @@ Value deform_conv(OpContext& op) {
   const Dims output = dims_between(pool(x, Reduction::sum, window), 2, x.rank());
   const Dims taps = to_dims(window.sizes);
   const Dims samples = joined(taps, output);
-  require_shape(op.input(2), joined({x.dim(0), offset_groups * product(taps) * count}, output),
-                "offset");
+  require_shape(op.input(2),
+                joined({x.dim(0), offset_groups * element_count(taps) * count}, output), "offset");
   const Dims per_group = joined({offset_groups, 1}, taps);
   const Value offsets = reshape_axes(widen(op.input(2)), 1, 2, joined(per_group, {count}));
 
@@ -95,10 +95,10 @@ Value deform_conv(OpContext& op) {
            x.dtype());
   if (op.has_input(4)) columns = columns * reshape_axes(op.input(4), 1, 2, per_group);
 
-  const Dim depth = weight.dim(1) * product(taps);
+  const Dim depth = weight.dim(1) * element_count(taps);
   const Value y =
       matmul(reshape(weight, {groups, divide_evenly(guards, weight.dim(0), groups), depth}),
-             reshape(columns, {x.dim(0), groups, depth, product(output)}));
+             reshape(columns, {x.dim(0), groups, depth, element_count(output)}));
   return plus_channel_bias(reshape(y, joined({x.dim(0), weight.dim(0)}, output)), op, 3);
 }
 

@@ -104,7 +104,7 @@ Value max_unpool(OpContext& op) {
   const Value given = op.input(1);
   require_shape(given, x.shape(), "the indices");
   const Dims shape = unpooled_shape(op, x);
-  const Dim size = product(shape);
+  const Dim size = element_count(shape);
 
   const Value zeros = reshape(filled(op.graph(), shape, x.dtype(), 0), {size});
   return reshape(scatter(zeros, {checked_below(given, size)}, x), shape);

@@ -10,7 +10,7 @@ namespace {
 
 constexpr Gather kInRange{.checked = false};
 
-Value flat(Value x) { return reshape(x, {product(x.shape())}); }
+Value flat(Value x) { return reshape(x, {element_count(x.shape())}); }
 
 Values measured(const Selection& selection) { return {selection.count, selection.positions}; }
 

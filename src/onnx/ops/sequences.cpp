@@ -68,7 +68,7 @@ Item split_to_sequence(OpContext& op) {
   const Value x = op.input(0);
   const int axis = op.axis(0, x.rank());
   if (op.has_input(1) && op.input(1).rank() > 0) {
-    cut_if_varies(x, product(op.input(1).shape()));
+    cut_if_varies(x, element_count(op.input(1).shape()));
     return Item::of_sequence(split(x, axis, fixed_dims(op.input(1))));
   }
   const Dim size = op.has_input(1) ? fixed_dim(op.input(1)) : 1;

@@ -19,7 +19,7 @@ Value shape_of(OpContext& op) {
   return dim_values(op.graph(), dims_between(x, start, end));
 }
 
-Value size(OpContext& op) { return dim_value(op.graph(), product(op.input(0).shape())); }
+Value size(OpContext& op) { return dim_value(op.graph(), element_count(op.input(0).shape())); }
 
 Value reshape_op(OpContext& op) {
   Guards& guards = op.guards();
@@ -41,8 +41,8 @@ Value reshape_op(OpContext& op) {
     }
   }
   if (inferred) {
-    const Dim total = product(x.shape());
-    const Dim rest = product(shape);
+    const Dim total = element_count(x.shape());
+    const Dim rest = element_count(shape);
     if (rest.hint() == 0 || total.hint() % rest.hint() != 0) refuse();
     shape[*inferred] = divide_evenly(guards, total, rest);
   }
@@ -52,7 +52,8 @@ Value reshape_op(OpContext& op) {
 Value flatten(OpContext& op) {
   const Value x = op.input(0);
   const int axis = op.attribute("axis", 1) == x.rank() ? x.rank() : op.axis(1, x.rank());
-  return reshape(x, {product(dims_between(x, 0, axis)), product(dims_between(x, axis, x.rank()))});
+  return reshape(
+      x, {element_count(dims_between(x, 0, axis)), element_count(dims_between(x, axis, x.rank()))});
 }
 
 Value squeeze_op(OpContext& op) {

@@ -8,7 +8,7 @@ namespace roost::onnx {
 namespace {
 
 constexpr double kFullTurn = 2 * std::numbers::pi;
-// Up to this length, one matrix product beats two smaller ones with a pass between them.
+// Up to this length, one GEMM beats two smaller ones with a pass between them.
 constexpr std::int64_t kDirectLength = 512;
 // A matrix of this many rows and columns takes a quarter of a gigabyte.
 constexpr std::int64_t kMaxPrimeFactor = 8192;

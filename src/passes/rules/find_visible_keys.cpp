@@ -30,7 +30,7 @@ std::optional<Value> find_visible_keys(Value node, const Uses& /*uses*/) {
   // A bias that differs from head to head is more likely learned than a mask.
   if (strides[1] != 0 || is_at_most(shape[2], kFewQueries) ||
       is_at_most(shape[3], strides[2] == 0 ? kFewPaddedKeys : kFewKeys) ||
-      product(shape).hint() == 0) {
+      element_count(shape).hint() == 0) {
     return std::nullopt;
   }
   for (const int axis : {0, 1, 2}) {

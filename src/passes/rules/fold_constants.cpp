@@ -12,7 +12,7 @@ Values fold_constants(const Values& outputs, bool (*chosen)(Value)) {
   const auto want = [&](Value value) {
     value = under_view(value);
     const bool ready = value.as<Constant>() != nullptr || value.as<Iota>() != nullptr ||
-                       (value.as<DimValues>() != nullptr && product(value.shape()) == 1);
+                       (value.as<DimValues>() != nullptr && element_count(value.shape()) == 1);
     if (!value.node().constant || ready || !chosen(value)) return;
     if (seen.insert(value.id()).second) wanted.push_back(value);
   };

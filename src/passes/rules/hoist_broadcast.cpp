@@ -9,7 +9,8 @@ std::optional<Value> hoist_broadcast(Value node, const Uses& /*uses*/) {
   if (node.as<Map>() == nullptr || is_map(node, Function::copy)) return std::nullopt;
   Values inputs = node.node().inputs;
   const auto is_view = [](Value input) { return input.as<View>() != nullptr; };
-  if (!std::all_of(inputs.begin(), inputs.end(), is_view) || product(node.shape()).hint() == 0)
+  if (!std::all_of(inputs.begin(), inputs.end(), is_view) ||
+      element_count(node.shape()).hint() == 0)
     return std::nullopt;
   Dims shape = node.shape();
   for (int axis = 0; axis < node.rank(); ++axis) {

@@ -12,7 +12,7 @@ bool spreads_over_rows(Value spread, int axis_count) {
   const Layout layout = layout_of(spread);
   const int first = spread.rank() - axis_count;
   const Layout rows = layout.axes(0, first);
-  return rows.is_dense() && product(rows.shape) == product(spread.input(0).shape()) &&
+  return rows.is_dense() && element_count(rows.shape) == element_count(spread.input(0).shape()) &&
          layout.axes(first, spread.rank()).strides == Dims(axis_count);
 }
 

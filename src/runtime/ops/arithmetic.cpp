@@ -1,4 +1,4 @@
-// Elementwise ops, reductions and products.
+// Elementwise ops, reductions and GEMMs.
 #include "graph/build.h"
 #include "roost/ops.h"
 #include "runtime/ops/op_programs.h"

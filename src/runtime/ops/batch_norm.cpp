@@ -48,8 +48,8 @@ Operands checked_operands(const Values& values, const Settings& settings) {
     return roost::cast(value, widened(input).dtype());
   };
   return {
-      .input = reshape(input,
-                       {input.dim(0), input.dim(1), product(std::span(input.shape()).subspan(2))}),
+      .input = reshape(
+          input, {input.dim(0), input.dim(1), element_count(std::span(input.shape()).subspan(2))}),
       .running_mean = parameter("running_mean"),
       .running_var = parameter("running_var"),
       .weight = settings.has_weight ? std::optional(parameter("weight")) : std::nullopt,

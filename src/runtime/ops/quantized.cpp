@@ -49,11 +49,12 @@ struct Format {
     const Value packed = operands[0];
     const std::int64_t per_byte = 8 / bits_of(scheme.type);
     if (per_byte == 1 || packed.rank() != 2 || left.rank() == 0 ||
-        product(packed.shape()).hint() == 0 || !left.guards().equal(left.dim(-1), packed.dim(0))) {
+        element_count(packed.shape()).hint() == 0 ||
+        !left.guards().equal(left.dim(-1), packed.dim(0))) {
       return roost::matmul(left, decoded(operands));
     }
     Dims shape = left.shape();
-    const Dim rows = product(std::span(shape).first(shape.size() - 1));
+    const Dim rows = element_count(std::span(shape).first(shape.size() - 1));
     const Dim columns = packed.dim(1) * per_byte;
     shape.back() = columns - unused_codes;
     const Factor fields = decode_by_field(packed, scheme, parameters(operands));

@@ -29,7 +29,7 @@ std::int64_t allowance(const Device& device) {
 
 }  // namespace
 
-// A float16 Session has narrowed what it may, so its float32 products are as a tf32 one's.
+// A float16 Session has narrowed what it may, so its float32 GEMMs are as a tf32 one's.
 Ceilings::Ceilings(Device device, const ProgramOptions& options)
     : device_(std::move(device)),
       options_{
@@ -41,18 +41,17 @@ double Ceilings::bytes_per_second() const { return ceiling(std::nullopt); }
 
 double Ceilings::operations_per_second(DType dtype) const { return ceiling(dtype); }
 
-double Ceilings::ceiling(std::optional<DType> product_type) const {
+double Ceilings::ceiling(std::optional<DType> gemm_type) const {
   using Key = std::tuple<std::string, int, Precision, std::optional<DType>>;
   // Held while measuring, so that two measurements do not share the device.
   static std::recursive_mutex mutex;
   static auto& known = *new std::map<Key, double>;
 
   const Key key(device_.name(), options_.threads,
-                product_type == DType::float32 ? options_.precision : Precision::exact,
-                product_type);
+                gemm_type == DType::float32 ? options_.precision : Precision::exact, gemm_type);
   const std::lock_guard lock(mutex);
   if (const auto found = known.find(key); found != known.end()) return found->second;
-  const double rate = product_type ? measure_product(*product_type) : measure_copy();
+  const double rate = gemm_type ? measure_gemm(*gemm_type) : measure_copy();
   return known[key] = rate;
 }
 
@@ -66,8 +65,8 @@ double Ceilings::measure_copy() const {
   return static_cast<double>(2 * rows * kRowBytes) / seconds;
 }
 
-double Ceilings::measure_product(DType dtype) const {
-  // It takes a large product to fill a fast device, and a slow one would take seconds over that.
+double Ceilings::measure_gemm(DType dtype) const {
+  // It takes a large GEMM to fill a fast device, and a slow one would take seconds over that.
   const double memory_speed = bytes_per_second();
   std::int64_t size = 512;
   if (memory_speed > 20e9) size = 2048;

@@ -13,14 +13,14 @@ class Ceilings {
 
   /// Read and written, by a copy that is too large for the caches.
   double bytes_per_second() const;
-  /// By a large product of matrices.
+  /// By a large GEMM.
   double operations_per_second(DType dtype) const;
 
  private:
   /// No type stands for the copy.
-  double ceiling(std::optional<DType> product_type) const;
+  double ceiling(std::optional<DType> gemm_type) const;
   double measure_copy() const;
-  double measure_product(DType dtype) const;
+  double measure_gemm(DType dtype) const;
   double seconds_of(const Tensor& input, Tracer tracer) const;
 
   Device device_;

@@ -38,15 +38,15 @@ std::int64_t weight_bytes_of(const Schedule& schedule, const Shape& symbols) {
   return transfers_of(schedule).front().bytes.evaluate(symbols);
 }
 
-// Only a product can come near the rate of a product, so the floor of any other step is its bytes.
+// Only a GEMM can come near the rate of a GEMM, so the floor of any other step is its bytes.
 void set_floor(Profile::Kernel& kernel, const StepCost& cost, const Ceilings& ceilings,
                Profile::Roofline& roofline) {
   roofline.bytes_per_second = ceilings.bytes_per_second();
   const double moving = static_cast<double>(cost.bytes) / roofline.bytes_per_second;
   double computing = 0;
-  if (cost.product_type) {
-    const double rate = ceilings.operations_per_second(*cost.product_type);
-    roofline.operations_per_second[*cost.product_type] = rate;
+  if (cost.gemm_type) {
+    const double rate = ceilings.operations_per_second(*cost.gemm_type);
+    roofline.operations_per_second[*cost.gemm_type] = rate;
     computing = static_cast<double>(cost.operations) / rate;
   }
   kernel.floor_seconds = std::max(moving, computing);

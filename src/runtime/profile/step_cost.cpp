@@ -7,7 +7,7 @@ namespace roost {
 namespace {
 
 // Every Dim in this file is a constant, so its hint is its value.
-std::int64_t count_of(std::span<const Dim> shape) { return product(shape).hint(); }
+std::int64_t count_of(std::span<const Dim> shape) { return element_count(shape).hint(); }
 
 // Zero if the step multiplies no matrices.
 std::int64_t multiply_adds(const Step& step) {

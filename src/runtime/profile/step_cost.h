@@ -13,8 +13,8 @@ struct StepCost {
   /// Read and written, with each element counted once.
   std::int64_t bytes = 0;
   std::int64_t operations = 0;
-  /// The type that it multiplies in, if it is a product of matrices or a convolution.
-  std::optional<DType> product_type;
+  /// The type that it multiplies in, if it is a GEMM or a convolution.
+  std::optional<DType> gemm_type;
 };
 
 StepCost cost_of(const Step& step, const Schedule& schedule, std::span<const std::int64_t> symbols);

@@ -67,7 +67,8 @@ const MatrixAccess* Formula::as_load() const {
   return is_load ? accesses_.data() : nullptr;
 }
 
-void Formula::write(const Frame& frame, const Tile& tile, Target to, const Block& anchor) const {
+void Formula::write(const Frame& frame, const Tile& tile, MutableBlock to,
+                    const Block& anchor) const {
   const auto [rows, columns] = tile.extent;
   if (rows == 0 || columns == 0) return;
   TileEvaluator evaluator(code_, accesses_, frame);
@@ -103,7 +104,7 @@ std::optional<Block> Formula::view(const Frame& frame, const Tile& tile) const {
 
 Block Formula::read(const Frame& frame, const Tile& tile, Scratch& scratch) const {
   if (const std::optional<Block> block = view(frame, tile)) return *block;
-  const Target to = scratch.matrix(tile.extent, element_bytes());
+  const MutableBlock to = scratch.matrix(tile.extent, element_bytes());
   write(frame, tile, to);
   return to;
 }

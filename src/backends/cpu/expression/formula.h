@@ -74,7 +74,7 @@ class Formula {
   const MatrixAccess* as_load() const;
 
   /// `anchor` holds the tile's lanes of Opcode::anchor, and may be `to` itself.
-  void write(const Frame& frame, const Tile& tile, Target to, const Block& anchor = {}) const;
+  void write(const Frame& frame, const Tile& tile, MutableBlock to, const Block& anchor = {}) const;
   /// The tile where it lies, if its rows are contiguous in memory.
   std::optional<Block> view(const Frame& frame, const Tile& tile) const;
   /// The same, or else the tile computed in `scratch`. It is never uniform.

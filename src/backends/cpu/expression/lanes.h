@@ -65,7 +65,7 @@ class RowReader {
 };
 
 template <class Function, class... Operand, std::size_t... Index>
-void apply_scalar(const Block* operands, Target to, Extent extent,
+void apply_scalar(const Block* operands, MutableBlock to, Extent extent,
                   std::index_sequence<Index...> /*indices*/) {
   for (std::int64_t row = 0; row < extent.rows; ++row) {
     [&, out = to.row(row)](const RowReader<Operand>... readers) {
@@ -79,7 +79,7 @@ void apply_scalar(const Block* operands, Target to, Extent extent,
 /// The loop over a lambda that captures nothing and takes these operands.
 template <class... Operand, class Function>
 Elementwise scalar_loop(Function /*function*/) {
-  return [](const Block* operands, Target to, Extent extent) {
+  return [](const Block* operands, MutableBlock to, Extent extent) {
     apply_scalar<Function, Operand...>(operands, to, extent, std::index_sequence_for<Operand...>{});
   };
 }

@@ -9,7 +9,7 @@ namespace roost::cpu {
 namespace {
 
 template <class Bits>
-void copy_one_by_one(Strided from, Target to, Extent extent) {
+void copy_one_by_one(Strided from, MutableBlock to, Extent extent) {
   // The inner loop runs down the columns if the rows are too short to pay for starting it.
   std::int64_t to_stride = kBytes<Bits>;
   if (extent.columns < 8 && extent.rows > extent.columns) {
@@ -27,7 +27,7 @@ void copy_one_by_one(Strided from, Target to, Extent extent) {
   }
 }
 
-void copy_rows(Block from, Target to, std::int64_t rows, std::int64_t row_bytes) {
+void copy_rows(Block from, MutableBlock to, std::int64_t rows, std::int64_t row_bytes) {
   if (from.data == to.data) return;
   if (from.pitch == row_bytes && to.pitch == row_bytes) {
     std::memcpy(to.data, from.data, rows * row_bytes);
@@ -38,7 +38,7 @@ void copy_rows(Block from, Target to, std::int64_t rows, std::int64_t row_bytes)
 
 }  // namespace
 
-void copy_strided(const Strided& from, Target to, Extent extent, std::int64_t element_bytes) {
+void copy_strided(const Strided& from, MutableBlock to, Extent extent, std::int64_t element_bytes) {
   if (from.column_stride == element_bytes) {
     copy_rows({from.data, from.row_stride}, to, extent.rows, extent.columns * element_bytes);
   } else if (element_bytes == 4 && from.row_stride == 4 && extent.columns >= 3) {

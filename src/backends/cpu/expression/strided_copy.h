@@ -11,9 +11,10 @@ struct Strided {
   std::int64_t column_stride = 0;
 };
 
-void copy_strided(const Strided& from, Target to, Extent extent, std::int64_t element_bytes);
+void copy_strided(const Strided& from, MutableBlock to, Extent extent, std::int64_t element_bytes);
 
-inline void copy_block(const Block& from, Target to, Extent extent, std::int64_t element_bytes) {
+inline void copy_block(const Block& from, MutableBlock to, Extent extent,
+                       std::int64_t element_bytes) {
   copy_strided({from.data, from.pitch, from.uniform ? 0 : element_bytes}, to, extent,
                element_bytes);
 }

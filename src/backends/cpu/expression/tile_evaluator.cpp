@@ -44,7 +44,7 @@ void for_each_patch(const MatrixAccess& access, const Tile& tile, const Visit& v
   }
 }
 
-void load(const MatrixAccess& access, const std::byte* slot, const Tile& tile, Target to,
+void load(const MatrixAccess& access, const std::byte* slot, const Tile& tile, MutableBlock to,
           std::int64_t bytes) {
   for_each_patch(access, tile, [&](const Patch& patch) {
     copy_strided(
@@ -53,7 +53,7 @@ void load(const MatrixAccess& access, const std::byte* slot, const Tile& tile, T
   });
 }
 
-void write_positions(const MatrixAccess& access, const Tile& tile, Target to) {
+void write_positions(const MatrixAccess& access, const Tile& tile, MutableBlock to) {
   const std::int64_t stride = access.columns.stride();
   for_each_patch(access, tile, [&](const Patch patch) {
     for (std::int64_t row = 0; row < patch.extent.rows; ++row) {
@@ -68,7 +68,7 @@ void write_positions(const MatrixAccess& access, const Tile& tile, Target to) {
 
 /// Returns the first index that was out of range.
 std::optional<std::int64_t> displace(const Block& offsets, const Block& indices, GatherAxis axis,
-                                     Target to, Extent extent) {
+                                     MutableBlock to, Extent extent) {
   std::optional<std::int64_t> stray;
   for (std::int64_t row = 0; row < extent.rows; ++row) {
     const RowReader<std::int64_t> offset(offsets, row);
@@ -102,12 +102,12 @@ void gather_row(Strided from, const std::byte* offsets, std::byte* to, std::int6
 }
 
 void gather(const MatrixAccess& access, const std::byte* slot, const Block& offsets,
-            const Tile& tile, Target to, std::int64_t bytes) {
+            const Tile& tile, MutableBlock to, std::int64_t bytes) {
   const std::int64_t stride = access.columns.stride();
   for_each_patch(access, tile, [&](const Patch patch) {
     for (std::int64_t row = 0; row < patch.extent.rows; ++row) {
       const std::byte* from = slot + patch.offset + row * tile.row_step * access.rows.stride();
-      const Target out = to.from(patch.row + row, patch.column * bytes);
+      const MutableBlock out = to.from(patch.row + row, patch.column * bytes);
       if (offsets.uniform) {
         const auto offset = element<std::int64_t>(offsets.row(patch.row + row));
         copy_strided({from + offset, 0, stride}, out, {1, patch.extent.columns}, bytes);
@@ -143,7 +143,7 @@ TileEvaluator::TileEvaluator(const Code& code, std::span<const MatrixAccess> acc
   results_ = reinterpret_cast<Block*>(scratch_ + tile_bytes);
 }
 
-void TileEvaluator::run(const Tile& tile, Target to, const Block& anchor) {
+void TileEvaluator::run(const Tile& tile, MutableBlock to, const Block& anchor) {
   for (std::size_t index = 0; index + 1 < operations_.size(); ++index) {
     const Operation& operation = operations_[index];
     if (const std::optional<Block> found = find(operation, tile, anchor)) {
@@ -152,8 +152,9 @@ void TileEvaluator::run(const Tile& tile, Target to, const Block& anchor) {
     }
     Tile part = tile;
     part.extent = varying_extent(operation, tile);
-    const Target out{scratch_ + operation.scratch * kScratchBytes,
-                     part.extent.rows == 1 ? 0 : part.extent.columns * operation.element_bytes};
+    const MutableBlock out{
+        scratch_ + operation.scratch * kScratchBytes,
+        part.extent.rows == 1 ? 0 : part.extent.columns * operation.element_bytes};
     compute(operation, part, out);
     results_[index] = {out.data, out.pitch, part.extent.columns == 1};
   }
@@ -195,7 +196,7 @@ Extent TileEvaluator::varying_extent(const Operation& operation, const Tile& til
   return {same_rows ? 1 : tile.extent.rows, same_columns ? 1 : tile.extent.columns};
 }
 
-void TileEvaluator::compute(const Operation& operation, const Tile& tile, Target to) const {
+void TileEvaluator::compute(const Operation& operation, const Tile& tile, MutableBlock to) const {
   if (operation.kind == Kind::loop) return run_loop(operation, tile.extent, to);
   const Block& first = results_[operation.operands[0]];
   if (operation.kind == Kind::displace) {
@@ -215,7 +216,7 @@ void TileEvaluator::compute(const Operation& operation, const Tile& tile, Target
 }
 
 // Rows that follow each other with no gap run as one, which fills the vectors when rows are short.
-void TileEvaluator::run_loop(const Operation& operation, Extent extent, Target to) const {
+void TileEvaluator::run_loop(const Operation& operation, Extent extent, MutableBlock to) const {
   std::array<Block, 3> operands;
   bool gapless = extent.rows > 1 && to.pitch == extent.columns * operation.element_bytes;
   for (int index = 0; index < operation.operand_count; ++index) {

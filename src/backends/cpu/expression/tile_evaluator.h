@@ -17,7 +17,7 @@ class TileEvaluator {
   TileEvaluator(const Code& code, std::span<const MatrixAccess> accesses, const Frame& frame);
 
   /// The tile has at most Formula::kTileSize elements, unless there is only one operation.
-  void run(const Tile& tile, Target to, const Block& anchor);
+  void run(const Tile& tile, MutableBlock to, const Block& anchor);
 
  private:
   /// The result, if it exists without being computed.
@@ -25,8 +25,8 @@ class TileEvaluator {
                             const Block& anchor) const;
   /// The tile, less the rows or columns along which the result cannot vary.
   Extent varying_extent(const Operation& operation, const Tile& tile) const;
-  void compute(const Operation& operation, const Tile& tile, Target to) const;
-  void run_loop(const Operation& operation, Extent extent, Target to) const;
+  void compute(const Operation& operation, const Tile& tile, MutableBlock to) const;
+  void run_loop(const Operation& operation, Extent extent, MutableBlock to) const;
 
   std::span<const Operation> operations_;
   std::span<const MatrixAccess> accesses_;

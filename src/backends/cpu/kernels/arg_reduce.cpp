@@ -10,7 +10,7 @@ namespace {
 
 class ArgReduceKernel final : public Kernel {
  public:
-  ArgReduceKernel(const Binding& binding, const Expression& input, Reduce op)
+  ArgReduceKernel(const StepBinding& binding, const Expression& input, Reduce op)
       : seeks_largest_(op.reduction == Reduction::argmax),
         dtype_(input.dtype()),
         input_(input, binding.symbols,
@@ -18,7 +18,7 @@ class ArgReduceKernel final : public Kernel {
                Form::lanes),
         result_(Result::flat(binding)) {}
 
-  void run(const Context& context) const override {
+  void run(const RunContext& context) const override {
     const Tiling tiling = Tiling::of(input_);
     parallel_for(context.threads, tiling.counts().rows, [&](std::int64_t down) {
       visit_lane(dtype_, [&](auto lane) { search<decltype(lane)>(context, tiling, down); });
@@ -61,7 +61,7 @@ class ArgReduceKernel final : public Kernel {
 
 }  // namespace
 
-KernelPtr bind_arg_reduce(const Binding& binding) {
+KernelPtr bind_arg_reduce(const StepBinding& binding) {
   return std::make_unique<ArgReduceKernel>(binding, binding.step.inputs[0],
                                            std::get<Reduce>(binding.step.op));
 }

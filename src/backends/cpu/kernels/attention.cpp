@@ -8,13 +8,13 @@
 #include "backends/cpu/expression/functions.h"
 #include "backends/cpu/kernels/panels.h"
 #include "backends/cpu/kernels/result.h"
-#include "backends/cpu/simd/panel_product.h"
+#include "backends/cpu/simd/panel_gemm.h"
 #include "backends/cpu/simd/rows.h"
 
 namespace roost::cpu {
 namespace {
 
-using simd::RunningSoftmax;
+using simd::OnlineSoftmax;
 
 constexpr std::int64_t kMostQueries = 204;
 constexpr std::int64_t kMostKeys = 256;
@@ -25,27 +25,27 @@ const MatrixAxes kByPosition{{0, 1, 2}, {3}};
 const MatrixAxes kByFeature{{0, 1, 3}, {2}};
 
 /// to = left * the slice of `right`, plus what `to` holds if it accumulates.
-struct Product {
+struct SliceGemm {
   Block left;
   std::int64_t rows = 0;
   const Panels& right;
   PanelSlice slice;
-  Target to;
+  MutableBlock to;
   bool accumulates = false;
 };
 
-void multiply(const Frame& frame, const Product& job) {
+void multiply(const Frame& frame, const SliceGemm& job) {
   thread_local Scratch scratch;
   std::array<const std::byte*, kMostQueries> rows;  // NOLINT(*-member-init)
   for (std::int64_t row = 0; row < job.rows; ++row) rows[row] = job.left.row(row);
   const IndexMap::Run piece{0, job.slice.depth};
-  PanelProduct product{.rows = std::span(rows).first(job.rows),
-                       .pieces = {&piece, 1},
-                       .panel = job.right.read(frame, job.slice, scratch),
-                       .columns = job.right.layout().columns(job.slice.panel),
-                       .to = job.to};
-  if (job.accumulates) product.finish.add(job.to);
-  simd::multiply_panel(product);
+  PanelGemm gemm{.rows = std::span(rows).first(job.rows),
+                 .pieces = {&piece, 1},
+                 .panel = job.right.read(frame, job.slice, scratch),
+                 .columns = job.right.layout().columns(job.slice.panel),
+                 .to = job.to};
+  if (job.accumulates) gemm.finish.add(job.to);
+  simd::multiply_panel(gemm);
 }
 
 /// A row of the spans.
@@ -57,7 +57,7 @@ struct KeySpan {
 
 class AttentionKernel final : public Kernel {
  public:
-  AttentionKernel(const Binding& binding, const AttentionOperands<Expression>& in,
+  AttentionKernel(const StepBinding& binding, const AttentionOperands<Expression>& in,
                   const Shape& query, const Shape& value)
       : op_(in.op),
         scale_(static_cast<float>(in.op.scale)),
@@ -84,7 +84,7 @@ class AttentionKernel final : public Kernel {
                                               .threads = binding.threads});
   }
 
-  void run(const Context& context) const override {
+  void run(const RunContext& context) const override {
     parallel_for(context.threads, all_heads_ * tiling_.count(), [&](std::int64_t task) {
       const Tile tile = tiling_[task % tiling_.count()];
       attend(context,
@@ -115,7 +115,7 @@ class AttentionKernel final : public Kernel {
     }
     if (!plain) return bias_ ? bias_->read(frame, tile, scratch) : Block{};
     if (clear) return {};
-    const Target bias = scratch.matrix(tile.extent, kFloat);
+    const MutableBlock bias = scratch.matrix(tile.extent, kFloat);
     for (std::int64_t row = 0; row < rows; ++row) {
       const auto span = element<KeySpan>(spans.row(row));
       auto* const line = reinterpret_cast<float*>(bias.row(row));
@@ -147,7 +147,7 @@ class AttentionKernel final : public Kernel {
           .data;
     };
     const std::byte* bias = bias_->read(frame, {row.position, 0, {1, count}}, scratch[0]).data;
-    RunningSoftmax running;
+    OnlineSoftmax running;
     std::fill(row.sums.begin(), row.sums.end(), 0.0F);
     for (std::int64_t key = 0; key < count && !std::isnan(running.total); ++key) {
       if (element<float>(bias, key) == -std::numeric_limits<float>::infinity()) continue;
@@ -180,11 +180,11 @@ class AttentionKernel final : public Kernel {
         .row = (queries.head / heads_ * length_ + queries.first) * heads_ + queries.head % heads_,
         .extent = {rows, values_.layout().extent.columns},
         .row_step = heads_};
-    const Target sums = sum_scratch.matrix(tile.extent, kFloat);
-    std::array<RunningSoftmax, kMostQueries> running;
+    const MutableBlock sums = sum_scratch.matrix(tile.extent, kFloat);
+    std::array<OnlineSoftmax, kMostQueries> running;
     const auto rescale = [&](Elementwise loop, const float& first_factor) {
       const std::array<Block, 2> operands = {
-          sums, {reinterpret_cast<const std::byte*>(&first_factor), kBytes<RunningSoftmax>, true}};
+          sums, {reinterpret_cast<const std::byte*>(&first_factor), kBytes<OnlineSoftmax>, true}};
       loop(operands.data(), sums, tile.extent);
     };
 
@@ -200,7 +200,7 @@ class AttentionKernel final : public Kernel {
     }
     for (std::int64_t first = begin; first == begin || first < end; first += kMostKeys) {
       const Extent block{rows, std::min(kMostKeys, end - first)};
-      const Target scores =
+      const MutableBlock scores =
           score_scratch.matrix({rows, round_up(block.columns, kPanelPadding)}, kFloat);
       for (std::int64_t key = 0; key < block.columns; key += width) {
         const PanelSlice slice{queries.head / group_, (first + key) / width, 0, features};
@@ -254,7 +254,7 @@ class AttentionKernel final : public Kernel {
 
 }  // namespace
 
-KernelPtr bind_attention(const Binding& binding) {
+KernelPtr bind_attention(const StepBinding& binding) {
   const AttentionOperands in(binding.step);
   return std::make_unique<AttentionKernel>(binding, in, evaluate(in.query.shape, binding.symbols),
                                            evaluate(in.value.shape, binding.symbols));

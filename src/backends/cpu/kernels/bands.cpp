@@ -87,10 +87,10 @@ class BandedKernel final : public Kernel {
 
   bool is_worthwhile() const { return !bands_.empty(); }
 
-  void run(const Context& context) const override {
+  void run(const RunContext& context) const override {
     MovedFrame safe(context);
     const std::vector<BufferPtr> copies = set_aside(context, safe);
-    const Context shared{safe.frame(), context.queue, context.threads};
+    const RunContext shared{safe.frame(), context.queue, context.threads};
     const Staged::Matrix input = widen_->fetch_left(shared);
     parallel_for(context.threads, std::ssize(bands_),
                  [&](std::int64_t band) { run_band(shared, input.block.data, bands_[band]); });
@@ -134,7 +134,7 @@ class BandedKernel final : public Kernel {
 
   /// The memory plan lets the last step overwrite what only earlier ones read. Here they overlap in
   /// time, so such an input is copied first.
-  std::vector<BufferPtr> set_aside(const Context& context, MovedFrame& frame) const {
+  std::vector<BufferPtr> set_aside(const RunContext& context, MovedFrame& frame) const {
     const auto address = [&](int slot) {
       return std::bit_cast<std::intptr_t>(context.slots[slot]);
     };
@@ -178,7 +178,7 @@ class BandedKernel final : public Kernel {
 }  // namespace
 
 KernelPtr bind_bands(const BoundBottleneck& bound) {
-  // Some convolutions have better kernels than the plain product.
+  // Some convolutions have better kernels than the plain GEMM.
   auto widen = std::dynamic_pointer_cast<const GemmKernel>(bound.kernels.front());
   if (widen == nullptr || (bound.bottleneck.narrows &&
                            dynamic_cast<const GemmKernel*>(bound.kernels[2].get()) == nullptr)) {

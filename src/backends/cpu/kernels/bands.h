@@ -22,7 +22,8 @@ struct BoundBottleneck {
   int threads = 1;
 };
 
-/// One kernel that gives the same bits as these, or null if it would be no faster.
+/// One kernel that gives results that are bitwise identical to these, or null if it would be no
+/// faster.
 KernelPtr bind_bands(const BoundBottleneck& bound);
 
 }  // namespace roost::cpu

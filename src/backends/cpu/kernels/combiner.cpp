@@ -33,7 +33,7 @@ Combiner::Combiner(Reduction reduction, DType dtype)
   store_scalar(lane_type(dtype), identity_of(function_of(reduction), dtype), identity_.data());
 }
 
-void Combiner::clear(Target to, Extent extent) const {
+void Combiner::clear(MutableBlock to, Extent extent) const {
   copy_block({.data = identity_.data(), .uniform = true}, to, extent, element_bytes_);
 }
 

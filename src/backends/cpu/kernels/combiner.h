@@ -13,12 +13,12 @@ class Combiner {
   Combiner(Reduction reduction, DType dtype);
 
   std::int64_t element_bytes() const { return element_bytes_; }
-  void combine(const Block& a, const Block& b, Target to, Extent extent) const {
+  void combine(const Block& a, const Block& b, MutableBlock to, Extent extent) const {
     const std::array operands = {a, b};
     loop_(operands.data(), to, extent);
   }
   /// Writes the result of reducing nothing.
-  void clear(Target to, Extent extent) const;
+  void clear(MutableBlock to, Extent extent) const;
 
  private:
   Elementwise loop_;

@@ -9,7 +9,7 @@ namespace {
 /// The axes before the joined one count rows, so that each part is a range of columns.
 class ConcatKernel final : public Kernel {
  public:
-  explicit ConcatKernel(const Binding& binding) : result_(Result::flat(binding)) {
+  explicit ConcatKernel(const StepBinding& binding) : result_(Result::flat(binding)) {
     const Step& step = binding.step;
     const auto axes = MatrixAxes::split(step.shape.size(), std::get<Concat>(step.op).axis);
     for (const Expression& input : step.inputs) {
@@ -23,7 +23,7 @@ class ConcatKernel final : public Kernel {
     }
   }
 
-  void run(const Context& context) const override {
+  void run(const RunContext& context) const override {
     // A tile is whole rows or a part of one, and so is contiguous in the result.
     const std::int64_t size = transposes_ ? 16 * kTaskElements : 2 * kTaskElements;
     const Tiling tiling(whole_, {size / whole_.columns, size});
@@ -45,10 +45,10 @@ class ConcatKernel final : public Kernel {
     const auto [rows, columns] = tile.extent;
     const Tile flat{.column = tile.row * whole_.columns + tile.column,
                     .extent = {1, rows * columns}};
-    const Target range =
+    const MutableBlock range =
         result_.is_plain() ? result_.output(frame, flat) : result_.staging(frame, flat, scratch);
     const std::int64_t bytes = parts_.front().formula.element_bytes();
-    const Target to{range.data, columns * bytes};
+    const MutableBlock to{range.data, columns * bytes};
     auto part = std::partition_point(parts_.begin(), parts_.end(),
                                      [&](const Part& each) { return each.end <= tile.column; });
     for (; part != parts_.end() && part->begin < tile.column + columns; ++part) {
@@ -68,6 +68,8 @@ class ConcatKernel final : public Kernel {
 
 }  // namespace
 
-KernelPtr bind_concat(const Binding& binding) { return std::make_unique<ConcatKernel>(binding); }
+KernelPtr bind_concat(const StepBinding& binding) {
+  return std::make_unique<ConcatKernel>(binding);
+}
 
 }  // namespace roost::cpu

@@ -12,7 +12,7 @@ bool is_depthwise(const Step& step) {
          weight.front() == std::get<Conv>(step.op).groups;
 }
 
-Panels conv_panels(const Binding& binding) {
+Panels conv_panels(const StepBinding& binding) {
   const Expression& weight = binding.step.inputs[1];
   MatrixAxes axes = MatrixAxes::split(weight.shape.size(), 1);
   std::swap(axes.rows, axes.columns);
@@ -30,7 +30,7 @@ Panels conv_panels(const Binding& binding) {
 }
 
 // Each group is one GEMM. Its left matrix is never built: it is a view of the padded image.
-KernelPtr bind_conv(const Binding& binding) {
+KernelPtr bind_conv(const StepBinding& binding) {
   const Step& step = binding.step;
   Staged image = Staged::padded_image(binding);
   Panels filters = conv_panels(binding);

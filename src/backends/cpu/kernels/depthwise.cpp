@@ -4,13 +4,13 @@
 
 namespace roost::cpu {
 
-DepthwiseKernel::DepthwiseKernel(const Binding& binding)
+DepthwiseKernel::DepthwiseKernel(const StepBinding& binding)
     : image_(Staged::image(binding)),
       filters_(conv_panels(binding)),
       walk_(binding),
       result_(Result::after_finish(binding)) {}
 
-void DepthwiseKernel::run(const Context& context) const {
+void DepthwiseKernel::run(const RunContext& context) const {
   const Staged::Matrix image = image_.fetch(context);
   Scratch unpacked;
   const Operands operands{image.block, read_weights(context, unpacked)};
@@ -32,22 +32,22 @@ Block DepthwiseKernel::read_weights(const Frame& frame, Scratch& scratch) const 
 void DepthwiseKernel::convolve(const Frame& frame, const Operands& operands, const Tile& tile,
                                const Tile& strip) const {
   thread_local Scratch scratch;
-  const Target sums = result_.staging(frame, tile, scratch);
-  const auto product = [&](std::int64_t first, std::int64_t count, std::span<const Tap> taps) {
-    DepthwiseProduct part{.image = operands.image,
-                          .taps = taps,
-                          .stride = walk_.stride(),
-                          .weights = operands.weights,
-                          .extent = {count, tile.extent.columns},
-                          .to = sums.from(first)};
+  const MutableBlock sums = result_.staging(frame, tile, scratch);
+  const auto job_for = [&](std::int64_t first, std::int64_t count, std::span<const Tap> taps) {
+    DepthwiseJob part{.image = operands.image,
+                      .taps = taps,
+                      .stride = walk_.stride(),
+                      .weights = operands.weights,
+                      .extent = {count, tile.extent.columns},
+                      .to = sums.from(first)};
     result_.extend(part.finish, frame, {.row = tile.row + first});
     return part;
   };
   if (const std::optional<LineWindow> window = line_window(strip)) {
-    simd::slide_depthwise(product(0, tile.extent.rows, walk_.lines(strip)), *window);
+    simd::slide_depthwise(job_for(0, tile.extent.rows, walk_.lines(strip)), *window);
   } else {
     for (const StripWalk::Stretch& stretch : walk_.stretches(strip)) {
-      simd::multiply_depthwise(product(stretch.first, stretch.count, stretch.taps));
+      simd::multiply_depthwise(job_for(stretch.first, stretch.count, stretch.taps));
     }
   }
   result_.store(frame, tile, sums);
@@ -65,7 +65,7 @@ std::string DepthwiseKernel::describe() const {
   return image_.is_copied() ? "depthwise convolution, staged input" : "depthwise convolution";
 }
 
-KernelPtr bind_depthwise(const Binding& binding) {
+KernelPtr bind_depthwise(const StepBinding& binding) {
   return std::make_unique<DepthwiseKernel>(binding);
 }
 

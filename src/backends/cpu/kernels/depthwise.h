@@ -13,9 +13,9 @@ namespace roost::cpu {
 /// It does too little arithmetic to pay for a padded copy, so it clips its windows instead.
 class DepthwiseKernel final : public Kernel {
  public:
-  explicit DepthwiseKernel(const Binding& binding);
+  explicit DepthwiseKernel(const StepBinding& binding);
 
-  void run(const Context& context) const override;
+  void run(const RunContext& context) const override;
   std::string describe() const override;
 
   const StripWalk& walk() const { return walk_; }

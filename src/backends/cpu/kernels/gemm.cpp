@@ -7,8 +7,8 @@
 
 #include "backends/cpu/expression/lanes.h"
 #include "backends/cpu/integer_gemm.h"
-#include "backends/cpu/simd/row_product.h"
-#include "backends/cpu/simd/word_product.h"
+#include "backends/cpu/simd/gemv.h"
+#include "backends/cpu/simd/word_gemm.h"
 
 namespace roost::cpu {
 namespace {
@@ -19,29 +19,29 @@ constexpr std::int64_t kTallestTask = 258;
 constexpr std::int64_t kCachedRightBytes = 384 << 10;
 constexpr std::int64_t kCachedResultElements = 8192;
 /// A few microseconds of multiplications: less is not worth another thread.
-constexpr std::int64_t kProductsPerThread = 100'000;
+constexpr std::int64_t kMultipliesPerThread = 100'000;
 
 /// For float64 and for integers, which wrap alike whether signed or not.
 template <class T>
-void multiply_plainly(const PanelProduct& product) {
-  std::vector<T> sums(product.columns);
-  for (std::int64_t row = 0; row < std::ssize(product.rows); ++row) {
+void multiply_plainly(const PanelGemm& job) {
+  std::vector<T> sums(job.columns);
+  for (std::int64_t row = 0; row < std::ssize(job.rows); ++row) {
     std::fill(sums.begin(), sums.end(), T{});
     const auto add = [&](T factor, const std::byte* terms) {
-      for (std::int64_t column = 0; column < product.columns; ++column) {
+      for (std::int64_t column = 0; column < job.columns; ++column) {
         sums[column] += factor * element<T>(terms, column);
       }
     };
     std::int64_t depth = 0;
-    for (const IndexMap::Run& piece : product.pieces) {
+    for (const IndexMap::Run& piece : job.pieces) {
       for (std::int64_t index = 0; index < piece.length; ++index) {
-        add(element<T>(product.rows[row] + piece.offset, index), product.panel.row(depth++));
+        add(element<T>(job.rows[row] + piece.offset, index), job.panel.row(depth++));
       }
     }
-    for (int index = 0; index < product.finish.addend_count; ++index) {
-      add(1, product.finish.addends.at(index).row(row));
+    for (int index = 0; index < job.finish.addend_count; ++index) {
+      add(1, job.finish.addends.at(index).row(row));
     }
-    std::memcpy(product.to.row(row), sums.data(), sums.size() * sizeof(T));
+    std::memcpy(job.to.row(row), sums.data(), sums.size() * sizeof(T));
   }
 }
 
@@ -58,7 +58,7 @@ PanelMultiplier multiplier_for(const Step& step) {
 
 }  // namespace
 
-GemmKernel::GemmKernel(const Binding& binding, Staged left, Panels right, GemmGeometry geometry)
+GemmKernel::GemmKernel(const StepBinding& binding, Staged left, Panels right, GemmGeometry geometry)
     : left_(std::move(left)),
       right_(std::move(right)),
       geometry_(std::move(geometry)),
@@ -67,8 +67,7 @@ GemmKernel::GemmKernel(const Binding& binding, Staged left, Panels right, GemmGe
                                               : contraction_of(binding.step.op)->accumulator),
       element_bytes_(lane_bytes(binding.step.dtype)),
       multiply_(multiplier_for(binding.step)),
-      is_row_product_(geometry_.left_rows.size() == 1 && dtype_ == DType::float32 &&
-                      right_.is_packed()) {
+      is_gemv_(geometry_.left_rows.size() == 1 && dtype_ == DType::float32 && right_.is_packed()) {
   cut_depth();
   cut_tasks(binding.threads);
 }
@@ -94,38 +93,38 @@ std::int64_t GemmKernel::cached_height() const {
 }
 
 void GemmKernel::cut_tasks(int threads) {
-  const std::int64_t products = geometry_.left_matrices.size();
+  const std::int64_t batches = geometry_.left_matrices.size();
   const std::int64_t rows = geometry_.left_rows.size();
   const std::int64_t right_size = depth() * right_.layout().extent.columns;
   // With few rows, the time goes into reading the right matrix.
-  const double work = static_cast<double>(products * (rows + 8)) * static_cast<double>(right_size);
-  threads_ = static_cast<int>(std::clamp<double>(work / kProductsPerThread, 1, threads));
+  const double work = static_cast<double>(batches * (rows + 8)) * static_cast<double>(right_size);
+  threads_ = static_cast<int>(std::clamp<double>(work / kMultipliesPerThread, 1, threads));
 
   const bool right_stays = right_.is_packed() && right_bytes() <= kCachedRightBytes;
   // Each task reads its panels again, which costs as much as this many more rows.
   const double rereading = right_.is_packed() ? 8 : 24;
-  // A row product needs several panels in a task to fetch them at full speed.
-  const double column_overhead = is_row_product_ ? 1 : right_stays ? 0.4 : 0.1;
+  // A GEMV needs several panels in a task to fetch them at full speed.
+  const double column_overhead = is_gemv_ ? 1 : right_stays ? 0.4 : 0.1;
   tiling_ = Tiling::quickest({rows, right_.layout().count()},
                              {.largest = {right_stays ? cached_height() : kTallestTask,
                                           (right_stays ? 1024 : 256) / right_.layout().width},
                               .row_overhead = right_stays ? 3 : rereading,
                               .column_overhead = column_overhead,
-                              .batch = products,
+                              .batch = batches,
                               .threads = threads_});
-  tasks_ = products * tiling_.count();
+  tasks_ = batches * tiling_.count();
   panels_vary_fastest_ = right_stays;
 }
 
 GemmKernel::Share GemmKernel::share(std::int64_t task) const {
   const std::int64_t index = task % tiling_.count();
-  return {.product = task / tiling_.count(),
+  return {.batch = task / tiling_.count(),
           .tile = panels_vary_fastest_ ? tiling_[index] : tiling_.by_columns(index),
           .next = task + 1 < tasks_ ? std::optional(task + 1) : std::nullopt};
 }
 
 PanelSlice GemmKernel::slice(const Share& share, std::size_t block, std::int64_t panel) const {
-  return {.matrix = geometry_.right_matrices.offset(share.product),
+  return {.matrix = geometry_.right_matrices.offset(share.batch),
           .panel = share.tile.column + panel,
           .first = blocks_[block].first,
           .depth = blocks_[block].depth};
@@ -144,7 +143,7 @@ std::span<const std::byte> GemmKernel::after(const Share& current, std::size_t b
 
 // Only whole panels are alike.
 std::int64_t GemmKernel::panels_at_once(const Share& share, std::int64_t panel) const {
-  if (!is_row_product_) return 1;
+  if (!is_gemv_) return 1;
   const std::int64_t whole = right_.layout().extent.columns / right_.layout().width;
   const std::int64_t left = std::min(share.tile.extent.columns, whole - share.tile.column) - panel;
   return std::max<std::int64_t>(left, 1);
@@ -156,7 +155,7 @@ void GemmKernel::run_share(const Frame& frame, const std::byte* left, const Shar
   const auto [height, panels] = current.tile.extent;
 
   std::array<const std::byte*, kTallestTask> rows;  // NOLINT(*-member-init)
-  left += geometry_.left_matrices.offset(current.product);
+  left += geometry_.left_matrices.offset(current.batch);
   geometry_.left_rows.for_each_run(
       current.tile.row, height, [&](std::int64_t done, IndexMap::Run run) {
         for (std::int64_t index = 0; index < run.length; ++index) {
@@ -166,37 +165,37 @@ void GemmKernel::run_share(const Frame& frame, const std::byte* left, const Shar
 
   const std::int64_t width = right_.layout().width;
   const Tile tile{
-      .row = current.product * geometry_.result_step.rows + current.tile.row,
-      .column = current.product * geometry_.result_step.columns + current.tile.column * width,
+      .row = current.batch * geometry_.result_step.rows + current.tile.row,
+      .column = current.batch * geometry_.result_step.columns + current.tile.column * width,
       .extent = {height,
                  (panels - 1) * width + right_.layout().columns(current.tile.column + panels - 1)}};
-  const Target sums = result_.staging(frame, tile, result_scratch);
+  const MutableBlock sums = result_.staging(frame, tile, result_scratch);
   for (std::size_t block = 0; block < blocks_.size(); ++block) {
     for (std::int64_t panel = 0, count = 0; panel < panels; panel += count) {
       count = panels_at_once(current, panel);
       const PanelSlice part = slice(current, block, panel);
-      PanelProduct product{.rows = std::span(rows).first(height),
-                           .pieces = blocks_[block].pieces,
-                           .panel = right_.read(frame, part, panel_scratch),
-                           .columns = right_.layout().columns(part.panel),
-                           .to = sums.from(0, panel * width * element_bytes_),
-                           .upcoming = after(current, block, panel),
-                           .result_is_cold = current.result_is_cold};
-      if (block > 0) product.finish.add(product.to);
+      PanelGemm job{.rows = std::span(rows).first(height),
+                    .pieces = blocks_[block].pieces,
+                    .panel = right_.read(frame, part, panel_scratch),
+                    .columns = right_.layout().columns(part.panel),
+                    .to = sums.from(0, panel * width * element_bytes_),
+                    .upcoming = after(current, block, panel),
+                    .result_is_cold = current.result_is_cold};
+      if (block > 0) job.finish.add(job.to);
       if (block + 1 == blocks_.size()) {
-        result_.extend(product.finish, frame, {tile.row, tile.column + panel * width});
+        result_.extend(job.finish, frame, {tile.row, tile.column + panel * width});
       }
       if (count > 1) {
-        simd::multiply_row(product, count, right_.layout().offset({.panel = 1}));
+        simd::multiply_row(job, count, right_.layout().offset({.panel = 1}));
       } else {
-        multiply_(product);
+        multiply_(job);
       }
     }
   }
   result_.store(frame, tile, sums);
 }
 
-void GemmKernel::run(const Context& context) const {
+void GemmKernel::run(const RunContext& context) const {
   const Staged::Matrix left = left_.fetch(context);
   parallel_for(threads_, tasks_,
                [&](std::int64_t task) { run_share(context, left.block.data, share(task)); });

@@ -9,37 +9,37 @@
 #include "backends/cpu/kernels/result.h"
 #include "backends/cpu/kernels/staged.h"
 #include "backends/cpu/range.h"
-#include "backends/cpu/simd/panel_product.h"
+#include "backends/cpu/simd/panel_gemm.h"
 
 namespace roost::cpu {
 
-/// Where the matrices of a batch of products are. With these maps a convolution is such a product
+/// Where the matrices of a batch of GEMMs are. With these maps a convolution is such a GEMM
 /// too, whose rows are output pixels and whose depth is the taps and channels of a window.
 struct GemmGeometry {
   /// Byte offsets into the left input, which add up.
   IndexMap left_matrices;
   IndexMap left_rows;
   IndexMap left_depth;
-  /// Which of the right matrices each product takes.
+  /// Which of the right matrices each GEMM takes.
   IndexMap right_matrices;
-  /// How far apart the products lie in the result.
+  /// How far apart the GEMMs lie in the result.
   Extent result_step;
 };
 
-/// Runs a batch of matrix products, in blocks that stay in the second-level cache.
+/// Runs a batch of GEMMs, in blocks that stay in the second-level cache.
 class GemmKernel final : public Kernel {
  public:
-  GemmKernel(const Binding& binding, Staged left, Panels right, GemmGeometry geometry);
+  GemmKernel(const StepBinding& binding, Staged left, Panels right, GemmGeometry geometry);
 
-  void run(const Context& context) const override;
+  void run(const RunContext& context) const override;
   std::string describe() const override;
 
   std::int64_t depth() const { return right_.layout().extent.rows; }
   std::int64_t right_bytes() const {
     return depth() * right_.layout().extent.columns * element_bytes_;
   }
-  Staged::Matrix fetch_left(const Context& context) const { return left_.fetch(context); }
-  /// Computes some rows of a single product on this thread. A cold result is not in its cache.
+  Staged::Matrix fetch_left(const RunContext& context) const { return left_.fetch(context); }
+  /// Computes some rows of a single GEMM on this thread. A cold result is not in its cache.
   void run_rows(const Frame& frame, const std::byte* left, Range rows, bool result_is_cold) const;
 
  private:
@@ -50,9 +50,9 @@ class GemmKernel final : public Kernel {
     std::vector<IndexMap::Run> pieces;
   };
 
-  /// One task: a tile of one product, whose columns count panels.
+  /// One task: a tile of one GEMM, whose columns count panels.
   struct Share {
-    std::int64_t product = 0;
+    std::int64_t batch = 0;
     Tile tile;
     /// The task that this thread is likely to take next, if any.
     std::optional<std::int64_t> next;
@@ -78,7 +78,7 @@ class GemmKernel final : public Kernel {
   std::int64_t element_bytes_;
   PanelMultiplier multiply_;
   /// Whether it is one row of floats, times packed weights.
-  bool is_row_product_;
+  bool is_gemv_;
   std::vector<DepthBlock> blocks_;
   Tiling tiling_;
   /// Whether consecutive tasks share their rows, rather than their panels.

@@ -8,11 +8,11 @@
 
 namespace roost::cpu {
 
-BufferPtr Context::allocate(std::int64_t bytes) const {
+BufferPtr RunContext::allocate(std::int64_t bytes) const {
   return host_device().state().allocate(bytes, queue);
 }
 
-KernelPtr bind_kernel(const Binding& binding) {
+KernelPtr bind_kernel(const StepBinding& binding) {
   const Op& op = binding.step.op;
   if (const auto* reduce = std::get_if<Reduce>(&op)) {
     const bool seeks_position =
@@ -37,7 +37,7 @@ KernelPtr bind_kernel(const Binding& binding) {
   return bind_rowwise(binding);
 }
 
-void write_all(const Context& context, const Formula& formula, Target to) {
+void write_all(const RunContext& context, const Formula& formula, MutableBlock to) {
   const Tiling tiling = Tiling::of(formula);
   parallel_for(context.threads, tiling.count(), [&](std::int64_t task) {
     const Tile tile = tiling[task];

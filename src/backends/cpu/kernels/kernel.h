@@ -16,7 +16,7 @@ class Queue;
 namespace roost::cpu {
 
 /// What a kernel is made from. The step and the weight outlive it.
-struct Binding {
+struct StepBinding {
   const Step& step;
   Symbols symbols;
   int threads = 1;
@@ -25,7 +25,7 @@ struct Binding {
 };
 
 /// One launch.
-struct Context : Frame {
+struct RunContext : Frame {
   Queue& queue;
   int threads = 1;
 
@@ -37,28 +37,28 @@ struct Context : Frame {
 class Kernel {
  public:
   virtual ~Kernel() = default;
-  virtual void run(const Context& context) const = 0;
+  virtual void run(const RunContext& context) const = 0;
   virtual std::string describe() const = 0;
 };
 using KernelPtr = std::unique_ptr<const Kernel>;
 
 /// Chooses among those below.
-KernelPtr bind_kernel(const Binding& binding);
+KernelPtr bind_kernel(const StepBinding& binding);
 
-KernelPtr bind_map(const Binding& binding);
-KernelPtr bind_concat(const Binding& binding);
-KernelPtr bind_append(const Binding& binding);
-KernelPtr bind_reduce(const Binding& binding);
-KernelPtr bind_arg_reduce(const Binding& binding);
-KernelPtr bind_pool(const Binding& binding);
+KernelPtr bind_map(const StepBinding& binding);
+KernelPtr bind_concat(const StepBinding& binding);
+KernelPtr bind_append(const StepBinding& binding);
+KernelPtr bind_reduce(const StepBinding& binding);
+KernelPtr bind_arg_reduce(const StepBinding& binding);
+KernelPtr bind_pool(const StepBinding& binding);
 /// Softmax and Norm.
-KernelPtr bind_rowwise(const Binding& binding);
-KernelPtr bind_matmul(const Binding& binding);
-KernelPtr bind_conv(const Binding& binding);
-KernelPtr bind_depthwise(const Binding& binding);
-KernelPtr bind_attention(const Binding& binding);
+KernelPtr bind_rowwise(const StepBinding& binding);
+KernelPtr bind_matmul(const StepBinding& binding);
+KernelPtr bind_conv(const StepBinding& binding);
+KernelPtr bind_depthwise(const StepBinding& binding);
+KernelPtr bind_attention(const StepBinding& binding);
 
 /// Computes all of a formula, in parallel.
-void write_all(const Context& context, const Formula& formula, Target to);
+void write_all(const RunContext& context, const Formula& formula, MutableBlock to);
 
 }  // namespace roost::cpu

@@ -25,12 +25,12 @@ MatrixAxes longest_rows(const Expression& expression, Symbols symbols) {
 
 class MapKernel final : public Kernel {
  public:
-  explicit MapKernel(const Binding& binding)
+  explicit MapKernel(const StepBinding& binding)
       : formula_(binding.step.result, binding.symbols,
                  longest_rows(binding.step.result, binding.symbols), Form::stored),
         output_(binding.step.output) {}
 
-  void run(const Context& context) const override {
+  void run(const RunContext& context) const override {
     write_all(context, formula_,
               {context.slots[output_], formula_.extent().columns * formula_.element_bytes()});
   }
@@ -47,6 +47,6 @@ class MapKernel final : public Kernel {
 
 }  // namespace
 
-KernelPtr bind_map(const Binding& binding) { return std::make_unique<MapKernel>(binding); }
+KernelPtr bind_map(const StepBinding& binding) { return std::make_unique<MapKernel>(binding); }
 
 }  // namespace roost::cpu

@@ -31,7 +31,7 @@ IndexMap batch_map(const Expression& operand, const Shape& batch, std::int64_t u
 
 }  // namespace
 
-Panels matmul_panels(const Binding& binding) {
+Panels matmul_panels(const StepBinding& binding) {
   const Expression& right = binding.step.inputs[1];
   Formula formula(right, binding.symbols, distinct_matrices(right), Form::lanes);
   const Extent extent{right.shape[right.shape.size() - 2].evaluate(binding.symbols),
@@ -43,7 +43,7 @@ Panels matmul_panels(const Binding& binding) {
           binding.packed_weight};
 }
 
-KernelPtr bind_matmul(const Binding& binding) {
+KernelPtr bind_matmul(const StepBinding& binding) {
   const std::vector<Expression>& inputs = binding.step.inputs;
   Shape batch = evaluate(binding.step.shape, binding.symbols);
   const std::int64_t rows = batch[batch.size() - 2];

@@ -8,9 +8,9 @@
 
 namespace roost::cpu {
 
-KernelPtr bind_scan(const Binding& binding);
-KernelPtr bind_sort(const Binding& binding);
-KernelPtr bind_scatter(const Binding& binding);
+KernelPtr bind_scan(const StepBinding& binding);
+KernelPtr bind_sort(const StepBinding& binding);
+KernelPtr bind_scatter(const StepBinding& binding);
 
 /// Calls `visit` with the function that takes one more T into a sum, product, max or min.
 template <class T, class Visit>

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "backends/cpu/simd/panel_product.h"
-#include "backends/cpu/simd/word_product.h"
+#include "backends/cpu/simd/panel_gemm.h"
+#include "backends/cpu/simd/word_gemm.h"
 #include "tensor/device_state.h"
 
 namespace roost::cpu {
@@ -72,7 +72,7 @@ Tile Panels::tile(const PanelSlice& slice) const {
 }
 
 void Panels::write(const Frame& frame, const PanelSlice& slice, std::byte* to) const {
-  const Target target{to, layout_.pitch(slice.panel)};
+  const MutableBlock target{to, layout_.pitch(slice.panel)};
   // Stale bits in the padding could be subnormal, and so slow.
   if (layout_.columns(slice.panel) * layout_.element_bytes < target.pitch) {
     std::memset(to, 0, slice.depth * target.pitch);
@@ -81,7 +81,7 @@ void Panels::write(const Frame& frame, const PanelSlice& slice, std::byte* to) c
   formula_.write(frame, tile(slice), target);
 }
 
-void Panels::write_words(const Frame& frame, const Tile& words, Target to) const {
+void Panels::write_words(const Frame& frame, const Tile& words, MutableBlock to) const {
   constexpr std::int64_t kRowsAtOnce = 16;
   thread_local Scratch scratch;
   for (std::int64_t row = 0; row < words.extent.rows; row += kRowsAtOnce) {

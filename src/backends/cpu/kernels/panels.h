@@ -48,7 +48,7 @@ struct WeightSource {
                                const std::function<void(const Frame&, std::byte*)>& fill) const;
 };
 
-/// The right-hand matrices of a product. A constant is packed once. Anything else is computed a
+/// The right-hand matrices of a GEMM. A constant is packed once. Anything else is computed a
 /// slice at a time, as it is needed.
 class Panels {
  public:
@@ -80,7 +80,7 @@ class Panels {
 
  private:
   Tile tile(const PanelSlice& slice) const;
-  void write_words(const Frame& frame, const Tile& words, Target to) const;
+  void write_words(const Frame& frame, const Tile& words, MutableBlock to) const;
 
   Formula formula_;
   PanelLayout layout_;
@@ -93,8 +93,8 @@ class Panels {
 std::int64_t even_panel_width(std::int64_t columns);
 
 /// The second input of a MatMul step and of a Conv step.
-Panels matmul_panels(const Binding& binding);
-Panels conv_panels(const Binding& binding);
+Panels matmul_panels(const StepBinding& binding);
+Panels conv_panels(const StepBinding& binding);
 
 /// Whether a Conv step has one filter for each channel, and computes in float32.
 bool is_depthwise(const Step& step);

@@ -14,7 +14,7 @@ using Stretch = StripWalk::Stretch;
 
 class PoolKernel final : public Kernel {
  public:
-  explicit PoolKernel(const Binding& binding)
+  explicit PoolKernel(const StepBinding& binding)
       : reduction_(std::get<Pool>(binding.step.op).reduction),
         dtype_(binding.step.inputs[0].dtype()),
         combiner_(reduction_, dtype_),
@@ -24,11 +24,11 @@ class PoolKernel final : public Kernel {
     for (const SlidingAxis& axis : sliding_axes(binding)) image_pixels_ *= axis.input;
   }
 
-  void run(const Context& context) const override {
+  void run(const RunContext& context) const override {
     const Staged::Matrix image = image_.fetch(context);
     walk_.run(context.threads, [&](const Tile& tile, const Tile& strip) {
       thread_local Scratch scratch;
-      const Target to = result_.staging(context, tile, scratch);
+      const MutableBlock to = result_.staging(context, tile, scratch);
       for (const Stretch& stretch : walk_.stretches(strip)) {
         const Extent extent{stretch.count, tile.extent.columns};
         if (reduction_ != Reduction::argmax) {
@@ -49,18 +49,18 @@ class PoolKernel final : public Kernel {
 
  private:
   /// A large window is reduced in groups of taps, which keeps its sum accurate.
-  void reduce(const Block& image, std::span<const Tap> taps, Target to, Extent extent) const {
+  void reduce(const Block& image, std::span<const Tap> taps, MutableBlock to, Extent extent) const {
     constexpr std::size_t kGroup = 128;
     thread_local Scratch scratch;
     for (std::size_t first = 0; first == 0 || first < taps.size(); first += kGroup) {
-      const Target part = first == 0 ? to : scratch.matrix(extent, combiner_.element_bytes());
+      const MutableBlock part = first == 0 ? to : scratch.matrix(extent, combiner_.element_bytes());
       reduce_in_order(image, taps.subspan(first, std::min(kGroup, taps.size() - first)), part,
                       extent);
       if (first > 0) combiner_.combine(to, part, to, extent);
     }
   }
 
-  void reduce_in_order(const Block& image, std::span<const Tap> taps, Target to,
+  void reduce_in_order(const Block& image, std::span<const Tap> taps, MutableBlock to,
                        Extent extent) const {
     if (taps.empty()) return combiner_.clear(to, extent);
     const auto cells = [&](const Tap& tap) {
@@ -75,7 +75,7 @@ class PoolKernel final : public Kernel {
   }
 
   template <class T>
-  void search(const Block& image, std::span<const Tap> taps, Target to, Extent extent) const {
+  void search(const Block& image, std::span<const Tap> taps, MutableBlock to, Extent extent) const {
     for (std::int64_t row = 0; row < extent.rows; ++row) {
       const std::int64_t shift = row * walk_.stride();
       for (std::int64_t channel = 0; channel < extent.columns; ++channel) {
@@ -104,6 +104,6 @@ class PoolKernel final : public Kernel {
 
 }  // namespace
 
-KernelPtr bind_pool(const Binding& binding) { return std::make_unique<PoolKernel>(binding); }
+KernelPtr bind_pool(const StepBinding& binding) { return std::make_unique<PoolKernel>(binding); }
 
 }  // namespace roost::cpu

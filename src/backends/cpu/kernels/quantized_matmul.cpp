@@ -10,13 +10,13 @@ namespace {
 using simd::kCodeGroupBytes;
 
 // A part of `b`, with a row for each of its columns.
-Formula as_lines(const Expression& part, const Binding& binding, Form form = Form::lanes) {
+Formula as_lines(const Expression& part, const StepBinding& binding, Form form = Form::lanes) {
   return {part, binding.symbols, MatrixAxes{.rows = {1}, .columns = {0}}, form};
 }
 
 class QuantizedMatMulKernel final : public Kernel {
  public:
-  QuantizedMatMulKernel(const Binding& binding, const ContractionOperands<Expression>& in)
+  QuantizedMatMulKernel(const StepBinding& binding, const ContractionOperands<Expression>& in)
       : format_(in.b.format.value()),
         x_(in.a.values, binding.symbols, MatrixAxes::last(2), Form::lanes),
         codes_(as_lines(in.b.values, binding, Form::stored)),
@@ -25,7 +25,7 @@ class QuantizedMatMulKernel final : public Kernel {
     if (in.b.zero_points) zero_points_.emplace(as_lines(*in.b.zero_points, binding));
   }
 
-  void run(const Context& context) const override {
+  void run(const RunContext& context) const override {
     constexpr std::int64_t kTaskBytes = 32 * 1024;
     const std::vector<float> rows = rows_by_field(context);
     const Extent codes = codes_.extent();
@@ -70,7 +70,7 @@ class QuantizedMatMulKernel final : public Kernel {
                          .codes = lines_of(codes_, scratch[0]),
                          .scales = lines_of(scales_, scratch[1])};
     if (zero_points_) dots.zero_points = lines_of(*zero_points_, scratch[2]);
-    const Target sums = scratch[3].matrix(tile.extent, kBytes<float>);
+    const MutableBlock sums = scratch[3].matrix(tile.extent, kBytes<float>);
     for (std::int64_t row = 0; row < tile.extent.rows; ++row) {
       dots.vector = rows + row * x_.extent().columns;
       dots.to = sums.row(row);
@@ -99,7 +99,7 @@ bool suits_coded_dots(Value node) {
          node.input(0).dim(1).hint() > 0 && node.guards().less_equal(node.dim(0), kFewRows);
 }
 
-KernelPtr bind_quantized_matmul(const Binding& binding) {
+KernelPtr bind_quantized_matmul(const StepBinding& binding) {
   return std::make_unique<QuantizedMatMulKernel>(binding, ContractionOperands(binding.step));
 }
 

@@ -9,6 +9,6 @@ namespace roost::cpu {
 /// codes as they lie. With more, unpacking the weights once for all of them costs less.
 bool suits_coded_dots(Value node);
 
-KernelPtr bind_quantized_matmul(const Binding& binding);
+KernelPtr bind_quantized_matmul(const StepBinding& binding);
 
 }  // namespace roost::cpu

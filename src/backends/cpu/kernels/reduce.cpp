@@ -38,7 +38,7 @@ void fold(const Combiner& combiner, Block block, Extent extent, Direction direct
     return along ? matrix.from(0, term * bytes) : matrix.from(term);
   };
   std::int64_t terms = along ? extent.columns : extent.rows;
-  const Target work = scratch.matrix(with_terms(divide_up(terms, 2)), bytes);
+  const MutableBlock work = scratch.matrix(with_terms(divide_up(terms, 2)), bytes);
   for (; terms > 1; terms -= terms / 2, block = work) {
     const std::int64_t pairs = terms / 2;
     combiner.combine(block, from_term(block, terms - pairs), work, with_terms(pairs));
@@ -52,7 +52,7 @@ void fold(const Combiner& combiner, Block block, Extent extent, Direction direct
 
 class ReduceKernel final : public Kernel {
  public:
-  explicit ReduceKernel(const Binding& binding)
+  explicit ReduceKernel(const StepBinding& binding)
       : op_(std::get<Reduce>(binding.step.op)),
         dtype_(binding.step.dtype),
         combiner_(op_.reduction, dtype_),
@@ -74,13 +74,13 @@ class ReduceKernel final : public Kernel {
     chunk_ = std::max(kLeavesPerTask * leaf_, round_up(divide_up(terms_, chunks), leaf_));
   }
 
-  void run(const Context& context) const override {
+  void run(const RunContext& context) const override {
     const Tiling tiling({std::max<std::int64_t>(terms_, 1), outputs_}, {chunk_, group_});
     const std::int64_t chunks = tiling.counts().rows;
     const std::int64_t groups = tiling.counts().columns;
     const std::int64_t bytes = combiner_.element_bytes();
     BufferPtr buffer;
-    Target partials;
+    MutableBlock partials;
     if (chunks > 1) {
       buffer = context.allocate(chunks * outputs_ * bytes);
       partials = {buffer->data(), outputs_ * bytes};
@@ -94,7 +94,7 @@ class ReduceKernel final : public Kernel {
       thread_local Scratch scratch;
       Tile tile = tiling.at(0, group);
       tile.extent.rows = 1;
-      const Target to = result_.staging(context, tile, scratch);
+      const MutableBlock to = result_.staging(context, tile, scratch);
       if (chunks > 1) {
         fold(combiner_, partials.from(0, tile.column * bytes), {chunks, tile.extent.columns},
              Direction::down_columns, to.data);
@@ -112,7 +112,7 @@ class ReduceKernel final : public Kernel {
   }
 
  private:
-  Formula bind_input(const Binding& binding, Direction direction) const {
+  Formula bind_input(const StepBinding& binding, Direction direction) const {
     const Expression& input = binding.step.inputs[0];
     auto axes = MatrixAxes::split(input.shape.size(), input.shape.size() - op_.axis_count);
     if (direction == Direction::down_columns) std::swap(axes.rows, axes.columns);
@@ -128,7 +128,8 @@ class ReduceKernel final : public Kernel {
   }
 
   /// `stack` has a row for each level of the tree below this one.
-  void descend(const Frame& frame, Range outputs, Range terms, Target to, Target stack) const {
+  void descend(const Frame& frame, Range outputs, Range terms, MutableBlock to,
+               MutableBlock stack) const {
     if (terms.count > leaf_) {
       const std::int64_t half = round_up(terms.count / 2, leaf_);
       descend(frame, outputs, {terms.first, half}, to, stack);
@@ -149,7 +150,7 @@ class ReduceKernel final : public Kernel {
     fold(combiner_, leaf, tile.extent, direction_, to.data);
   }
 
-  void divide_by_count(Target sums, Extent extent) const {
+  void divide_by_count(MutableBlock sums, Extent extent) const {
     std::array<std::byte, 8> count{};
     store_scalar(lane_type(dtype_), Scalar::of_integer(terms_), count.data());
     const std::array<Block, 2> operands = {sums, Block{.data = count.data(), .uniform = true}};
@@ -172,6 +173,8 @@ class ReduceKernel final : public Kernel {
 
 }  // namespace
 
-KernelPtr bind_reduce(const Binding& binding) { return std::make_unique<ReduceKernel>(binding); }
+KernelPtr bind_reduce(const StepBinding& binding) {
+  return std::make_unique<ReduceKernel>(binding);
+}
 
 }  // namespace roost::cpu

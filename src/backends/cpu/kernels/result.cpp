@@ -6,23 +6,23 @@
 
 namespace roost::cpu {
 
-Result::Result(const Binding& binding, const Expression& expression, const MatrixAxes& axes)
+Result::Result(const StepBinding& binding, const Expression& expression, const MatrixAxes& axes)
     : formula_(expression, binding.symbols, axes, Form::stored),
       slot_(binding.step.output),
       lane_bytes_(lane_bytes(binding.step.dtype)),
       is_plain_(expression.code.back().opcode == Opcode::anchor) {}
 
-Result Result::by_rows(const Binding& binding) {
+Result Result::by_rows(const StepBinding& binding) {
   const Expression& expression = binding.step.result;
   return {binding, expression, MatrixAxes::last(expression.shape.size())};
 }
 
-Result Result::flat(const Binding& binding) {
+Result Result::flat(const StepBinding& binding) {
   const Expression& expression = binding.step.result;
   return {binding, expression, MatrixAxes::split(expression.shape.size(), 0)};
 }
 
-Result Result::after_finish(const Binding& binding) {
+Result Result::after_finish(const StepBinding& binding) {
   const DType dtype = binding.step.dtype;
   if (dtype != DType::float32 && dtype != DType::int32) return by_rows(binding);
   Epilogue epilogue =
@@ -35,13 +35,13 @@ Result Result::after_finish(const Binding& binding) {
   return result;
 }
 
-Target Result::output(const Frame& frame, const Tile& tile) const {
+MutableBlock Result::output(const Frame& frame, const Tile& tile) const {
   const std::int64_t bytes = formula_.element_bytes();
-  const Target whole{frame.slots[slot_], formula_.extent().columns * bytes};
+  const MutableBlock whole{frame.slots[slot_], formula_.extent().columns * bytes};
   return {whole.row(tile.row) + tile.column * bytes, whole.pitch * tile.row_step};
 }
 
-Target Result::staging(const Frame& frame, const Tile& tile, Scratch& scratch) const {
+MutableBlock Result::staging(const Frame& frame, const Tile& tile, Scratch& scratch) const {
   return lane_bytes_ == formula_.element_bytes() ? output(frame, tile)
                                                  : scratch.matrix(tile.extent, lane_bytes_);
 }
@@ -60,7 +60,7 @@ void Result::extend(Finish& finish, const Frame& frame, const Tile& tile) const 
 }
 
 void Result::store(const Frame& frame, const Tile& tile, const Block& lanes) const {
-  const Target to = output(frame, tile);
+  const MutableBlock to = output(frame, tile);
   if (is_plain_ && lanes.data == to.data) return;
   formula_.write(frame, tile, to, lanes);
 }

@@ -12,23 +12,23 @@ namespace roost::cpu {
 class Result {
  public:
   /// The last axis counts columns.
-  static Result by_rows(const Binding& binding);
+  static Result by_rows(const StepBinding& binding);
   /// All the elements are one row.
-  static Result flat(const Binding& binding);
+  static Result flat(const StepBinding& binding);
   /// As by_rows, for a kernel that applies `finish` itself before it calls `store`.
-  static Result after_finish(const Binding& binding);
+  static Result after_finish(const StepBinding& binding);
 
   /// Whether the op's result is stored as it is.
   bool is_plain() const { return is_plain_; }
-  Target output(const Frame& frame, const Tile& tile) const;
+  MutableBlock output(const Frame& frame, const Tile& tile) const;
   /// Where to compute the tile's lanes: in the output if they fit there, and else in `scratch`.
-  Target staging(const Frame& frame, const Tile& tile, Scratch& scratch) const;
+  MutableBlock staging(const Frame& frame, const Tile& tile, Scratch& scratch) const;
   /// Adds the first few operations of the expression, for this tile.
   void extend(Finish& finish, const Frame& frame, const Tile& tile) const;
   void store(const Frame& frame, const Tile& tile, const Block& lanes) const;
 
  private:
-  Result(const Binding& binding, const Expression& expression, const MatrixAxes& axes);
+  Result(const StepBinding& binding, const Expression& expression, const MatrixAxes& axes);
 
   Formula formula_;
   int slot_;

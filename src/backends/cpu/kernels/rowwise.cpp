@@ -9,7 +9,7 @@ namespace {
 
 class RowwiseKernel final : public Kernel {
  public:
-  explicit RowwiseKernel(const Binding& binding)
+  explicit RowwiseKernel(const StepBinding& binding)
       : input_(binding.step.inputs[0], binding.symbols, MatrixAxes::last(binding.step.shape.size()),
                Form::lanes),
         result_(Result::by_rows(binding)) {
@@ -18,7 +18,7 @@ class RowwiseKernel final : public Kernel {
     }
   }
 
-  void run(const Context& context) const override {
+  void run(const RunContext& context) const override {
     // Half a task's elements fit the first-level cache twice over; a transpose needs more rows.
     const Extent whole = input_.extent();
     const std::int64_t size = input_.transposes() ? 4 * kTaskElements : kTaskElements / 2;
@@ -28,7 +28,7 @@ class RowwiseKernel final : public Kernel {
       thread_local Scratch result_scratch;
       const Tile tile = tiling[task];
       const Block from = input_.read(context, tile, input_scratch);
-      const Target to = result_.staging(context, tile, result_scratch);
+      const MutableBlock to = result_.staging(context, tile, result_scratch);
       if (norm_) {
         simd::normalize(from, to, tile.extent, *norm_);
       } else {
@@ -48,6 +48,8 @@ class RowwiseKernel final : public Kernel {
 
 }  // namespace
 
-KernelPtr bind_rowwise(const Binding& binding) { return std::make_unique<RowwiseKernel>(binding); }
+KernelPtr bind_rowwise(const StepBinding& binding) {
+  return std::make_unique<RowwiseKernel>(binding);
+}
 
 }  // namespace roost::cpu

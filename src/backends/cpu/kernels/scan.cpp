@@ -8,7 +8,7 @@ namespace roost::cpu {
 namespace {
 
 template <class T, class Combine>
-void scan_rows(const Block& from, Target to, Extent extent, Combine combine) {
+void scan_rows(const Block& from, MutableBlock to, Extent extent, Combine combine) {
   for (std::int64_t row = 0; row < extent.rows; ++row) {
     const std::byte* values = from.row(row);
     std::byte* totals = to.row(row);
@@ -23,7 +23,7 @@ void scan_rows(const Block& from, Target to, Extent extent, Combine combine) {
 
 class ScanKernel final : public Kernel {
  public:
-  ScanKernel(const Binding& binding, Scan op)
+  ScanKernel(const StepBinding& binding, Scan op)
       : reduction_(op.reduction),
         dtype_(binding.step.dtype),
         combiner_(op.reduction, dtype_),
@@ -32,12 +32,12 @@ class ScanKernel final : public Kernel {
         result_(Result::by_rows(binding)),
         tiling_(input_.extent(), {kTaskElements / input_.extent().columns, kTaskElements}) {}
 
-  void run(const Context& context) const override {
+  void run(const RunContext& context) const override {
     if (tiling_.counts().columns > 1) return run_in_pieces(context);
     parallel_for(context.threads, tiling_.count(), [&](std::int64_t task) {
       thread_local Scratch scratch;
       const Tile tile = tiling_[task];
-      const Target to = result_.staging(context, tile, scratch);
+      const MutableBlock to = result_.staging(context, tile, scratch);
       scan_tile(context, tile, to);
       result_.store(context, tile, to);
     });
@@ -48,7 +48,7 @@ class ScanKernel final : public Kernel {
   }
 
  private:
-  void scan_tile(const Frame& frame, const Tile& tile, Target to) const {
+  void scan_tile(const Frame& frame, const Tile& tile, MutableBlock to) const {
     thread_local Scratch scratch;
     const Block from = input_.read(frame, tile, scratch);
     visit_lane(dtype_, [&](auto lane) {
@@ -59,13 +59,13 @@ class ScanKernel final : public Kernel {
   }
 
   // Each piece of a long row is scanned alone, and then takes in the total of those before it.
-  void run_in_pieces(const Context& context) const {
+  void run_in_pieces(const RunContext& context) const {
     const std::int64_t bytes = combiner_.element_bytes();
     const Extent whole = input_.extent();
     const BufferPtr buffer =
         context.allocate((whole.rows * whole.columns + tiling_.count()) * bytes);
-    const Target partial{buffer->data(), whole.columns * bytes};
-    const Target carries{partial.row(whole.rows), bytes};
+    const MutableBlock partial{buffer->data(), whole.columns * bytes};
+    const MutableBlock carries{partial.row(whole.rows), bytes};
     const auto partial_of = [&](const Tile& tile) {
       return partial.from(tile.row, tile.column * bytes);
     };
@@ -83,7 +83,7 @@ class ScanKernel final : public Kernel {
     parallel_for(context.threads, tiling_.count(), [&](std::int64_t task) {
       thread_local Scratch scratch;
       const Tile tile = tiling_[task];
-      const Target to = result_.staging(context, tile, scratch);
+      const MutableBlock to = result_.staging(context, tile, scratch);
       combiner_.combine({.data = carries.row(task), .uniform = true}, partial_of(tile), to,
                         tile.extent);
       result_.store(context, tile, to);
@@ -100,7 +100,7 @@ class ScanKernel final : public Kernel {
 
 }  // namespace
 
-KernelPtr bind_scan(const Binding& binding) {
+KernelPtr bind_scan(const StepBinding& binding) {
   return std::make_unique<ScanKernel>(binding, std::get<Scan>(binding.step.op));
 }
 

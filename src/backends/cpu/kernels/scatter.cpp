@@ -6,18 +6,18 @@
 namespace roost::cpu {
 namespace {
 
-/// One thread applies the updates in row-major order, so those that collide give the same bits on
-/// every run.
+/// One thread applies the updates in row-major order, so those that collide are bitwise identical
+/// on every run.
 class ScatterKernel final : public Kernel {
  public:
-  ScatterKernel(const Binding& binding, Scatter op, const MatrixAxes& axes)
+  ScatterKernel(const StepBinding& binding, Scatter op, const MatrixAxes& axes)
       : reduction_(op.reduction),
         dtype_(binding.step.dtype),
         updates_(binding.step.inputs[0], binding.symbols, axes, Form::stored),
         positions_(binding.step.inputs[1], binding.symbols, axes, Form::stored),
         output_(binding.step.output) {}
 
-  void run(const Context& context) const override {
+  void run(const RunContext& context) const override {
     if (reduction_) {
       visit_lane(dtype_, [&, reduction = *reduction_](auto lane) {
         using T = decltype(lane);
@@ -64,7 +64,7 @@ class ScatterKernel final : public Kernel {
 
 }  // namespace
 
-KernelPtr bind_scatter(const Binding& binding) {
+KernelPtr bind_scatter(const StepBinding& binding) {
   return std::make_unique<ScatterKernel>(binding, std::get<Scatter>(binding.step.op),
                                          MatrixAxes::last(binding.step.inputs[0].shape.size()));
 }

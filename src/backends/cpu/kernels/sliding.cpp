@@ -36,7 +36,7 @@ void extend(std::span<const Tap> outer, SlidingAxis axis, TapRange range, std::v
   }
 }
 
-Tiling cut_into_strips(const Binding& binding, std::int64_t width, std::int64_t channels) {
+Tiling cut_into_strips(const StepBinding& binding, std::int64_t width, std::int64_t channels) {
   constexpr std::int64_t kShortestStrip = 32;
   std::int64_t elements = 1;
   for (const Dim& dim : binding.step.shape) elements *= dim.evaluate(binding.symbols);
@@ -46,7 +46,7 @@ Tiling cut_into_strips(const Binding& binding, std::int64_t width, std::int64_t 
 
 }  // namespace
 
-std::vector<SlidingAxis> sliding_axes(const Binding& binding) {
+std::vector<SlidingAxis> sliding_axes(const StepBinding& binding) {
   std::vector<SlidingAxis> axes;
   for (const WindowAxis& axis : *window_of(binding.step.op)) {
     axes.push_back(
@@ -61,7 +61,7 @@ std::vector<SlidingAxis> sliding_axes(const Binding& binding) {
   return axes;
 }
 
-StripWalk::StripWalk(const Binding& binding)
+StripWalk::StripWalk(const StepBinding& binding)
     : axes_(sliding_axes(binding)),
       channels_(binding.step.shape.back().evaluate(binding.symbols)),
       strips_(cut_into_strips(binding, axes_.back().output, channels_)) {}

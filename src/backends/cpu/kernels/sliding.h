@@ -23,7 +23,7 @@ struct SlidingAxis {
 };
 
 /// The axes of a Conv or a Pool step. There is at least one.
-std::vector<SlidingAxis> sliding_axes(const Binding& binding);
+std::vector<SlidingAxis> sliding_axes(const StepBinding& binding);
 
 /// Walks the output pixels of a sliding window in strips, which lie along the last spatial axis.
 class StripWalk {
@@ -37,7 +37,7 @@ class StripWalk {
     std::span<const Tap> taps;
   };
 
-  explicit StripWalk(const Binding& binding);
+  explicit StripWalk(const StepBinding& binding);
 
   /// The input pixels between two output pixels of a strip.
   std::int64_t stride() const { return axes_.back().stride; }

@@ -54,14 +54,14 @@ void sort_entries(std::vector<Entry>& entries, std::vector<Entry>& spare) {
 
 class SortKernel final : public Kernel {
  public:
-  SortKernel(const Binding& binding, Sort op)
+  SortKernel(const StepBinding& binding, Sort op)
       : flip_(op.descending ? ~std::uint64_t{0} : 0),
         dtype_(binding.step.inputs[0].dtype()),
         input_(binding.step.inputs[0], binding.symbols, MatrixAxes::last(binding.step.shape.size()),
                Form::lanes),
         result_(Result::by_rows(binding)) {}
 
-  void run(const Context& context) const override {
+  void run(const RunContext& context) const override {
     const Extent whole = input_.extent();
     const Tiling tiling(whole, {kTaskElements / whole.columns, whole.columns});
     parallel_for(context.threads, tiling.count(),
@@ -75,7 +75,7 @@ class SortKernel final : public Kernel {
     thread_local Scratch input_scratch;
     thread_local Scratch result_scratch;
     const Block from = input_.read(frame, tile, input_scratch);
-    const Target to = result_.staging(frame, tile, result_scratch);
+    const MutableBlock to = result_.staging(frame, tile, result_scratch);
     std::vector<Entry> entries(tile.extent.columns);
     std::vector<Entry> spare;
     for (std::int64_t row = 0; row < tile.extent.rows; ++row) {
@@ -101,7 +101,7 @@ class SortKernel final : public Kernel {
 
 }  // namespace
 
-KernelPtr bind_sort(const Binding& binding) {
+KernelPtr bind_sort(const StepBinding& binding) {
   return std::make_unique<SortKernel>(binding, std::get<Sort>(binding.step.op));
 }
 

@@ -8,7 +8,7 @@
 
 namespace roost::cpu {
 
-Staged::Staged(const Binding& binding, const MatrixAxes& axes)
+Staged::Staged(const StepBinding& binding, const MatrixAxes& axes)
     : formula_(binding.step.inputs[0], binding.symbols, axes,
                terms_per_word(binding.step) > 1 ? Form::stored : Form::lanes) {
   const MatrixAccess* load = formula_.as_load();
@@ -17,11 +17,11 @@ Staged::Staged(const Binding& binding, const MatrixAxes& axes)
   pitch_ = is_copied_ ? formula_.extent().columns * formula_.element_bytes() : load->rows.stride();
 }
 
-Staged Staged::image(const Binding& binding) {
+Staged Staged::image(const StepBinding& binding) {
   return {binding, MatrixAxes::last(binding.step.inputs[0].shape.size())};
 }
 
-Staged Staged::padded_image(const Binding& binding) {
+Staged Staged::padded_image(const StepBinding& binding) {
   Staged staged = image(binding);
   staged.padded_ = sliding_axes(binding);
   if (std::all_of(staged.padded_.begin(), staged.padded_.end(), [](const SlidingAxis& axis) {
@@ -50,7 +50,7 @@ Staged Staged::padded_image(const Binding& binding) {
   return staged;
 }
 
-Staged::Matrix Staged::fetch(const Context& context) const {
+Staged::Matrix Staged::fetch(const RunContext& context) const {
   if (!is_copied_) {
     const MatrixAccess& load = *formula_.as_load();
     return {.block = {context.slots[load.slot] + load.offset, pitch_}};
@@ -59,7 +59,7 @@ Staged::Matrix Staged::fetch(const Context& context) const {
   const std::int64_t rows = axes_.empty() ? formula_.extent().rows : padded_lines_ * width;
   if (rows * pitch_ == 0) return {};
   BufferPtr buffer = context.allocate(rows * pitch_);
-  const Target to{buffer->data(), pitch_};
+  const MutableBlock to{buffer->data(), pitch_};
   if (axes_.empty()) {
     write_all(context, formula_, to);
   } else {
@@ -83,7 +83,7 @@ int Staged::padding_byte(const Frame& frame) const {
 }
 
 void Staged::write_padded_line(const Frame& frame, std::int64_t line, int padding,
-                               Target to) const {
+                               MutableBlock to) const {
   const SlidingAxis& last = axes_.back();
   const std::int64_t width = last.reach();
   const std::int64_t begin = std::clamp<std::int64_t>(last.pad, 0, width);

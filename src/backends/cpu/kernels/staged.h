@@ -19,21 +19,21 @@ class Staged {
   };
 
   /// The step's first input. Integers that are multiplied a word at a time keep their width.
-  Staged(const Binding& binding, const MatrixAxes& axes);
+  Staged(const StepBinding& binding, const MatrixAxes& axes);
   /// A channels-last image, with a row for each pixel.
-  static Staged image(const Binding& binding);
+  static Staged image(const StepBinding& binding);
   /// The same, with padding wherever a window overhangs it, so that no tap needs a test.
-  static Staged padded_image(const Binding& binding);
+  static Staged padded_image(const StepBinding& binding);
 
   /// The axes of the padded image: `pad` is 0, and `input` counts the padding.
   const std::vector<SlidingAxis>& padded_axes() const { return padded_; }
   bool is_copied() const { return is_copied_; }
   std::int64_t pitch() const { return pitch_; }
-  Matrix fetch(const Context& context) const;
+  Matrix fetch(const RunContext& context) const;
 
  private:
   int padding_byte(const Frame& frame) const;
-  void write_padded_line(const Frame& frame, std::int64_t line, int padding, Target to) const;
+  void write_padded_line(const Frame& frame, std::int64_t line, int padding, MutableBlock to) const;
 
   Formula formula_;
   bool is_copied_ = true;

@@ -5,7 +5,7 @@
 #include "backends/cpu/expression/lanes.h"
 #include "backends/cpu/kernels/result.h"
 #include "backends/cpu/kernels/staged.h"
-#include "backends/cpu/simd/panel_product.h"
+#include "backends/cpu/simd/panel_gemm.h"
 #include "backends/cpu/simd/winograd.h"
 
 namespace roost::cpu {
@@ -62,7 +62,7 @@ std::array<FilterLine, kCells> transform_line(const std::array<FilterLine, kWind
 void transform_filters(const Block& taps, const PanelLayout& layout, std::int64_t panel,
                        std::byte* to) {
   const Block by_tap{taps.data, layout.extent.rows * taps.pitch};
-  const Target by_cell{to + layout.offset({.panel = panel}), layout.offset({.matrix = 1})};
+  const MutableBlock by_cell{to + layout.offset({.panel = panel}), layout.offset({.matrix = 1})};
   std::array<FilterLine, kWindow> lines{};
   const auto transform = [&](std::int64_t offset, auto bytes) {
     for (int tap = 0; tap < kWindow; ++tap)
@@ -86,7 +86,7 @@ struct CellMatrices {
         cell_pitch(extent.rows * pitch | kCacheLine),
         data(scratch.reserve(cells * cell_pitch)) {}
 
-  Target cell(std::int64_t index) const { return {data + index * cell_pitch, pitch}; }
+  MutableBlock cell(std::int64_t index) const { return {data + index * cell_pitch, pitch}; }
 
   std::int64_t pitch;
   std::int64_t cell_pitch;
@@ -95,7 +95,7 @@ struct CellMatrices {
 
 class WinogradKernel final : public Kernel {
  public:
-  explicit WinogradKernel(const Binding& binding)
+  explicit WinogradKernel(const StepBinding& binding)
       : image_(Staged::image(binding)),
         result_(Result::by_rows(binding)),
         down_(sliding_axes(binding)[0]),
@@ -114,7 +114,7 @@ class WinogradKernel final : public Kernel {
                                        .threads = binding.threads});
   }
 
-  void run(const Context& context) const override {
+  void run(const RunContext& context) const override {
     const Staged::Matrix image = image_.fetch(context);
 
     parallel_for(context.threads, tiling_.count(), [&](std::int64_t task) {
@@ -177,7 +177,7 @@ class WinogradKernel final : public Kernel {
     });
   }
 
-  void multiply(const Block& inputs, const Tile& task, int cell, Target to) const {
+  void multiply(const Block& inputs, const Tile& task, int cell, MutableBlock to) const {
     std::array<const std::byte*, kMostPatches> rows{};
     for (std::int64_t row = 0; row < task.extent.rows; ++row) rows[row] = inputs.row(row);
     const IndexMap::Run piece{0, layout_.extent.rows};
@@ -214,7 +214,7 @@ class WinogradKernel final : public Kernel {
             .row = (corner.image * down_.output + corner.y + row) * across_.output + corner.x,
             .column = first_filter,
             .extent = {std::min(count * kPatchStep, across_.output - corner.x), filters}};
-        const Target to = result_.staging(frame, tile, result_scratch);
+        const MutableBlock to = result_.staging(frame, tile, result_scratch);
         simd::transform_products({products.cell(row * kPatchSide).from(done), products.cell_pitch,
                                   row == 0 ? 1.0F : -1.0F},
                                  to, tile.extent);
@@ -270,7 +270,7 @@ std::shared_ptr<Buffer> pack_for_winograd(const Panels& filters, const WeightSou
   });
 }
 
-KernelPtr bind_winograd(const Binding& binding) {
+KernelPtr bind_winograd(const StepBinding& binding) {
   return std::make_unique<WinogradKernel>(binding);
 }
 

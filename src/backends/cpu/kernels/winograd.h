@@ -13,6 +13,6 @@ bool suits_winograd(const Step& step);
 /// The resident, transformed filters, which bind_winograd takes as its packed weight.
 std::shared_ptr<Buffer> pack_for_winograd(const Panels& filters, const WeightSource& source);
 
-KernelPtr bind_winograd(const Binding& binding);
+KernelPtr bind_winograd(const StepBinding& binding);
 
 }  // namespace roost::cpu

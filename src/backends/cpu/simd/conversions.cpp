@@ -82,13 +82,13 @@ Elementwise saturation_loop() {
 #if HWY_TARGET == HWY_SCALAR
 constexpr std::int64_t kSquare = 1;
 
-HWY_INLINE void transpose_square(const Block& from, Target to) {
+HWY_INLINE void transpose_square(const Block& from, MutableBlock to) {
   set_element(to.data, 0, element<std::uint32_t>(from.data));
 }
 #else
 constexpr std::int64_t kSquare = 4;
 
-HWY_INLINE void transpose_square(const Block& from, Target to) {
+HWY_INLINE void transpose_square(const Block& from, MutableBlock to) {
   const hn::Full128<std::uint32_t> words;
   const hn::Full128<std::uint64_t> pairs;
   const auto load = [&](int row) HWY_ATTR {
@@ -159,7 +159,7 @@ Elementwise find_saturating_loop(DType to) {
   return to == DType::int8 ? saturation_loop<std::int8_t>() : saturation_loop<std::uint8_t>();
 }
 
-HWY_FLATTEN void transpose(Block from, Target to, Extent extent) {
+HWY_FLATTEN void transpose(Block from, MutableBlock to, Extent extent) {
   constexpr std::int64_t kWord = kBytes<std::uint32_t>;
   // The planes of a colour image are too few for a square.
   if (extent.columns == 3 && to.pitch == 3 * kWord) {
@@ -208,7 +208,7 @@ Elementwise cast_loop(DType from, DType to) {
 
 Elementwise saturating_loop(DType to) { return HWY_DYNAMIC_DISPATCH(find_saturating_loop)(to); }
 
-void transpose_words(const Block& from, Target to, Extent extent) {
+void transpose_words(const Block& from, MutableBlock to, Extent extent) {
   HWY_DYNAMIC_DISPATCH(transpose)(from, to, extent);
 }
 

@@ -16,6 +16,6 @@ Elementwise cast_loop(DType from, DType to);
 Elementwise saturating_loop(DType to);
 
 /// Copies 4-byte elements from the columns of `from` to the rows of `to`, whose extent is given.
-void transpose_words(const Block& from, Target to, Extent extent);
+void transpose_words(const Block& from, MutableBlock to, Extent extent);
 
 }  // namespace roost::cpu::simd

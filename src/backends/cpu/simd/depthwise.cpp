@@ -14,13 +14,13 @@ namespace {
 
 template <int kRows, int kVectors>
 struct Convolve {
-  HWY_FLATTEN static void run(const DepthwiseProduct& product, const Place& place) {
+  HWY_FLATTEN static void run(const DepthwiseJob& job, const Place& place) {
     Sums<kRows, kVectors> sums(place);
     const std::int64_t across = place.column * kBytes<float>;
-    const Block image = product.image.from(place.row * product.stride, across);
-    const Block weights = product.weights.from(0, across);
-    const std::int64_t pitch = image.pitch * product.stride;
-    for (const Tap& tap : product.taps) {
+    const Block image = job.image.from(place.row * job.stride, across);
+    const Block weights = job.weights.from(0, across);
+    const std::int64_t pitch = image.pitch * job.stride;
+    for (const Tap& tap : job.taps) {
       const Block pixels{image.row(tap.pixel), pitch};
       Floats weight[kVectors];
       ROOST_UNROLLED
@@ -31,7 +31,7 @@ struct Convolve {
         return hn::MulAdd(sums.load(pixels.row(row), vector), weight[vector], sum);
       });
     }
-    sums.store(product.finish, product.to);
+    sums.store(job.finish, job.to);
   }
 };
 
@@ -40,8 +40,7 @@ constexpr int kSlidPixels = 7;
 constexpr int kSlidVectors = kMaxVectors / 2;
 
 template <int kSize, int kStride, int kVectors>
-HWY_INLINE void slide_tile(const DepthwiseProduct& product, const LineWindow& window,
-                           const Place& place) {
+HWY_INLINE void slide_tile(const DepthwiseJob& job, const LineWindow& window, const Place& place) {
   constexpr int kSpan = (kSlidPixels - 1) * kStride + kSize;
   const std::int64_t origin = window.origin + place.row * kStride;
   const std::int64_t begin = std::clamp<std::int64_t>(-origin, 0, kSpan);
@@ -49,67 +48,66 @@ HWY_INLINE void slide_tile(const DepthwiseProduct& product, const LineWindow& wi
   const unsigned inside = (1U << end) - (1U << begin);
   const std::int64_t across = place.column * kBytes<float>;
   Sums<kSlidPixels, kVectors> sums(place);
-  for (const Tap& line : product.taps) {
-    const Block weights = product.weights.from(line.index * kSize, across);
+  for (const Tap& line : job.taps) {
+    const Block weights = job.weights.from(line.index * kSize, across);
     Floats weight[kSize][kVectors];
     ROOST_UNROLLED
     for (int index = 0; index < kSize * kVectors; ++index) {
       weight[index / kVectors][index % kVectors] =
           sums.load(weights.row(index / kVectors), index % kVectors);
     }
-    const std::byte* cell = product.image.row(line.pixel * window.width + origin + begin) + across;
+    const std::byte* cell = job.image.row(line.pixel * window.width + origin + begin) + across;
 #pragma GCC unroll 32
     for (int position = 0; position < kSpan; ++position) {
       if (HWY_UNLIKELY((inside >> position & 1U) == 0)) continue;
       Floats pixel[kVectors];
       ROOST_UNROLLED
       for (int vector = 0; vector < kVectors; ++vector) pixel[vector] = sums.load(cell, vector);
-      cell += product.image.pitch;
+      cell += job.image.pitch;
       sums.update([&](Floats sum, int row, int vector) HWY_ATTR {
         const int tap = position - row * kStride;
         return tap >= 0 && tap < kSize ? hn::MulAdd(pixel[vector], weight[tap][vector], sum) : sum;
       });
     }
   }
-  sums.store(product.finish, product.to);
+  sums.store(job.finish, job.to);
 }
 
 // The last tile moves back to fit, and computes some pixels again.
 template <int kSize, int kStride>
-HWY_FLATTEN void slide_line(const DepthwiseProduct& product, const LineWindow& window) {
-  const auto [pixels, channels] = product.extent;
+HWY_FLATTEN void slide_line(const DepthwiseJob& job, const LineWindow& window) {
+  const auto [pixels, channels] = job.extent;
   for (std::int64_t pixel = 0; pixel < pixels; pixel += kSlidPixels) {
     for (std::int64_t channel = 0; channel < channels; channel += kSlidVectors * kLanes) {
       const Place place{std::min(pixel, pixels - kSlidPixels), channel,
                         std::min(kSlidVectors * kLanes, channels - channel)};
       if (kSlidVectors == 1 || place.columns <= kLanes) {
-        slide_tile<kSize, kStride, 1>(product, window, place);
+        slide_tile<kSize, kStride, 1>(job, window, place);
       } else {
-        slide_tile<kSize, kStride, kSlidVectors>(product, window, place);
+        slide_tile<kSize, kStride, kSlidVectors>(job, window, place);
       }
     }
   }
 }
 
 template <int kSize>
-void slide_line(const DepthwiseProduct& product, const LineWindow& window) {
-  product.stride == 1 ? slide_line<kSize, 1>(product, window)
-                      : slide_line<kSize, 2>(product, window);
+void slide_line(const DepthwiseJob& job, const LineWindow& window) {
+  job.stride == 1 ? slide_line<kSize, 1>(job, window) : slide_line<kSize, 2>(job, window);
 }
 
 }  // namespace
 
-void convolve(const DepthwiseProduct& product) { cover<Convolve>(product, product.extent); }
+void convolve(const DepthwiseJob& job) { cover<Convolve>(job, job.extent); }
 
 bool slides(std::int64_t size, std::int64_t stride, std::int64_t pixels) {
   return kLanes > 1 && (size == 3 || size == 5 || size == 7) && stride <= 2 &&
          pixels >= kSlidPixels;
 }
 
-void slide(const DepthwiseProduct& product, const LineWindow& window) {
+void slide(const DepthwiseJob& job, const LineWindow& window) {
   if constexpr (kLanes > 1) {
-    if (window.size == 3) return slide_line<3>(product, window);
-    window.size == 5 ? slide_line<5>(product, window) : slide_line<7>(product, window);
+    if (window.size == 3) return slide_line<3>(job, window);
+    window.size == 5 ? slide_line<5>(job, window) : slide_line<7>(job, window);
   }
 }
 
@@ -123,16 +121,14 @@ HWY_EXPORT(convolve);
 HWY_EXPORT(slides);
 HWY_EXPORT(slide);
 
-void multiply_depthwise(const DepthwiseProduct& product) {
-  HWY_DYNAMIC_DISPATCH(convolve)(product);
-}
+void multiply_depthwise(const DepthwiseJob& job) { HWY_DYNAMIC_DISPATCH(convolve)(job); }
 
 bool can_slide(std::int64_t size, std::int64_t stride, std::int64_t pixels) {
   return HWY_DYNAMIC_DISPATCH(slides)(size, stride, pixels);
 }
 
-void slide_depthwise(const DepthwiseProduct& product, const LineWindow& window) {
-  HWY_DYNAMIC_DISPATCH(slide)(product, window);
+void slide_depthwise(const DepthwiseJob& job, const LineWindow& window) {
+  HWY_DYNAMIC_DISPATCH(slide)(job, window);
 }
 
 }  // namespace roost::cpu::simd

@@ -16,7 +16,7 @@ struct Tap {
 };
 
 /// Consecutive output pixels of a float32 depthwise convolution that have the same taps.
-struct DepthwiseProduct {
+struct DepthwiseJob {
   /// A row for each pixel.
   Block image;
   /// Those of the first output pixel.
@@ -28,7 +28,7 @@ struct DepthwiseProduct {
   /// Output pixels by channels.
   Extent extent;
   Finish finish;
-  Target to;
+  MutableBlock to;
 };
 
 /// The last axis of a window, which is not dilated.
@@ -42,13 +42,13 @@ struct LineWindow {
 
 namespace simd {
 
-void multiply_depthwise(const DepthwiseProduct& product);
+void multiply_depthwise(const DepthwiseJob& job);
 
 /// Whether slide_depthwise takes this many output pixels, with such a window.
 bool can_slide(std::int64_t size, std::int64_t stride, std::int64_t pixels);
 /// Loads an input pixel once for all the windows that cover it, and clips them itself. The taps are
 /// those of the other axes, and their pixels count lines.
-void slide_depthwise(const DepthwiseProduct& product, const LineWindow& window);
+void slide_depthwise(const DepthwiseJob& job, const LineWindow& window);
 
 }  // namespace simd
 }  // namespace roost::cpu

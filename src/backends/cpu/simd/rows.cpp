@@ -71,7 +71,7 @@ HWY_INLINE void shift_and_scale(const std::byte* from, std::byte* to, std::int64
 
 }  // namespace
 
-HWY_FLATTEN void softmax_rows(Block from, Target to, Extent extent) {
+HWY_FLATTEN void softmax_rows(Block from, MutableBlock to, Extent extent) {
   for (std::int64_t row = 0; row < extent.rows; ++row) {
     const std::byte* in = from.row(row);
     const float peak = peak_along(extent.columns, [&](std::int64_t offset, const auto& lanes)
@@ -101,7 +101,7 @@ HWY_FLATTEN void extremes_of_rows(Block from, std::byte* to, Extent extent, bool
   }
 }
 
-HWY_FLATTEN void normalize_rows(Block from, Target to, Extent extent, NormOptions options) {
+HWY_FLATTEN void normalize_rows(Block from, MutableBlock to, Extent extent, NormOptions options) {
   const auto mean_along = [&](const auto& term) HWY_ATTR {
     return static_cast<float>(sum_along(extent.columns, term) /
                               static_cast<double>(extent.columns));
@@ -120,8 +120,8 @@ HWY_FLATTEN void normalize_rows(Block from, Target to, Extent extent, NormOption
   }
 }
 
-HWY_FLATTEN void weigh_rows(Target scores, Extent extent, float scale, Block bias,
-                            RunningSoftmax* rows) {
+HWY_FLATTEN void weigh_rows(MutableBlock scores, Extent extent, float scale, Block bias,
+                            OnlineSoftmax* rows) {
   for (std::int64_t row = 0; row < extent.rows; ++row) {
     std::byte* line = scores.row(row);
     const std::byte* biases = bias.row(row);
@@ -132,13 +132,13 @@ HWY_FLATTEN void weigh_rows(Target scores, Extent extent, float scale, Block bia
           lanes.store(score, line + offset);
           return score;
         });
-    RunningSoftmax& running = rows[row];
+    OnlineSoftmax& running = rows[row];
     const float peak = std::max(running.peak, highest);
     // While every score so far is masked, each weight is 0, and not the NaN of inf - inf.
     const float shift = peak == kLowest ? 0 : peak;
     running.correction = running.peak == kLowest ? 0 : std::exp(running.peak - shift);
     running.peak = peak;
-    // Subnormal weights cannot move a sum whose largest weight is 1, but would slow the product.
+    // Subnormal weights cannot move a sum whose largest weight is 1, but would slow the GEMM.
     running.total = running.total * running.correction +
                     exponentiate(line, line, extent.columns, shift, kExpSubnormal);
   }
@@ -155,7 +155,7 @@ HWY_EXPORT(extremes_of_rows);
 HWY_EXPORT(normalize_rows);
 HWY_EXPORT(weigh_rows);
 
-void softmax(const Block& from, Target to, Extent extent) {
+void softmax(const Block& from, MutableBlock to, Extent extent) {
   HWY_DYNAMIC_DISPATCH(softmax_rows)(from, to, extent);
 }
 
@@ -163,12 +163,12 @@ void extremes(const Block& from, std::byte* to, Extent extent, bool largest) {
   HWY_DYNAMIC_DISPATCH(extremes_of_rows)(from, to, extent, largest);
 }
 
-void normalize(const Block& from, Target to, Extent extent, NormOptions options) {
+void normalize(const Block& from, MutableBlock to, Extent extent, NormOptions options) {
   HWY_DYNAMIC_DISPATCH(normalize_rows)(from, to, extent, options);
 }
 
-void weigh_scores(Target scores, Extent extent, float scale, const Block& bias,
-                  RunningSoftmax* rows) {
+void weigh_scores(MutableBlock scores, Extent extent, float scale, const Block& bias,
+                  OnlineSoftmax* rows) {
   HWY_DYNAMIC_DISPATCH(weigh_rows)(scores, extent, scale, bias, rows);
 }
 

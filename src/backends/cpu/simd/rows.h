@@ -7,7 +7,7 @@
 
 namespace roost::cpu::simd {
 
-void softmax(const Block& from, Target to, Extent extent);
+void softmax(const Block& from, MutableBlock to, Extent extent);
 
 /// Writes the largest or the least of each row, one after another. NaN wins.
 void extremes(const Block& from, std::byte* to, Extent extent, bool largest);
@@ -16,10 +16,10 @@ struct NormOptions {
   float epsilon = 0;
   bool centered = true;
 };
-void normalize(const Block& from, Target to, Extent extent, NormOptions options);
+void normalize(const Block& from, MutableBlock to, Extent extent, NormOptions options);
 
 /// The softmax of a row whose scores come a block at a time.
-struct RunningSoftmax {
+struct OnlineSoftmax {
   float peak = -std::numeric_limits<float>::infinity();
   /// The sum of the weights so far.
   float total = 0;
@@ -29,7 +29,7 @@ struct RunningSoftmax {
 
 /// Turns `scale * scores + bias` into weights that are not yet divided by their total. The bias
 /// may have no data.
-void weigh_scores(Target scores, Extent extent, float scale, const Block& bias,
-                  RunningSoftmax* rows);
+void weigh_scores(MutableBlock scores, Extent extent, float scale, const Block& bias,
+                  OnlineSoftmax* rows);
 
 }  // namespace roost::cpu::simd

@@ -61,7 +61,7 @@ class Sums {
   }
 
   /// `finish` and `to` are those of the whole result.
-  HWY_INLINE void store(const Finish& finish, Target to, int first_addend = 0) {
+  HWY_INLINE void store(const Finish& finish, MutableBlock to, int first_addend = 0) {
     const bool scales = std::is_integral_v<Lane> && finish.scale.data != nullptr;
     const std::int64_t across = place_.column * kBytes<float>;
     for (int index = first_addend; index < (scales ? finish.unscaled_addends : finish.addend_count);

@@ -153,7 +153,7 @@ struct VectorLoop;
 
 template <class Function, std::size_t... Index, class... Operand>
 struct VectorLoop<Function, std::index_sequence<Index...>, Operand...> {
-  HWY_FLATTEN static void run(const Block* operands, Target to, Extent extent) {
+  HWY_FLATTEN static void run(const Block* operands, MutableBlock to, Extent extent) {
     const Block blocks[] = {operands[Index]...};
     HWY_ALIGN std::byte spare[sizeof...(Operand)][kVectorBytes];
     for (std::int64_t row = 0; row < extent.rows; ++row) {

@@ -11,7 +11,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace roost::cpu::simd::HWY_NAMESPACE {
 
-HWY_FLATTEN void transform_input(const RowPair& pair, std::int64_t channels, Target to) {
+HWY_FLATTEN void transform_input(const RowPair& pair, std::int64_t channels, MutableBlock to) {
   const RowPair rows = pair;  // A copy, which the stores cannot alias.
   for_each_vector(channels, [&](std::int64_t channel, const auto& lanes) HWY_ATTR {
     const std::int64_t offset = channel * kBytes<float>;
@@ -30,7 +30,7 @@ HWY_FLATTEN void transform_input(const RowPair& pair, std::int64_t channels, Tar
   });
 }
 
-HWY_FLATTEN void transform_output(PatchProducts products, Target to, Extent extent) {
+HWY_FLATTEN void transform_output(PatchProducts products, MutableBlock to, Extent extent) {
   const std::int64_t row_pitch = kPatchSide * products.cell_pitch;
   for (std::int64_t pixel = 0; pixel < extent.rows; pixel += kPatchStep) {
     const std::byte* patch = products.first.row(pixel / kPatchStep);
@@ -60,11 +60,11 @@ namespace roost::cpu::simd {
 HWY_EXPORT(transform_input);
 HWY_EXPORT(transform_output);
 
-void transform_patch_row(const RowPair& rows, std::int64_t channels, Target to) {
+void transform_patch_row(const RowPair& rows, std::int64_t channels, MutableBlock to) {
   HWY_DYNAMIC_DISPATCH(transform_input)(rows, channels, to);
 }
 
-void transform_products(const PatchProducts& products, Target to, Extent extent) {
+void transform_products(const PatchProducts& products, MutableBlock to, Extent extent) {
   HWY_DYNAMIC_DISPATCH(transform_output)(products, to, extent);
 }
 

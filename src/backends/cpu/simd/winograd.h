@@ -22,7 +22,7 @@ struct RowPair {
 };
 
 /// Writes the row's four cells to the four rows of `to`.
-void transform_patch_row(const RowPair& rows, std::int64_t channels, Target to);
+void transform_patch_row(const RowPair& rows, std::int64_t channels, MutableBlock to);
 
 /// The products of consecutive patches, in the three rows of cells that one output row needs.
 struct PatchProducts {
@@ -35,6 +35,6 @@ struct PatchProducts {
 };
 
 /// Writes a row of `to` for each output pixel.
-void transform_products(const PatchProducts& products, Target to, Extent extent);
+void transform_products(const PatchProducts& products, MutableBlock to, Extent extent);
 
 }  // namespace roost::cpu::simd

@@ -18,7 +18,7 @@ class Scratch {
     return reinterpret_cast<std::byte*>(lines_.data());
   }
 
-  Target matrix(Extent extent, std::int64_t element_bytes) {
+  MutableBlock matrix(Extent extent, std::int64_t element_bytes) {
     const std::int64_t pitch = extent.columns * element_bytes;
     return {reserve(extent.rows * pitch), pitch};
   }

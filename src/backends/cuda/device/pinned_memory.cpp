@@ -46,7 +46,7 @@ PinnedMemory::IdleSlot PinnedMemory::next_slot() {
 
 HostBytes PinnedMemory::for_result(std::size_t bytes, Queue& queue) {
   if (bytes < kSmallestResult || bytes > kLargestResult) return nullptr;
-  const std::optional<Block> block = results_.take(std::bit_ceil(bytes), queue);
+  const std::optional<PoolBlock> block = results_.take(std::bit_ceil(bytes), queue);
   if (!block) return nullptr;
   return {block->data, [this, capacity = block->capacity](std::byte* data) {
             results_.give_back({.data = data, .capacity = capacity});

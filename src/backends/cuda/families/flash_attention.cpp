@@ -1,4 +1,4 @@
-// Attention in tiles of queries, with a running softmax.
+// Attention in tiles of queries, with an online softmax.
 #include <algorithm>
 #include <array>
 

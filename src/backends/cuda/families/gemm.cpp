@@ -41,8 +41,9 @@ std::optional<WeightPacking> packing_for(const Access& right, int batch_rank,
     return std::nullopt;
   }
   const std::span<const Dim> shape = layout.shape;
-  return WeightPacking{layout, product(shape.first(batch_rank)).hint(), shape[batch_rank].hint(),
-                       product(shape.subspan(batch_rank + 1)).hint()};
+  return WeightPacking{layout, element_count(shape.first(batch_rank)).hint(),
+                       shape[batch_rank].hint(),
+                       element_count(shape.subspan(batch_rank + 1)).hint()};
 }
 
 Gemm::Gemm(const Step& step, const CodegenContext& context)

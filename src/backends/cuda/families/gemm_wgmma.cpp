@@ -47,7 +47,7 @@ Dim block_count(const Gemm& gemm, const WgmmaTile& tile) {
 std::optional<Layout> as_box_source(const Layout& batch, const Layout& lines) {
   const Layout flat = batch.coalesced();
   if (flat.rank() > 1) return std::nullopt;
-  return Layout{{product(flat.shape), lines.shape[0], lines.shape[1]},
+  return Layout{{element_count(flat.shape), lines.shape[0], lines.shape[1]},
                 {flat.rank() == 1 ? flat.strides[0] : 0, lines.strides[0], 1},
                 lines.offset};
 }

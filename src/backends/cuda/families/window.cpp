@@ -31,7 +31,7 @@ Dim thread_count(const Step& step, const WindowPlan& plan) {
   Dims shape = step.shape;
   shape[1] = ceil_div(shape[1], plan.tile);
   shape.back() = floor_div(shape.back(), plan.lanes);
-  return product(shape);
+  return element_count(shape);
 }
 
 // The weight [C, *taps, 1], as the tensor [taps, C] that the kernel indexes.

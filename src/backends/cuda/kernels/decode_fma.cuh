@@ -1,4 +1,4 @@
-// A warp's running softmax over chunks of keys, by plain multiply-adds. Each four lanes share two
+// A warp's online softmax over chunks of keys, by plain multiply-adds. Each four lanes share two
 // keys of a chunk, and keep a softmax of their own until the end.
 #pragma once
 

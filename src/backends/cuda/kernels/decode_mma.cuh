@@ -1,4 +1,4 @@
-// A warp's running softmax over chunks of 16-bit keys, which go straight into mma.
+// A warp's online softmax over chunks of 16-bit keys, which go straight into mma.
 #pragma once
 
 #include "decode_chunk.cuh"

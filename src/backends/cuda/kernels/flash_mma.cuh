@@ -5,7 +5,7 @@
 
 constexpr bool kIsWide = sizeof(Element) == 4;
 
-// The tensor cores take 11 bits of a float32. An exact product also takes the next 11.
+// The tensor cores take 11 bits of a float32. An exact GEMM also takes the next 11.
 struct Operand {
   u32 high[4];
   u32 low[4];

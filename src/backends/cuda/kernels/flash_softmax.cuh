@@ -1,4 +1,4 @@
-// The running softmax of a warp's 16 queries, which all flash attention kernels share. Scores and
+// The online softmax of a warp's 16 queries, which all flash attention kernels share. Scores and
 // sums lie as the tensor cores leave them: for each 8 columns, two of row lane / 4 and two of the
 // row 8 below.
 // Needs, beyond attention.cuh: Span (indexed head, query, field), kHasBias, kHasSpans, kWidth,
@@ -51,7 +51,7 @@ struct QueryTile {
   }
 };
 
-// Reads a tile's bias. Where that takes few registers, the reads start before the scores' product.
+// Reads a tile's bias. Where that takes few registers, the reads start before the scores' GEMM.
 template <int Count>
 struct BiasTile {
   static constexpr bool kIsEarly =
@@ -230,7 +230,7 @@ struct QueryBlock {
   }
 };
 
-// Sixteen keys' weights, as the left operand of the product with the values.
+// Sixteen keys' weights, as the left operand of the GEMM with the values.
 INLINE void narrow_weights(u32 (&to)[4], const float* weights) {
 #pragma unroll
   for (int i = 0; i < 4; ++i) to[i] = narrow_pair<Element>(weights[2 * i], weights[2 * i + 1]);

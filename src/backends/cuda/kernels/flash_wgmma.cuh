@@ -1,6 +1,6 @@
 // Flash attention with wgmma. Each warpgroup owns 64 queries. TMA fills a ring of kStages tiles of
 // keys and values, and whichever warp is the last to leave a stage asks for its next tile, so no
-// warp is spent on that and none waits. One group's softmax overlaps the others' products.
+// warp is spent on that and none waits. One group's softmax overlaps the others' GEMMs.
 // Needs, beyond flash_softmax.cuh: kDepth, kKeys, kStages, query_heads(a), group(a), score() for
 // 16 and kKeys keys, mix(), and the tensor maps of the queries, keys and values.
 #pragma once
@@ -152,7 +152,7 @@ INLINE void run(const Args& a) {
     __syncwarp();
     if (++stage == kStages) stage = 0, parity ^= 1;
   }
-  // The group's products must be done with the queries before the result takes their place.
+  // The group's GEMMs must be done with the queries before the result takes their place.
   asm volatile("bar.sync %0, 128;" ::"r"(1 + warp / 4) : "memory");
   block.write(a, shared.queries + warp * 16 * 128, kQueryPanelBytes, tile.head, first);
 }

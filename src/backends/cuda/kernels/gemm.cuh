@@ -1,4 +1,4 @@
-// What the three product kernels share. MatMul and Conv are one problem: for each batch,
+// What the three GEMM kernels share. MatMul and Conv are one problem: for each batch,
 // result[row, column] = sum over k of A[row, k] * B[column, k]. For Conv a batch is a group, a
 // row is an output cell, and k runs over the taps and then the channels.
 // Needs: Element, Result, kRank, kGrouped, window_axis(a, i), the sizes batches(a), rows(a),

@@ -1,4 +1,4 @@
-// A product on the plain arithmetic units, for any type and any strides. Each thread sums a
+// A GEMM on the plain arithmetic units, for any type and any strides. Each thread sums a
 // patch of the tile; with kSlices > 1, that many teams each take a part of every step of k.
 // Needs, beyond gemm.cuh: kTileRows, kTileColumns, kTileDepth, kPatch, kSlices,
 // kLeftAlongDepth, kRightAlongDepth, and B as the expression Right, which

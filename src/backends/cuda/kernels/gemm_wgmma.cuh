@@ -1,4 +1,4 @@
-// A product with wgmma. One thread feeds a ring of kStages tiles by TMA, and kGroups warpgroups
+// A GEMM with wgmma. One thread feeds a ring of kStages tiles by TMA, and kGroups warpgroups
 // consume it. Blocks are persistent. There are three ways to share work:
 //   kAlternate  the warpgroups take whole tiles in turn, so one's epilogue hides behind the
 //               other's sums; otherwise they split the rows of each tile

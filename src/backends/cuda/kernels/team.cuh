@@ -12,8 +12,7 @@ INLINE void walk(Index first, Index end, Load load, Consume consume) {
     // The last batch repeats a read rather than make its reads one by one.
     typename E::Loaded loaded[kReads];
 #pragma unroll
-    for (int i = 0; i < kReads; ++i)
-      loaded[i] = load(at + i * Stride < end ? at + i * Stride : at);
+    for (int i = 0; i < kReads; ++i) loaded[i] = load(at + i * Stride < end ? at + i * Stride : at);
 #pragma unroll
     for (int i = 0; i < kReads; ++i) {
       if (at + i * Stride < end) consume(loaded[i], at + i * Stride);

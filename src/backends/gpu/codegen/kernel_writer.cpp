@@ -15,7 +15,7 @@ void KernelWriter::result(const Step& step, int lanes) {
 std::string KernelWriter::walk(const Layout& layout, std::string_view index) {
   const Layout flat = layout.coalesced();
   std::string sum = "Index(0)";
-  if (product(flat.shape).hint() == 0) return sum;
+  if (element_count(flat.shape).hint() == 0) return sum;
   // Dividing axis by axis lets the compiler share the quotients between operands.
   std::string rest = fmt::format("UIndex({})", index);
   for (int axis = flat.rank(); axis-- > 0;) {

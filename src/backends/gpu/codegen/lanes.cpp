@@ -88,11 +88,12 @@ std::optional<Transposition> find_transposition(const Expression& expression) {
   const Layout* read = main_read(expression);
   if (read == nullptr) return std::nullopt;
   const Layout flat = read->coalesced();
-  if (product(flat.shape).hint() == 0 || flat.rank() < 2) return std::nullopt;
+  if (element_count(flat.shape).hint() == 0 || flat.rank() < 2) return std::nullopt;
   if (flat.strides.back() == 0 || flat.strides.back() == 1) return std::nullopt;
   for (int axis = flat.rank() - 1; axis-- > 0;) {
     if (flat.strides[axis] == 1 && flat.shape[axis].hint() >= kSmallest) {
-      return Transposition{flat.shape[axis], product(std::span(flat.shape).subspan(axis + 1))};
+      return Transposition{flat.shape[axis],
+                           element_count(std::span(flat.shape).subspan(axis + 1))};
     }
   }
   return std::nullopt;

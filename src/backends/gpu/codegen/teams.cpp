@@ -11,7 +11,7 @@ int power_of_two_in(std::int64_t wanted, int low, int high) {
 }
 
 Dim row_count(const Dims& shape) {
-  return product(std::span(shape).first(rows_and_columns(shape).front().end));
+  return element_count(std::span(shape).first(rows_and_columns(shape).front().end));
 }
 
 int lanes_along_rows(const Step& step) {

@@ -118,12 +118,12 @@ GemmForm::GemmForm(const Step& step) {
   } else {
     read_matmul(step, *this);
   }
-  batches = product(left_batch.shape);
+  batches = element_count(left_batch.shape);
   rows = left.shape.front();
   for (const WindowAxis& axis : window) rows = rows * axis.output;
   columns = right.shape[right_batch_rank];
   channels = left.shape.back();
-  depth = product(std::span(right.shape).subspan(right_batch_rank + 1));
+  depth = element_count(std::span(right.shape).subspan(right_batch_rank + 1));
 }
 
 }  // namespace roost::gpu

@@ -120,10 +120,10 @@ Value sort_rows(Value keys) {
 std::optional<Value> split_long_rows(Value node) {
   const auto* scan = node.as<Scan>();
   const auto* sort = node.as<Sort>();
-  if ((scan == nullptr && sort == nullptr) || product(node.shape()).hint() == 0) {
+  if ((scan == nullptr && sort == nullptr) || element_count(node.shape()).hint() == 0) {
     return std::nullopt;
   }
-  const Dim rows = product(std::span(node.shape()).first(node.rank() - 1));
+  const Dim rows = element_count(std::span(node.shape()).first(node.rank() - 1));
   const Value x = reshape(node.input(0), {rows, node.dim(-1)});
   if (scan != nullptr) {
     if (!is_long_scan(x)) return std::nullopt;

@@ -17,7 +17,7 @@ int unroll_for(std::int64_t vectors, const Target& target) {
 // A loop over vectors, with a tail of single elements if they do not fill it.
 Kernel map_kernel(const Step& step, const CodegenContext& context) {
   const Expression result = as_bits(step.result);
-  const Dim size = product(result.shape);
+  const Dim size = element_count(result.shape);
   const Access destination{step.output, Layout::dense(result.shape)};
   const std::optional<Transposition> transposition = find_transposition(result);
   int lanes = preferred_lanes(result, result.dtype());
@@ -49,8 +49,8 @@ Kernel concat_kernel(const Step& step, const CodegenContext& context) {
   const auto* append = std::get_if<Append>(&step.op);
   const int axis = append != nullptr ? append->axis : std::get<Concat>(step.op).axis;
   const Layout whole = Layout::dense(step.shape);
-  const int unroll =
-      unroll_for(product(step.inputs[0].shape).hint() / full_lanes(step.dtype), context.target);
+  const int unroll = unroll_for(element_count(step.inputs[0].shape).hint() / full_lanes(step.dtype),
+                                context.target);
 
   const auto writer = context.writer();
   writer->define("kUnroll", unroll);
@@ -62,13 +62,13 @@ Kernel concat_kernel(const Step& step, const CodegenContext& context) {
     const std::string name = fmt::format("Part{}", i);
     const Layout slice =
         Layout{part.shape, whole.strides, start * whole.strides[axis]}.normalized();
-    const int lanes = lanes_dividing(product(std::span(part.shape).subspan(axis)),
+    const int lanes = lanes_dividing(element_count(std::span(part.shape).subspan(axis)),
                                      preferred_lanes(part, part.dtype()));
     writer->expression(part, {name, all_axes(part), lanes, Access{step.output, slice}});
-    writer->varying_size(name + "_size", product(part.shape));
+    writer->varying_size(name + "_size", element_count(part.shape));
     writer->varying_size(name + "_first", blocks);
     parts += fmt::format(" DO({})", name);
-    blocks = blocks + ceil_div(product(part.shape), lanes * kUsualThreads * unroll);
+    blocks = blocks + ceil_div(element_count(part.shape), lanes * kUsualThreads * unroll);
     start = start + part.shape[axis];
   }
   writer->define("EACH_PART(DO)", parts);

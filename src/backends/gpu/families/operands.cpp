@@ -13,7 +13,7 @@ Value with_inputs(Value node, Values inputs) {
 
 bool has_work(Value node) {
   const Values& inputs = node.node().inputs;
-  const auto is_empty = [](Value x) { return product(x.shape()).hint() == 0; };
+  const auto is_empty = [](Value x) { return element_count(x.shape()).hint() == 0; };
   return !node.node().constant && !is_empty(node) &&
          std::none_of(inputs.begin(), inputs.end(), is_empty);
 }

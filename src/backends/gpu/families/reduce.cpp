@@ -17,7 +17,7 @@ Kernel reduce_kernel(const Step& step, const CodegenContext& context) {
   const AxisGroups result = rows_and_columns(step.shape);
   const Dim rows = row_count(step.shape);
   const Dim columns = kept > 0 ? step.shape.back() : 1;
-  const Dim extent = product(std::span(input.shape).subspan(kept));
+  const Dim extent = element_count(std::span(input.shape).subspan(kept));
   const bool across = is_contiguous_along(input, result[1]) && !is_contiguous_along(input, reduced);
   const int lanes =
       lanes_dividing(across ? columns : extent, std::min(preferred_lanes(input, input.dtype()), 8));

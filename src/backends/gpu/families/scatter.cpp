@@ -14,8 +14,8 @@ Kernel scatter_kernel(const Step& step, const CodegenContext& context) {
   const std::optional<Reduction> reduction = std::get<Scatter>(step.op).reduction;
   const auto writer = context.writer();
   writer->element(step.dtype);
-  writer->varying_size("count", product(updates.shape));
-  writer->varying_size("cells", product(step.shape));
+  writer->varying_size("count", element_count(updates.shape));
+  writer->varying_size("cells", element_count(step.shape));
   writer->pointer("base", {step.output}, step.dtype);
   writer->expression(updates, {"Updates", all_axes(updates)});
   writer->expression(step.inputs[1], {"Positions", all_axes(updates)});
@@ -25,7 +25,7 @@ Kernel scatter_kernel(const Step& step, const CodegenContext& context) {
   if (reduction) writer->reduction(*reduction, step.dtype);
   writer->include("scatter");
   return writer->finish("scatter", reduction ? "atomic scatter" : "scatter",
-                        {ceil_div(product(updates.shape), kUsualThreads)});
+                        {ceil_div(element_count(updates.shape), kUsualThreads)});
 }
 
 Value at(Value list, Value positions) { return take(list, 0, positions, {.checked = false}); }
@@ -42,7 +42,7 @@ Value scatter_in_fixed_order(Value node) {
       is_float(node.dtype()) && (reduction == Reduction::sum || reduction == Reduction::product);
   if (!has_work(node) || (reduction && !rounds)) return node;
   Graph& graph = node.graph();
-  const Dim count = product(node.input(1).shape());
+  const Dim count = element_count(node.input(1).shape());
   const Value unsorted = reshape(node.input(2), {count});
   const Value sort = graph.add(Sort{}, {unsorted}, DType::int64, {count});
   const Value order = split_long_rows(sort).value_or(sort);

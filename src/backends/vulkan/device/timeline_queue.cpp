@@ -46,7 +46,8 @@ std::int64_t TimelineQueue::crossing(std::size_t bytes) const {
 }
 
 void TimelineQueue::with_staging(std::size_t bytes, const std::function<void(std::byte*)>& use) {
-  std::optional<Block> block = staging_.take(std::bit_ceil(bytes), host_device().state().queue());
+  std::optional<PoolBlock> block =
+      staging_.take(std::bit_ceil(bytes), host_device().state().queue());
   if (!block) fail("out of memory: {} bytes are needed to stage a transfer", bytes);
   const auto give_back = [&] {
     block->work.add(record());

@@ -16,7 +16,7 @@ Dim thread_count(const Step& step, const WindowPlan& plan) {
   Dims shape = step.shape;
   shape.end()[-2] = ceil_div(shape.end()[-2], plan.tile);
   shape.back() = floor_div(shape.back(), plan.lanes);
-  return product(shape);
+  return element_count(shape);
 }
 
 Kernel window_shader(const Step& step, const CodegenContext& context, const WindowPlan& plan) {
@@ -35,7 +35,7 @@ Kernel window_shader(const Step& step, const CodegenContext& context, const Wind
   const bool unrolls = !context.target.is_software && window.back().size <= 7;
   writer.define("OVER_TAPS", unrolls ? "UNROLL" : "LOOP");
   writer.define("OVER_LINES", unrolls && taps * plan.tile <= 25 ? "UNROLL" : "LOOP");
-  writer.flag("kHasCells", product(source.shape).hint() != 0);
+  writer.flag("kHasCells", element_count(source.shape).hint() != 0);
   writer.varying_size("images", step.shape.front());
   writer.size("channels", step.shape.back());
   writer.expression(source, {"Source", {{0, 1}, {1, last}, {last, last + 1}}, plan.lanes});

@@ -1,4 +1,4 @@
-// Float16 attention on cooperative matrices, with a running softmax. Each warp has 16 queries, and
+// Float16 attention on cooperative matrices, with an online softmax. Each warp has 16 queries, and
 // the workgroup shares tiles of kKeys keys and values. Scores pass through the warp's own part of
 // shared memory, where kSlices threads take each row.
 // Needs: attention.glsl, matrices.glsl, kOwnPieces, and key_piece and value_piece (head, key,

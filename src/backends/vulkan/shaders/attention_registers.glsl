@@ -1,4 +1,4 @@
-// Attention by plain multiply-adds, with a running softmax. A team of kTeam threads holds a query
+// Attention by plain multiply-adds, with an online softmax. A team of kTeam threads holds a query
 // and its result, a vector each. kParts teams share one query's keys, which suits a decoder's step;
 // with one part, the teams of a workgroup are queries that read each key together.
 // Needs: attention.glsl, kInFlight. If the step also appends the last keys and values: NewKeys and

@@ -1,4 +1,4 @@
-// A float16 product on cooperative matrices. Both operands have aligned lines along the depth.
+// A float16 GEMM on cooperative matrices. Both operands have aligned lines along the depth.
 // The warps form a grid of kWarpsDown by kWarpsAcross over the tile, kParts times: each part takes
 // its share of every stage's depth, which keeps a small tile's many warps busy. Reads run kAhead
 // stages ahead in registers, and pass through kBuffers tiles in shared memory.

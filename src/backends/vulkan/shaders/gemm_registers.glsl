@@ -1,4 +1,4 @@
-// A product by plain multiply-adds, for any type and strides. Each thread sums kOwnRows by
+// A GEMM by plain multiply-adds, for any type and strides. Each thread sums kOwnRows by
 // kOwnColumns results in registers, from tiles in shared memory.
 // Needs: gemm.glsl, Value, Vector of four, kTileDepth, Left (position), and Right, which is
 // indexed (batch, column, k), or (batch, k, column) if kRightAcross.

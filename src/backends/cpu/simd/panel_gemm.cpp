@@ -1,11 +1,11 @@
-#include "backends/cpu/simd/panel_product.h"
+#include "backends/cpu/simd/panel_gemm.h"
 
 // clang-format off
 #include "backends/cpu/simd/targets.h"
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "backends/cpu/simd/panel_product.cpp"
+#define HWY_TARGET_INCLUDE "backends/cpu/simd/panel_gemm.cpp"
 #include <hwy/foreach_target.h>
-#include "backends/cpu/simd/panel_product-inl.h"
+#include "backends/cpu/simd/panel_gemm-inl.h"
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
@@ -23,7 +23,7 @@ struct FloatTerms {
 
 std::int64_t widest_panel() { return kMaxColumns; }
 
-void multiply(const PanelProduct& product) { multiply_by<FloatTerms>(product); }
+void multiply(const PanelGemm& job) { multiply_by<FloatTerms>(job); }
 
 }  // namespace roost::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -36,7 +36,7 @@ HWY_EXPORT(multiply);
 
 std::int64_t panel_width() { return HWY_DYNAMIC_DISPATCH(widest_panel)(); }
 
-void multiply_panel(const PanelProduct& product) { HWY_DYNAMIC_DISPATCH(multiply)(product); }
+void multiply_panel(const PanelGemm& job) { HWY_DYNAMIC_DISPATCH(multiply)(job); }
 
 }  // namespace roost::cpu::simd
 #endif

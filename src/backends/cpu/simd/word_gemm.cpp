@@ -1,4 +1,4 @@
-#include "backends/cpu/simd/word_product.h"
+#include "backends/cpu/simd/word_gemm.h"
 
 #ifdef __x86_64__
 #include <cpuid.h>
@@ -7,9 +7,9 @@
 // clang-format off
 #include "backends/cpu/simd/targets.h"
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "backends/cpu/simd/word_product.cpp"
+#define HWY_TARGET_INCLUDE "backends/cpu/simd/word_gemm.cpp"
 #include <hwy/foreach_target.h>
-#include "backends/cpu/simd/panel_product-inl.h"
+#include "backends/cpu/simd/panel_gemm-inl.h"
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
@@ -115,7 +115,7 @@ PanelMultiplier quad_multiplier() { return multiply_by<PortableTerms<4, false> >
 #endif
 
 template <int kTerms>
-HWY_FLATTEN void join_rows(Block from, Target to, Extent extent) {
+HWY_FLATTEN void join_rows(Block from, MutableBlock to, Extent extent) {
   constexpr int kBits = kWordBits / kTerms;
   for (std::int64_t row = 0; row < extent.rows; ++row) {
     for_each_vector(extent.columns, [&](std::int64_t column, const auto& lanes) HWY_ATTR {
@@ -140,7 +140,7 @@ PanelMultiplier find_multiplier(int terms) {
 
 bool may_saturate() { return quads_saturate(); }
 
-void join(const Block& from, int terms, Target to, Extent extent) {
+void join(const Block& from, int terms, MutableBlock to, Extent extent) {
   terms == 2 ? join_rows<2>(from, to, extent) : join_rows<4>(from, to, extent);
 }
 
@@ -158,7 +158,7 @@ PanelMultiplier word_multiplier(int terms) { return HWY_DYNAMIC_DISPATCH(find_mu
 
 bool byte_products_may_saturate() { return HWY_DYNAMIC_DISPATCH(may_saturate)(); }
 
-void join_into_words(const Block& from, int terms, Target to, Extent extent) {
+void join_into_words(const Block& from, int terms, MutableBlock to, Extent extent) {
   HWY_DYNAMIC_DISPATCH(join)(from, terms, to, extent);
 }
 

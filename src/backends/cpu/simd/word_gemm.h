@@ -1,8 +1,8 @@
 // Products of narrow integers. A 32-bit word holds consecutive terms of the depth, so a
-// PanelProduct over words has the geometry of one over float32. Its sums are int32, and exact.
+// PanelGemm over words has the geometry of one over float32. Its sums are int32, and exact.
 #pragma once
 
-#include "backends/cpu/simd/panel_product.h"
+#include "backends/cpu/simd/panel_gemm.h"
 
 namespace roost::cpu::simd {
 
@@ -15,6 +15,6 @@ constexpr int kUnsaturatedByte = 64;
 bool byte_products_may_saturate();
 
 /// Each `terms` rows of int32 lanes become one row of words. The extent is that of `to`.
-void join_into_words(const Block& from, int terms, Target to, Extent extent);
+void join_into_words(const Block& from, int terms, MutableBlock to, Extent extent);
 
 }  // namespace roost::cpu::simd

@@ -1,4 +1,4 @@
-"""The CUDA kernels of the race graphs compile, which needs NVRTC and no GPU."""
+"""The CUDA kernels of the benchmark's graphs compile, which needs NVRTC and no GPU."""
 
 import shutil
 

@@ -1,4 +1,4 @@
-// The innermost loop of matrix products, convolutions and attention.
+// The innermost loop of GEMMs, convolutions and attention.
 #pragma once
 
 #include <span>
@@ -12,7 +12,7 @@ namespace roost::cpu {
 constexpr std::int64_t kPanelPadding = 16;
 
 /// to = finish(left * panel). The left matrix is read where it lies, so it is never packed.
-struct PanelProduct {
+struct PanelGemm {
   /// Where each row of the left matrix starts.
   std::span<const std::byte* const> rows;
   /// The contiguous pieces of each of those rows, as byte offsets and counts of elements.
@@ -21,14 +21,14 @@ struct PanelProduct {
   Block panel;
   std::int64_t columns = 0;
   Finish finish;
-  Target to;
+  MutableBlock to;
   /// Memory to bring into the cache meanwhile, such as the next panel.
   std::span<const std::byte> upcoming;
   /// Whether `to` and the addends should be fetched too, while their sums are computed.
   bool result_is_cold = false;
 };
 
-using PanelMultiplier = void (*)(const PanelProduct&);
+using PanelMultiplier = void (*)(const PanelGemm&);
 
 namespace simd {
 
@@ -37,7 +37,7 @@ std::int64_t panel_width();
 /// The rows that are computed in one pass over the panel.
 constexpr std::int64_t kPanelRows = 6;
 
-void multiply_panel(const PanelProduct& product);
+void multiply_panel(const PanelGemm& job);
 
 }  // namespace simd
 }  // namespace roost::cpu
