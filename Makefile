@@ -64,7 +64,7 @@ test-fresh: $(TOOLS)
 # Nearly all of lavapipe's time goes to LLVM, so these are the files with many small shaders, and
 # GALLIVM_PERF turns its optimiser off.
 VULKAN_TESTS = onnx_nodes session segments host_values selection_ops random_ops out_of_memory \
-               precision rewrites $(addprefix kernels_,elementwise movement reduce norm pool)
+               derived_sizes precision rewrites $(addprefix kernels_,elementwise movement reduce norm pool)
 
 ## Trained models against onnxruntime. It downloads 1.1 GB of them. Then VULKAN_TESTS.
 test-models: setup exported-models clients
