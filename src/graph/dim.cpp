@@ -267,6 +267,13 @@ Dim floor_div(const Dim& a, const Dim& b) {
 
 Dim ceil_div(const Dim& a, const Dim& b) { return floor_div(a - 1, b) + 1; }
 
+Dim sum_of(std::span<const Dim> dims) {
+  if (dims.size() <= 1) return dims.empty() ? 0 : dims.front();
+  // By halves, since each addition copies both polynomials.
+  const std::size_t half = dims.size() / 2;
+  return sum_of(dims.first(half)) + sum_of(dims.subspan(half));
+}
+
 Dim element_count(std::span<const Dim> dims) {
   Dim numbers = 1;
   Dim symbols = 1;

@@ -59,6 +59,7 @@ Dim ceil_div(const Dim& a, const Dim& b);
 /// The quotient, if `b` divides `a` for every feed.
 std::optional<Dim> exact_div(const Dim& a, const Dim& b);
 
+Dim sum_of(std::span<const Dim> dims);
 Dim element_count(std::span<const Dim> dims);
 Dims to_dims(const Shape& shape);
 Shape hints(std::span<const Dim> dims);

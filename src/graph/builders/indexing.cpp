@@ -111,7 +111,7 @@ Value concat(Values parts, int axis) {
   const Value first = parts.front();
   axis = checked_axis(axis, first.rank());
   Dims shape = first.shape();
-  Dim total;
+  Dims lengths;
   for (Value& part : parts) {
     bool fits = part.dtype() == first.dtype() && part.rank() == first.rank();
     for (int other = 0; fits && other < first.rank(); ++other) {
@@ -123,11 +123,11 @@ Value concat(Values parts, int axis) {
     }
     shape[axis] = part.dim(axis);
     part = broadcast_to(part, shape);
-    total = total + part.dim(axis);
+    lengths.push_back(part.dim(axis));
   }
   std::erase_if(parts, [&](Value part) { return part.dim(axis) == 0; });
   if (parts.size() <= 1) return parts.empty() ? first : parts.front();
-  shape[axis] = total;
+  shape[axis] = sum_of(lengths);
   return first.graph().add(Concat{axis}, std::move(parts), first.dtype(), std::move(shape));
 }
 
