@@ -3,6 +3,7 @@
 #include <memory>
 #include <utility>
 
+#include "graph/build.h"
 #include "onnx/cut.h"
 #include "onnx/definitions.h"
 #include "passes/independent_rows.h"
@@ -21,6 +22,16 @@ constexpr std::int64_t kRowHint = 2;
 bool is_fixed(const ValueInfo& input, std::size_t axis) {
   return input.shape && axis < input.shape->size() &&
          std::holds_alternative<std::int64_t>((*input.shape)[axis]);
+}
+
+// A proof has no feed to compute a derived size from, so it holds for this size alone.
+Dims fixed_values(const Values& scalars) {
+  Dims dims;
+  for (const Value scalar : scalars) {
+    const Tensor value = scalar.graph().fix(cast(scalar, DType::int64));
+    dims.emplace_back(load_scalar(DType::int64, value.bytes().data()).integer);
+  }
+  return dims;
 }
 
 }  // namespace
@@ -79,7 +90,8 @@ std::string RowAnalysis::find_obstacle(const Session& session) {
     for (int merges = -1; merges != guards_.merge_count();) {
       merges = guards_.merge_count();
       budget = {};
-      const auto earlier = std::exchange(graph, std::make_unique<Graph>(guards_, evaluator));
+      const auto earlier =
+          std::exchange(graph, std::make_unique<Graph>(guards_, evaluator, fixed_values));
       std::vector<std::optional<Value>> inputs(shapes_.size() + model.overridable_inputs().size());
       for (int i = 0; i < std::ssize(shapes_); ++i) {
         Dims shape;
