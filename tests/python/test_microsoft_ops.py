@@ -82,6 +82,34 @@ LAYERS = [
         activation="HardSigmoid",
         activation_params=[0.3, 0.4],
     ),
+    microsoft("TransposeMatMul", X, KEY, transB=1, alpha=0.5),
+    *(
+        microsoft(
+            "FusedGemm",
+            X[0],
+            weight(5, WIDTH),
+            weight(5),
+            transB=1,
+            beta=0.5,
+            activation=name,
+            **{f"activation_{key}": value for key, value in parameters.items()},
+        )
+        for name, parameters in {
+            "Elu": {"alpha": 0.7},
+            "HardSigmoid": {"alpha": 0.3, "beta": 0.4},
+            "LeakyRelu": {"alpha": 0.2},
+            "ParametricSoftplus": {"alpha": 0.7, "beta": 1.3},
+            "Relu": {},
+            "ScaledTanh": {"alpha": 0.7, "beta": 1.3},
+            "Selu": {"alpha": 1.5, "gamma": 1.1},
+            "Sigmoid": {},
+            "Softplus": {},
+            "Softsign": {},
+            "Tanh": {},
+            "ThresholdedRelu": {"alpha": 0.5},
+        }.items()
+    ),
+    microsoft("FusedConv", normal((1, 2, 5, 5)), weight(3, 2, 3, 3), activation="HardSwish"),
     microsoft(
         "SkipLayerNormalization",
         X,

@@ -8,6 +8,10 @@
 
 namespace roost::onnx {
 
+Value affine(Value x, double alpha, double beta) {
+  return cast(widened(x) * alpha + beta, x.dtype());
+}
+
 Value leaky_relu(Value x, double slope) { return select(less(x, 0), scaled(x, slope), x); }
 
 Value thresholded_relu(Value x, double threshold) {
@@ -18,13 +22,25 @@ Value elu(Value x, double alpha) {
   return select(less(0, x), x, scaled(map(Function::expm1, x), alpha));
 }
 
+Value selu(Value x, double alpha, double gamma) { return elu(x, alpha) * gamma; }
+
+Value scaled_tanh(Value x, double alpha, double beta) {
+  return cast(tanh(widened(x) * beta) * alpha, x.dtype());
+}
+
 Value softplus(Value x) { return maximum(x, 0) + map(Function::log1p, exp(-abs(x))); }
+
+Value parametric_softplus(Value x, double alpha, double beta) {
+  return cast(softplus(widened(x) * beta) * alpha, x.dtype());
+}
 
 Value softsign(Value x) { return x / (abs(x) + 1); }
 
 Value hard_sigmoid(Value x, double alpha, double beta) {
   return cast(clamp(widened(x) * alpha + beta, 0, 1), x.dtype());
 }
+
+Value hard_swish(Value x) { return x * hard_sigmoid(x, 1.0 / 6, 0.5); }
 
 Value swish(Value x, double alpha) {
   if (alpha == 1) return x * sigmoid(x);
@@ -63,8 +79,8 @@ Value celu(Value x, const OpContext& op) {
   return select(less(0, x), x, map(Function::expm1, x / alpha) * alpha);
 }
 
-Value selu(Value x, const OpContext& op) {
-  return elu(x, op.attribute("alpha", 1.67326319F)) * op.attribute("gamma", 1.05070102F);
+Value selu_op(Value x, const OpContext& op) {
+  return selu(x, op.attribute("alpha", 1.67326319F), op.attribute("gamma", 1.05070102F));
 }
 
 Value softplus_op(Value x, const OpContext& /*op*/) { return softplus(x); }
@@ -107,7 +123,7 @@ Value hard_sigmoid_op(OpContext& op) {
   return hard_sigmoid(op.input(0), op.attribute("alpha", 0.2F), op.attribute("beta", 0.5F));
 }
 
-Value hard_swish(Value x, const OpContext& /*op*/) { return x * hard_sigmoid(x, 1.0 / 6, 0.5); }
+Value hard_swish_op(Value x, const OpContext& /*op*/) { return hard_swish(x); }
 
 Value hardmax(Value x, int axis) {
   if (x.guards().equal(x.dim(axis), 0)) return x;
@@ -135,21 +151,21 @@ OpFamily activation_ops() {
               {"GeGLU", 29, geglu},
               {"Gelu", 20, gelu},
               {"HardSigmoid", 1, hard_sigmoid_op},
-              {"HardSwish", 14, in_full_precision(hard_swish)},
+              {"HardSwish", 14, in_full_precision(hard_swish_op)},
               {"Hardmax", 1, over_rows(hardmax)},
               {"LeakyRelu", 1, leaky_relu_op},
               {"LogSoftmax", 1, over_rows(log_softmax)},
               {"Mish", 18, in_full_precision(mish)},
               {"PRelu", 7, prelu},
               {"Relu", 1, relu},
-              {"Selu", 6, in_full_precision(selu)},
+              {"Selu", 6, in_full_precision(selu_op)},
               {"Shrink", 9, in_full_precision(shrink)},
               {"Softmax", 1, over_rows(softmax)},
               {"Softplus", 1, in_full_precision(softplus_op)},
               {"Softsign", 1, in_full_precision(softsign_op)},
               {"SwiGLU", 28, swiglu},
               {"Swish", 24, swish_op},
-              {"ThresholdedRelu", 10, thresholded_relu_op},
+              {"ThresholdedRelu", 1, thresholded_relu_op},
           }};
 }
 

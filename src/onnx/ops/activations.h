@@ -5,12 +5,17 @@
 
 namespace roost::onnx {
 
+Value affine(Value x, double alpha, double beta);
 Value leaky_relu(Value x, double slope);
 Value thresholded_relu(Value x, double threshold);
 Value elu(Value x, double alpha);
+Value selu(Value x, double alpha, double gamma);
+Value scaled_tanh(Value x, double alpha, double beta);
 Value softplus(Value x);
+Value parametric_softplus(Value x, double alpha, double beta);
 Value softsign(Value x);
 Value hard_sigmoid(Value x, double alpha, double beta);
+Value hard_swish(Value x);
 Value swish(Value x, double alpha);
 /// The approximation with tanh.
 Value fast_gelu(Value x);

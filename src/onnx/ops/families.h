@@ -16,6 +16,7 @@ OpFamily indexing_ops();
 OpFamily loss_ops();
 OpFamily matrix_ops();
 OpFamily microsoft_attention_ops();
+OpFamily microsoft_diffusion_ops();
 OpFamily microsoft_layer_ops();
 OpFamily microsoft_quantization_ops();
 OpFamily normalization_ops();
@@ -39,5 +40,6 @@ OpFamily signal_ops();
 OpFamily slicing_ops();
 OpFamily state_space_ops();
 OpFamily string_ops();
+OpFamily withdrawn_ops();
 
 }  // namespace roost::onnx

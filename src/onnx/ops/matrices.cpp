@@ -1,12 +1,11 @@
+#include "onnx/ops/matrices.h"
+
 #include "onnx/ops/common.h"
 #include "onnx/ops/einsum.h"
 #include "onnx/ops/families.h"
 #include "onnx/ops/indexing.h"
 
 namespace roost::onnx {
-namespace {
-
-Value matmul_op(OpContext& op) { return matmul(op.input(0), op.input(1)); }
 
 Value gemm(OpContext& op) {
   Value a = op.opset() >= 29 ? op.input(0) : op.input(0, 2);
@@ -22,6 +21,10 @@ Value gemm(OpContext& op) {
   if (beta != 0) y = y + broadcast_to(term(op.input(2), beta), y.shape());
   return cast(y, a.dtype());
 }
+
+namespace {
+
+Value matmul_op(OpContext& op) { return matmul(op.input(0), op.input(1)); }
 
 // With few selections it gathers their matrices, and with many it multiplies by every matrix.
 Value grouped_matmul(OpContext& op) {

@@ -2,6 +2,7 @@
 #include "onnx/ops/activations.h"
 #include "onnx/ops/common.h"
 #include "onnx/ops/families.h"
+#include "onnx/ops/matrices.h"
 #include "onnx/ops/normalization.h"
 #include "onnx/ops/windows.h"
 
@@ -51,23 +52,49 @@ Value fused_matmul(OpContext& op) {
                 op.attribute("alpha", 1.0F));
 }
 
+Value gemm_fast_gelu(OpContext& op) {
+  return fast_gelu(plus_input(matmul(op.input(0), op.input(1, 2)), op, 2));
+}
+
+// `parameter` gives a number of the activation, which FusedGemm finds by name and FusedConv by
+// position.
+template <class Parameter>
+Value activate(const OpContext& op, Value y, Parameter parameter) {
+  const std::string_view name = op.attribute("activation", "");
+  const auto alpha = [&] { return parameter("alpha", 0); };
+  const auto beta = [&] { return parameter("beta", 1); };
+  if (name.empty()) return y;
+  if (name == "Relu") return maximum(y, 0);
+  if (name == "Tanh") return tanh(y);
+  if (name == "Sigmoid") return sigmoid(y);
+  if (name == "Softplus") return cast(softplus(widen(y)), y.dtype());
+  if (name == "Softsign") return cast(softsign(widen(y)), y.dtype());
+  if (name == "HardSwish") return cast(hard_swish(widen(y)), y.dtype());
+  if (name == "Elu") return elu(y, alpha());
+  if (name == "LeakyRelu") return leaky_relu(y, alpha());
+  if (name == "ThresholdedRelu") return thresholded_relu(y, alpha());
+  if (name == "Clip") return clamp(y, alpha(), beta());
+  if (name == "HardSigmoid") return hard_sigmoid(y, alpha(), beta());
+  if (name == "ParametricSoftplus") return parametric_softplus(y, alpha(), beta());
+  if (name == "ScaledTanh") return scaled_tanh(y, alpha(), beta());
+  if (name == "Selu") return cast(selu(widen(y), alpha(), parameter("gamma", 1)), y.dtype());
+  fail("activation \"{}\" is not supported", name);
+}
+
 Value fused_conv(OpContext& op) {
   const Value y =
       plus_input(plus_channel_bias(convolve(op, op.input(0), op.input(1)), op, 2), op, 3);
-  const auto parameter = [&](std::size_t index) -> double {
+  return activate(op, y, [&](std::string_view /*name*/, std::size_t position) -> double {
     const auto& parameters = op.attribute<std::vector<float>>("activation_params");
-    if (index >= parameters.size()) fail("activation_params has too few numbers");
-    return parameters[index];
-  };
-  const std::string_view activation = op.attribute("activation", "");
-  if (activation.empty()) return y;
-  if (activation == "Relu") return maximum(y, 0);
-  if (activation == "Tanh") return tanh(y);
-  if (activation == "Sigmoid") return sigmoid(y);
-  if (activation == "LeakyRelu") return leaky_relu(y, parameter(0));
-  if (activation == "Clip") return clamp(y, parameter(0), parameter(1));
-  if (activation == "HardSigmoid") return hard_sigmoid(y, parameter(0), parameter(1));
-  fail("activation \"{}\" is not supported", activation);
+    if (position >= parameters.size()) fail("activation_params has too few numbers");
+    return parameters[position];
+  });
+}
+
+Value fused_gemm(OpContext& op) {
+  return activate(op, gemm(op), [&](std::string_view name, std::size_t /*position*/) -> double {
+    return op.attribute<float>(fmt::format("activation_{}", name));
+  });
 }
 
 }  // namespace
@@ -79,11 +106,14 @@ OpFamily microsoft_layer_ops() {
               {"EmbedLayerNormalization", 1, embed_layer_normalization},
               {"FastGelu", 1, fast_gelu_op},
               {"FusedConv", 1, fused_conv},
+              {"FusedGemm", 1, fused_gemm},
               {"FusedMatMul", 1, fused_matmul},
               {"Gelu", 1, gelu},
+              {"GemmFastGelu", 1, gemm_fast_gelu},
               {"QuickGelu", 1, quick_gelu},
               {"SkipLayerNormalization", 1, skip_layer_normalization(true)},
               {"SkipSimplifiedLayerNormalization", 1, skip_layer_normalization(false)},
+              {"TransposeMatMul", 1, fused_matmul},
           },
           kMicrosoftDomain};
 }

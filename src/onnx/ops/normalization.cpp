@@ -10,6 +10,11 @@ Value affine_norm(Value x, int first_axis, Norm options, Value gain, std::option
   return bias ? y + broadcast_to(*bias, x.shape()) : y;
 }
 
+Value group_norm(Value x, const Dim& groups, Norm options) {
+  const Dim width = divide_evenly(x.guards(), x.dim(checked_axis(1, x.rank())), groups);
+  return reshape(norm(reshape_axes(x, 1, 2, {groups, width}), 2, options), x.shape());
+}
+
 NormStatistics norm_statistics(Value x, int first_axis, Norm options) {
   const Axes axes = axis_range(checked_axis(first_axis, x.rank()), x.rank());
   const Value center = mean(widen(x), axes, true);
@@ -93,9 +98,8 @@ Value instance_normalization(OpContext& op) {
 Value group_normalization(OpContext& op) {
   const Value x = op.input(0);
   const Dim groups = op.count("num_groups");
-  const Dim width = divide_evenly(op.guards(), x.dim(checked_axis(1, x.rank())), groups);
-  const Value y =
-      reshape(norm(reshape_axes(x, 1, 2, {groups, width}), 2, {epsilon_of(op)}), x.shape());
+  const Value y = group_norm(x, groups, {epsilon_of(op)});
+  const Dim width = divide_evenly(op.guards(), x.dim(1), groups);
   const auto parameter = [&](int index) {
     const Value list = op.input(index, 1);
     return along_axis_of(op.opset() >= 21 ? list : repeat_each(list, 0, width), 1, x);
@@ -115,8 +119,9 @@ Value lp_normalization(OpContext& op) {
 Value mean_variance_normalization(OpContext& op) {
   const Value x = widen(op.input(0));
   Axes axes = checked_axes(op.guards(), to_dims(op.attribute("axes", Ints{0, 2, 3})), x.rank());
-  if (axes.empty()) axes = axis_range(0, x.rank());
+  if (axes.empty() || op.flag("across_channels")) axes = axis_range(0, x.rank());
   const Value deviation = x - mean(x, axes, true);
+  if (!op.flag("normalize_variance", true)) return cast(deviation, op.input(0).dtype());
   const Value spread = sqrt(mean(deviation * deviation, axes, true));
   return cast(deviation / (spread + op.attribute("epsilon", 1e-9F)), op.input(0).dtype());
 }
@@ -146,7 +151,8 @@ OpFamily normalization_ops() {
               {"LayerNormalization", 1, layer_normalization,
                "Before opset 17, as onnxruntime defines it."},
               {"LpNormalization", 1, lp_normalization},
-              {"MeanVarianceNormalization", 9, mean_variance_normalization},
+              {"MeanVarianceNormalization", 1, mean_variance_normalization,
+               "Before opset 9, as onnxruntime defines it."},
               {"RMSNormalization", 23, rms_normalization},
               {"SimplifiedLayerNormalization", 1, rms_normalization, "As onnxruntime defines it."},
           }};

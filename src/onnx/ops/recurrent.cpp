@@ -42,14 +42,10 @@ Activation activation_named(std::string name, Parameters& alphas, Parameters& be
     return [a = alphas.next(0.2), b = betas.next(0.5)](Value x) { return hard_sigmoid(x, a, b); };
   }
   if (name == "affine") {
-    return [a = alphas.next(1), b = betas.next(0)](Value x) {
-      return cast(widened(x) * a + b, x.dtype());
-    };
+    return [a = alphas.next(1), b = betas.next(0)](Value x) { return affine(x, a, b); };
   }
   if (name == "scaledtanh") {
-    return [a = alphas.next(1), b = betas.next(1)](Value x) {
-      return cast(tanh(widened(x) * b) * a, x.dtype());
-    };
+    return [a = alphas.next(1), b = betas.next(1)](Value x) { return scaled_tanh(x, a, b); };
   }
   fail("\"{}\" is not an activation", name);
 }

@@ -63,23 +63,11 @@ Value slice_axis(Value x, int axis, const Dim& start, const Dim& end, std::int64
 }
 
 Value slice_op(OpContext& op) {
-  Value x = op.input(0);
   const Dims starts = op.moved_list("starts", 1, 10);
   if (!op.has_input(1) && !op.has_attribute("starts")) fail("it has no starts");
   const Dims ends = op.moved_list("ends", 2, 10);
-  Axes axes = checked_axes(op.guards(), op.moved_list("axes", 3, 10), x.rank());
-  Dims steps = op.moved_list("steps", 4, 10);
-  if (axes.empty()) axes = axis_range(0, std::min(static_cast<int>(starts.size()), x.rank()));
-  if (steps.empty()) steps.assign(starts.size(), 1);
-  if (ends.size() != starts.size() || axes.size() != starts.size() ||
-      steps.size() != starts.size()) {
-    fail("{} starts, {} ends, {} axes and {} steps do not pair up", starts.size(), ends.size(),
-         axes.size(), steps.size());
-  }
-  for (std::size_t i = 0; i < axes.size(); ++i) {
-    x = slice_axis(x, axes[i], starts[i], ends[i], op.guards().fix(steps[i]));
-  }
-  return x;
+  const Dims axes = op.moved_list("axes", 3, 10);
+  return slice_axes(op.input(0), starts, ends, axes, op.moved_list("steps", 4, 10));
 }
 
 Values split_op(OpContext& op) {
@@ -108,6 +96,22 @@ Value concat_op(OpContext& op) {
 }
 
 }  // namespace
+
+Value slice_axes(Value x, const Dims& starts, const Dims& ends, const Dims& listed_axes,
+                 Dims steps) {
+  Axes axes = checked_axes(x.guards(), listed_axes, x.rank());
+  if (axes.empty()) axes = axis_range(0, std::min(static_cast<int>(starts.size()), x.rank()));
+  if (steps.empty()) steps.assign(starts.size(), 1);
+  if (ends.size() != starts.size() || axes.size() != starts.size() ||
+      steps.size() != starts.size()) {
+    fail("{} starts, {} ends, {} axes and {} steps do not pair up", starts.size(), ends.size(),
+         axes.size(), steps.size());
+  }
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    x = slice_axis(x, axes[i], starts[i], ends[i], x.guards().fix(steps[i]));
+  }
+  return x;
+}
 
 OpFamily slicing_ops() {
   return {"Slicing and joining",
