@@ -45,6 +45,7 @@ const std::vector<OpFamily>& op_families() {
       microsoft_diffusion_ops(),
       microsoft_attention_ops(),
       microsoft_quantization_ops(),
+      microsoft_qlinear_ops(),
       preview_ops(),
       optimizer_ops(),
   };

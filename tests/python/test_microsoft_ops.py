@@ -171,6 +171,21 @@ ATTENTION = [
 ]
 
 QUANTIZED = [
+    *(
+        microsoft(
+            "QAttention",
+            integers(0, 256, X.shape, np.uint8),
+            packed(WIDTH, 3 * WIDTH),
+            weight(3 * WIDTH),
+            number(0.01, np.float32),
+            Fixed(np.abs(normal(shape)).reshape(shape) / 500),
+            KEY_FLAGS,
+            number(120, np.uint8),
+            packed(*shape),
+            num_heads=HEADS,
+        )
+        for shape in [(1,), (3 * WIDTH,)]
+    ),
     nbits(4, 32),
     nbits(2, 128, block=64),
     nbits(4, 100, packed(5, 1), block=64),
@@ -205,15 +220,6 @@ QUANTIZED = [
         weight(5),
         packed(1),
         packed(5),
-    ),
-    *(
-        microsoft(
-            op,
-            *(integers(0, 256, (3, 8), np.uint8), number(0.013, np.float32), number(120, np.uint8)),
-            *(packed(8), number(0.029, np.float32), number(99, np.uint8)),
-            *(number(0.0371, np.float32), number(110, np.uint8)),
-        )
-        for op in ("QLinearAdd", "QLinearMul")
     ),
 ]
 

@@ -18,6 +18,7 @@ OpFamily matrix_ops();
 OpFamily microsoft_attention_ops();
 OpFamily microsoft_diffusion_ops();
 OpFamily microsoft_layer_ops();
+OpFamily microsoft_qlinear_ops();
 OpFamily microsoft_quantization_ops();
 OpFamily normalization_ops();
 OpFamily optimizer_ops();

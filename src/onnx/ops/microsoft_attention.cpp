@@ -4,6 +4,7 @@
 #include "onnx/ops/common.h"
 #include "onnx/ops/families.h"
 #include "onnx/ops/group_query_attention.h"
+#include "onnx/ops/quantization.h"
 #include "onnx/ops/slicing.h"
 
 namespace roost::onnx {
@@ -25,7 +26,7 @@ Value allowed_keys(Value mask, Value key, const Dim& batch) {
 
 struct MaskInputs {
   int padding = 0;
-  int bias = 0;
+  std::optional<int> bias;
 };
 
 // What Attention and MultiHeadAttention do once they have their heads.
@@ -38,7 +39,7 @@ Value attend(const OpContext& op, Value q, Value k, Value v, MaskInputs inputs) 
     attention.restrict_to(allowed_keys(op.input(inputs.padding), key, q.dim(0)),
                           q.dtype() == DType::float16 ? std::max(penalty, -65504.0) : penalty);
   }
-  if (op.has_input(inputs.bias)) attention.add_bias(op.input(inputs.bias));
+  if (inputs.bias && op.has_input(*inputs.bias)) attention.add_bias(op.input(*inputs.bias));
   if (op.flag("unidirectional")) {
     const Value query = attention.query_positions(dim_like(key, k.dim(2) - q.dim(2)));
     attention.skip_unless(less_equal(key, query));
@@ -46,21 +47,37 @@ Value attend(const OpContext& op, Value q, Value k, Value v, MaskInputs inputs) 
   return merge_heads(attention.result());
 }
 
-Values attention_op(OpContext& op) {
+// Attention and QAttention, after their GEMM.
+Values attend_projected(const OpContext& op, Value unbiased, int past, MaskInputs masks) {
   refuse_flag(op, "do_rotary");
-  const Value projected = plus_input(matmul(op.input(0, 3), op.input(1, 2)), op, 2);
+  const Value projected = plus_input(unbiased, op, 2);
   const Dims widths = op.has_attribute("qkv_hidden_sizes")
                           ? to_dims(op.attribute<Ints>("qkv_hidden_sizes"))
                           : Dims(3, divide_evenly(op.guards(), projected.dim(2), 3));
   if (widths.size() != 3) fail("qkv_hidden_sizes must have 3 numbers");
   Values qkv = split(projected, 2, widths);
   for (Value& part : qkv) part = split_heads(part, op.count("num_heads"));
-  if (op.has_input(4)) {
-    for (const int i : {1, 2}) qkv[i] = concat({pick(op.input(4, 5), 0, i - 1), qkv[i]}, 2);
+  if (op.has_input(past)) {
+    for (const int i : {1, 2}) qkv[i] = concat({pick(op.input(past, 5), 0, i - 1), qkv[i]}, 2);
   }
-  Values results = {attend(op, qkv[0], qkv[1], qkv[2], {.padding = 3, .bias = 5})};
+  Values results = {attend(op, qkv[0], qkv[1], qkv[2], masks)};
   if (op.has_output(1)) results.push_back(stack({qkv[1], qkv[2]}, 0));
   return results;
+}
+
+Values attention_op(OpContext& op) {
+  return attend_projected(op, matmul(op.input(0, 3), op.input(1, 2)), 4, {.padding = 3, .bias = 5});
+}
+
+Values quantized_attention(OpContext& op) {
+  refuse_flag(op, "past_present_share_buffer");
+  std::optional<Value> zero_point;
+  if (op.has_input(6)) zero_point = reshape(op.input(6), {});
+  const Value sums =
+      integer_matmul(op.input(0, 3), zero_point, op.input(1, 2), op.optional_input(7));
+  const Value scale = reshape(widen(op.input(3)), {}) * along_axis_of(widen(op.input(4)), 2, sums);
+  return attend_projected(op, cast(cast(sums, scale.dtype()) * scale, op.input(3).dtype()), 8,
+                          {.padding = 5});
 }
 
 // The query, key and value, out of inputs that may be packed as [batch, token, head, part,
@@ -141,6 +158,7 @@ OpFamily microsoft_attention_ops() {
               {"MultiHeadAttention", 1, multi_head_attention,
                "No shared past buffer or qk output. Unidirectional, it takes one query or "
                "as many as new keys."},
+              {"QAttention", 1, quantized_attention, "As Attention."},
               {"RotaryEmbedding", 1, rotary_embedding,
                "No packed batching. As in onnxruntime, `scale` has no effect."},
           },

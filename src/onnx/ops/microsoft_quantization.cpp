@@ -2,6 +2,7 @@
 #include "onnx/ops/families.h"
 #include "onnx/ops/packing.h"
 #include "onnx/ops/quantization.h"
+#include "onnx/ops/recurrent.h"
 
 namespace roost::onnx {
 namespace {
@@ -80,9 +81,8 @@ Value gather_block_quantized(OpContext& op) {
 }
 
 Value dynamic_quantize_matmul(OpContext& op) {
-  const Values a = quantize_dynamically(op.input(0));
-  const Value sums = integer_matmul(a[0], a[2], op.input(1), op.optional_input(3));
-  return plus_input(cast(sums, DType::float32) * (a[1] * op.input(2)), op, 4);
+  return plus_input(dynamic_matmul(op.input(0), op.input(1), op.input(2), op.optional_input(3)), op,
+                    4);
 }
 
 Value matmul_integer_to_float(OpContext& op) {
@@ -95,22 +95,13 @@ Value matmul_integer_to_float(OpContext& op) {
   return plus_input(cast(cast(sums, scale.dtype()) * scale, op.input(2).dtype()), op, 6);
 }
 
-// The inputs are codes, scale and zero point for each operand, then the result's scale and zero.
-auto qlinear(Function function) {
-  return [function](OpContext& op) {
-    const auto operand = [&](int first) {
-      return dequantize(op.input(first), op.input(first + 1), op.optional_input(first + 2), {});
-    };
-    return to_codes(map(function, operand(0), operand(3)) / reshape(op.input(6), {}),
-                    op.optional_input(7), op.input_type(0));
-  };
-}
-
 }  // namespace
 
 OpFamily microsoft_quantization_ops() {
   return {"Quantization",
           {
+              {"DequantizeLinear", 1, dequantize_linear},
+              {"DynamicQuantizeLSTM", 1, dynamic_quantize_lstm, kUnrolledNote},
               {"DynamicQuantizeMatMul", 1, dynamic_quantize_matmul},
               {"GatherBlockQuantized", 1, gather_block_quantized,
                "An index out of range is an error. No block_size of 0, and no scales that "
@@ -118,8 +109,7 @@ OpFamily microsoft_quantization_ops() {
               {"MatMulIntegerToFloat", 1, matmul_integer_to_float},
               {"MatMulNBits", 1, matmul_nbits,
                "2, 4 or 8 bits; no g_idx. `accuracy_level` has no effect."},
-              {"QLinearAdd", 1, qlinear(Function::add)},
-              {"QLinearMul", 1, qlinear(Function::mul)},
+              {"QuantizeLinear", 1, quantize_linear},
           },
           kMicrosoftDomain};
 }

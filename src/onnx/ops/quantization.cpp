@@ -39,28 +39,6 @@ const ElementType& type_attribute(const OpContext& op, std::string_view name,
   return element_type(code == 0 ? fallback.code : code);
 }
 
-Item quantize_linear(OpContext& op) {
-  const Value x = op.input(0);
-  const ElementType& type = op.has_input(2)
-                                ? op.input_type(2)
-                                : type_attribute(op, "output_dtype", element_type(DType::uint8));
-  const Granularity granularity = granularity_of(op);
-  const DType natural = is_float(op.input(1).dtype()) ? op.input(1).dtype() : DType::float32;
-  const DType precision = type_attribute(op, "precision", element_type(natural)).dtype;
-  const Value steps =
-      as_float(cast(x, precision) / spread_over(x, cast(op.input(1), precision), granularity));
-  std::optional<Value> zero_point = op.optional_input(2);
-  if (zero_point) zero_point = spread_over(x, *zero_point, granularity);
-  return to_codes(steps, zero_point, type, op.flag("saturate", true));
-}
-
-Item dequantize_linear(OpContext& op) {
-  const ElementType& type = type_attribute(op, "output_dtype", element_type(op.input(1).dtype()));
-  return {cast(dequantize(op.input(0), op.input(1), op.optional_input(2), granularity_of(op)),
-               type.dtype),
-          type};
-}
-
 Values dynamic_quantize_linear(OpContext& op) { return quantize_dynamically(op.input(0)); }
 
 Value matmul_integer(OpContext& op) {
@@ -113,6 +91,28 @@ Item to_codes(Value steps, std::optional<Value> zero_point, const ElementType& t
   return {cast(saturated, type.dtype), type};
 }
 
+Item quantize_linear(OpContext& op) {
+  const Value x = op.input(0);
+  const ElementType& type = op.has_input(2)
+                                ? op.input_type(2)
+                                : type_attribute(op, "output_dtype", element_type(DType::uint8));
+  const Granularity granularity = granularity_of(op);
+  const DType natural = is_float(op.input(1).dtype()) ? op.input(1).dtype() : DType::float32;
+  const DType precision = type_attribute(op, "precision", element_type(natural)).dtype;
+  const Value steps =
+      as_float(cast(x, precision) / spread_over(x, cast(op.input(1), precision), granularity));
+  std::optional<Value> zero_point = op.optional_input(2);
+  if (zero_point) zero_point = spread_over(x, *zero_point, granularity);
+  return to_codes(steps, zero_point, type, op.flag("saturate", true));
+}
+
+Item dequantize_linear(OpContext& op) {
+  const ElementType& type = type_attribute(op, "output_dtype", element_type(op.input(1).dtype()));
+  return {cast(dequantize(op.input(0), op.input(1), op.optional_input(2), granularity_of(op)),
+               type.dtype),
+          type};
+}
+
 Values quantize_dynamically(Value x) {
   const ElementType& type = element_type(DType::uint8);
   const Axes all = axis_range(0, x.rank());
@@ -121,6 +121,11 @@ Values quantize_dynamically(Value x) {
   const Value scale = select(equal(high, low), 1, (high - low) / 255);
   const Value zero_point = to_codes(-low / scale, std::nullopt, type).tensor.value();
   return {to_codes(x / scale, zero_point, type).tensor.value(), scale, zero_point};
+}
+
+Value dynamic_matmul(Value a, Value b, Value b_scale, std::optional<Value> b_zero) {
+  const Values codes = quantize_dynamically(a);
+  return as_float(integer_matmul(codes[0], codes[2], b, b_zero)) * (codes[1] * b_scale);
 }
 
 Value integer_matmul(Value a, std::optional<Value> a_zero, Value b, std::optional<Value> b_zero) {

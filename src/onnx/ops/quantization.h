@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "onnx/item.h"
+#include "onnx/op_context.h"
 
 namespace roost::onnx {
 
@@ -20,8 +20,13 @@ Value dequantize(Value x, Value scale, std::optional<Value> zero_point, Granular
 /// floats may be told not to.
 Item to_codes(Value steps, std::optional<Value> zero_point, const ElementType& type,
               bool saturate = true);
+/// The ops themselves, which com.microsoft has too.
+Item quantize_linear(OpContext& op);
+Item dequantize_linear(OpContext& op);
 /// DynamicQuantizeLinear: the uint8 codes, their scale and their zero point.
 Values quantize_dynamically(Value x);
+/// The float product of `a`, which is quantized first, and of codes with their scales.
+Value dynamic_matmul(Value a, Value b, Value b_scale, std::optional<Value> b_zero);
 /// MatMulInteger. A zero point is one number, or one for each row of `a` or column of `b`.
 Value integer_matmul(Value a, std::optional<Value> a_zero, Value b, std::optional<Value> b_zero);
 

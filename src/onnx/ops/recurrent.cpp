@@ -1,10 +1,13 @@
 // RNN, GRU and LSTM. The steps are unrolled, so each sequence length has a plan of its own.
+#include "onnx/ops/recurrent.h"
+
 #include <algorithm>
 #include <cctype>
 
 #include "onnx/ops/activations.h"
 #include "onnx/ops/common.h"
 #include "onnx/ops/families.h"
+#include "onnx/ops/quantization.h"
 #include "onnx/ops/ranges.h"
 #include "onnx/ops/slicing.h"
 
@@ -50,22 +53,34 @@ Activation activation_named(std::string name, Parameters& alphas, Parameters& be
   fail("\"{}\" is not an activation", name);
 }
 
+// [depth, gates * hidden]: numbers, or codes with a scale and a zero point.
+struct Weights {
+  Value matrix;
+  std::optional<Value> scale;
+  std::optional<Value> zero_point;
+
+  Value project(Value x) const {
+    return scale ? dynamic_matmul(x, matrix, *scale, zero_point) : matmul(x, matrix);
+  }
+};
+
 // One direction of a layer.
 struct Cell {
   const OpContext& op;
   int direction = 0;
   std::span<const Activation> activations;
-  /// [hidden, gates * hidden], and [gates * hidden].
-  Value recurrence;
+  Weights recurrence;
+  /// [gates * hidden].
   Value recurrence_bias;
 
   Value activate(int index, Value x) const {
     const double limit = op.attribute("clip", 0.0F);
     return activations[index](limit > 0 ? clamp(x, -limit, limit) : x);
   }
-  Value recur(Value hidden) const { return matmul(hidden, recurrence) + recurrence_bias; }
+  Value recur(Value hidden) const { return recurrence.project(hidden) + recurrence_bias; }
   Value gate(Value all, int index, int count = 1) const {
-    return slice(all, -1, recurrence.dim(0) * index, recurrence.dim(0) * count);
+    const Dim& hidden = recurrence.matrix.dim(0);
+    return slice(all, -1, hidden * index, hidden * count);
   }
 };
 
@@ -78,7 +93,7 @@ Values rnn_step(const Cell& cell, Value x, const Values& states) {
 Values gru_step(const Cell& cell, Value x, const Values& states) {
   const Value hidden = states[0];
   const auto recur = [&](Value from, int first, int count) {
-    return matmul(from, cell.gate(cell.recurrence, first, count)) +
+    return matmul(from, cell.gate(cell.recurrence.matrix, first, count)) +
            cell.gate(cell.recurrence_bias, first, count);
   };
   const bool linear_first = cell.op.flag("linear_before_reset");
@@ -109,6 +124,8 @@ struct Layer {
   int states = 1;
   Names default_activations;
   Values (*step)(const Cell& cell, Value x, const Values& states) = nullptr;
+  /// W and R are then transposed, and their scales and zero points are inputs 8 to 11.
+  bool quantized = false;
 };
 
 std::vector<Activation> activations_of(const OpContext& op, const Layer& layer, int directions) {
@@ -167,11 +184,14 @@ Values run_layer(const OpContext& op, const Layer& layer) {
   const int directions = way == Direction::both ? 2 : 1;
   const int batch_axis = op.flag("layout") ? 0 : 1;
   const Value x = move_axis(op.input(0, 3), batch_axis, 1);
-  const Dim hidden =
-      op.has_attribute("hidden_size") ? op.count("hidden_size") : op.input(2, 3).dim(2);
+  const Dim hidden = op.has_attribute("hidden_size") ? op.count("hidden_size")
+                                                     : op.input(2, 3).dim(layer.quantized ? 1 : 2);
   const Dim width = hidden * layer.gates;
-  require_shape(op.input(1), {directions, width, x.dim(2)}, "W");
-  require_shape(op.input(2), {directions, width, hidden}, "R");
+  const auto stored_shape = [&](const Dim& depth) {
+    return layer.quantized ? Dims{directions, depth, width} : Dims{directions, width, depth};
+  };
+  require_shape(op.input(1), stored_shape(x.dim(2)), "W");
+  require_shape(op.input(2), stored_shape(hidden), "R");
   const auto given_or_zeros = [&](int index, const Dims& shape, std::string_view name) {
     if (!op.has_input(index)) return filled(op.graph(), shape, x.dtype(), 0);
     const Value given =
@@ -184,15 +204,25 @@ Values run_layer(const OpContext& op, const Layer& layer) {
 
   std::vector<Values> outputs(layer.states + 1);
   for (int d = 0; d < directions; ++d) {
-    const auto matrix = [&](int index) { return move_axis(pick(op.input(index), 0, d), 0, 1); };
+    const auto weights = [&](int index) -> Weights {
+      const Value matrix = pick(op.input(index), 0, d);
+      if (!layer.quantized) return {move_axis(matrix, 0, 1)};
+      const auto parameter = [&](int input) {
+        const Value all = op.input(input);
+        require_shape(all, all.rank() == 2 ? Dims{directions, width} : Dims{directions},
+                      "a scale or a zero point");
+        return pick(all, 0, d);
+      };
+      return {matrix, parameter(6 + 2 * index), parameter(7 + 2 * index)};
+    };
     const Cell cell = {op, d, std::span(activations).subspan(d * layer.default_activations.size()),
-                       matrix(2), pick(biases[1], 0, d)};
+                       weights(2), pick(biases[1], 0, d)};
     Values states;
     for (int s = 0; s < layer.states; ++s) {
       states.push_back(
           pick(given_or_zeros(5 + s, {directions, x.dim(1), hidden}, "a state"), 0, d));
     }
-    const Values results = run_steps(layer, cell, matmul(x, matrix(1)) + pick(biases[0], 0, d),
+    const Values results = run_steps(layer, cell, weights(1).project(x) + pick(biases[0], 0, d),
                                      states, d == 1 || way == Direction::reverse);
     for (std::size_t i = 0; i < results.size(); ++i) outputs[i].push_back(results[i]);
   }
@@ -208,9 +238,15 @@ Values rnn(OpContext& op) { return run_layer(op, {1, 1, {"Tanh"}, rnn_step}); }
 
 Values gru(OpContext& op) { return run_layer(op, {3, 1, {"Sigmoid", "Tanh"}, gru_step}); }
 
-Values lstm(OpContext& op) { return run_layer(op, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, lstm_step}); }
+Layer lstm_layer(bool quantized) {
+  return {4, 2, {"Sigmoid", "Tanh", "Tanh"}, lstm_step, quantized};
+}
+
+Values lstm(OpContext& op) { return run_layer(op, lstm_layer(false)); }
 
 }  // namespace
+
+Values dynamic_quantize_lstm(OpContext& op) { return run_layer(op, lstm_layer(true)); }
 
 OpFamily recurrent_ops() {
   return {"Recurrent layers",
