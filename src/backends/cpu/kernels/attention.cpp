@@ -141,7 +141,8 @@ class AttentionKernel final : public Kernel {
   // It gives the total of the weights.
   float attend_to_unmasked(const Frame& frame, const Row& row) const {
     thread_local Scratch scratch[3];
-    const auto [features, count] = keys_.layout().extent;
+    const std::int64_t features = keys_.layout().extent.rows;
+    const std::int64_t count = keys_.layout().extent.columns;
     const auto line = [&](const Formula& all, std::int64_t key, Scratch& space) {
       return all.read(frame, {row.head / group_ * count + key, 0, {1, all.extent().columns}}, space)
           .data;
