@@ -9,6 +9,7 @@ import importlib.metadata
 import importlib.util
 import os
 import sys
+import threading
 import warnings
 from collections.abc import Iterable, Sequence
 from importlib.machinery import ModuleSpec, PathFinder
@@ -20,8 +21,9 @@ NAME = "onnxruntime"
 CAPI = f"{NAME}.capi"
 EXTENSION = f"{CAPI}.onnxruntime_pybind11_state"
 EXTENSION_ALIAS = f"{CAPI}._pybind_state"
+CLASSES = f"{CAPI}.onnxruntime_inference_collection"
 PACKAGES = (NAME, CAPI)
-MODULES = (EXTENSION, EXTENSION_ALIAS, f"{CAPI}.onnxruntime_inference_collection")
+MODULES = (EXTENSION, EXTENSION_ALIAS, CLASSES)
 
 
 class Distribution(importlib.metadata.Distribution):
@@ -41,7 +43,10 @@ class Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
     def __init__(self) -> None:
         # An extension cannot be loaded twice, so one that is already there is kept.
-        self._real_extension = sys.modules.get(EXTENSION)
+        self._real_modules = {
+            name: sys.modules[name] for name in (EXTENSION, CLASSES) if name in sys.modules
+        }
+        self._loading = threading.RLock()
 
     def find_spec(
         self, fullname: str, path: Sequence[str] | None = None, target: ModuleType | None = None
@@ -72,17 +77,31 @@ class Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         wanted = context is None or context.name in (None, NAME)
         return [Distribution()] if wanted and not real_folders(NAME) else []
 
+    def real_interface(self) -> ModuleType | None:
+        """The module of the installed InferenceSession. Its `C` is the installed extension."""
+        extension, classes = self._real(EXTENSION), self._real(CLASSES)
+        if classes is not None:
+            vars(classes)["C"] = extension  # Its own import gave it the stand-in.
+        return classes
+
+    def _real(self, name: str) -> ModuleType | None:
+        """A module of the installed `capi`, which stays out of sys.modules."""
+        folders = importlib.import_module(CAPI).__path__
+        with self._loading:
+            if name not in self._real_modules:
+                spec = PathFinder.find_spec(name, folders)
+                if spec is None or spec.loader is None:
+                    return None
+                module = importlib.util.module_from_spec(spec)
+                spec.loader.exec_module(module)
+                self._real_modules[name] = module
+            return self._real_modules[name]
+
     def _tooling_function(self, name: str) -> Any:
         """The real tooling keeps some of its routines, such as quantizers, in the extension."""
-        if not name.startswith("_") and self._real_extension is None:
-            spec = PathFinder.find_spec(EXTENSION, sys.modules[CAPI].__path__)
-            if spec is not None and spec.loader is not None:
-                extension = importlib.util.module_from_spec(spec)
-                spec.loader.exec_module(extension)
-                self._real_extension = extension
-        if name.startswith("_") or not hasattr(self._real_extension, name):
+        if name.startswith("_") or not hasattr(self._real(EXTENSION), name):
             raise AttributeError(f"Roost's {EXTENSION} has no attribute {name!r}")
-        return getattr(self._real_extension, name)
+        return getattr(self._real(EXTENSION), name)
 
 
 def stand_in(name: str) -> ModuleType:

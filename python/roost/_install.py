@@ -15,6 +15,7 @@ class Overrides:
 
     device: Device | str | None = None
     outputs: OutputKind = "numpy"
+    fallback: bool = False
 
 
 overrides = Overrides()
@@ -26,11 +27,14 @@ def checked_output_kind(outputs: OutputKind) -> OutputKind:
     return outputs
 
 
-def install(device: Device | str | None = None, outputs: OutputKind = "numpy") -> None:
+def install(
+    device: Device | str | None = None, outputs: OutputKind = "numpy", *, fallback: bool = False
+) -> None:
     """Makes `import onnxruntime` give `roost.onnxruntime`, in this process. No file is changed.
 
     A `device` takes the place of the providers that each session asks for, and is opened by the
-    first one. `outputs` is the default for the InferenceSession argument of that name.
+    first one. `outputs` is the default for the InferenceSession argument of that name. With
+    `fallback`, a model that Roost cannot run goes to the installed onnxruntime, with a warning.
     """
     from roost import _importer  # Importing Roost alone should not pay for it.
 
@@ -38,4 +42,5 @@ def install(device: Device | str | None = None, outputs: OutputKind = "numpy") -
         raise Error(f"device is a roost.Device, the name of one or None, not {device!r}")
     overrides.outputs = checked_output_kind(outputs)
     overrides.device = device
+    overrides.fallback = bool(fallback)
     _importer.take_over()

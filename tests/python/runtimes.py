@@ -12,6 +12,18 @@ from support import make_model, node
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 
+# Leaves the interpreter with every package of this one but onnxruntime.
+HIDE_ONNXRUNTIME = """
+import importlib.util, pathlib, sys
+packages = pathlib.Path(importlib.util.find_spec("onnxruntime").origin).parents[1]
+others = pathlib.Path("packages").absolute()
+others.mkdir()
+for entry in packages.iterdir():
+    if not entry.name.startswith("onnxruntime"):
+        (others / entry.name).symlink_to(entry)
+sys.path[sys.path.index(str(packages))] = str(others)
+assert importlib.util.find_spec("onnxruntime") is None
+"""
 SQUARE = make_model(
     [node("Mul", "x x", "square"), node("Neg", "x", "negative")],
     {"x": (np.float32, ["rows", 2])},

@@ -6,21 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from runtimes import SQUARE
+from runtimes import HIDE_ONNXRUNTIME, SQUARE
 from support import make_model, node, normal, run_python
 
-# Leaves the interpreter with every package of this one but onnxruntime.
-HIDE_ONNXRUNTIME = """
-import importlib.util, pathlib, sys
-packages = pathlib.Path(importlib.util.find_spec("onnxruntime").origin).parents[1]
-others = pathlib.Path("packages").absolute()
-others.mkdir()
-for entry in packages.iterdir():
-    if not entry.name.startswith("onnxruntime"):
-        (others / entry.name).symlink_to(entry)
-sys.path[sys.path.index(str(packages))] = str(others)
-assert importlib.util.find_spec("onnxruntime") is None
-"""
 PROBES = """
 import importlib.metadata, importlib.util, pickle, sys
 import roost

@@ -26,6 +26,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="what run returns: arrays, tensors that stay on the device, or tensors only for "
         "large state that the program feeds back (default: numpy)",
     )
+    parser.add_argument(
+        "--fallback",
+        action="store_true",
+        help="give a model that Roost cannot run to the installed onnxruntime, with a warning",
+    )
     parser.add_argument("-m", dest="is_module", action="store_true", help="PROGRAM is a module")
     parser.add_argument("program", metavar="PROGRAM", help="a Python file")
     parser.add_argument(
@@ -37,7 +42,12 @@ def execute(args: argparse.Namespace) -> None:
     """Becomes a new interpreter, so that the program starts and ends as it does under `python`."""
     if args.device is not None:
         roost.device(args.device)
-    settings = {"prefix": sys.prefix, "device": args.device, "outputs": args.outputs}
+    settings = {
+        "prefix": sys.prefix,
+        "device": args.device,
+        "outputs": args.outputs,
+        "fallback": args.fallback,
+    }
     folders = [str(STARTUP_FOLDER), os.environ.get("PYTHONPATH", "")]
     environment = {
         **os.environ,

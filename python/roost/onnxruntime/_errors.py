@@ -78,3 +78,13 @@ def translated(error: Error, causes: Causes) -> Error:
     message = str(error)
     kinds = (kind for pattern, kind in causes.items() if re.search(pattern, message))
     return next(kinds, Fail)(message)
+
+
+def with_fallback_hint(error: Error) -> Error:
+    """Not for a file that is no model at all."""
+    if not (isinstance(error, InvalidGraph) or ".ort format" in str(error)):
+        return error
+    return type(error)(
+        f"{error}. With `roost exec --fallback` or `roost.install(fallback=True)`, such a model "
+        "goes to the installed onnxruntime"
+    )

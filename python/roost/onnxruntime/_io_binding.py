@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from roost import _core
 from roost._core import Device, Tensor
 from roost.onnxruntime._errors import InvalidArgument, UsageError
+from roost.onnxruntime._fallback import Fallback
 from roost.onnxruntime._options import RunOptions
 from roost.onnxruntime._providers import device_at
 from roost.onnxruntime._runner import Runner
@@ -21,7 +22,7 @@ from roost.onnxruntime._value import Content, OrtValue, borrow, copies_on_host, 
 class HoldsRunner(Protocol):
     """An InferenceSession, whose Runner changes with its providers."""
 
-    _sess: Runner
+    _sess: Runner | Fallback
 
 
 class IOBinding:
@@ -99,7 +100,7 @@ class IOBinding:
         self._targets[name] = target
         self._results[name] = target if isinstance(target, OrtValue) else OrtValue(None)
 
-    def _run(self, runner: Runner, options: RunOptions | None) -> None:
+    def _run(self, runner: Runner | Fallback, options: RunOptions | None) -> None:
         if not self._targets:
             raise InvalidArgument("no output is bound")
         destinations = {

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 from dataclasses import dataclass, field
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from roost.onnxruntime import _errors
 
@@ -48,6 +48,8 @@ class SessionOptions:
     log_verbosity_level: int = 0
     _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
     _axis_sizes: dict[str, int] = field(default_factory=dict, init=False, repr=False)
+    _denoted_sizes: dict[str, int] = field(default_factory=dict, init=False, repr=False)
+    _op_libraries: list[str] = field(default_factory=list, init=False, repr=False)
 
     def add_session_config_entry(self, key: str, value: str, /) -> None:
         self._entries[key] = value
@@ -60,10 +62,12 @@ class SessionOptions:
         self._axis_sizes[name] = size
 
     def add_free_dimension_override_by_denotation(self, denotation: str, size: int, /) -> None:
-        """Does nothing: kernels are made for the sizes that are fed."""
+        """Only for a fallback: Roost makes its kernels for the sizes that are fed."""
+        self._denoted_sizes[denotation] = size
 
     def register_custom_ops_library(self, path: str, /) -> None:
-        """Does nothing. A model that uses the library's ops is refused when it loads."""
+        """Only for a fallback: Roost refuses a model that uses the library's ops."""
+        self._op_libraries.append(path)
 
     def add_initializer(self, name: str, value: object, /) -> NoReturn:
         refuse_initializers()
@@ -74,12 +78,24 @@ class SessionOptions:
 
 @dataclass(slots=True, eq=False)
 class RunOptions:
-    terminate: bool = False
     only_execute_path_to_fetches: bool = False
     logid: str = ""
     log_severity_level: int = -1
     log_verbosity_level: int = 0
     _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
+    _terminate: bool = field(default=False, init=False, repr=False)
+    # The real options of the fallbacks' runs that are in progress.
+    _followers: list[Any] = field(default_factory=list, init=False, repr=False)
+
+    @property
+    def terminate(self) -> bool:
+        return self._terminate
+
+    @terminate.setter
+    def terminate(self, value: bool) -> None:
+        self._terminate = bool(value)
+        for follower in self._followers.copy():
+            follower.terminate = self._terminate
 
     def add_run_config_entry(self, key: str, value: str, /) -> None:
         self._entries[key] = value

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -39,6 +38,8 @@ class Placement:
 
     device: roost.Device
     options: Options
+    # Why each provider that was asked for before this one cannot be had.
+    passed_over: tuple[str, ...] = ()
 
     @property
     def precision(self) -> Precision:
@@ -116,7 +117,7 @@ def requests_of(providers: Providers | None, options: ProviderOptions | None) ->
 
 
 def place(requests: list[Request], may_fall_back: bool) -> Placement:
-    """The first provider that can be had, with a warning for each that is passed over."""
+    """The first provider that can be had."""
     if overrides.device is not None or not requests:
         device = default_device()
         alike = (r.options for r in requests if KIND_OF_PROVIDER.get(r.provider) == kind_of(device))
@@ -133,9 +134,7 @@ def place(requests: list[Request], may_fall_back: bool) -> Placement:
         break
     if reasons and kind_of(device) == "cpu" and not may_fall_back:
         raise EPFail("; ".join(reasons))
-    for reason in reasons:
-        warnings.warn(f"{reason}. Roost runs the model on {device.name}.", stacklevel=4)
-    return Placement(device, request.options)
+    return Placement(device, request.options, tuple(reasons))
 
 
 def candidates(requests: list[Request]) -> Iterator[Request]:

@@ -20,6 +20,7 @@ from roost.onnxruntime._options import RunOptions, SessionOptions
 from roost.onnxruntime._providers import Placement
 from roost.onnxruntime._runtime import shared_pool
 from roost.onnxruntime._streams import wait_for_caller
+from roost.onnxruntime._types import Description, ModelMetadata, node_arg
 from roost.onnxruntime._value import OrtValue, tensors_in
 
 Names = Collection[str] | None
@@ -46,12 +47,23 @@ class Runner:
             raise translated(error, LOAD_CAUSES) from None
         core = self.session._core = self.session._core.with_any_shape_for_scalars()
         self.placement = placement
-        self.overridable = [ValueInfo(*declared) for declared in core.overridable_inputs]
-        self.inputs = {value.name: value for value in self.session.inputs + self.overridable}
+        self._axis_sizes = dict(options._axis_sizes)
+        self._overridable = [ValueInfo(*declared) for declared in core.overridable_inputs]
+        self.inputs = {value.name: value for value in self.session.inputs + self._overridable}
         self.background = Background()
         self._run = core.run if self.session._only_tensors else core.run_any
         self._gives_arrays = outputs == "numpy"
         self._feedback = Feedback() if outputs == "auto" else None
+
+    def describe(self) -> Description:
+        inputs, outputs, overridable = (
+            [node_arg(value, self._axis_sizes) for value in values]
+            for values in (self.session.inputs, self.session.outputs, self._overridable)
+        )
+        return Description(inputs, outputs, overridable, self.placement.describe())
+
+    def metadata(self) -> ModelMetadata:
+        return ModelMetadata(**self.session._core.metadata())
 
     def run(self, names: Names, feed: Feed, options: RunOptions | None) -> list[Any]:
         try:

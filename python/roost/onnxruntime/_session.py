@@ -5,16 +5,25 @@ from __future__ import annotations
 import contextlib
 import os
 import shutil
+import threading
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from roost import _core
 from roost._errors import Error
 from roost._install import OutputKind, checked_output_kind, overrides
-from roost._session import Feed, ValueInfo
-from roost.onnxruntime._errors import RUN_CAUSES, InvalidArgument, NoSuchFile, translated
+from roost._session import Feed
+from roost.onnxruntime._errors import (
+    RUN_CAUSES,
+    Fail,
+    InvalidArgument,
+    NoSuchFile,
+    translated,
+    with_fallback_hint,
+)
+from roost.onnxruntime._fallback import Fallback
 from roost.onnxruntime._io_binding import IOBinding
 from roost.onnxruntime._options import RunOptions, SessionOptions
 from roost.onnxruntime._providers import (
@@ -27,8 +36,12 @@ from roost.onnxruntime._providers import (
     requests_of,
 )
 from roost.onnxruntime._runner import Names, Runner
-from roost.onnxruntime._types import ModelMetadata, NodeArg, node_arg
+from roost.onnxruntime._types import ModelMetadata, NodeArg
 from roost.onnxruntime._value import OrtValue, tensors_in
+
+T = TypeVar("T")
+
+_falling_back = threading.Lock()
 
 
 class InferenceSession:
@@ -56,13 +69,20 @@ class InferenceSession:
         self._sess_options = SessionOptions() if sess_options is None else sess_options
         self._output_kind = checked_output_kind(overrides.outputs if outputs is None else outputs)
         self.__load(requests_of(providers, provider_options))
-        self.__answer_diagnostic_options()
+        if isinstance(self._sess, Runner):
+            self.__answer_diagnostic_options()
 
     def run(
         self, output_names: Names, input_feed: Feed, run_options: RunOptions | None = None
     ) -> list[Any]:
         """The named outputs, or all of them. Later runs never touch them."""
-        return self._sess.run(output_names, input_feed, run_options)
+        runner = self._sess
+        try:
+            return runner.run(output_names, input_feed, run_options)
+        except Fail as error:
+            return self.__retry(
+                runner, error, run_options, lambda r: r.run(output_names, input_feed, run_options)
+            )
 
     def run_async(
         self,
@@ -73,9 +93,9 @@ class InferenceSession:
         run_options: RunOptions | None = None,
     ) -> None:
         """Another thread calls `callback(results, user_data, error)`. No error is ""."""
-        runner, feed = self._sess, dict(input_feed)
-        runner.background.submit(
-            lambda: runner.run(output_names, feed, run_options),
+        feed = dict(input_feed)
+        self._sess.background.submit(
+            lambda: InferenceSession.run(self, output_names, feed, run_options),
             lambda results, message: callback(results, user_data, message),
         )
 
@@ -86,12 +106,13 @@ class InferenceSession:
         run_options: RunOptions | None = None,
     ) -> list[OrtValue]:
         """The results stay on the session's device."""
-        try:
-            results = self._sess.launch(output_names, input_dict_ort_values, run_options)
+
+        def run(runner: Runner | Fallback) -> list[OrtValue]:
+            results = runner.launch(output_names, input_dict_ort_values, run_options)
             _core.wait_for_tensors(tensors_in(results))
-        except Error as error:
-            raise translated(error, RUN_CAUSES) from None
-        return [OrtValue(result) for result in results]
+            return [OrtValue(result) for result in results]
+
+        return self.__attempt(run_options, run)
 
     def io_binding(self) -> IOBinding:
         return IOBinding(self)
@@ -100,10 +121,7 @@ class InferenceSession:
         self, iobinding: IOBinding, run_options: RunOptions | None = None
     ) -> None:
         """Starts after the work on the caller's stream, and returns with the outputs complete."""
-        try:
-            iobinding._run(self._sess, run_options)
-        except Error as error:
-            raise translated(error, RUN_CAUSES) from None
+        self.__attempt(run_options, lambda runner: iobinding._run(runner, run_options))
 
     def get_inputs(self) -> list[NodeArg]:
         return self._inputs_meta
@@ -112,10 +130,10 @@ class InferenceSession:
         return self._outputs_meta
 
     def get_overridable_initializers(self) -> list[NodeArg]:
-        return self.__describe(self._sess.overridable)
+        return self._overridable_initializers
 
     def get_modelmeta(self) -> ModelMetadata:
-        return ModelMetadata(**self._sess.session._core.metadata())
+        return self._sess.metadata()
 
     def get_session_options(self) -> SessionOptions:
         return self._sess_options
@@ -140,12 +158,13 @@ class InferenceSession:
         """Does nothing: a run that fails is never tried again on another device."""
 
     def end_profiling(self) -> str:
-        """No file name, as when profiling is off."""
-        return ""
+        """No file name, as when profiling is off, unless the model runs on onnxruntime."""
+        return self._sess.session.end_profiling() if isinstance(self._sess, Fallback) else ""
 
     def __getstate__(self) -> dict[str, Any]:
         """The path or the bytes travel, and the model is loaded again from them."""
-        return {name: value for name, value in vars(self).items() if name != "_sess"}
+        state = vars(self).items()
+        return {name: value for name, value in state if not isinstance(value, Runner | Fallback)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -154,8 +173,8 @@ class InferenceSession:
     # Mangled names cannot collide with those of a subclass that was written for onnxruntime.
 
     def __load(self, requests: list[Request]) -> None:
-        model = self._model_path if self._model_bytes is None else self._model_bytes
-        if model is None or (isinstance(model, str) and not os.path.exists(model)):
+        model = self.__model()
+        if isinstance(model, str) and not os.path.exists(model):
             raise NoSuchFile(f'cannot load "{model}": there is no such file')
         options = self._sess_options
         if not isinstance(options, SessionOptions):
@@ -164,15 +183,87 @@ class InferenceSession:
         gpu_only = is_on(options._entries.get("session.disable_cpu_ep_fallback", "0"))
         placement = place(requests, may_fall_back=not gpu_only)
 
-        self._sess = Runner(model, placement, options, self._output_kind)
+        runner: Runner | Fallback
+        try:
+            runner = Runner(model, placement, options, self._output_kind)
+        except Error as error:
+            if not overrides.fallback:
+                raise with_fallback_hint(error) from None
+            try:
+                runner = Fallback(model, requests, placement, options, self._output_kind)
+            except Error as refusal:
+                raise type(error)(f"{error}. Nor can onnxruntime: {refusal}") from None
+            self.__warn_of(runner, error)
+        else:
+            for reason in placement.passed_over:
+                message = f"{reason}. Roost runs the model on {placement.device.name}."
+                warnings.warn(message, stacklevel=3)
         self.__requests = requests
-        self._provider_options = placement.describe()
-        self._providers = list(self._provider_options)
-        self._inputs_meta = self.__describe(self._sess.session.inputs)
-        self._outputs_meta = self.__describe(self._sess.session.outputs)
+        self.__spare: Fallback | None = None
+        self.__use(runner)
 
-    def __describe(self, values: list[ValueInfo]) -> list[NodeArg]:
-        return [node_arg(value, self._sess_options._axis_sizes) for value in values]
+    def __model(self) -> str | bytes:
+        return str(self._model_path) if self._model_bytes is None else self._model_bytes
+
+    def __use(self, runner: Runner | Fallback) -> None:
+        described = runner.describe()
+        self._sess = runner
+        self._inputs_meta, self._outputs_meta = described.inputs, described.outputs
+        self._overridable_initializers = described.overridable
+        self._provider_options, self._providers = described.providers, list(described.providers)
+
+    def __attempt(self, options: RunOptions | None, run: Callable[[Runner | Fallback], T]) -> T:
+        def attempt(runner: Runner | Fallback) -> T:
+            try:
+                return run(runner)
+            except Error as error:
+                raise translated(error, RUN_CAUSES) from None
+
+        runner = self._sess
+        try:
+            return attempt(runner)
+        except Fail as error:
+            return self.__retry(runner, error, options, attempt)
+
+    def __retry(
+        self,
+        failed: Runner | Fallback,
+        error: Fail,
+        options: RunOptions | None,
+        run: Callable[[Runner | Fallback], T],
+    ) -> T:
+        """If onnxruntime runs what Roost could not, the fault was no feed's: the model moves."""
+        if (
+            not overrides.fallback
+            or isinstance(failed, Fallback)
+            or (options and options.terminate)
+        ):
+            raise error
+        try:
+            with _falling_back:
+                spare = self.__spare = self.__spare or Fallback(
+                    self.__model(),
+                    self.__requests,
+                    failed.placement,
+                    self._sess_options,
+                    self._output_kind,
+                )
+            result = run(spare)
+        except Error:
+            raise error from None
+        with _falling_back:
+            if self._sess is failed:
+                self.__warn_of(spare, error)
+                self.__use(spare)
+        return result
+
+    def __warn_of(self, fallback: Fallback, cause: Error) -> None:
+        name = self._model_path or fallback.metadata().graph_name
+        provider = next(iter(fallback.describe().providers))
+        engine = f"onnxruntime's {provider}"
+        warnings.warn(
+            f'"{name}" runs on {engine}, since Roost cannot run it: {cause}', stacklevel=4
+        )
 
     def __answer_diagnostic_options(self) -> None:
         if self._sess_options.enable_profiling:

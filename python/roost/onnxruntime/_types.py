@@ -68,6 +68,15 @@ class ModelMetadata:
     version: int = 2**63 - 1  # What onnxruntime reports for a model that has none.
 
 
+class Description(NamedTuple):
+    """What a session tells of itself."""
+
+    inputs: list[NodeArg]
+    outputs: list[NodeArg]
+    overridable: list[NodeArg]
+    providers: dict[str, dict[str, str]]
+
+
 @functools.cache
 def dtype_of(element_type: Any) -> np.dtype[Any]:
     """From what numpy takes as a dtype, or from ONNX's code."""
