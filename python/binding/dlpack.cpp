@@ -143,15 +143,16 @@ nb::object to_dlpack(const Tensor& self, nb::handle stream,
   return capsule;
 }
 
-}  // namespace
-
-Tensor from_dlpack(nb::handle source, nb::handle stream) {
+// `options` are for the source's __dlpack__.
+Tensor borrow(nb::handle source, nb::handle stream, const nb::dict& options) {
   if (nb::isinstance<Tensor>(source)) return nb::cast<Tensor>(source);
   const auto given = to_stream(stream);
   const nb::object exported =
       nb::module_::import_("roost._dlpack")
-          .attr("export")(source, given ? nb::cast(reinterpret_cast<std::uintptr_t>(given->handle))
-                                        : nb::none());
+          .attr("export")(
+              source,
+              given ? nb::cast(reinterpret_cast<std::uintptr_t>(given->handle)) : nb::none(),
+              options);
   const nb::object capsule = exported[0];
 
   const Header* header = header_of(capsule);
@@ -167,7 +168,7 @@ Tensor from_dlpack(nb::handle source, nb::handle stream) {
   const DType dtype = from_dlpack_dtype(array.dtype());
   const Device device = device_at({array.device_type(), array.device_id()});
   const Shape shape(array.shape_ptr(), array.shape_ptr() + array.ndim());
-  const WrapOptions options = {
+  const WrapOptions wrapping = {
       .strides = Shape(array.stride_ptr(), array.stride_ptr() + array.ndim()),
       // The array goes with the function that holds it, and takes the GIL to do so.
       .deleter = [array] {},
@@ -175,7 +176,32 @@ Tensor from_dlpack(nb::handle source, nb::handle stream) {
       .read_only = read_only,
   };
   return without_gil(
-      [&] { return wrap(const_cast<void*>(array.data()), dtype, shape, device, options); });
+      [&] { return wrap(const_cast<void*>(array.data()), dtype, shape, device, wrapping); });
+}
+
+Tensor import_dlpack(nb::handle source, nb::handle device, std::optional<bool> copy,
+                     nb::handle stream) {
+  const std::optional<Device> target =
+      device.is_none() ? std::nullopt : std::optional(to_device(device));
+  const nb::dict options;
+  if (copy == false) {
+    options["copy"] = false;
+  } else if (target && target->unified()) {
+    options["dl_device"] = place_of(*target);
+  }
+  const Tensor shared = borrow(source, stream, options);
+  const bool moves = target && *target != shared.device();
+  if (moves && copy == false) {
+    raise_error("CopyNeededError", fmt::format("the memory is on {}, so {} needs a copy",
+                                               shared.device().name(), target->name()));
+  }
+  return moves || copy == true ? copy_to(shared, target.value_or(shared.device())) : shared;
+}
+
+}  // namespace
+
+Tensor from_dlpack(nb::handle source, nb::handle stream) {
+  return borrow(source, stream, nb::dict());
 }
 
 void bind_dlpack(nb::module_& module, nb::class_<Tensor>& tensor) {
@@ -183,8 +209,10 @@ void bind_dlpack(nb::module_& module, nb::class_<Tensor>& tensor) {
       .def("__dlpack__", &to_dlpack, nb::kw_only(), "stream"_a = nb::none(),
            "max_version"_a = nb::none(), "dl_device"_a = nb::none(), "copy"_a = nb::none())
       .def("__dlpack_device__", [](const Tensor& self) { return place_of(self.device()); });
-  module.def("from_dlpack", &from_dlpack, "x"_a.none(), nb::kw_only(), "stream"_a = nb::none(),
-             "A borrowed tensor over another library's memory, with no copy. Roost's work on it "
+  module.def("from_dlpack", &import_dlpack, "x"_a.none(), nb::kw_only(), "device"_a = nb::none(),
+             "copy"_a = nb::none(), "stream"_a = nb::none(),
+             "A borrowed tensor over another library's memory, or a copy if `copy` is true or "
+             "`device` is another. With `copy` false it never copies. Roost's work on the memory "
              "keeps the order of `stream`, which must outlive it. The default is torch's current "
              "stream for a torch tensor, and else CUDA's default stream.");
 }

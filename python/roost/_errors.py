@@ -24,5 +24,9 @@ class ExportError(Error, BufferError):
     pass
 
 
+class CopyNeededError(ExportError, ValueError):
+    """The array API names both types for it."""
+
+
 class MissingProtocolError(Error, AttributeError):
     pass

@@ -1,15 +1,10 @@
 #include "runtime/row_analysis.h"
 
-#include <memory>
-#include <utility>
-
-#include "graph/build.h"
 #include "onnx/cut.h"
 #include "onnx/definitions.h"
 #include "passes/independent_rows.h"
-#include "runtime/folding_budget.h"
-#include "runtime/host_computation.h"
 #include "runtime/session_state.h"
+#include "runtime/shape_lowering.h"
 #include "tensor/fail.h"
 
 namespace roost {
@@ -22,16 +17,6 @@ constexpr std::int64_t kRowHint = 2;
 bool is_fixed(const ValueInfo& input, std::size_t axis) {
   return input.shape && axis < input.shape->size() &&
          std::holds_alternative<std::int64_t>((*input.shape)[axis]);
-}
-
-// A proof has no feed to compute a derived size from, so it holds for this size alone.
-Dims fixed_values(const Values& scalars) {
-  Dims dims;
-  for (const Value scalar : scalars) {
-    const Tensor value = scalar.graph().fix(cast(scalar, DType::int64));
-    dims.emplace_back(load_scalar(DType::int64, value.bytes().data()).integer);
-  }
-  return dims;
 }
 
 }  // namespace
@@ -72,42 +57,18 @@ std::string RowAnalysis::find_obstacle(const Session& session) {
   if (!session.state().feeds().takes_only_numeric_tensors()) {
     return "it takes strings, which the host handles";
   }
-  const onnx::Model& model = session.state().model();
-  FoldingBudget budget;
-  const auto evaluator = [&](const Values& values) {
-    for (const Value source : reachable(values)) {
-      if (source.as<Input>()) fail("a shape or a branch depends on an input's elements");
-      if (varies_with(source, kRowSymbol)) fail("it depends on the number of rows");
-    }
-    const HostComputation computation(values, guards_);
-    budget.spend(computation.schedule(), guards_.symbol_hints());
-    return computation.run({}, guards_.symbol_hints());
-  };
   try {
-    // As for a plan, tracing again from merged symbols gives equal dims one spelling.
-    std::unique_ptr<Graph> graph;
-    Values outputs;
-    for (int merges = -1; merges != guards_.merge_count();) {
-      merges = guards_.merge_count();
-      budget = {};
-      const auto earlier =
-          std::exchange(graph, std::make_unique<Graph>(guards_, evaluator, fixed_values));
-      std::vector<std::optional<Value>> inputs(shapes_.size() + model.overridable_inputs().size());
-      for (int i = 0; i < std::ssize(shapes_); ++i) {
-        Dims shape;
-        for (const Dim& dim : shapes_[i]) shape.push_back(guards_.resolve(dim));
-        inputs[i] = graph->add(Input{i}, {}, model.inputs()[i].dtype, std::move(shape));
-      }
-      outputs = model.lower(*graph, inputs, session.state().output_positions({}));
-    }
+    const ShapeLowering lowering =
+        lower_for_shapes(session.state().model(), shapes_, guards_, kRowSymbol);
+    Graph& graph = *lowering.graph;
     // No guard stands for a condition, so the sizes that decide it are fixed.
-    for (const Graph::Condition& condition : graph->conditions()) graph->fix(condition.value);
+    for (const Graph::Condition& condition : graph.conditions()) graph.fix(condition.value);
 
     if (const Dim rows = shapes_.empty() ? Dim() : guards_.resolve(shapes_[0][0]);
         rows.as_symbol()) {
-      if (const std::optional<Value> mixed = find_mixed_rows(outputs, rows)) {
+      if (const std::optional<Value> mixed = find_mixed_rows(lowering.outputs, rows)) {
         return fmt::format("rows may depend on one another at node \"{}\"",
-                           graph->origin_name(mixed->node().origin));
+                           graph.origin_name(mixed->node().origin));
       }
       if (holds_for_all_rows(guards_.symbol_hints())) return {};
     }

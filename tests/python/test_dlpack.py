@@ -85,6 +85,36 @@ def test_an_import_shares_memory_and_sees_later_writes():
     assert_same(tensor + tensor, 2 * array[::-1, 1::2])
 
 
+@pytest.mark.parametrize("copy", [None, False, True])
+@pytest.mark.parametrize("wrap", [np.asarray, Foreign, np.ndarray.__dlpack__])
+def test_an_import_copies_only_if_it_may_and_must(device, copy, wrap):
+    array, target = np.arange(4), roost.device(device)
+    moves = target != roost.device("cpu")
+    if moves and copy is False:
+        with pytest.raises(BufferError, match="needs a copy") as raised:
+            roost.from_dlpack(wrap(array), device=device, copy=copy)
+        assert isinstance(raised.value, ValueError)
+        return
+    tensor = roost.from_dlpack(wrap(array), device=device, copy=copy)
+    array += 10
+    assert tensor.device == target
+    assert_same(tensor, array - 10 if moves or copy else array)
+
+
+def test_memory_that_roost_cannot_read_is_moved_by_its_owner():
+    class OnAnotherGpu(Foreign):
+        def __dlpack__(self, dl_device=None, **options):
+            if dl_device != (1, 0):
+                raise BufferError("it is on ROCm")
+            return self.array.__dlpack__()
+
+    source = OnAnotherGpu(np.arange(4))
+    source.__dlpack_device__ = lambda: (10, 0)
+    assert_same(roost.from_dlpack(source, device="cpu"), np.arange(4))
+    with pytest.raises(BufferError, match="ROCm"):
+        roost.from_dlpack(source, device="cpu", copy=False)
+
+
 def test_an_import_keeps_its_owner_alive_and_no_longer():
     array = np.arange(5)
     owner, view = weakref.ref(array), roost.from_dlpack(array)[1:]

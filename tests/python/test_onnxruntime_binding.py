@@ -213,3 +213,50 @@ def test_a_host_address_is_not_taken_for_the_gpus(cuda):
     binding = ort.InferenceSession(SQUARE).io_binding()
     with pytest.raises(RuntimeError, match="not memory of cuda:0"):
         binding.bind_input("x", "cuda", 0, np.float32, x.shape, x.ctypes.data)
+
+
+def test_a_value_comes_from_a_capsule_and_goes_out_as_one(either):
+    array, inner = rows(), either.errors.OrtValue
+    for value in (
+        either.ort.OrtValue.from_dlpack(array.__dlpack__()),
+        either.ort.OrtValue(inner.from_dlpack(array.__dlpack__())),
+    ):
+        assert value.data_ptr() == array.ctypes.data
+        assert inner.from_dlpack(value._ortvalue.to_dlpack()).data_ptr() == array.ctypes.data
+        assert_same(either.load(SQUARE).run(None, {"x": value})[0], array**2)
+
+
+def test_devices_are_described(either):
+    ort, inner = either.ort, either.errors.OrtDevice
+    for name, numbers in {"cpu": (inner.cpu(), 0), "cuda": (inner.cuda(), 0x10DE)}.items():
+        device = ort.OrtDevice.make(name, 1)
+        assert (device.device_type(), device.device_vendor_id()) == numbers
+        assert (device.device_id(), device.device_mem_type()) == (1, inner.default_memory())
+    assert ort.OrtDevice(inner(inner.cuda(), inner.default_memory(), 2)).device_id() == 2
+
+
+def test_memory_is_described(either):
+    ort, session = either.ort, either.load(SQUARE)
+    arena, name = ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, either.device.title()
+    infos = [*session.get_input_memory_infos(), *session.get_output_memory_infos()]
+    infos.append(ort.OrtMemoryInfo(name, arena, 0, ort.OrtMemType.DEFAULT))
+    assert [(info.name, info.device_id, info.allocator_type) for info in infos] == [
+        (name, 0, arena)
+    ] * 4
+    pinned = ort.OrtMemoryInfo("CudaPinned", arena, 1, ort.OrtMemType.CPU_OUTPUT)
+    assert (pinned.device_id, pinned.device_mem_type) == (
+        1,
+        ort.OrtDeviceMemoryType.HOST_ACCESSIBLE,
+    )
+
+
+def test_a_value_is_allocated_by_its_memory_info(ours):
+    (info,) = ours.load(SQUARE).get_input_memory_infos()
+    value = ours.ort.OrtValue.ortvalue_from_shape_and_type([3, 2], np.float32, memory_info=info)
+    assert (value.device_name(), value.shape()) == (ours.device, [3, 2])
+
+
+def test_tensors_are_copied_between_values(ours):
+    source, destination = ours.ort.OrtValue.ortvalue_from_numpy(rows()), ours.value(0 * rows())
+    ours.ort.copy_tensors([source], [destination])
+    assert_same(destination.numpy(), rows())

@@ -108,6 +108,21 @@ def test_the_session_keeps_the_drop_ins_types(device):
     """)
 
 
+def test_supplied_initializers_reach_onnxruntime():
+    model = make_model(
+        [node("Add", "x w", "y")], {"x": MATRIX}, {"y": MATRIX}, {"w": np.float32([1, 1])}
+    )
+    options = onnxruntime.SessionOptions()
+    options.optimized_model_filepath = "add.ort"
+    onnxruntime.InferenceSession(model, options)
+    succeeds("""
+        options = ort.SessionOptions()
+        options.add_initializer("w", ort.OrtValue.ortvalue_from_numpy(np.float32([5, 6])))
+        session = ort.InferenceSession("add.ort", options)
+        assert session.run(None, {"x": x})[0].tolist() == [[7, 3]]
+    """)
+
+
 def test_a_run_that_only_roost_fails_moves_the_model():
     result = succeeds("""
         session = ort.InferenceSession("square.onnx")

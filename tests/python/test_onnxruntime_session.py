@@ -42,6 +42,8 @@ def test_methods_take_the_same_arguments(name):
         return [(each.name, each.default) for each in given if each.kind != each.KEYWORD_ONLY]
 
     for method, function in inspect.getmembers(getattr(ort, name), inspect.isfunction):
+        if method == "to_dlpack":  # Only the extension's OrtValue has it, with no signature.
+            continue
         if not method.startswith("_") or (name, method) == ("InferenceSession", "__init__"):
             real = arguments(getattr(getattr(onnxruntime, name), method))
             assert arguments(function) == real[: len(arguments(function))], method
@@ -97,6 +99,67 @@ def test_inputs_and_outputs_are_described_alike(model):
     assert described(session.get_inputs()) == described(real.get_inputs())
     assert described(session.get_outputs()) == described(real.get_outputs())
     assert str(session.get_inputs()[0]) == str(real.get_inputs()[0])
+
+
+def described_outputs(nodes, shape, declared=None, weights=None, options=lambda _: None):
+    """By onnxruntime, and by Roost."""
+    model = make_model(nodes, {"x": (np.float32, shape)}, {"y": (np.float32, declared)}, weights)
+    sessions = (each.InferenceSession(model, options(each), [CPU]) for each in (onnxruntime, ort))
+    return [described(session.get_outputs()) for session in sessions]
+
+
+MATMUL = [node("MatMul", "x w", "y")], {"w": np.ones((4, 3), np.float32)}
+CONV = [node("Conv", "x w", "y", strides=[2, 2])], {"w": np.ones((8, 3, 3, 3), np.float32)}
+CLAMPED = [node("Slice", "x zero three", "y")], {"zero": [0], "three": [3]}
+
+
+@pytest.mark.parametrize(
+    ("graph", "shape", "declared"),
+    [
+        (MATMUL, ["batch", None, 4], None),
+        (MATMUL, ["batch", 5, 4], [None, None, None]),
+        (MATMUL, ["batch", 5, 4], ["p", "q", "r"]),
+        (MATMUL, ["batch", 5, 4], [1, 5, None]),
+        (MATMUL, None, None),
+        (CONV, ["batch", 3, "height", "width"], None),
+        (CONV, [1, 3, 9, 9], None),
+        (CLAMPED, ["rows", 2], None),
+        (([node("Concat", "x x", "y", axis=0)], {}), ["rows", 4], None),
+        (([node("Transpose", "x", "y")], {}), ["rows", "columns"], None),
+    ],
+)
+def test_what_an_output_leaves_out_is_inferred(graph, shape, declared):
+    expected, found = described_outputs(graph[0], shape, declared, graph[1])
+    assert found == expected
+
+
+def test_inference_follows_overridden_axes():
+    def options(runtime):
+        options = runtime.SessionOptions()
+        options.add_free_dimension_override_by_name("side", 9)
+        return options
+
+    expected, found = described_outputs(CONV[0], [1, 3, "side", "side"], None, CONV[1], options)
+    assert found == expected == [("y", "tensor(float)", [1, 8, 4, 4])]
+
+
+def test_an_output_with_no_type_gets_one(either):
+    model = onnx.load_from_string(
+        make_model([node("Shape", "x", "y")], {"x": (np.float32, ["rows", 4])}, {"y": np.int64})
+    )
+    model.graph.output[0].ClearField("type")
+    outputs = either.load(model.SerializeToString()).get_outputs()
+    assert described(outputs) == [("y", "tensor(int64)", [2])]
+
+
+def test_objects_stand_for_their_strings(either):
+    session = either.load(identity(object, None))
+    objects = [[1, 2.5, None], [b"a", "é", float("nan")]]
+    for given in (objects, np.array(objects, object), np.array(objects, object).T.copy().T):
+        (strings,) = session.run(None, {"x": given})
+        assert strings.tolist() == [["1", "2.5", "None"], ["b'a'", "é", "nan"]]
+    with pytest.raises(either.errors.InvalidArgument):
+        either.load(SQUARE).run(None, {"x": rows().astype(object)})
 
 
 def test_metadata(either):
@@ -422,11 +485,6 @@ def test_tf32_is_on_unless_it_is_turned_off(cuda):
         assert options["device_id"] == "0"
         errors[options["use_tf32"]] = relative_error(session.run(None, {"x": x})[0], x @ w)
     assert errors["0"] < 1e-5 < errors["1"] < 2e-3
-
-
-def test_options_that_would_change_the_weights_are_refused():
-    with pytest.raises(ort.capi.onnxruntime_pybind11_state.NotImplemented, match="weights"):
-        ort.SessionOptions().add_initializer("w", ort.OrtValue.ortvalue_from_numpy(rows()))
 
 
 def test_the_optimized_model_is_the_model_as_it_was(tmp_path):

@@ -2,6 +2,18 @@
 
 from roost.onnxruntime import capi as capi
 from roost.onnxruntime._io_binding import IOBinding
+from roost.onnxruntime._memory import (
+    OrtAllocatorType,
+    OrtArenaCfg,
+    OrtDevice,
+    OrtDeviceMemoryType,
+    OrtDeviceVendorId,
+    OrtMemoryInfo,
+    OrtMemoryInfoDeviceType,
+    OrtMemType,
+    create_and_register_allocator,
+    create_and_register_allocator_v2,
+)
 from roost.onnxruntime._options import (
     ExecutionMode,
     ExecutionOrder,
@@ -23,7 +35,7 @@ from roost.onnxruntime._runtime import (
 )
 from roost.onnxruntime._session import InferenceSession
 from roost.onnxruntime._types import ModelMetadata, NodeArg
-from roost.onnxruntime._value import OrtValue
+from roost.onnxruntime._value import OrtValue, copy_tensors
 
 __version__ = get_version_string()
 
@@ -35,10 +47,21 @@ __all__ = [
     "InferenceSession",
     "ModelMetadata",
     "NodeArg",
+    "OrtAllocatorType",
+    "OrtArenaCfg",
+    "OrtDevice",
+    "OrtDeviceMemoryType",
+    "OrtDeviceVendorId",
+    "OrtMemType",
+    "OrtMemoryInfo",
+    "OrtMemoryInfoDeviceType",
     "OrtValue",
     "RunOptions",
     "SessionOptions",
     "__version__",
+    "copy_tensors",
+    "create_and_register_allocator",
+    "create_and_register_allocator_v2",
     "disable_telemetry_events",
     "enable_telemetry_events",
     "get_all_providers",

@@ -60,7 +60,7 @@ class UsageError(InvalidArgument, ValueError):
 Causes = dict[str, type[Error]]
 
 LOAD_CAUSES: Causes = {
-    "not an ONNX model": InvalidProtobuf,
+    "not an ONNX model|not protobuf": InvalidProtobuf,
     "it is empty$": InvalidArgument,
     "^cannot load": InvalidGraph,
 }

@@ -17,6 +17,7 @@ from roost._install import OutputKind, overrides
 from roost._session import Feed
 from roost.onnxruntime import _errors
 from roost.onnxruntime._background import Background
+from roost.onnxruntime._initializers import Supplied
 from roost.onnxruntime._options import RunOptions, SessionOptions
 from roost.onnxruntime._providers import CPU, Options, Placement, Request
 from roost.onnxruntime._runner import Names
@@ -42,7 +43,9 @@ class Fallback:
         self._extension = real.C
         providers = providers_for(requests, placement, real.C.get_available_providers())
         with own_errors():
-            self.session = real.InferenceSession(model, real_options(options, real.C), providers)
+            settings = real_options(options, real.C)
+            self._borrowed = lend_initializers(options._supplied, settings, real.OrtValue)
+            self.session = real.InferenceSession(model, settings, providers)
         self.placement = placement
         self.background = Background()
         self._gives_tensors = outputs == "device"
@@ -112,6 +115,22 @@ def real_options(ours: SessionOptions, extension: ModuleType) -> Any:
     for path in ours._op_libraries:
         real.register_custom_ops_library(path)
     return real
+
+
+def lend_initializers(supplied: Supplied, real: Any, value_type: Any) -> list[Any]:
+    """Returns what must live as long as the session, which keeps only its address."""
+    shared, external = (
+        {name: value_type.ortvalue_from_numpy(array) for name, array in arrays.items()}
+        for arrays in (supplied.shared, supplied.external)
+    )
+    for name, value in shared.items():
+        real.add_initializer(name, value)
+    if external:
+        real.add_external_initializers(list(external), list(external.values()))
+    if files := list(supplied.files.values()):
+        lengths = list(map(len, files))
+        real.add_external_initializers_from_files_in_memory(list(supplied.files), files, lengths)
+    return [shared, external, files]
 
 
 @contextlib.contextmanager

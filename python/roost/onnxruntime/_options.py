@@ -4,9 +4,14 @@ from __future__ import annotations
 
 import enum
 from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from roost.onnxruntime import _errors
+from roost.onnxruntime._initializers import Supplied
+from roost.onnxruntime._value import OrtValue
 
 
 class GraphOptimizationLevel(enum.IntEnum):
@@ -49,6 +54,7 @@ class SessionOptions:
     _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
     _axis_sizes: dict[str, int] = field(default_factory=dict, init=False, repr=False)
     _denoted_sizes: dict[str, int] = field(default_factory=dict, init=False, repr=False)
+    _supplied: Supplied = field(default_factory=Supplied, init=False, repr=False)
     _op_libraries: list[str] = field(default_factory=list, init=False, repr=False)
 
     def add_session_config_entry(self, key: str, value: str, /) -> None:
@@ -69,11 +75,26 @@ class SessionOptions:
         """Only for a fallback: Roost refuses a model that uses the library's ops."""
         self._op_libraries.append(path)
 
-    def add_initializer(self, name: str, value: object, /) -> NoReturn:
-        refuse_initializers()
+    def add_initializer(self, name: str, value: OrtValue, /) -> None:
+        """Takes the place of the initializer of that name, in any model that has one."""
+        supply(self._supplied.shared, [name], [elements_of(value)])
 
-    def add_external_initializers(self, names: list[str], values: list[object], /) -> NoReturn:
-        refuse_initializers()
+    def add_external_initializers(self, names: list[str], values: list[OrtValue], /) -> None:
+        """The values of initializers whose external data the model then need not have."""
+        supply(self._supplied.external, names, [elements_of(value) for value in values])
+
+    def add_external_initializers_from_files_in_memory(
+        self, names: list[str], buffers: list[Any], lengths: list[int], /
+    ) -> None:
+        """The contents of external data files, by the locations that the model gives."""
+        if len(buffers) != len(lengths):
+            raise _errors.UsageError(
+                f"there are {len(buffers)} buffers, but {len(lengths)} lengths"
+            )
+        files = [
+            np.frombuffer(data, np.uint8)[:n] for data, n in zip(buffers, lengths, strict=True)
+        ]
+        supply(self._supplied.files, names, files)
 
 
 @dataclass(slots=True, eq=False)
@@ -110,8 +131,16 @@ def entry(entries: dict[str, str], key: str) -> str:
     return entries[key]
 
 
-def refuse_initializers() -> NoReturn:
-    raise _errors.NotImplemented(
-        "Roost takes weights only from the model and its external data. Sessions share equal "
-        "weights by themselves, and an initializer that is also an input can be fed."
-    )
+def elements_of(value: OrtValue) -> NDArray[Any]:
+    if not isinstance(value, OrtValue) or (array := value.numpy()).dtype.hasobject:
+        raise _errors.InvalidArgument(f"an initializer is an OrtValue of numbers, not {value!r}")
+    return array
+
+
+def supply(supplied: dict[str, NDArray[Any]], names: list[str], arrays: list[NDArray[Any]]) -> None:
+    if len(names) != len(arrays):
+        raise _errors.UsageError(f"there are {len(names)} names, but {len(arrays)} values")
+    for name, array in zip(names, arrays, strict=True):
+        if name in supplied:
+            raise _errors.InvalidArgument(f'"{name}" has already been supplied')
+        supplied[name] = array

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Collection, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 import roost
 from roost import _core
@@ -16,11 +19,12 @@ from roost._session import Feed, ValueInfo
 from roost.onnxruntime._background import Background
 from roost.onnxruntime._errors import LOAD_CAUSES, RUN_CAUSES, Fail, InvalidArgument, translated
 from roost.onnxruntime._feedback import Feedback
+from roost.onnxruntime._initializers import with_initializers
 from roost.onnxruntime._options import RunOptions, SessionOptions
 from roost.onnxruntime._providers import Placement
 from roost.onnxruntime._runtime import shared_pool
 from roost.onnxruntime._streams import wait_for_caller
-from roost.onnxruntime._types import Description, ModelMetadata, node_arg
+from roost.onnxruntime._types import Description, ModelMetadata, node_arg, output_args
 from roost.onnxruntime._value import OrtValue, tensors_in
 
 Names = Collection[str] | None
@@ -34,14 +38,22 @@ class Runner:
     ) -> None:
         own_threads = options.use_per_session_threads
         threads = options.intra_op_num_threads if own_threads else shared_pool.threads
+        folder = options._entries.get(DATA_FOLDER)
         try:
+            if options._supplied:
+                if isinstance(model, str):
+                    folder, model = (
+                        folder or os.path.dirname(model) or ".",
+                        Path(model).read_bytes(),
+                    )
+                model = with_initializers(model, options._supplied)
             self.session = roost.Session(
                 model,
                 placement.device,
                 placement.precision,
                 threads if threads > 0 else None,
                 deterministic=options.use_deterministic_compute,
-                external_data_folder=options._entries.get(DATA_FOLDER),
+                external_data_folder=folder,
             )
         except Error as error:
             raise translated(error, LOAD_CAUSES) from None
@@ -50,16 +62,18 @@ class Runner:
         self._axis_sizes = dict(options._axis_sizes)
         self._overridable = [ValueInfo(*declared) for declared in core.overridable_inputs]
         self.inputs = {value.name: value for value in self.session.inputs + self._overridable}
+        self._takes_strings = any(value.dtype.hasobject for value in self.inputs.values())
         self.background = Background()
         self._run = core.run if self.session._only_tensors else core.run_any
         self._gives_arrays = outputs == "numpy"
         self._feedback = Feedback() if outputs == "auto" else None
 
     def describe(self) -> Description:
-        inputs, outputs, overridable = (
+        inputs, overridable = (
             [node_arg(value, self._axis_sizes) for value in values]
-            for values in (self.session.inputs, self.session.outputs, self._overridable)
+            for values in (self.session.inputs, self._overridable)
         )
+        outputs = output_args(self.session, self._axis_sizes)
         return Description(inputs, outputs, overridable, self.placement.describe())
 
     def metadata(self) -> ModelMetadata:
@@ -94,7 +108,7 @@ class Runner:
             raise
 
     def _plain(self, feed: Feed) -> dict[str, Any]:
-        if type(feed) is not dict:
+        if type(feed) is not dict or self._takes_strings:
             return self._converted(feed)
         for value in feed.values():
             if type(value) is not np.ndarray:
@@ -133,12 +147,20 @@ def converted(value: Any, declared: ValueInfo | None) -> Any:
     """Python's lists and numbers have no dtype, so they take the declared one."""
     if isinstance(value, OrtValue):
         return value._content
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        return as_strings(value)
     if declared is None or type(value) not in (list, tuple, float, int, bool):
         return value
     if declared.sequence:
         element = ValueInfo(declared.name, declared.dtype, None)
         return [converted(item, element) for item in value] if isinstance(value, list) else value
     try:
-        return np.array(value, declared.dtype)
+        array = np.array(value, declared.dtype)
     except (ValueError, TypeError, OverflowError) as error:
         raise InvalidArgument(f'input "{declared.name}": {error}') from None
+    return as_strings(array) if array.dtype == object else array
+
+
+def as_strings(objects: NDArray[Any]) -> NDArray[Any]:
+    """As in onnxruntime, any object stands for its `str`: a number, None, and even bytes."""
+    return np.array([str(each) for each in objects.flat], object).reshape(objects.shape)

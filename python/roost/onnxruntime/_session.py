@@ -25,6 +25,7 @@ from roost.onnxruntime._errors import (
 )
 from roost.onnxruntime._fallback import Fallback
 from roost.onnxruntime._io_binding import IOBinding
+from roost.onnxruntime._memory import OrtMemoryInfo, memory_info_of
 from roost.onnxruntime._options import RunOptions, SessionOptions
 from roost.onnxruntime._providers import (
     Options,
@@ -132,6 +133,12 @@ class InferenceSession:
     def get_overridable_initializers(self) -> list[NodeArg]:
         return self._overridable_initializers
 
+    def get_input_memory_infos(self) -> list[OrtMemoryInfo]:
+        return [self.__memory_info() for _ in self._inputs_meta]
+
+    def get_output_memory_infos(self) -> list[OrtMemoryInfo]:
+        return [self.__memory_info() for _ in self._outputs_meta]
+
     def get_modelmeta(self) -> ModelMetadata:
         return self._sess.metadata()
 
@@ -163,8 +170,8 @@ class InferenceSession:
 
     def __getstate__(self) -> dict[str, Any]:
         """The path or the bytes travel, and the model is loaded again from them."""
-        state = vars(self).items()
-        return {name: value for name, value in state if not isinstance(value, Runner | Fallback)}
+        loaded = ("_sess", "_InferenceSession__spare", "_outputs_meta")
+        return {name: value for name, value in vars(self).items() if name not in loaded}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -204,6 +211,12 @@ class InferenceSession:
 
     def __model(self) -> str | bytes:
         return str(self._model_path) if self._model_bytes is None else self._model_bytes
+
+    def __memory_info(self) -> OrtMemoryInfo:
+        runner = self._sess
+        return memory_info_of(
+            runner.session.device if isinstance(runner, Runner) else _core.device("cpu")
+        )
 
     def __use(self, runner: Runner | Fallback) -> None:
         described = runner.describe()

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import functools
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from roost import _core
 from roost._arrays import numpy_dtype
-from roost._session import ValueInfo
+from roost._session import Session, ValueInfo
 from roost.onnxruntime._errors import UsageError
+
+Axes = tuple[int | str | None, ...]
 
 
 class ElementType(NamedTuple):
@@ -46,12 +50,16 @@ class NodeArg:
 
     name: str
     type: str
-    _shape: tuple[int | str | None, ...]
+    # An output's is inferred when it is first asked for, since that reads the weights.
+    _shape: Axes | Callable[[], Axes]
 
     @property
     def shape(self) -> list[int | str | None]:
-        """A new list, which callers fill in with their sizes. Empty if the model declares none."""
-        return list(self._shape)
+        """A new list, which callers fill in with their sizes. Empty if the rank is unknown."""
+        return list(self._shape() if callable(self._shape) else self._shape)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return NodeArg, (self.name, self.type, tuple(self.shape))
 
     def __repr__(self) -> str:
         return f"NodeArg(name={self.name!r}, type={self.type!r}, shape={self.shape})"
@@ -97,3 +105,26 @@ def node_arg(value: ValueInfo, axis_sizes: dict[str, int]) -> NodeArg:
     declared = () if value.sequence or value.shape is None else value.shape
     shape = [axis_sizes.get(axis, axis) if isinstance(axis, str) else axis for axis in declared]
     return NodeArg(value.name, type_name(value.dtype, value.sequence, value.optional), tuple(shape))
+
+
+def output_args(session: Session, axis_sizes: dict[str, int]) -> list[NodeArg]:
+    """As declared, with what can be inferred of the rest."""
+    declared = session.outputs
+
+    @functools.cache
+    def inferred() -> list[NodeArg]:
+        found = zip(declared, _core.infer_outputs(session._core, axis_sizes), strict=True)
+        return [
+            node_arg(replace(value, dtype=dtype, shape=tuple(shape)), axis_sizes)
+            for value, (dtype, shape) in found
+        ]
+
+    def shape_of(index: int) -> Axes:
+        return tuple(inferred()[index].shape)
+
+    if _core.has_untyped_outputs(session._core):
+        return inferred()
+    return [
+        replace(node_arg(value, axis_sizes), _shape=functools.partial(shape_of, index))
+        for index, value in enumerate(declared)
+    ]

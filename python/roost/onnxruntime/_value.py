@@ -13,6 +13,7 @@ import roost
 from roost import _core
 from roost._core import Device, Tensor
 from roost.onnxruntime._errors import InvalidArgument, UsageError
+from roost.onnxruntime._memory import OrtMemoryInfo
 from roost.onnxruntime._providers import device_at, kind_of
 from roost.onnxruntime._streams import wait_for_caller
 from roost.onnxruntime._types import ELEMENT_TYPES, dtype_of, type_name
@@ -27,9 +28,10 @@ class OrtValue:
     cache that is only handed from run to run is therefore appended in place.
     """
 
-    def __init__(self, content: Content, /) -> None:
-        self._content = content
-        self._is_exposed = False
+    def __init__(self, content: Content | OrtValue, /, numpy_obj: object = None) -> None:
+        # onnxruntime has an inner class of this name, whose values its clients wrap in the outer.
+        self._content: Content = content._exposed() if isinstance(content, OrtValue) else content
+        self._is_exposed = isinstance(content, OrtValue)
 
     @staticmethod
     def ortvalue_from_numpy(
@@ -63,13 +65,16 @@ class OrtValue:
         device_type: str = "cpu",
         device_id: int = 0,
         vendor_id: int = -1,
+        memory_info: OrtMemoryInfo | None = None,
     ) -> OrtValue:
+        if memory_info is not None:
+            device_type, device_id = memory_info._kind, memory_info.device_id
         zeros = np.zeros(shape, dtype_of(element_type))
         return OrtValue.ortvalue_from_numpy(zeros, device_type, device_id)
 
     @staticmethod
     def from_dlpack(data: Any, /) -> OrtValue:
-        """Shares the memory of a writable, row-major tensor."""
+        """Shares the memory of a writable, row-major tensor, which may be given as a capsule."""
         value = OrtValue(roost.from_dlpack(data))
         value._is_exposed = not isinstance(data, Tensor)
         if value._is_exposed:
@@ -138,11 +143,19 @@ class OrtValue:
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(self.numpy(), dtype) if copy else np.asarray(self.numpy(), dtype)
 
+    def to_dlpack(self) -> Any:
+        return self.__dlpack__()
+
     def __dlpack__(self, **options: Any) -> Any:
         return self._exposed().__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._tensor().__dlpack_device__()
+
+    def _get_c_value(self) -> OrtValue:
+        return self
+
+    _ortvalue = property(_get_c_value)
 
     def _tensor(self) -> Tensor:
         if not isinstance(self._content, Tensor):
@@ -154,6 +167,13 @@ class OrtValue:
         if not self._is_exposed:
             self._content, self._is_exposed = self._tensor().copy(), True
         return self._tensor()
+
+
+def copy_tensors(src: Sequence[OrtValue], dst: Sequence[OrtValue], stream: object = None) -> None:
+    if len(src) != len(dst):
+        raise UsageError(f"there are {len(src)} sources, but {len(dst)} destinations")
+    for source, destination in zip(src, dst, strict=True):
+        destination.update_inplace(source)
 
 
 def borrow(

@@ -14,6 +14,17 @@ from roost.onnxruntime._errors import (
     NotImplemented,
     RuntimeException,
 )
+from roost.onnxruntime._memory import (
+    OrtAllocatorType,
+    OrtArenaCfg,
+    OrtDevice,
+    OrtDeviceMemoryType,
+    OrtMemoryInfo,
+    OrtMemoryInfoDeviceType,
+    OrtMemType,
+    create_and_register_allocator,
+    create_and_register_allocator_v2,
+)
 from roost.onnxruntime._options import (
     ExecutionMode,
     ExecutionOrder,
@@ -33,6 +44,7 @@ from roost.onnxruntime._runtime import (
     set_seed,
 )
 from roost.onnxruntime._types import ModelMetadata, NodeArg
+from roost.onnxruntime._value import OrtValue
 
 __all__ = [
     "EPFail",
@@ -51,9 +63,19 @@ __all__ = [
     "NodeArg",
     "NotFound",
     "NotImplemented",
+    "OrtAllocatorType",
+    "OrtArenaCfg",
+    "OrtDevice",
+    "OrtDeviceMemoryType",
+    "OrtMemType",
+    "OrtMemoryInfo",
+    "OrtMemoryInfoDeviceType",
+    "OrtValue",
     "RunOptions",
     "RuntimeException",
     "SessionOptions",
+    "create_and_register_allocator",
+    "create_and_register_allocator_v2",
     "disable_telemetry_events",
     "enable_telemetry_events",
     "get_all_providers",
