@@ -20,8 +20,13 @@ PYTHON = (
 
 
 @pytest.fixture
-def run(pytestconfig, tmp_path):
-    """Runs a function of clients/programs.py, and returns its arrays."""
+def programs():
+    return HERE / "clients/programs.py"
+
+
+@pytest.fixture
+def run(pytestconfig, tmp_path, programs):
+    """Runs a function of the programs, and returns its arrays."""
     if pytestconfig.getoption("--models"):
         pytest.skip("the clients are not among the prepared models")
     assert PYTHON.exists(), "`make clients` installs them"
@@ -29,7 +34,7 @@ def run(pytestconfig, tmp_path):
 
     def run(name, *paths, launcher=()):
         result = tmp_path / "result.npz"
-        command = [PYTHON, *launcher, HERE / "clients/programs.py", name, result, *paths]
+        command = [PYTHON, *launcher, programs, name, result, *paths]
         subprocess.run(command, env=environment, check=True, timeout=600)
         with np.load(result) as arrays:
             return dict(arrays)
