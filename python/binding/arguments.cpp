@@ -2,6 +2,7 @@
 
 #include <nanobind/stl/string.h>
 
+#include "dropin/providers.h"
 #include "tensor/fail.h"
 
 namespace roost::python {
@@ -50,9 +51,7 @@ std::optional<Stream> to_stream(nb::handle stream) {
 }
 
 Precision to_precision(std::string_view name) {
-  if (name == "exact") return Precision::exact;
-  if (name == "tf32") return Precision::tf32;
-  if (name == "float16") return Precision::float16;
+  if (const std::optional<Precision> known = dropin::precision_named(name)) return *known;
   refuse("precision", R"("exact", "tf32" or "float16")", to_str(name));
 }
 

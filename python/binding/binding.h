@@ -42,6 +42,7 @@ void bind_quantization(nb::module_& module);
 void bind_layers(nb::module_& module);
 void bind_session(nb::module_& module);
 void bind_foreign_memory(nb::module_& module);
+void bind_dropin(nb::module_& module);
 void bind_inventory(nb::module_& module);
 void bind_analysis(nb::module_& module);
 void bind_side_files(nb::module_& module);

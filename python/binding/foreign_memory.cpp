@@ -4,8 +4,8 @@
 
 #include "arguments.h"
 #include "arrays.h"
+#include "dropin/addresses.h"
 #include "roost/interop.h"
-#include "tensor/device_state.h"
 #include "tensor/fail.h"
 #include "tensor/tensor_state.h"
 
@@ -35,23 +35,11 @@ std::uintptr_t lend_address(const Tensor& tensor) {
 
 void wait_for_stream(const Device& device, nb::handle stream) {
   const Stream given = to_stream(stream).value_or(Stream{});
-  without_gil([&] {
-    if (const EventPtr end = device.state().queue_for(given)->record()) end->wait();
-  });
+  without_gil([&] { dropin::wait_for_stream(device, given); });
 }
 
 void wait_for_tensors(const std::vector<Tensor>& tensors) {
-  for (const Tensor& tensor : tensors) {
-    tensor.state().buffer->wait();
-    if (const StatusPtr status = tensor.state().status()) status->check();
-  }
-}
-
-void overwrite(const std::vector<std::pair<Tensor, Tensor>>& copies) {
-  for (const auto& [destination, source] : copies) {
-    source.to(destination.device()).copy_into(destination);
-  }
-  for (const auto& copy : copies) copy.first.state().buffer->wait();
+  for (const Tensor& tensor : tensors) dropin::wait_for(tensor);
 }
 
 }  // namespace
@@ -65,7 +53,7 @@ void bind_foreign_memory(nb::module_& module) {
   module.def("wait_for_stream", &wait_for_stream, "device"_a, "stream"_a);
   module.def("wait_for_tensors", &wait_for_tensors, ReleaseGil(),
              "Waits for all work on them, and raises the fault of any run that made them.");
-  module.def("overwrite", &overwrite, ReleaseGil(),
+  module.def("overwrite", &dropin::overwrite, ReleaseGil(),
              "Copies (destination, source) pairs, on any devices, and waits for them.");
 }
 

@@ -3,7 +3,6 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include "backends/vulkan/devices.h"
 #include "binding.h"
 
 namespace roost::python {
@@ -21,8 +20,6 @@ void bind_inventory(nb::module_& module) {
       .def_ro("nvrtc", &Inventory::nvrtc)
       .def_ro("cards", &Inventory::cards);
   module.def("cuda_inventory", &cuda::take_inventory, ReleaseGil());
-  module.def("cuda_seems_available", &cuda::seems_available);
-  module.def("vulkan_seems_available", &vulkan::seems_available);
 }
 
 }  // namespace roost::python

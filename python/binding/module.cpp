@@ -31,6 +31,7 @@ NB_MODULE(_core, module) {
   python::bind_layers(module);
   python::bind_session(module);
   python::bind_foreign_memory(module);
+  python::bind_dropin(module);
   python::bind_inventory(module);
   python::bind_analysis(module);
   python::bind_side_files(module);

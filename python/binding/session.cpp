@@ -12,8 +12,8 @@
 
 #include "arguments.h"
 #include "arrays.h"
+#include "dropin/model.h"
 #include "onnx/definitions.h"
-#include "onnx/reader/metadata.h"
 #include "onnx/registry.h"
 #include "paths.h"
 #include "profile.h"
@@ -66,7 +66,7 @@ nb::list describe(const std::vector<ValueInfo>& values) {
 }
 
 nb::list overridable_inputs(const Session& self) {
-  return describe(self.state().model().overridable_inputs());
+  return describe(dropin::overridable_inputs(self));
 }
 
 nb::list unread_inputs(const Session& self) {
@@ -84,14 +84,8 @@ nb::list unread_inputs(const Session& self) {
   return names;
 }
 
-Session with_any_shape_for_scalars(const Session& self) {
-  const Session::State& state = self.state();
-  return Session(std::make_shared<Session::State>(state.model(), state.device(), state.options(),
-                                                  ScalarInputs::any_shape));
-}
-
 nb::dict metadata(const Session& self) {
-  const onnx::Metadata metadata = self.state().model().metadata();
+  const dropin::Metadata metadata = dropin::metadata(self);
   const nb::dict properties;
   for (const auto& [key, value] : metadata.properties) properties[to_str(key)] = to_str(value);
   nb::dict fields;
@@ -255,7 +249,7 @@ void bind_session(nb::module_& module) {
       .def_prop_ro("device", &Session::device)
       .def("metadata", &metadata)
       .def("unread_inputs", &unread_inputs)
-      .def("with_any_shape_for_scalars", &with_any_shape_for_scalars)
+      .def("with_any_shape_for_scalars", &dropin::with_any_shape_for_scalars)
       .def("run", &run, "feed"_a, "outputs"_a, "is_cancelled"_a = nb::none())
       .def("run_any", &run_any, "feed"_a, "outputs"_a, "is_cancelled"_a = nb::none())
       .def("warmup", &warmup)

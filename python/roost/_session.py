@@ -6,17 +6,17 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, overload
+from typing import Any, overload
 
 import numpy as np
 
 from roost import _core
+from roost._choices import Precision
 from roost._core import Device, Tensor
 from roost._errors import Error, OutOfRangeError, UnknownKeyError
 from roost._profile import Profile
 
 Feed = Mapping[str, Any]
-Precision = Literal["exact", "tf32", "float16"]
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,10 @@ from unittest import mock
 import numpy as np
 from numpy.typing import NDArray
 
+from roost._choices import Precision
 from roost._errors import Error
 from roost._extras import requiring
-from roost._session import Feed, Precision, Session
+from roost._session import Feed, Session
 
 with requiring("ray"):
     import ray

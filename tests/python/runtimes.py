@@ -6,6 +6,7 @@ from types import ModuleType
 import numpy as np
 import onnxruntime
 import pytest
+from onnx import helper
 
 import roost.onnxruntime
 from support import make_model, node
@@ -67,6 +68,17 @@ def runtime_named(request):
 
 either = pytest.fixture(runtime_named, params=["onnxruntime", "cpu", "cuda"], name="either")
 ours = pytest.fixture(runtime_named, params=["cpu", "cuda"], name="ours")
+
+
+def identity(dtype, shape=None):
+    return make_model([node("Identity", "x", "y")], {"x": (dtype, shape)}, {"y": (dtype, shape)})
+
+
+def identity_of_type(declared):
+    ports = [[helper.make_value_info(name, declared)] for name in "xy"]
+    graph = helper.make_graph([node("Identity", "x", "y")], "test", *ports)
+    opsets = [helper.make_opsetid("", 20)]
+    return helper.make_model(graph, opset_imports=opsets, ir_version=10).SerializeToString()
 
 
 def rows(count=3, start=1):

@@ -149,6 +149,30 @@ def test_a_worker_that_is_forked_afterwards_gets_the_gpu(with_four_gpus):
     assert with_four_gpus(FORKED_WORKER).stdout == "started\nCUDAExecutionProvider\n"
 
 
+GUESS = """
+import sys, roost, roost.onnxruntime as ort
+providers = ort.get_available_providers()
+print(providers[0], ort.InferenceSession(sys.argv[1], None, providers).get_providers()[0])
+print(roost.device())
+"""
+
+
+def test_a_driver_with_no_gpu_leaves_the_model_on_the_best_other_device(
+    folder, tmp_path, monkeypatch
+):
+    """Which is never Vulkan in software."""
+    driver = build_driver(
+        tmp_path, 13, "int cuInit() { return 100; } int cuGetErrorName() { return 1; }"
+    )
+    monkeypatch.setenv("LD_LIBRARY_PATH", driver, prepend=os.pathsep)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    finished = run_python("-c", GUESS, folder / "model.onnx")
+    guessed, taken, best = finished.stdout.split()
+    assert guessed == "CUDAExecutionProvider"
+    assert taken == ("CPUExecutionProvider" if best == "cpu" else "VulkanExecutionProvider")
+    assert "CUDAExecutionProvider is not available" in finished.stderr
+
+
 def test_a_gpu_that_cannot_be_opened_hides_no_other(with_four_gpus):
     printed = with_four_gpus("print(roost.device(), roost.device('cuda'), *roost.devices()[:2])")
     assert printed.stdout == "started\ncuda:2 cuda:2 cuda:2 cuda:3\n"

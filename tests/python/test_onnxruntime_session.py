@@ -13,22 +13,11 @@ from onnx import TensorProto, helper
 
 import roost
 import roost.onnxruntime as ort
-from runtimes import CPU, CUDA, SQUARE, rows
+from runtimes import CPU, CUDA, SQUARE, identity, identity_of_type, rows
 from subgraphs import body
 from support import INTEGERS, assert_same, make_model, node, normal, relative_error
 
 FLOAT = helper.make_tensor_type_proto(TensorProto.FLOAT, [2])
-
-
-def identity(dtype, shape=None):
-    return make_model([node("Identity", "x", "y")], {"x": (dtype, shape)}, {"y": (dtype, shape)})
-
-
-def identity_of_type(declared):
-    ports = [[helper.make_value_info(name, declared)] for name in "xy"]
-    graph = helper.make_graph([node("Identity", "x", "y")], "test", *ports)
-    opsets = [helper.make_opsetid("", 20)]
-    return helper.make_model(graph, opset_imports=opsets, ir_version=10).SerializeToString()
 
 
 def described(values):
@@ -451,15 +440,6 @@ def test_with_no_providers_the_best_device_is_taken():
     (result,) = ort.InferenceSession(SQUARE, outputs="device").run(["square"], {"x": rows()})
     assert result.device == roost.device()
     assert ort.get_device() == ("CPU" if result.device.name == "cpu" else "GPU")
-
-
-def test_a_vulkan_loader_with_no_gpu_leaves_the_model_on_the_cpu(monkeypatch):
-    monkeypatch.setattr(roost._core, "cuda_seems_available", lambda: False)
-    monkeypatch.setattr(roost._core, "vulkan_seems_available", lambda: True)
-    monkeypatch.setattr(roost, "devices", lambda: [roost.device("cpu")])
-    providers = ort.get_available_providers()
-    assert providers == ["VulkanExecutionProvider", CPU]
-    assert ort.InferenceSession(SQUARE, None, providers).get_providers() == [CPU]
 
 
 def test_thread_counts_reach_the_engine(monkeypatch):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import get_args
 
 import roost
-from roost._install import OutputKind
+from roost._choices import OutputKind
 
 STARTUP_FOLDER = Path(roost.__file__).parent / "onnxruntime" / "_startup"
 

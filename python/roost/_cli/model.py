@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import get_args
 
 import roost
+from roost._choices import Precision
 from roost._cli import hub, progress
-from roost._session import Precision
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -1,7 +1,6 @@
 """onnxruntime's exception types, and which of them each of Roost's errors becomes."""
 
-import re
-
+from roost import _core
 from roost._errors import Error
 
 
@@ -57,27 +56,31 @@ class UsageError(InvalidArgument, ValueError):
     """A mistake that onnxruntime's Python layer finds, and reports as a ValueError."""
 
 
-Causes = dict[str, type[Error]]
-
-LOAD_CAUSES: Causes = {
-    "not an ONNX model|not protobuf": InvalidProtobuf,
-    "it is empty$": InvalidArgument,
-    "^cannot load": InvalidGraph,
-}
-RUN_CAUSES: Causes = {
-    "^(missing|unknown) input": UsageError,
-    "^(input|unknown output) ": InvalidArgument,
-    "index .*out of range": InvalidArgument,
+# By OrtErrorCode.
+KINDS: dict[int, type[Error]] = {
+    1: Fail,
+    2: InvalidArgument,
+    7: InvalidProtobuf,
+    10: InvalidGraph,
+    11: EPFail,
 }
 
 
-def translated(error: Error, causes: Causes) -> Error:
-    """The engine has one type of error, so its words decide. They are kept."""
+def refusal(code: int, message: str) -> Error:
+    """The binding calls this for an option that cannot be met."""
+    return (UsageError if KINDS[code] is InvalidArgument else KINDS[code])(message)
+
+
+def translated(error: Error) -> Error:
+    """One of the engine's errors as onnxruntime's type. Its words are kept."""
     if type(error) is not Error:
         return error
     message = str(error)
-    kinds = (kind for pattern, kind in causes.items() if re.search(pattern, message))
-    return next(kinds, Fail)(message)
+    if message.startswith(("missing input", "unknown input")):
+        return UsageError(message)
+    if message.startswith("the message is not protobuf"):  # From roost._wire.
+        return InvalidProtobuf(message)
+    return KINDS[_core.error_code_of(message)](message)
 
 
 def with_fallback_hint(error: Error) -> Error:

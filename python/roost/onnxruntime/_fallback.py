@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 
 import roost
-from roost import _importer
-from roost._install import OutputKind, overrides
+from roost import _core, _importer
+from roost._choices import OutputKind
 from roost._session import Feed
 from roost.onnxruntime import _errors
 from roost.onnxruntime._background import Background
 from roost.onnxruntime._initializers import Supplied
 from roost.onnxruntime._options import RunOptions, SessionOptions
-from roost.onnxruntime._providers import CPU, Options, Placement, Request
+from roost.onnxruntime._providers import CPU, Options, Request
 from roost.onnxruntime._runner import Names
 from roost.onnxruntime._runtime import shared_pool
 from roost.onnxruntime._types import Description, ModelMetadata, NodeArg
@@ -33,7 +33,7 @@ class Fallback:
         self,
         model: str | bytes,
         requests: list[Request],
-        placement: Placement,
+        setup: _core.Setup,
         options: SessionOptions,
         outputs: OutputKind,
     ) -> None:
@@ -41,12 +41,12 @@ class Fallback:
         if real is None:
             raise _errors.Fail("it is not installed")
         self._extension = real.C
-        providers = providers_for(requests, placement, real.C.get_available_providers())
+        providers = providers_for(requests, setup, real.C.get_available_providers())
         with own_errors():
             settings = real_options(options, real.C)
             self._borrowed = lend_initializers(options._supplied, settings, real.OrtValue)
             self.session = real.InferenceSession(model, settings, providers)
-        self.placement = placement
+        self.setup = setup
         self.background = Background()
         self._gives_tensors = outputs == "device"
         described = self.describe()
@@ -81,13 +81,10 @@ class Fallback:
 
 
 def providers_for(
-    requests: list[Request], placement: Placement, available: list[str]
+    requests: list[Request], setup: _core.Setup, available: list[str]
 ) -> list[tuple[str, Options]]:
     """Those that the caller, or else Roost, chose, as far as this onnxruntime has them."""
-    if requests and overrides.device is None:
-        wanted = {request.provider: request.options for request in requests}
-    else:
-        wanted = placement.describe()
+    wanted = dict(requests) if requests and _core.overridden_device() is None else setup.providers
     return [item for item in wanted.items() if item[0] in available] or [(CPU, {})]
 
 

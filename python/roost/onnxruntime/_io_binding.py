@@ -84,7 +84,7 @@ class IOBinding:
 
     def synchronize_inputs(self) -> None:
         """Waits for the caller's work on the device, on whichever stream it is."""
-        wait_for_every_stream(self._session._sess.placement.device)
+        wait_for_every_stream(self._session._sess.setup.device)
 
     def synchronize_outputs(self) -> None:
         """Does nothing, as a run returns only when its outputs are complete."""
@@ -110,7 +110,7 @@ class IOBinding:
         }
         feed = {name: value._content for name, value in self._inputs.items()}
         inputs = tensors_in(list(feed.values()))
-        wait_for_caller([*inputs, *destinations.values()], runner.placement.stream)
+        wait_for_caller([*inputs, *destinations.values()], runner.setup.stream)
 
         contents = runner.launch(list(self._targets), feed, options)
         results = dict(zip(self._targets, contents, strict=True))

@@ -9,8 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from roost import _core
 from roost.onnxruntime import _errors
 from roost.onnxruntime._initializers import Supplied
+from roost.onnxruntime._providers import Request
+from roost.onnxruntime._runtime import shared_pool
 from roost.onnxruntime._value import OrtValue
 
 
@@ -123,6 +126,20 @@ class RunOptions:
 
     def get_run_config_entry(self, key: str, /) -> str:
         return entry(self._entries, key)
+
+
+def set_up(requests: list[Request], options: SessionOptions) -> _core.Setup:
+    """Opens the device."""
+    return _core.Setup(
+        providers=requests,
+        entries=options._entries,
+        threads=options.intra_op_num_threads,
+        own_threads=bool(options.use_per_session_threads),
+        shared_threads=shared_pool.threads,
+        deterministic=bool(options.use_deterministic_compute),
+        profiling=bool(options.enable_profiling),
+        optimized_model=options.optimized_model_filepath or "",
+    )
 
 
 def entry(entries: dict[str, str], key: str) -> str:

@@ -13,32 +13,26 @@ from numpy.typing import NDArray
 
 import roost
 from roost import _core
+from roost._choices import OutputKind
 from roost._errors import Error
-from roost._install import OutputKind
 from roost._session import Feed, ValueInfo
 from roost.onnxruntime._background import Background
-from roost.onnxruntime._errors import LOAD_CAUSES, RUN_CAUSES, Fail, InvalidArgument, translated
+from roost.onnxruntime._errors import Fail, InvalidArgument, translated
 from roost.onnxruntime._feedback import Feedback
 from roost.onnxruntime._initializers import with_initializers
 from roost.onnxruntime._options import RunOptions, SessionOptions
-from roost.onnxruntime._providers import Placement
-from roost.onnxruntime._runtime import shared_pool
 from roost.onnxruntime._streams import wait_for_caller
 from roost.onnxruntime._types import Description, ModelMetadata, node_arg, output_args
 from roost.onnxruntime._value import OrtValue, tensors_in
 
 Names = Collection[str] | None
 
-DATA_FOLDER = "session.model_external_initializers_file_folder_path"
-
 
 class Runner:
     def __init__(
-        self, model: str | bytes, placement: Placement, options: SessionOptions, outputs: OutputKind
+        self, model: str | bytes, setup: _core.Setup, options: SessionOptions, outputs: OutputKind
     ) -> None:
-        own_threads = options.use_per_session_threads
-        threads = options.intra_op_num_threads if own_threads else shared_pool.threads
-        folder = options._entries.get(DATA_FOLDER)
+        folder = setup.external_data_folder
         try:
             if options._supplied:
                 if isinstance(model, str):
@@ -49,16 +43,16 @@ class Runner:
                 model = with_initializers(model, options._supplied)
             self.session = roost.Session(
                 model,
-                placement.device,
-                placement.precision,
-                threads if threads > 0 else None,
-                deterministic=options.use_deterministic_compute,
+                setup.device,
+                setup.precision,
+                setup.threads or None,
+                deterministic=setup.deterministic,
                 external_data_folder=folder,
             )
         except Error as error:
-            raise translated(error, LOAD_CAUSES) from None
+            raise translated(error) from None
         core = self.session._core = self.session._core.with_any_shape_for_scalars()
-        self.placement = placement
+        self.setup = setup
         self._axis_sizes = dict(options._axis_sizes)
         self._overridable = [ValueInfo(*declared) for declared in core.overridable_inputs]
         self.inputs = {value.name: value for value in self.session.inputs + self._overridable}
@@ -74,7 +68,7 @@ class Runner:
             for values in (self.session.inputs, self._overridable)
         )
         outputs = output_args(self.session, self._axis_sizes)
-        return Description(inputs, outputs, overridable, self.placement.describe())
+        return Description(inputs, outputs, overridable, self.setup.providers)
 
     def metadata(self) -> ModelMetadata:
         return ModelMetadata(**self.session._core.metadata())
@@ -88,7 +82,7 @@ class Runner:
                 self._feedback.notice(feed)
                 self._feedback.deliver(tuple(names or self.session._output_names), results)
         except Error as error:
-            raise translated(error, RUN_CAUSES) from None
+            raise translated(error) from None
         return results
 
     def launch(self, names: Names, feed: Feed, options: RunOptions | None) -> list[Any]:
@@ -119,7 +113,7 @@ class Runner:
         if not isinstance(feed, Mapping):
             raise InvalidArgument(f"a feed maps input names to arrays, not {type(feed).__name__}")
         if held := [value._content for value in feed.values() if isinstance(value, OrtValue)]:
-            wait_for_caller(tensors_in(held), self.placement.stream)
+            wait_for_caller(tensors_in(held), self.setup.stream)
         given = {
             name: converted(value, self.inputs.get(name))
             for name, value in feed.items()

@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
-import shutil
 import threading
 import warnings
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar
 
 from roost import _core
+from roost._choices import OutputKind
 from roost._errors import Error
-from roost._install import OutputKind, checked_output_kind, overrides
+from roost._install import checked_output_kind, overrides
 from roost._session import Feed
 from roost.onnxruntime._errors import (
-    RUN_CAUSES,
     Fail,
     InvalidArgument,
     NoSuchFile,
@@ -26,14 +23,12 @@ from roost.onnxruntime._errors import (
 from roost.onnxruntime._fallback import Fallback
 from roost.onnxruntime._io_binding import IOBinding
 from roost.onnxruntime._memory import OrtMemoryInfo, memory_info_of
-from roost.onnxruntime._options import RunOptions, SessionOptions
+from roost.onnxruntime._options import RunOptions, SessionOptions, set_up
 from roost.onnxruntime._providers import (
     Options,
     ProviderOptions,
     Providers,
     Request,
-    is_on,
-    place,
     requests_of,
 )
 from roost.onnxruntime._runner import Names, Runner
@@ -70,8 +65,6 @@ class InferenceSession:
         self._sess_options = SessionOptions() if sess_options is None else sess_options
         self._output_kind = checked_output_kind(overrides.outputs if outputs is None else outputs)
         self.__load(requests_of(providers, provider_options))
-        if isinstance(self._sess, Runner):
-            self.__answer_diagnostic_options()
 
     def run(
         self, output_names: Names, input_feed: Feed, run_options: RunOptions | None = None
@@ -187,23 +180,22 @@ class InferenceSession:
         if not isinstance(options, SessionOptions):
             kind = f"{type(options).__module__}.{type(options).__name__}"
             raise InvalidArgument(f"sess_options is Roost's SessionOptions or None, not {kind}")
-        gpu_only = is_on(options._entries.get("session.disable_cpu_ep_fallback", "0"))
-        placement = place(requests, may_fall_back=not gpu_only)
+        setup = set_up(requests, options)
 
         runner: Runner | Fallback
         try:
-            runner = Runner(model, placement, options, self._output_kind)
+            runner = Runner(model, setup, options, self._output_kind)
         except Error as error:
             if not overrides.fallback:
                 raise with_fallback_hint(error) from None
             try:
-                runner = Fallback(model, requests, placement, options, self._output_kind)
+                runner = Fallback(model, requests, setup, options, self._output_kind)
             except Error as refusal:
                 raise type(error)(f"{error}. Nor can onnxruntime: {refusal}") from None
             self.__warn_of(runner, error)
         else:
-            for reason in placement.passed_over:
-                message = f"{reason}. Roost runs the model on {placement.device.name}."
+            setup.save_model(model)
+            for message in setup.warnings:
                 warnings.warn(message, stacklevel=3)
         self.__requests = requests
         self.__spare: Fallback | None = None
@@ -230,7 +222,7 @@ class InferenceSession:
             try:
                 return run(runner)
             except Error as error:
-                raise translated(error, RUN_CAUSES) from None
+                raise translated(error) from None
 
         runner = self._sess
         try:
@@ -257,7 +249,7 @@ class InferenceSession:
                 spare = self.__spare = self.__spare or Fallback(
                     self.__model(),
                     self.__requests,
-                    failed.placement,
+                    failed.setup,
                     self._sess_options,
                     self._output_kind,
                 )
@@ -277,17 +269,3 @@ class InferenceSession:
         warnings.warn(
             f'"{name}" runs on {engine}, since Roost cannot run it: {cause}', stacklevel=4
         )
-
-    def __answer_diagnostic_options(self) -> None:
-        if self._sess_options.enable_profiling:
-            warnings.warn("Roost writes no profile here: use `roost bench --trace`", stacklevel=3)
-        # Callers go on to load that file, so it has to exist.
-        if target := self._sess_options.optimized_model_filepath:
-            warnings.warn(
-                f"Roost optimizes in memory: {target} is the model as it was", stacklevel=3
-            )
-            if self._model_bytes is not None:
-                Path(target).write_bytes(self._model_bytes)
-            elif self._model_path is not None:
-                with contextlib.suppress(shutil.SameFileError):
-                    shutil.copyfile(self._model_path, target)
