@@ -83,9 +83,16 @@ std::optional<Tensor> view_plain_array(nb::handle value) {
   return view_array(value, *dtype);
 }
 
+/// For loops over strings, of which millions would keep a server from answering for seconds.
+void let_other_threads_run(std::size_t index) {
+  constexpr std::size_t kInterval = 1 << 16;
+  if (index % kInterval == kInterval - 1) without_gil([] {});
+}
+
 Tensor read_strings(nb::handle array) {
   std::vector<std::string> elements;
   for (const nb::handle element : call_helper("encoded_strings", array)) {
+    let_other_threads_run(elements.size());
     const auto bytes = nb::borrow<nb::bytes>(element);
     elements.emplace_back(bytes.c_str(), bytes.size());
   }
@@ -173,7 +180,10 @@ nb::object to_numpy(const Tensor& tensor) {
   const nb::tuple shape = to_tuple(tensor.shape());
   if (tensor.dtype() == DType::string) {
     nb::list strings;
-    for (const std::string& text : tensor.strings()) strings.append(decode(text));
+    for (const std::string& text : tensor.strings()) {
+      let_other_threads_run(strings.size());
+      strings.append(decode(text));
+    }
     return call_helper("string_array", strings).attr("reshape")(shape);
   }
   // The array views unified memory. Elsewhere it holds the host's copy alone, and so keeps no

@@ -33,6 +33,6 @@ def encoded_strings(array: NDArray[Any]) -> list[bytes]:
 
 
 def string_array(strings: list[str]) -> NDArray[Any]:
-    array = np.array(strings, object)
+    array = np.fromiter(strings, object, len(strings))
     array.flags.writeable = False
     return array
