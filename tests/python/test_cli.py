@@ -12,6 +12,7 @@ from onnx import helper, numpy_helper
 
 from cli_support import X, small_model
 from roost._cli import COMMANDS, READER_GONE, main, progress
+from small_decoder import VOCABULARY, Decoder
 from support import make_model, node, run_python
 
 
@@ -25,6 +26,20 @@ def test_run_summarises_random_inputs(shell, device):
 def test_an_axis_that_nothing_sizes_is_noted(shell):
     assert "size 1 for rows" in shell("run model.onnx").err
     assert "size 1" not in shell("run model.onnx --shape rows=2").err
+
+
+@pytest.mark.parametrize("op", ["", "Attention", "GroupQueryAttention"])
+def test_run_guesses_shapes_that_a_decoder_accepts(shell, op):
+    Path("decoder.onnx").write_bytes(Decoder(layers=1, op=op).model())
+    for shapes, past, new in [
+        ("", 0, 1),
+        ("--shape past=5", 5, 1),
+        ("--shape ids=1,3 --shape positions=1,3", 0, 3),
+    ]:
+        outputs = shell.json(f"run decoder.onnx --device cpu {shapes}")["outputs"]
+        assert outputs["logits"]["shape"] == [1, new, VOCABULARY]
+        assert "not_finite" not in outputs["logits"]
+        assert outputs["present0k"]["shape"][2] == past + new
 
 
 def test_run_counts_what_is_not_finite(shell):

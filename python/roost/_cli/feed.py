@@ -8,16 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 import roost
+from roost import _guessing
 from roost._cli import input_files, progress
-
-Shape = tuple[int, ...]
+from roost._guessing import Shape
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group(
         "inputs",
         "An input that no file gives is random: normal floats, or integers that are 0 or 1.\n"
-        "Its dynamic axes have size 1, unless --shape or a file says otherwise.",
+        "Its dynamic axes have size 1, unless --shape or a file says otherwise.\n"
+        "A decoder gets an empty KV cache, and an attention mask of ones.",
     )
     group.add_argument(
         "--input",
@@ -61,22 +62,25 @@ def assemble(
 
     missing = {name: info for name, info in declared.items() if name not in feed}
     known = {name: value.shape for name, value in feed.items() if isinstance(value, np.ndarray)}
-    axes = _axes_in(known | shapes, declared) | _axes_named(shapes, missing)
+    known |= {name: shape for name, shape in shapes.items() if name in missing}
+    axes = _guessing.axis_sizes(session.inputs, known) | _axes_named(shapes, missing)
     drawn = [info for info in missing.values() if info.name in shapes or not info.optional]
     if drawn and files:
         progress.note(f"no file gives {[info.name for info in drawn]}, so they are random")
-    unsized = {
-        axis or f"an axis of {info.name}": None
-        for info in drawn
-        if info.name not in shapes
-        for axis in info.shape or ()
-        if not isinstance(axis, int) and axis not in axes
-    }
+    guessed = _guessing.shapes(session.inputs, known, axes, rows=1, length=1)
+    unsized: dict[int, dict[str, None]] = {}
+    for info in drawn:
+        if info.name not in guessed:
+            raise roost.Error(f'the model declares no shape for "{info.name}": give --shape')
+        for axis, size in zip(info.shape or (), guessed[info.name], strict=False):
+            if info.name not in shapes and not isinstance(axis, int) and axis not in axes:
+                unsized.setdefault(size, {})[axis or f"an axis of {info.name}"] = None
     if unsized:
-        progress.note(f"taking size 1 for {', '.join(unsized)}; --shape gives another")
+        taken = (f"size {size} for {', '.join(names)}" for size, names in unsized.items())
+        progress.note(f"taking {', and '.join(taken)}; --shape gives another")
     rng = np.random.default_rng(0)
     for info in drawn:
-        array = _draw(info, shapes[info.name] if info.name in shapes else _shape(info, axes), rng)
+        array = _draw(info, guessed[info.name], rng)
         feed[info.name] = [array] if info.sequence else array
     return feed
 
@@ -90,17 +94,6 @@ def describe(feed: dict[str, Any]) -> dict[str, Any]:
         return None if value is None else list(value.shape)
 
     return {name: shape_of(value) for name, value in feed.items()}
-
-
-def _axes_in(shapes: dict[str, Shape], declared: input_files.Declared) -> dict[str, int]:
-    """The sizes that these inputs give to the axes that the model names."""
-    return {
-        axis: size
-        for name, shape in shapes.items()
-        if name in declared
-        for axis, size in zip(declared[name].shape or (), shape, strict=False)
-        if isinstance(axis, str)
-    }
 
 
 def _axes_named(shapes: dict[str, Shape], missing: input_files.Declared) -> dict[str, int]:
@@ -118,15 +111,11 @@ def _axes_named(shapes: dict[str, Shape], missing: input_files.Declared) -> dict
     return axes
 
 
-def _shape(info: roost.ValueInfo, axes: dict[str, int]) -> Shape:
-    if info.shape is None:
-        raise roost.Error(f'the model declares no shape for "{info.name}": give --shape')
-    return tuple(axis if isinstance(axis, int) else axes.get(axis or "", 1) for axis in info.shape)
-
-
 def _draw(info: roost.ValueInfo, shape: Shape, rng: np.random.Generator) -> NDArray[Any]:
     whole = info.dtype.kind in "iubO"
     try:
+        if _guessing.is_attention_mask(info):
+            return np.ones(shape, info.dtype)
         values = np.asarray(rng.integers(0, 2, shape) if whole else rng.standard_normal(shape))
     except (ValueError, MemoryError) as error:
         raise roost.Error(f'cannot make "{info.name}" with shape {shape}: {error}') from None
