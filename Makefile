@@ -85,7 +85,7 @@ $(SERVING)/installed: pyproject.toml | $(TOOLS)
 	$(PYTHON) -m venv --without-pip $(SERVING)
 	$(PYTHON) -m pip --python $(SERVING)/bin/python install --quiet --editable '.[ray,cuda13]' \
 	    -Cwheel.cmake=false -Ceditable.mode=inplace \
-	    huggingface_hub onnx onnxruntime pytest 'tokenizers==0.23.*' tqdm 'tritonclient[http]'
+	    huggingface_hub onnx onnxruntime pytest 'tokenizers==0.23.*' tqdm 'tritonclient[grpc,http]'
 	touch $@
 
 ## SmolLM2, distilgpt2 and whisper-tiny as ONNX. This needs torch, which gets an environment of its own.

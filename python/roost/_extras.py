@@ -22,11 +22,22 @@ class Extra:
 
 _SERVE = Extra(
     "roost serve",
-    ("anyio", "httptools", "prometheus_client", "starlette", "uvicorn", "uvloop"),
     (
-        "anyio>=4",
+        "h2",
         "httptools",
+        "msgspec",
+        "prometheus_client",
+        "google.protobuf",
+        "starlette",
+        "uvicorn",
+        "uvloop",
+    ),
+    (
+        "h2>=4.3,<5",
+        "httptools",
+        "msgspec>=0.19",
         "prometheus-client>=0.20",
+        "protobuf>=4.25",
         "starlette>=0.40",
         "uvicorn>=0.30,<1",
         "uvloop",

@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import json
+import os
 import threading
 from dataclasses import dataclass
 
@@ -13,7 +14,10 @@ from support import make_model, node, normal
 
 pytest.importorskip("roost.serving", reason="it needs the extra `serve`", exc_type=ImportError)
 triton = pytest.importorskip("tritonclient.http")
+os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"  # Its handlers would run in other tests' forks.
+pytest.importorskip("grpc")
 
+import tritonclient.grpc as triton_grpc  # noqa: E402
 from prometheus_client.parser import text_string_to_metric_families  # noqa: E402
 from tritonclient.utils import np_to_triton_dtype  # noqa: E402
 
@@ -30,6 +34,14 @@ LOOKUP = make_model(
     {"rows": (np.float32, ("batch", "length", 4)), "sums": (np.float32, ("batch", 4))},
     {"table": TABLE, "axes": [1]},
 )
+# 32 MiB for a few bytes: more than the sockets' buffers take.
+SPREAD = make_model(
+    [node("Expand", "x n", "y")], {"x": np.float32}, {"y": np.float32}, {"n": [2**23]}
+)
+
+
+def echo(dtype):
+    return make_model([node("Identity", "x", "y")], {"x": dtype}, {"y": dtype})
 
 
 @dataclass
@@ -67,6 +79,10 @@ class Endpoint:
     def triton(self):
         return triton.InferenceServerClient(f"127.0.0.1:{self.port}")
 
+    def grpc(self):
+        settings = [("grpc.enable_http_proxy", 0), ("grpc.max_receive_message_length", -1)]
+        return triton_grpc.InferenceServerClient(f"127.0.0.1:{self.port}", channel_args=settings)
+
     def metric(self, name, **labels):
         families = text_string_to_metric_families(self.call("/metrics").body.decode())
         samples = (sample for family in families for sample in family.samples)
@@ -92,6 +108,20 @@ def triton_inputs(feed, binary=True):
         triton.InferInput(name, x.shape, np_to_triton_dtype(x.dtype)).set_data_from_numpy(x, binary)
         for name, x in feed.items()
     ]
+
+
+def grpc_inputs(**feed):
+    return [
+        triton_grpc.InferInput(name, x.shape, np_to_triton_dtype(x.dtype)).set_data_from_numpy(x)
+        for name, x in feed.items()
+    ]
+
+
+def scheduled(server):
+    """The requests that wait or run. The metric also counts those whose body is still arriving."""
+    scheduler = server.app._repository.models["lookup"]._scheduler
+    with scheduler._lock:
+        return len(scheduler._waiting) + sum(len(batch.jobs) for batch in scheduler._running)
 
 
 @contextlib.contextmanager

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import signal
 import socket
@@ -21,6 +22,7 @@ from serving_support import (
     PATIENCE,
     TABLE,
     Endpoint,
+    grpc_inputs,
     lookup_message,
     read_reply,
     wait_until,
@@ -64,6 +66,21 @@ def test_sigterm_finishes_the_requests_that_were_accepted():
                 connection.send(body[9:])
                 assert_same(read_reply(connection).array(), TABLE[None, None, 5])
             assert process.wait(PATIENCE) == 0
+        finally:
+            process.kill()
+
+
+def test_grpc_may_have_a_port_of_its_own():
+    command = [sys.executable, "-m", "roost", "serve", "lookup.onnx", "--port=0", "--grpc-port=0"]
+    environment = os.environ | {"PYTHONPATH": str(Path(roost.__file__).parents[1])}
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            _, port = re.findall(r"127\.0\.0\.1:(\d+)", process.stdout.readline())
+            with Endpoint(int(port)).grpc() as client:
+                result = client.infer("lookup", grpc_inputs(ids=np.int64([[5]])))
+                assert_same(result.as_numpy("sums"), TABLE[None, 5])
+                process.send_signal(signal.SIGTERM)
+                assert process.wait(PATIENCE) == 0
         finally:
             process.kill()
 

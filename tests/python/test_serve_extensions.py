@@ -22,6 +22,9 @@ from serving_support import (
 )
 from support import assert_same, make_model, node
 
+from starlette.applications import Starlette  # isort: skip
+from starlette.routing import Mount  # isort: skip
+
 from roost.serving import _connection, _server  # isort: skip
 
 LIMIT = 2**21
@@ -126,6 +129,14 @@ def test_a_raw_request_takes_its_shape_from_its_size(server):
     assert infer("text", b"\xff any bytes", "y").tolist() == [b"\xff any bytes"]
     for model, cause in {"pairs": "but 12 were sent", "images": "cannot give the shape"}.items():
         assert cause in server.call(f"/v2/models/{model}/infer", bytes(12), RAW).json()["error"]
+
+
+def test_the_app_may_be_mounted_in_another():
+    app = serving.App({"lookup": roost.Session(LOOKUP, "cpu")})
+    app.warm_up()
+    with running(Starlette(routes=[Mount("/ml", app)])) as server:
+        assert server.call("/ml/v2/health/ready").status == 200
+        assert_same(server.call(f"/ml{INFER}", lookup_message([[2]])).array(), TABLE[None, None, 2])
 
 
 def test_an_unknown_route_raises_tritons_exception(client):

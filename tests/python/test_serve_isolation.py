@@ -1,6 +1,7 @@
 """A client that is silent, slow or large takes nothing from the others."""
 
 import contextlib
+import gc
 import json
 import socket
 import tracemalloc
@@ -9,15 +10,10 @@ import numpy as np
 import pytest
 
 import roost
-from serving_support import LOOKUP, PATIENCE, served, serving, wait_until
-from support import assert_same, make_model, node
+from serving_support import INFER, LOOKUP, PATIENCE, SPREAD, served, serving, wait_until
+from support import assert_same
 
 from roost.serving import _connection, _json, _protocol  # isort: skip
-
-# 32 MiB for a few bytes: more than the sockets' buffers take.
-SPREAD = make_model(
-    [node("Expand", "x n", "y")], {"x": np.float32}, {"y": np.float32}, {"n": [2**23]}
-)
 
 
 def message(data, shape, datatype="FP32", **more):
@@ -134,7 +130,7 @@ def test_what_a_connection_keeps_is_bounded(sent, monkeypatch):
 
 def read(body):
     """The input, and the number of steps between which other clients have their turn."""
-    steps, count = _protocol.read_request(memoryview(body), None, []), 0
+    steps, count = _protocol.read_request(memoryview(body), None, ()), 0
     try:
         while True:
             next(steps)
@@ -192,6 +188,21 @@ def test_long_json_is_read_in_short_steps_and_little_memory():
     assert peak - array.nbytes < 2 * len(body)
 
 
+@pytest.mark.parametrize("last", [0, 99], ids=["answered", "refused by its run"])
+def test_a_request_is_freed_without_the_garbage_collector(last):
+    ids = np.append(np.zeros(2**17, np.int64), last)[None]
+    with serve() as server, contextlib.ExitStack() as stack:
+        stack.callback(gc.enable)
+        stack.callback(tracemalloc.stop)
+        gc.disable()
+        tracemalloc.start()
+        for _ in range(4):
+            reply = server.call(INFER, ids.tobytes(), {"Inference-Header-Content-Length": "0"})
+            assert reply.status == (400 if last else 200)
+        del reply
+        wait_until(lambda: tracemalloc.get_traced_memory()[0] < ids.nbytes)
+
+
 def test_only_data_may_be_long():
     with pytest.raises(roost.Error, match="bytes beside its inputs"):
         read(message([1], [1], other=[[]] * 2**19))
@@ -204,5 +215,7 @@ def test_a_long_json_answer_is_whole(binary_sums):
     outputs = [{"name": "rows"}, {"name": "sums", "parameters": {"binary_data": binary_sums}}]
     with serve() as server:
         reply = server.look_up(ids.tolist(), outputs=outputs)
-    reply.body = reply.body[: int(reply.headers.get(_protocol.HEADER_LENGTH, len(reply.body)))]
+    reply.body = reply.body[
+        : int(reply.headers.get(_protocol.HEADER_LENGTH.decode(), len(reply.body)))
+    ]
     assert_same(reply.array(), expected)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import roost
-from serving_support import INFER, LOOKUP, TABLE, served, serving, triton, triton_inputs
+from serving_support import INFER, LOOKUP, TABLE, echo, served, serving, triton, triton_inputs
 from support import INTEGERS, assert_same, counting, crossing, make_model, node, normal
 
 DTYPES = {dtype.name: dtype for dtype in map(np.dtype, [*INTEGERS, "f2", "f4", "f8", bool])}
@@ -19,10 +19,6 @@ HALF_LAYER = make_model(
     {"y": (np.float16, ("n", 8))},
     {"w": normal((16, 8), np.float16)},
 )
-
-
-def echo(dtype):
-    return make_model([node("Identity", "x", "y")], {"x": dtype}, {"y": dtype})
 
 
 @pytest.fixture(scope="module")
@@ -150,25 +146,28 @@ BAD_REQUESTS = {
     "not JSON": b"{",
     "not JSON: 'utf-8'": b'{"\xff": 1}',
     "not JSON: maximum recursion": b"[" * 100_000,
-    "expected an object": b"[]",
-    '"inputs" is missing': {},
-    '"inputs" is a list': {"inputs": 3},
-    '"id" is a string': {"inputs": [ids()], "id": 3},
+    "Expected `object`, got `array`": b"[]",
+    "missing required field `inputs`": {},
+    "got `int` - at `$.inputs`": {"inputs": 3},
+    "got `int` - at `$.id`": {"inputs": [ids()], "id": 3},
     "ids": {"inputs": []},
     "idz": {"inputs": [ids(), ids(name="idz")]},
     "given twice": {"inputs": [ids(), ids()]},
     "absent": {"inputs": [ids()], "outputs": [{"name": "absent"}]},
-    '"name" is not Unicode': {"inputs": [ids()], "outputs": [{"name": "\ud800"}]},
+    '"id" is not Unicode': {"inputs": [ids()], "id": "\ud800"},
+    "input names are strings": {"inputs": [ids(name="\ud800")]},
+    "surrogates not allowed": {"inputs": [ids()], "\ud800": 1},
+    'no output is named "\ud800"': {"inputs": [ids()], "outputs": [{"name": "\ud800"}]},
     "'INT65' is none of": {"inputs": [ids(datatype="INT65")]},
     "int32": {"inputs": [ids(datatype="INT32")]},
     "[2]": {"inputs": [ids(shape=[2])]},
-    "not [-1, 2]": {"inputs": [ids(shape=[-1, 2])]},
-    "not [1.0, 2]": {"inputs": [ids(shape=[1.0, 2])]},
+    ">= 0 - at `$.inputs[0].shape[0]`": {"inputs": [ids(shape=[-1, 2])]},
+    "Expected `int`, got `float`": {"inputs": [ids(shape=[1.0, 2])]},
     "takes 4 elements, but 2": {"inputs": [ids(shape=[2, 2])]},
     "nested as shape [1, 2]": {"inputs": [ids(data=[[1], [2]])]},
     "a string is not Unicode": {"inputs": [ids(datatype="BYTES", data=["", "\ud800"])]},
     "too large": {"inputs": [ids(shape=[0, 2**62, 2**62], data=[])]},
-    '"data" is missing': {"inputs": [ids(data=None)]},
+    '"data" is a list, not None': {"inputs": [ids(data=None)]},
     "cannot hold 1.5": {"inputs": [ids(data=[1, 1.5])]},
     "cannot hold '1'": {"inputs": [ids(data=["1", 2])]},
     "cannot hold [2]": {"inputs": [ids(data=[1, [2]])]},
@@ -189,7 +188,7 @@ BAD_REQUESTS = {
 }
 
 
-@pytest.mark.parametrize("cause", BAD_REQUESTS)
+@pytest.mark.parametrize("cause", BAD_REQUESTS, ids=ascii)
 def test_a_bad_request_gets_a_400_that_names_the_cause(server, cause):
     request = BAD_REQUESTS[cause]
     reply = server.call(INFER, *(request if isinstance(request, tuple) else [request]))

@@ -16,24 +16,20 @@ from serving_support import (
     lookup_message,
     read_reply,
     running,
+    scheduled,
     served,
     serving,
     wait_until,
 )
+from small_decoder import Decoder
 from subgraphs import counting_loop
-from support import assert_same, make_model, node
+from support import assert_same, counting, make_model, node
 
 RUNS = serving._scheduler.CONCURRENT_RUNS
 
 
 def lookup():
     return {"lookup": roost.Session(LOOKUP, "cpu")}
-
-
-def scheduled(server):
-    """The requests that wait or run. The metric also counts those whose body is still arriving."""
-    scheduler = server.app._models["lookup"]._scheduler
-    return len(scheduler._waiting) + sum(len(batch.jobs) for batch in scheduler._running)
 
 
 @contextlib.contextmanager
@@ -45,6 +41,7 @@ def queued(server, session, requests):
             for ids in [[[0]]] * RUNS + requests:
                 replies.append(clients.submit(server.look_up, ids))
                 wait_until(lambda: scheduled(server) == len(replies))
+                wait_until(lambda: len(session.shapes) == min(len(replies), RUNS))
             yield replies[RUNS:]
         finally:
             session.gate.set()
@@ -87,6 +84,14 @@ def test_a_given_warm_up_feed_must_fit_and_a_guessed_one_need_not(caplog):
     with served({"lookup": roost.Session(thirds, "cpu")}) as server:
         assert server.look_up([[1, 2, 3]]).status == 200
     assert '"lookup" needs a warm-up feed' in caplog.text
+
+
+@pytest.mark.parametrize("op", ["", "Attention", "GroupQueryAttention"])
+def test_warm_up_guesses_shapes_that_a_decoder_accepts(op, caplog):
+    session = roost.Session(Decoder(layers=1, op=op).model(), "cpu")
+    with counting("cpu") as change:
+        serving.App({"decoder": session}).warm_up()
+    assert change["plans_compiled"] > 0 and not caplog.text
 
 
 def test_a_token_guards_all_but_health():

@@ -1,6 +1,7 @@
-"""Serve models over HTTP, with the Open Inference Protocol (KServe v2)."""
+"""Serve models over HTTP and gRPC, with the Open Inference Protocol (KServe v2)."""
 
 import argparse
+import contextlib
 import logging
 import os
 from pathlib import Path
@@ -41,7 +42,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     network = parser.add_argument_group("network")
     network.add_argument("--host", default="127.0.0.1", help="(default: 127.0.0.1, loopback only)")
     network.add_argument(
-        "--port", type=int, default=8000, metavar="N", help="0 takes a free one (default: 8000)"
+        "--port",
+        type=int,
+        default=8000,
+        metavar="N",
+        help="for both HTTP and gRPC; 0 takes a free one (default: 8000)",
+    )
+    network.add_argument(
+        "--grpc-port", type=int, metavar="N", help="a second port, for clients that expect 8001"
     )
     network.add_argument(
         "--token",
@@ -76,19 +84,22 @@ def execute(args: argparse.Namespace) -> None:
     limits = {name: vars(args)[name] for name in ("max_body_bytes", "max_queue", "max_batch")}
     given = {name: limit for name, limit in limits.items() if limit is not None}
     options = serving.Options(token=args.token, **given)
-    with _server.listen(args.host, args.port) as listener:
+    ports = [port for port in (args.port, args.grpc_port) if port is not None]
+    with contextlib.ExitStack() as stack:
+        listeners = [stack.enter_context(_server.listen(args.host, port)) for port in ports]
         sessions = load_sessions(args)
         feeds = read_warmup_feeds(args.warmup, sessions)
         app = serving.App(sessions, options)
-        url = _server.url_of(listener)
+        url = " and ".join(map(_server.url_of, listeners))
 
         def warm_up() -> None:
             app.warm_up(feeds)
+            _server.tune_interpreter()
             served = ", ".join(f"{name} on {session.device}" for name, session in sessions.items())
             print(f"Ready at {url}: {printable(served)}", flush=True)
 
         progress.note(f"listening at {url}, and warming up")
-        _server.serve(app, listener, warm_up)
+        _server.serve(app, listeners, warm_up)
 
 
 def load_sessions(args: argparse.Namespace) -> dict[str, roost.Session]:

@@ -1,8 +1,9 @@
 """Runs requests, joined along their first axis where that is allowed. Nothing is ever padded."""
 
+import itertools
 import threading
 import time
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -13,16 +14,16 @@ from roost.serving._rows import Rows
 from roost.serving._statistics import Statistics
 
 
-def row_count(request: InferRequest) -> int:
-    """The size of the first axis, or 0 if the inputs do not share one."""
-    sizes = {len(array) if array.ndim else 0 for array in request.feed.values()}
-    return sizes.pop() if len(sizes) == 1 else 0
-
-
-def batch_key(request: InferRequest) -> Hashable:
-    """Equal for requests that can be joined, if they have rows."""
-    inputs = frozenset((name, x.dtype, x.shape[1:]) for name, x in request.feed.items())
-    return inputs, request.outputs
+def rows_and_key(request: InferRequest) -> tuple[int, object]:
+    """The size of the first axis, or 0 if the inputs do not share one; and a key that is equal for
+    requests that can be joined.
+    """
+    sizes, inputs = set(), {}
+    for name, array in request.feed.items():
+        shape = array.shape
+        sizes.add(shape[0] if shape else 0)
+        inputs[name] = array.dtype, shape[1:]
+    return sizes.pop() if len(sizes) == 1 else 0, (inputs, request.outputs)
 
 
 class Runner:
@@ -45,30 +46,34 @@ class Runner:
         results: list[Arrays | Exception] = []
         for request in requests:
             try:
-                results.append(self._fetch(request.feed, [request], cancel))
+                results.append(self._run_alone(request, cancel))
             except (Error, MemoryError) as error:
-                results.append(error)
+                # Its traceback would keep the requests, in a cycle with `results`.
+                results.append(error.with_traceback(None))
         return results
+
+    def _run_alone(self, request: InferRequest, cancel: threading.Event) -> Arrays:
+        start = time.perf_counter_ns()
+        outputs = self._fetch(request.feed, request.outputs, cancel)
+        rows = rows_and_key(request)[0] if self._rows.max_batch > 1 else 1
+        self._statistics.record_run(1, rows or 1, time.perf_counter_ns() - start)
+        return outputs
 
     def _run_joined(
         self, requests: Sequence[InferRequest], cancel: threading.Event
     ) -> list[Arrays]:
-        names = requests[0].feed
-        feed = {name: np.concatenate([each.feed[name] for each in requests]) for name in names}
-        outputs = self._fetch(feed, requests, cancel)
-        results, start = [], 0
-        for count in map(row_count, requests):
-            results.append({name: array[start : start + count] for name, array in outputs.items()})
-            start += count
-        return results
+        start, first = time.perf_counter_ns(), requests[0]
+        parts = {name: [each.feed[name] for each in requests] for name in first.feed}
+        feed = {name: np.concatenate(arrays) for name, arrays in parts.items()}
+        outputs = self._fetch(feed, first.outputs, cancel).items()
+        bounds = [0, *itertools.accumulate(map(len, next(iter(parts.values()))))]
+        self._statistics.record_run(len(requests), bounds[-1], time.perf_counter_ns() - start)
+        return [
+            {name: array[begin:end] for name, array in outputs}
+            for begin, end in itertools.pairwise(bounds)
+        ]
 
-    def _fetch(
-        self, feed: Arrays, requests: Sequence[InferRequest], cancel: threading.Event
-    ) -> Arrays:
-        start = time.perf_counter_ns()
+    def _fetch(self, feed: Arrays, names: Sequence[str], cancel: threading.Event) -> Arrays:
         # Naming the outputs would compile a plan that no warm-up has seen. Those not read stay put.
         tensors = self._session.run(feed, cancel=cancel)
-        outputs = {name: tensors[name].numpy() for name in requests[0].outputs}
-        size = sum(map(row_count, requests)) if self._rows.max_batch > 1 else 1
-        self._statistics.record_run(len(requests), size or 1, time.perf_counter_ns() - start)
-        return outputs
+        return {name: tensors[name].numpy() for name in names}

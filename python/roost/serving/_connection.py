@@ -1,88 +1,48 @@
-"""uvicorn's HTTP connection, with a bound on all that a client can make it wait for or keep."""
+"""What bounds a connection of either version of HTTP: how long it may stall, and their number."""
 
+import abc
 import asyncio
 import resource
 import time
-
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from typing import Any
 
 # For a request's headers, for any progress with an answer, and for all of a client's delays
 # after SIGTERM.
 STALL_SECONDS = 20.0
 MOST_CONNECTIONS = 2048
 MOST_HEADER_BYTES = 2**16
-MOST_PIPELINED = 128
 
 
-class Connection(HttpToolsProtocol):
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
+class Connection(abc.ABC):
+    """One of the `connections` of a uvicorn server, which calls `shutdown`."""
+
+    connections: set[Any]
+    loop: asyncio.AbstractEventLoop
+    transport: asyncio.Transport
+
+    def _start_watching(self) -> None:
         self._active_at = self._checked_at = time.monotonic()
         self._headers_since: float | None = self._active_at
         self._header_bytes = 0
         self._unsent_since: float | None = None
         self._grace: float | None = None
+        self.connections.add(self)
         self._check_later()
         # The other half is for models' files, drivers, and connections that are being accepted.
         most = min(MOST_CONNECTIONS, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2)
         if len(self.connections) > most:
             self._make_room(most)
 
-    def connection_lost(self, exc: Exception | None) -> None:
+    def _stop_watching(self) -> None:
         self._timer.cancel()
-        self._unset_keepalive_if_required()
-        super().connection_lost(exc)
+        self.connections.discard(self)
 
-    def data_received(self, data: bytes) -> None:
-        self._active_at = time.monotonic()
-        if self._headers_since is None and self._is_idle():
-            self._headers_since = self._active_at
-        # Whatever is neither a body nor the end of the headers counts, and so trailers do too.
-        self._header_bytes += len(data)
-        super().data_received(data)
-        if self._header_bytes > MOST_HEADER_BYTES:
-            self._drop()
-
-    def on_headers_complete(self) -> None:
-        self._headers_since, self._header_bytes = None, 0
-        if len(self.pipeline) < MOST_PIPELINED:
-            super().on_headers_complete()
-        else:
-            self._drop()
-
-    def on_body(self, body: bytes) -> None:
-        self._header_bytes = 0
-        super().on_body(body)
-
-    def on_message_complete(self) -> None:
-        super().on_message_complete()
-        if self._is_idle() and not self.transport.is_closing():
-            # This ends a body that was refused early, after which uvicorn sets no timer.
-            self._headers_since = None
-            self._unset_keepalive_if_required()
-            self.timeout_keep_alive_task = self.loop.call_later(
-                self.timeout_keep_alive, self.timeout_keep_alive_handler
-            )
-
-    def on_response_complete(self) -> None:
-        self._active_at = time.monotonic()
-        if self.cycle.scope is not self.scope and not self.pipeline:
-            self._headers_since = self._active_at  # The next request has begun.
-        super().on_response_complete()
-
-    def resume_writing(self) -> None:
-        self._unsent_since = None
-        super().resume_writing()
-
-    def shutdown(self) -> None:
+    def _start_grace(self) -> None:
         self._grace = STALL_SECONDS
-        super().shutdown()
 
-    def _is_idle(self) -> bool:
-        return self.cycle is None or self.cycle.response_complete
-
+    @abc.abstractmethod
     def _waits_for_client(self) -> bool:
-        return self._is_idle() or self.cycle.more_body or self._unsent_since is not None
+        """Whether nothing on it is waiting for the server."""
 
     def _check_later(self) -> None:
         """A slow tick costs a busy connection less than timers for each request would."""
@@ -103,11 +63,7 @@ class Connection(HttpToolsProtocol):
 
     def _make_room(self, most: int) -> None:
         """Refusing the newcomer would let silent connections lock out health checks."""
-        spare = [
-            each
-            for each in self.connections
-            if isinstance(each, Connection) and each._waits_for_client()
-        ]
+        spare: list[Connection] = [each for each in self.connections if each._waits_for_client()]
         # A few are ordinary clients that have just connected. Many are not.
         silent = [each for each in spare if each._headers_since]
         min(silent if len(silent) > most // 4 else spare, key=lambda each: each._active_at)._drop()

@@ -4,47 +4,83 @@ A binary message is a JSON header, and then the bytes of its tensors in the head
 """
 
 import itertools
-import json
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from json.encoder import encode_basestring_ascii as quoted
+from typing import Annotated, Any, TypeVar
 
+import msgspec
 import numpy as np
+from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
 from roost._errors import Error
 from roost._session import Session, ValueInfo
 from roost.serving import _json, _tensors
-from roost.serving._tensors import LONE_SURROGATE
 from roost.serving._turns import STEP_BYTES, Steps
 
-HEADER_LENGTH = "Inference-Header-Content-Length"
+HEADER_LENGTH = b"inference-header-content-length"
 VERSION = "1"
 MOST_AXES = 32
 # Other extensions. Ignoring their parameters would answer another question than was asked.
 UNSUPPORTED_PARAMETERS = ("classification", "shared_memory_region")
 # Up to this many are turned into text sooner than a thread is woken.
 FEW_ELEMENTS = 2**11
-JSON_NAMES = {dict: "an object", list: "a list", str: "a string", int: "an integer", bool: "a bool"}
 
 Arrays = dict[str, NDArray[Any]]
+Size = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class InferRequest:
+# The JSON of a request. Some clients write null for what they leave out.
+class Parameters(Struct):
+    binary_data_size: int | None = None
+    binary_data: bool | None = None
+    binary_data_output: bool | None = None
+    classification: Any = None
+    shared_memory_region: Any = None
+
+    def __post_init__(self) -> None:
+        for name in UNSUPPORTED_PARAMETERS:
+            if getattr(self, name) is not None:
+                raise ValueError(f'the parameter "{name}" is not supported')
+
+
+class Input(Struct):
+    name: str
+    datatype: str
+    shape: Annotated[list[Size], Meta(max_length=MOST_AXES)]
+    parameters: Parameters | None = None
+    data: Any = None
+
+
+class Output(Struct):
+    name: str
+    parameters: Parameters | None = None
+
+
+class Header(Struct):
+    inputs: list[Input]
+    outputs: list[Output] | None = None
+    id: str | None = None
+    parameters: Parameters | None = None
+
+
+class IndexRequest(Struct):
+    ready: bool | None = None
+
+
+class InferRequest(Struct):
     id: str | None
     feed: Arrays
     outputs: tuple[str, ...]
-    binary_outputs: frozenset[str]
+    binary_outputs: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class InferResponse:
+class InferResponse(Struct):
     body: bytes | Iterator[bytes]  # A long one is encoded while it is sent.
     length: int | None
-    header_length: int | None  # None if all of it is JSON.
+    header_length: int | None = None  # None unless binary data follows JSON.
     is_slow_to_encode: bool = False
 
 
@@ -95,7 +131,7 @@ def model_configuration(metadata: dict[str, Any], max_batch_size: int) -> dict[s
 
 
 def read_raw_request(
-    body: memoryview, inputs: list[ValueInfo], all_outputs: list[str]
+    body: memoryview, inputs: list[ValueInfo], all_outputs: tuple[str, ...]
 ) -> Steps[InferRequest]:
     """With no JSON at all, the body is the only input, and its size gives the shape."""
     if len(inputs) != 1 or inputs[0].shape is None:
@@ -112,78 +148,96 @@ def read_raw_request(
         array = _tensors.shaped(np.array([bytes(body)], object), shape)
     else:
         array = yield from _tensors.from_bytes(body, dtype, shape)
-    return InferRequest(None, {name: array}, tuple(all_outputs), frozenset(all_outputs))
+    return InferRequest(None, {name: array}, all_outputs, all_outputs)
 
 
 def read_request(
-    body: memoryview, header_length: str | None, all_outputs: list[str]
+    body: memoryview, header_length: bytes | None, all_outputs: tuple[str, ...]
 ) -> Steps[InferRequest]:
     """Raises an Error that names what is malformed. The Session checks the rest."""
     text, binary = split(body, header_length)
-    header = yield from _json.parse(text)
+    header = checked((yield from _json.parse(text)), Header)
     feed: Arrays = {}
-    for item in member(header, "inputs", list):
-        name = member(item, "name", str)
-        if name in feed:
-            raise Error(f'input "{name}" is given twice')
+    for item in header.inputs:
+        if item.name in feed:
+            raise Error(f'input "{item.name}" is given twice')
         try:
-            feed[name], binary = yield from read_input(item, binary)
+            feed[item.name], binary = yield from read_input(item, binary)
         except Error as error:
-            raise Error(f'input "{name}": {error}') from None
+            raise Error(f'input "{item.name}": {error}') from None
     if binary:
         raise Error(f"{len(binary)} bytes of binary data belong to no input")
+    if header.id and not _tensors.is_unicode(header.id):
+        raise Error(f'"id" is not Unicode: {header.id!r:.40}')
 
-    by_default = member(parameters(header), "binary_data_output", bool, False)
-    is_binary = {
-        member(item, "name", str): member(parameters(item), "binary_data", bool, by_default)
-        for item in member(header, "outputs", list, [])
-    } or dict.fromkeys(all_outputs, by_default)
-    for name in is_binary.keys() - all_outputs:
-        raise Error(f'no output is named "{name}": there are {all_outputs}')
-    return InferRequest(
-        id=member(header, "id", str, "") or None,
-        feed=feed,
-        outputs=tuple(is_binary),
-        binary_outputs=frozenset(name for name in is_binary if is_binary[name]),
-    )
+    by_default = header.parameters and header.parameters.binary_data_output
+    if not header.outputs:
+        return InferRequest(header.id, feed, all_outputs, all_outputs if by_default else ())
+    is_binary = {}
+    for output in header.outputs:
+        given = output.parameters and output.parameters.binary_data
+        is_binary[output.name] = by_default if given is None else given
+    outputs = chosen_outputs(is_binary, all_outputs)
+    return InferRequest(header.id, feed, outputs, tuple(filter(is_binary.get, outputs)))
+
+
+def read_index_request(body: memoryview) -> bool:
+    """Whether it asks only for the models that are ready."""
+    return bool(checked(_json.loads(bytes(body) or b"{}"), IndexRequest).ready)
+
+
+def chosen_outputs(names: Iterable[str], all_outputs: tuple[str, ...]) -> tuple[str, ...]:
+    chosen = tuple(dict.fromkeys(names))
+    for name in chosen:
+        if name not in all_outputs:
+            raise Error(f'no output is named "{name}": there are {list(all_outputs)}')
+    return chosen or all_outputs
 
 
 def write_response(model: str, request: InferRequest, outputs: Arrays) -> Steps[InferResponse]:
-    binary = {name: x for name, x in outputs.items() if name in request.binary_outputs}
-    slow = [x for name, x in outputs.items() if name not in binary or x.dtype.kind == "O"]
-    is_slow = sum(x.size for x in slow) > FEW_ELEMENTS
-    sizes = {name: x.nbytes for name, x in binary.items()}
-    for name, array in outputs.items():
-        if array.dtype.kind == "O" and name in binary:
-            sizes[name] = yield from total_length(_tensors.to_bytes(array), is_slow)
-        elif array.dtype.kind == "O":
-            yield from check_unicode(name, array, is_slow)
-
-    def header() -> Iterator[bytes]:
-        return header_parts(model, request.id, outputs, sizes)
-
-    data = itertools.chain.from_iterable(map(_tensors.to_bytes, binary.values()))
+    sizes, is_slow = yield from measure(outputs, request.binary_outputs)
     if not is_slow and sum(sizes.values()) <= _tensors.PART_BYTES:
-        text = b"".join(header())
-        body = b"".join([text, *data])
-        return InferResponse(body, len(body), len(text) if binary else None)
-    if not binary:
-        return InferResponse(gathered(header()), None, None, is_slow)
+        parts = list(header_parts(model, request.id, outputs, sizes))
+        length = sum(map(len, parts))
+        for name in sizes:
+            parts += _tensors.to_bytes(outputs[name])
+        body = b"".join(parts)
+        return InferResponse(body, len(body), length if sizes else None)
+    header = gathered(header_parts(model, request.id, outputs, sizes))
+    if not sizes:
+        return InferResponse(header, None, None, is_slow)
     # Its length is sent first. Encoding it twice spares keeping it, at many times a tensor's size.
-    length = yield from total_length(header(), is_slow)
-    parts = itertools.chain(gathered(header()), data)
-    return InferResponse(parts, length + sum(sizes.values()), length, is_slow)
+    length = yield from total_length(header_parts(model, request.id, outputs, sizes), is_slow)
+    whole = itertools.chain(header, *(_tensors.to_bytes(outputs[name]) for name in sizes))
+    return InferResponse(whole, length + sum(sizes.values()), length, is_slow)
+
+
+def measure(outputs: Arrays, binary: tuple[str, ...]) -> Steps[tuple[dict[str, int], bool]]:
+    """The bytes of each binary output, and whether the answer is slow to encode."""
+    sizes, slow_elements = {}, 0
+    for name, array in outputs.items():
+        is_text = array.dtype.kind == "O"
+        if is_text or name not in binary:
+            slow_elements += array.size
+        is_slow = slow_elements > FEW_ELEMENTS
+        if name in binary and is_text:
+            sizes[name] = yield from total_length(_tensors.to_bytes(array), is_slow)
+        elif name in binary:
+            sizes[name] = array.nbytes
+        elif is_text:
+            yield from check_unicode(name, array, is_slow)
+    return sizes, slow_elements > FEW_ELEMENTS
 
 
 def header_parts(
     model: str, request_id: str | None, outputs: Arrays, binary_sizes: dict[str, int]
 ) -> Iterator[bytes]:
-    text = f'{{"model_name":{json.dumps(model)},"model_version":"{VERSION}",'
-    if request_id is not None:
-        text += f'"id":{json.dumps(request_id)},'
+    text = f'{{"model_name":{quoted(model)},"model_version":"{VERSION}",'
+    if request_id:
+        text += f'"id":{quoted(request_id)},'
     text += '"outputs":['
     for index, (name, array) in enumerate(outputs.items()):
-        text += f'{"," if index else ""}{{"name":{json.dumps(name)},'
+        text += f'{"," if index else ""}{{"name":{quoted(name)},'
         text += f'"datatype":"{_tensors.DATATYPES[array.dtype]}","shape":{list(array.shape)},'
         if name in binary_sizes:
             text += f'"parameters":{{"binary_data_size":{binary_sizes[name]}}}}}'
@@ -219,56 +273,43 @@ def check_unicode(name: str, strings: NDArray[Any], is_slow: bool) -> Steps[None
     for piece in _tensors.pieces(strings):
         if is_slow:
             yield
-        if any(map(LONE_SURROGATE.search, piece)):
+        if not _tensors.is_unicode("".join(piece)):
             raise Error(f'output "{name}" is not UTF-8, as JSON needs: ask for it as binary_data')
 
 
-def split(body: memoryview, header_length: str | None) -> tuple[memoryview, memoryview]:
+def split(body: memoryview, header_length: bytes | None) -> tuple[memoryview, memoryview]:
+    if header_length is None:
+        return body, body[:0]
     try:
-        length = len(body) if header_length is None else int(header_length)
+        length = int(header_length)
     except ValueError:
         length = -1
     if not 0 <= length <= len(body):
-        raise Error(f"{HEADER_LENGTH} is {header_length!r:.40}, but the body has {len(body)} bytes")
+        given = f"Inference-Header-Content-Length is {header_length.decode('latin-1')!r:.40}"
+        raise Error(f"{given}, but the body has {len(body)} bytes")
     return body[:length], body[length:]
 
 
-def read_input(item: Any, binary: memoryview) -> Steps[tuple[NDArray[Any], memoryview]]:
+def read_input(item: Input, binary: memoryview) -> Steps[tuple[NDArray[Any], memoryview]]:
     """The array, and the binary data that is left for later inputs."""
-    datatype, shape = member(item, "datatype", str), member(item, "shape", list)
-    if (dtype := _tensors.DTYPES.get(datatype)) is None:
-        raise Error(f"datatype {datatype!r:.40} is none of {', '.join(_tensors.DTYPES)}")
-    if len(shape) > MOST_AXES or not all(type(size) is int and 0 <= size < 2**63 for size in shape):
-        raise Error(f"a shape is up to {MOST_AXES} sizes of 0 or more, not {shape!r:.80}")
-    given = parameters(item)
-    if "binary_data_size" not in given:
-        if isinstance(data := item.get("data"), _json.LongList):
-            return (yield from _tensors.from_long_json(data, dtype, shape)), binary
-        return _tensors.from_json(member(item, "data", list), dtype, shape), binary
-    if "data" in item:
+    dtype = _tensors.dtype_of(item.datatype)
+    size = item.parameters.binary_data_size if item.parameters else None
+    if size is None:
+        if isinstance(item.data, _json.LongList):
+            return (yield from _tensors.from_long_json(item.data, dtype, item.shape)), binary
+        if not isinstance(item.data, list):
+            raise Error(f'"data" is a list, not {item.data!r:.40}')
+        return _tensors.from_json(item.data, dtype, item.shape), binary
+    if item.data is not None:
         raise Error('it has both "data" and "binary_data_size"')
-    size = member(given, "binary_data_size", int)
     if not 0 <= size <= len(binary):
         raise Error(f"binary_data_size is {size}, but {len(binary)} bytes are left in the body")
-    return (yield from _tensors.from_bytes(binary[:size], dtype, shape)), binary[size:]
+    return (yield from _tensors.from_bytes(binary[:size], dtype, item.shape)), binary[size:]
 
 
-def parameters(owner: Any) -> dict[str, Any]:
-    given: dict[str, Any] = member(owner, "parameters", dict, {})
-    for name in given.keys() & UNSUPPORTED_PARAMETERS:
-        raise Error(f'the parameter "{name}" is not supported')
-    return given
-
-
-def member(owner: Any, key: str, kind: type[T], default: T | None = None) -> T:
-    """With no default, it must be there. Some clients write null for what they leave out."""
-    if type(owner) is not dict:
-        raise Error(f"expected an object, but found {owner!r:.40}")
-    value = default if owner.get(key) is None else owner[key]
-    if value is None:
-        raise Error(f'"{key}" is missing')
-    if type(value) is not kind:
-        raise Error(f'"{key}" is {JSON_NAMES[kind]}, not {value!r:.40}')
-    if isinstance(value, str) and LONE_SURROGATE.search(value):
-        raise Error(f'"{key}" is not Unicode: {value!r:.40}')
-    return value
+def checked(message: Any, kind: type[T]) -> T:
+    """msgspec does not parse the text itself, since it refuses NaN and Infinity."""
+    try:
+        return msgspec.convert(message, kind)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise Error(f"the request is malformed: {error}") from None

@@ -1,11 +1,11 @@
-"""Hands one model's requests to threads. All of its state belongs to the event loop."""
+"""Hands one model's requests from the event loop to threads, and their results back."""
 
 import asyncio
-import functools
+import contextlib
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
@@ -17,20 +17,23 @@ from roost.serving._statistics import Statistics
 
 # One computes while the other is staged or fetched. More would only make batches smaller.
 CONCURRENT_RUNS = 2
+# A thread waits this long for more work, since the executor is slow to hand it any.
+LINGER_SECONDS = 0.1
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Job:
     request: InferRequest
-    rows: int
-    key: Hashable
+    rows: int  # 0 if it cannot be joined.
+    key: object
     answer: asyncio.Future[Arrays]
-    queued_at: int = field(default_factory=time.perf_counter_ns)
+    queued_at: int
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Batch:
     jobs: list[Job]
+    started_at: int
     # Set when nobody waits for it any more. A Loop in a model may never end by itself.
     cancel: threading.Event = field(default_factory=threading.Event)
 
@@ -38,6 +41,8 @@ class Batch:
 class Scheduler:
     """A free thread takes the oldest request, with those that can join it. None waits for company,
     so batches grow with the load and cost an idle server nothing.
+
+    A thread takes its next batch itself, so the device does not wait for a busy event loop.
     """
 
     def __init__(
@@ -48,35 +53,55 @@ class Scheduler:
         self._rows = rows
         self._on_batch = on_batch
         self._threads = ThreadPoolExecutor(CONCURRENT_RUNS, "roost-serve")
+        self._lock = threading.Condition(threading.Lock())  # For the three below.
         self._waiting: deque[Job] = deque()
         self._running: list[Batch] = []
+        self._workers = 0
 
     async def run(self, request: InferRequest) -> Arrays:
-        answer = asyncio.get_running_loop().create_future()
-        job = Job(request, _batching.row_count(request), _batching.batch_key(request), answer)
-        self._waiting.append(job)
-        self._start_runs()
+        rows, key = _batching.rows_and_key(request) if self._rows.max_batch > 1 else (0, None)
+        answer: asyncio.Future[Arrays] = asyncio.get_running_loop().create_future()
+        with self._lock:
+            self._waiting.append(Job(request, rows, key, answer, time.perf_counter_ns()))
+            if self._workers < min(CONCURRENT_RUNS, len(self._running) + len(self._waiting)):
+                self._threads.submit(self._work)
+                self._workers += 1
+            self._lock.notify()
         try:
-            return await job.answer
+            return await answer
         except asyncio.CancelledError:
-            self._waiting = deque(other for other in self._waiting if other is not job)
-            for batch in self._running:
-                if all(other.answer.cancelled() for other in batch.jobs):
-                    batch.cancel.set()
+            self._drop_cancelled()
             raise
+        finally:
+            del answer  # Its exception would keep this frame, and so the request, in a cycle.
 
-    def _start_runs(self) -> None:
-        while self._waiting and len(self._running) < CONCURRENT_RUNS:
-            batch = Batch(self._take_jobs())
-            self._running.append(batch)
-            self._on_batch(len(batch.jobs))
-            for job in batch.jobs:
-                self._queued.add(time.perf_counter_ns() - job.queued_at)
-            requests = [job.request for job in batch.jobs]
-            results = asyncio.get_running_loop().run_in_executor(
-                self._threads, self._runner.run, requests, batch.cancel
-            )
-            results.add_done_callback(functools.partial(self._finish, batch))
+    def _drop_cancelled(self) -> None:
+        with self._lock:
+            self._waiting = deque(job for job in self._waiting if not job.answer.cancelled())
+            for batch in self._running:
+                if all(job.answer.cancelled() for job in batch.jobs):
+                    batch.cancel.set()
+
+    def _work(self) -> None:
+        while batch := self._next_batch():
+            try:
+                results = self._runner.run([job.request for job in batch.jobs], batch.cancel)
+            except Exception as error:
+                results = [error] * len(batch.jobs)
+            with self._lock:
+                self._running.remove(batch)
+            with contextlib.suppress(RuntimeError):  # The server has ended.
+                batch.jobs[0].answer.get_loop().call_soon_threadsafe(self._finish, batch, results)
+
+    def _next_batch(self) -> Batch | None:
+        with self._lock:
+            if not self._waiting:
+                self._lock.wait(LINGER_SECONDS)
+            if not self._waiting:
+                self._workers -= 1
+                return None
+            self._running.append(batch := Batch(self._take_jobs(), time.perf_counter_ns()))
+            return batch
 
     def _take_jobs(self) -> list[Job]:
         first = self._waiting.popleft()
@@ -93,14 +118,13 @@ class Scheduler:
         self._waiting = others
         return jobs
 
-    def _finish(self, batch: Batch, results: asyncio.Future[list[Arrays | Exception]]) -> None:
-        self._running.remove(batch)
-        self._start_runs()
-        for index, job in enumerate(batch.jobs):
-            result = results.exception() or results.result()[index]
+    def _finish(self, batch: Batch, results: Sequence[Arrays | Exception]) -> None:
+        self._on_batch(len(batch.jobs))
+        for job, result in zip(batch.jobs, results, strict=True):
+            self._queued.add(batch.started_at - job.queued_at)
             if job.answer.cancelled():
                 continue
-            if isinstance(result, BaseException):
+            if isinstance(result, Exception):
                 job.answer.set_exception(result)
             else:
                 job.answer.set_result(result)

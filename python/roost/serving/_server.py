@@ -1,7 +1,9 @@
 """Runs an App on uvicorn until a signal ends it."""
 
+import gc
 import signal
 import socket
+import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,7 +11,7 @@ import uvicorn
 
 from roost._errors import Error
 from roost.serving._app import App
-from roost.serving._connection import Connection
+from roost.serving._http1 import Http1
 
 # Longer than the 60 s of common proxies and load balancers, so that they close first.
 KEEP_ALIVE_SECONDS = 75
@@ -35,17 +37,29 @@ def make_server(app: App) -> uvicorn.Server:
     return uvicorn.Server(
         uvicorn.Config(
             app,
-            http=Connection,
+            http=Http1,
             timeout_keep_alive=KEEP_ALIVE_SECONDS,
             log_level="warning",
             access_log=False,
             lifespan="off",
+            proxy_headers=False,
+            server_header=False,
             ws="none",
         )
     )
 
 
-def serve(app: App, listener: socket.socket, warm_up: Callable[[], None]) -> None:
+def tune_interpreter() -> None:
+    """For a process that does nothing but serve."""
+    # By default the collector visits the objects of the requests in flight again and again, which
+    # is a third of a small request's cost.
+    gc.freeze()
+    gc.set_threshold(20_000)
+    # A run takes the GIL several times, and would wait 5 ms for a busy event loop at each.
+    sys.setswitchinterval(0.0005)
+
+
+def serve(app: App, listeners: list[socket.socket], warm_up: Callable[[], None]) -> None:
     """Answers health checks during `warm_up`. After SIGTERM, finishes what it has accepted."""
     server = make_server(app)
 
@@ -58,7 +72,7 @@ def serve(app: App, listener: socket.socket, warm_up: Callable[[], None]) -> Non
         with ThreadPoolExecutor(1) as thread:
             warming = thread.submit(warm_up)
             warming.add_done_callback(lambda done: stop() if done.exception() else None)
-            server.run([listener])
+            server.run(listeners)
             warming.result()
     finally:
         signal.signal(signal.SIGTERM, previous)

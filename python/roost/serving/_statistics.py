@@ -6,6 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
+# In the order of their fields in gRPC.
 STAGES = ("success", "fail", "queue", "compute_input", "compute_infer", "compute_output")
 
 

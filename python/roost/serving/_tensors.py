@@ -3,7 +3,6 @@
 import itertools
 import json
 import math
-import re
 import struct
 from collections.abc import Iterator
 from typing import Any
@@ -30,9 +29,13 @@ DATATYPES = {dtype: name for name, dtype in DTYPES.items()}
 # By numpy's kind of dtype; the rest are floats.
 JSON_TYPES: dict[str, set[type]] = {"b": {bool}, "i": {int}, "u": {int}, "O": {str}}
 STRING_LENGTH = struct.Struct("<I")
-# JSON can spell these, and UTF-8 cannot. In a Session's strings they stand for stray bytes.
-LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 PART_BYTES = 2**19
+
+
+def dtype_of(datatype: str) -> np.dtype[Any]:
+    if (dtype := DTYPES.get(datatype)) is None:
+        raise Error(f"datatype {datatype!r:.40} is none of {', '.join(DTYPES)}")
+    return dtype
 
 
 def from_json(data: list[Any], dtype: np.dtype[Any], shape: list[int]) -> NDArray[Any]:
@@ -89,17 +92,34 @@ def converted(data: list[Any], types: set[type], dtype: np.dtype[Any]) -> NDArra
     if wrong := types - JSON_TYPES.get(dtype.kind, {int, float}):
         example = next(element for element in data if type(element) in wrong)
         raise Error(f"{DATATYPES[dtype]} data cannot hold {example!r:.40}")
-    if dtype.kind == "O" and (broken := next(filter(LONE_SURROGATE.search, data), None)):
+    if dtype.kind == "O" and not is_unicode("".join(data)):
+        broken = next(itertools.filterfalse(is_unicode, data))
         raise Error(f"a string is not Unicode: {broken[:40]!r}")
+    check_range(data, dtype)
     try:
-        if data and dtype.kind in "iu":
-            limits = np.iinfo(dtype)
-            if min(data) < limits.min or max(data) > limits.max:
-                raise OverflowError
         with np.errstate(over="raise"):
             return np.array(data, dtype if dtype.kind in JSON_TYPES else float).astype(dtype)
     except ArithmeticError:
-        raise Error(f"a number is out of {DATATYPES[dtype]}'s range") from None
+        raise out_of_range(dtype) from None
+
+
+def is_unicode(text: str) -> bool:
+    """JSON can spell lone surrogates, and UTF-8 cannot. From a Session they are stray bytes."""
+    try:
+        return text.isascii() or bool(text.encode())
+    except UnicodeEncodeError:
+        return False
+
+
+def check_range(data: list[Any], dtype: np.dtype[Any]) -> None:
+    if data and dtype.kind in "iu":
+        limits = np.iinfo(dtype)
+        if min(data) < limits.min or max(data) > limits.max:
+            raise out_of_range(dtype)
+
+
+def out_of_range(dtype: np.dtype[Any]) -> Error:
+    return Error(f"a number is out of {DATATYPES[dtype]}'s range")
 
 
 def from_bytes(data: memoryview, dtype: np.dtype[Any], shape: list[int]) -> Steps[NDArray[Any]]:
@@ -111,8 +131,9 @@ def from_bytes(data: memoryview, dtype: np.dtype[Any], shape: list[int]) -> Step
         yield
     if dtype.kind == "b":
         return shaped(np.frombuffer(data, np.uint8) != 0, shape)
-    # The JSON before it has any length, so the data need not be aligned.
-    return shaped(np.require(np.frombuffer(data, dtype), requirements="A"), shape)
+    # What stands before it has any length, so the data need not be aligned.
+    array = shaped(np.frombuffer(data, dtype), shape)
+    return array if array.flags.aligned else array.copy()
 
 
 def pieces(array: NDArray[Any]) -> Iterator[NDArray[Any]]:
@@ -131,6 +152,8 @@ def to_bytes(array: NDArray[Any]) -> Iterator[bytes]:
     if array.dtype.kind == "O":
         for piece in pieces(array):
             yield b"".join(STRING_LENGTH.pack(len(text)) + text for text in encoded_strings(piece))
+    elif array.nbytes <= PART_BYTES:
+        yield array.tobytes()
     else:
         flat, step = array.reshape(-1), PART_BYTES // array.itemsize
         for start in range(0, flat.size, step):
@@ -161,8 +184,8 @@ def check_count(count: int, shape: list[int]) -> None:
 
 
 def shaped(elements: NDArray[Any], shape: list[int]) -> NDArray[Any]:
-    check_count(elements.size, shape)
     try:
         return elements.reshape(shape)
     except ValueError:
+        check_count(elements.size, shape)
         raise Error(f"shape {shape} is too large") from None

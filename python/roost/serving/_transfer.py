@@ -1,14 +1,17 @@
 """Receives a request's body and sends its answer, within limits of size and time."""
 
+import asyncio
+import contextlib
 import itertools
 import time
 import zlib
+from collections.abc import Mapping
 
-import anyio
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
-from starlette.types import Send
+from starlette.types import Receive, Send
 
+from roost._errors import Error
+from roost.serving._interruptions import Deadline, Departure
 from roost.serving._protocol import HEADER_LENGTH, InferResponse
 from roost.serving._turns import STEP_BYTES, Steps, in_turns
 
@@ -17,28 +20,57 @@ BODY_SECONDS = 60.0
 ANSWER_SECONDS = 60.0
 # What an ASGI server buffers anyway before it makes an app wait.
 SHORT_ANSWER_BYTES = 2**16
-# zlib's `wbits` for each Content-Encoding.
+# zlib's `wbits` for each encoding.
 COMPRESSIONS = {"gzip": 16 + zlib.MAX_WBITS, "deflate": zlib.MAX_WBITS}
 
 
-async def read_body(request: Request, limit: int) -> memoryview:
-    encoding = request.headers.get("Content-Encoding", "identity").lower()
-    if encoding != "identity" and encoding not in COMPRESSIONS:
-        raise HTTPException(415, f'Content-Encoding "{encoding}" is neither gzip nor deflate')
-    check_size(int(request.headers.get("Content-Length", 0)), limit)
-    body = bytearray()
-    try:
-        with anyio.fail_after(BODY_SECONDS):
-            async for chunk in request.stream():
-                check_size(len(body) + len(chunk), limit)
-                body += chunk
-    except TimeoutError:
-        raise HTTPException(408, f"the body did not arrive within {BODY_SECONDS:g} s") from None
-    except ClientDisconnect:
-        raise HTTPException(400, "the client left before its body had arrived") from None
-    if encoding in COMPRESSIONS:
+def refusal_for(error: BaseException) -> HTTPException:
+    if isinstance(error, HTTPException):
+        return error
+    if isinstance(error, Error):
+        return HTTPException(400, str(error))
+    if isinstance(error, asyncio.CancelledError):
+        return client_left()
+    if isinstance(error, TimeoutError):
+        return HTTPException(408, "the client did not take its answer")
+    return HTTPException(500, f"the server met a {type(error).__name__}; see its log")
+
+
+def client_left() -> HTTPException:
+    return HTTPException(400, "the client has left")
+
+
+def too_late() -> HTTPException:
+    return HTTPException(408, f"the body did not arrive within {BODY_SECONDS:g} s")
+
+
+def body_deadline() -> Deadline:
+    return Deadline(BODY_SECONDS, too_late)
+
+
+async def read_body(headers: Mapping[bytes, bytes], receive: Receive, limit: int) -> memoryview:
+    encoding = compression(headers.get(b"content-encoding"))
+    check_size(int(headers.get(b"content-length", 0)), limit)
+    body, more = bytearray(), True
+    with body_deadline():
+        while more:
+            message = await receive()
+            if message["type"] != "http.request":
+                raise client_left()
+            body += message.get("body", b"")
+            check_size(len(body), limit)
+            more = message.get("more_body", False)
+    if encoding:
         body = await in_turns(inflate(memoryview(body), encoding, limit))
     return memoryview(body)
+
+
+def compression(header: bytes | None) -> str | None:
+    if header is None or (encoding := header.decode("latin-1").lower()) == "identity":
+        return None
+    if encoding not in COMPRESSIONS:
+        raise HTTPException(415, f'the encoding "{encoding}" is neither gzip nor deflate')
+    return encoding
 
 
 def inflate(data: memoryview, encoding: str, limit: int) -> Steps[bytearray]:
@@ -67,19 +99,30 @@ def check_size(size: int, limit: int) -> None:
         raise HTTPException(413, f"the request is over the limit of {limit} bytes")
 
 
-async def send_answer(answer: InferResponse, request: Request, send: Send) -> None:
+async def send_answer(answer: InferResponse, receive: Receive, send: Send) -> None:
     """Returns when little is left to send. Raises TimeoutError if the client is slow or gone."""
-    headers = {"content-type": "application/json"}
-    if answer.header_length is not None:
-        headers["content-type"] = "application/octet-stream"
-        headers[HEADER_LENGTH.lower()] = str(answer.header_length)
+    if answer.header_length is None:
+        headers = [(b"content-type", b"application/json")]
+    else:
+        headers = [
+            (b"content-type", b"application/octet-stream"),
+            (HEADER_LENGTH, b"%d" % answer.header_length),
+        ]
     if answer.length is not None:
-        headers["content-length"] = str(answer.length)
-    encoded = [(name.encode(), value.encode()) for name, value in headers.items()]
-    await send({"type": "http.response.start", "status": 200, "headers": encoded})
+        headers.append((b"content-length", b"%d" % answer.length))
+    await send({"type": "http.response.start", "status": 200, "headers": headers})
     if isinstance(answer.body, bytes) and len(answer.body) <= SHORT_ANSWER_BYTES:
         await send({"type": "http.response.body", "body": answer.body})
         return
+    is_slow = answer.is_slow_to_encode
+    with Departure(receive, TimeoutError) if is_slow else contextlib.nullcontext():
+        seconds_left = await send_parts(answer, send)
+    with Deadline(seconds_left, TimeoutError):
+        await send({"type": "http.response.body"})
+
+
+async def send_parts(answer: InferResponse, send: Send) -> float:
+    """Leaves the body open, and returns what the client has left of its time."""
 
     def next_part() -> Steps[bytes | None]:
         if answer.is_slow_to_encode:
@@ -88,12 +131,10 @@ async def send_answer(answer: InferResponse, request: Request, send: Send) -> No
 
     # Each `send` waits for the client to take the part before it. Only that time is the client's.
     parts = iter([answer.body]) if isinstance(answer.body, bytes) else answer.body
-    seconds_left, more = ANSWER_SECONDS, True
-    while more:
-        if answer.is_slow_to_encode and await request.is_disconnected():
-            raise TimeoutError
-        part = await in_turns(next_part())
-        more, start = part is not None, time.monotonic()
-        with anyio.fail_after(seconds_left):
-            await send({"type": "http.response.body", "body": part or b"", "more_body": more})
+    seconds_left = ANSWER_SECONDS
+    while (part := await in_turns(next_part())) is not None:
+        start = time.monotonic()
+        with Deadline(seconds_left, TimeoutError):
+            await send({"type": "http.response.body", "body": part, "more_body": True})
         seconds_left -= time.monotonic() - start
+    return seconds_left
