@@ -146,13 +146,22 @@ class Translator {
   Forms gather(const Instruction& instruction) {
     const Layout& layout = instruction.access.layout;
     const std::int64_t element_bytes = bytes_of(instruction.dtype);
+    const auto axis_of = [&](std::size_t index) -> GatherAxis {
+      return {.size = layout.shape[rank_ + index].evaluate(symbols_),
+              .stride_bytes = layout.strides[rank_ + index].evaluate(symbols_) * element_bytes,
+              .check = instruction.check};
+    };
+    Operation read{.kind = Kind::gather, .element_bytes = element_bytes, .operand_count = 1};
+    if (instruction.operands.size() == 1 && axis_of(0).size > 0) {
+      read.kind = Kind::take;
+      read.operands = {lanes(values_[instruction.operands[0]])};
+      read.axis = axis_of(0);
+      return {.dtype = instruction.dtype, .stored = push_access(read, instruction)};
+    }
     int offsets = literal(DType::int64, {}).lanes;
     for (std::size_t index = 0; index < instruction.operands.size(); ++index) {
       Forms indices = cast(values_[instruction.operands[index]], DType::int64);
-      const GatherAxis axis{
-          .size = layout.shape[rank_ + index].evaluate(symbols_),
-          .stride_bytes = layout.strides[rank_ + index].evaluate(symbols_) * element_bytes,
-          .check = instruction.check};
+      const GatherAxis axis = axis_of(index);
       offsets = push({.kind = Kind::displace,
                       .element_bytes = kBytes<std::int64_t>,
                       .operands = {offsets, lanes(indices)},
@@ -161,11 +170,8 @@ class Translator {
       // There is nothing to read, not even at a clamped index.
       if (axis.size == 0) return literal(instruction.dtype, {});
     }
-    const Operation operation{.kind = Kind::gather,
-                              .element_bytes = element_bytes,
-                              .operands = {offsets},
-                              .operand_count = 1};
-    return {.dtype = instruction.dtype, .stored = push_access(operation, instruction)};
+    read.operands = {offsets};
+    return {.dtype = instruction.dtype, .stored = push_access(read, instruction)};
   }
 
   Forms apply(const Instruction& instruction) {

@@ -33,6 +33,7 @@ struct Operation {
     loop,
     displace,  // Adds to int64 byte offsets the step that int64 indices take along `axis`.
     gather,    // A load, displaced by its operand.
+    take,      // Both at once, for a gather that has one index, of int32 or int64.
   };
 
   Kind kind = Kind::loop;
@@ -43,7 +44,7 @@ struct Operation {
   /// Which tile of scratch memory it may write.
   int scratch = 0;
   Elementwise loop = nullptr;
-  /// Of a load, an index or a gather: its position in Code::accesses.
+  /// Of a load, an index, a gather or a take: its position in Code::accesses.
   int access = 0;
   std::array<std::byte, 8> literal{};
   GatherAxis axis;

@@ -66,21 +66,32 @@ void write_positions(const MatrixAccess& access, const Tile& tile, MutableBlock 
   });
 }
 
-/// Returns the first index that was out of range.
-std::optional<std::int64_t> displace(const Block& offsets, const Block& indices, GatherAxis axis,
-                                     MutableBlock to, Extent extent) {
-  std::optional<std::int64_t> stray;
+/// The first index that was out of range.
+using Stray = std::optional<std::int64_t>;
+
+[[gnu::noinline]] std::int64_t clamped(std::int64_t index, const GatherAxis& axis, Stray& stray) {
+  const bool from_end = axis.check && axis.check->from_end && index < 0;
+  const std::int64_t position = from_end ? index + axis.size : index;
+  if (!stray && (position < 0 || position >= axis.size)) stray = index;
+  return std::max<std::int64_t>(0, std::min(position, axis.size - 1));
+}
+
+bool is_below(std::int64_t index, std::int64_t size) {
+  return static_cast<std::uint64_t>(index) < static_cast<std::uint64_t>(size);
+}
+
+Stray displace(const Block& offsets, const Block& indices, GatherAxis axis, MutableBlock to,
+               Extent extent) {
+  Stray stray;
+  const std::int64_t size = axis.size;
+  const std::int64_t stride = axis.stride_bytes;
   for (std::int64_t row = 0; row < extent.rows; ++row) {
     const RowReader<std::int64_t> offset(offsets, row);
     const RowReader<std::int64_t> index(indices, row);
     for (std::int64_t column = 0; column < extent.columns; ++column) {
       std::int64_t position = index[column];
-      if (static_cast<std::uint64_t>(position) >= static_cast<std::uint64_t>(axis.size)) {
-        if (axis.check && axis.check->from_end && position < 0) position += axis.size;
-        if (!stray && (position < 0 || position >= axis.size)) stray = index[column];
-        position = std::max<std::int64_t>(0, std::min(position, axis.size - 1));
-      }
-      set_element(to.row(row), column, offset[column] + position * axis.stride_bytes);
+      if (!is_below(position, size)) position = clamped(position, axis, stray);
+      set_element(to.row(row), column, offset[column] + position * stride);
     }
   }
   return stray;
@@ -119,6 +130,46 @@ void gather(const MatrixAccess& access, const std::byte* slot, const Block& offs
       });
     }
   });
+}
+
+template <class Bits, class Index>
+void take_row(Strided from, const std::byte* indices, const GatherAxis& axis, std::byte* to,
+              std::int64_t count, Stray& stray) {
+  const std::int64_t size = axis.size;
+  const std::int64_t stride = axis.stride_bytes;
+#pragma GCC unroll 4
+  for (std::int64_t column = 0; column < count; ++column, from.data += from.column_stride) {
+    std::int64_t position = element<Index>(indices, column);
+    if (!is_below(position, size)) [[unlikely]] {
+      position = clamped(position, axis, stray);
+    }
+    set_element(to, column, element<Bits>(from.data + position * stride));
+  }
+}
+
+template <class Index>
+Stray take(const MatrixAccess& access, const std::byte* slot, const Block& indices,
+           const Operation& operation, const Tile& tile, MutableBlock to) {
+  const GatherAxis& axis = operation.axis;
+  const std::int64_t bytes = operation.element_bytes;
+  Stray stray;
+  for_each_patch(access, tile, [&](const Patch patch) {
+    for (std::int64_t row = 0; row < patch.extent.rows; ++row) {
+      Strided from{slot + patch.offset + row * tile.row_step * access.rows.stride(), 0,
+                   access.columns.stride()};
+      const MutableBlock out = to.from(patch.row + row, patch.column * bytes);
+      const std::byte* own = indices.from(patch.row + row, patch.column * kBytes<Index>).data;
+      if (indices.uniform) {
+        from.data += clamped(element<Index>(own), axis, stray) * axis.stride_bytes;
+        copy_strided(from, out, {1, patch.extent.columns}, bytes);
+        continue;
+      }
+      visit_bits(bytes, [&](auto bits) {
+        take_row<decltype(bits), Index>(from, own, axis, out.data, patch.extent.columns, stray);
+      });
+    }
+  });
+  return stray;
 }
 
 }  // namespace
@@ -199,20 +250,25 @@ Extent TileEvaluator::varying_extent(const Operation& operation, const Tile& til
 void TileEvaluator::compute(const Operation& operation, const Tile& tile, MutableBlock to) const {
   if (operation.kind == Kind::loop) return run_loop(operation, tile.extent, to);
   const Block& first = results_[operation.operands[0]];
-  if (operation.kind == Kind::displace) {
-    const Block& indices = results_[operation.operands[1]];
-    const GatherAxis& axis = operation.axis;
-    const std::optional<std::int64_t> stray = displace(first, indices, axis, to, tile.extent);
+  const GatherAxis& axis = operation.axis;
+  const auto check = [&](const Stray& stray) {
     if (stray && axis.check && frame_.status != nullptr) {
       report(*frame_.status, *stray, axis.size, *axis.check);
     }
-    return;
+  };
+  if (operation.kind == Kind::displace) {
+    return check(displace(first, results_[operation.operands[1]], axis, to, tile.extent));
   }
   const MatrixAccess& access = accesses_[operation.access];
   if (operation.kind == Kind::index) return write_positions(access, tile, to);
   const std::byte* slot = frame_.slots[access.slot];
   if (operation.kind == Kind::load) return load(access, slot, tile, to, operation.element_bytes);
-  gather(access, slot, first, tile, to, operation.element_bytes);
+  if (operation.kind == Kind::gather) {
+    return gather(access, slot, first, tile, to, operation.element_bytes);
+  }
+  const bool is_wide = operations_[operation.operands[0]].element_bytes == kBytes<std::int64_t>;
+  check((is_wide ? take<std::int64_t> : take<std::int32_t>)(access, slot, first, operation, tile,
+                                                            to));
 }
 
 // Rows that follow each other with no gap run as one, which fills the vectors when rows are short.
