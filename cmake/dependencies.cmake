@@ -38,6 +38,19 @@ macro(require_highway)
   endif()
 endmacro()
 
+# Debian's has no CMake package. The pinned release is the last that does without Abseil.
+macro(require_re2)
+  find_library(RE2_LIBRARY re2)
+  find_path(RE2_DIR re2/re2.h)
+  if(RE2_LIBRARY AND RE2_DIR)
+    add_library(re2::re2 UNKNOWN IMPORTED)
+    set_target_properties(re2::re2 PROPERTIES IMPORTED_LOCATION ${RE2_LIBRARY}
+                                              INTERFACE_INCLUDE_DIRECTORIES ${RE2_DIR})
+  else()
+    fetch_library(re2 google/re2 2023-03-01 RE2_BUILD_TESTING)
+  endif()
+endmacro()
+
 macro(require_googletest)
   find_package(GTest QUIET)
   if(NOT TARGET GTest::gmock)

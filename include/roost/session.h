@@ -48,12 +48,22 @@ struct ValueInfo {
   bool sequence = false;
   /// It may be empty, and as an input it may be left out.
   bool optional = false;
+  /// Of a map, or of a sequence of maps: int64 or string. `dtype` is then that of the values.
+  std::optional<DType> key_dtype = std::nullopt;
+};
+
+/// A map, or a sequence of maps that have the same keys, such as the classes that ZipMap names.
+struct Maps {
+  /// [K], int64 or strings, on the CPU. No two are equal.
+  Tensor keys;
+  /// [K] for one map, and [N, K] for a sequence of N.
+  Tensor values;
 };
 
 using Feed = std::vector<std::pair<std::string, Tensor>>;
 
-/// An empty optional, a tensor or a sequence.
-using AnyValue = std::variant<std::monostate, Tensor, std::vector<Tensor>>;
+/// An empty optional, a tensor, a sequence of tensors, or maps.
+using AnyValue = std::variant<std::monostate, Tensor, std::vector<Tensor>, Maps>;
 using AnyFeed = std::vector<std::pair<std::string, AnyValue>>;
 
 /// A loaded ONNX model. Any number of threads may run it at once.
@@ -82,7 +92,7 @@ class Session {
   /// What `explain` says, as data, with each kernel's time. Declared in roost/profile.h.
   Profile profile(const Feed& feed, const ProfileOptions& options = {}) const;
 
-  // The same four, for models that take or give sequences and optionals.
+  // The same four, for models that take or give sequences, maps and optionals.
 
   std::vector<AnyValue> run_any(const AnyFeed& feed,
                                 const std::vector<std::string>& outputs = {}) const;

@@ -25,16 +25,6 @@ struct Numpy {
   std::array<nb::handle, kDTypeCount> dtypes;
 };
 
-/// Calls a function of roost._arrays. What numpy refuses becomes an Error.
-nb::object call_helper(const char* name, nb::handle argument) {
-  try {
-    return nb::module_::import_("roost._arrays").attr(name)(argument);
-  } catch (const nb::python_error& error) {
-    if (!error.matches(PyExc_ValueError) && !error.matches(PyExc_TypeError)) throw;
-    fail("{}", nb::str(error.value()).c_str());
-  }
-}
-
 // Guarded by the GIL. A static's own guard could deadlock, because importing may release the GIL.
 Numpy& numpy() {
   static Numpy cached;
@@ -119,6 +109,15 @@ nb::object take_array(Tensor tensor) {
 }
 
 }  // namespace
+
+nb::object call_helper(const char* name, nb::handle argument) {
+  try {
+    return nb::module_::import_("roost._arrays").attr(name)(argument);
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_ValueError) && !error.matches(PyExc_TypeError)) throw;
+    fail("{}", nb::str(error.value()).c_str());
+  }
+}
 
 nb::handle to_numpy_dtype(DType dtype) {
   nb::handle& known = numpy().dtypes[static_cast<std::size_t>(dtype)];

@@ -7,6 +7,9 @@
 
 namespace roost::python {
 
+/// Calls a function of roost._arrays. What numpy refuses becomes an Error.
+nb::object call_helper(const char* name, nb::handle argument);
+
 nb::handle to_numpy_dtype(DType dtype);
 /// From whatever numpy.dtype accepts.
 DType to_dtype(nb::handle dtype);

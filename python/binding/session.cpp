@@ -13,6 +13,7 @@
 #include "arguments.h"
 #include "arrays.h"
 #include "dropin/model.h"
+#include "maps.h"
 #include "onnx/definitions.h"
 #include "onnx/registry.h"
 #include "paths.h"
@@ -59,8 +60,9 @@ nb::list describe(const std::vector<ValueInfo>& values) {
       for (const DeclaredDim& dim : *value.shape) dims.append(describe(dim));
       shape = nb::tuple(dims);
     }
+    const nb::handle keys = value.key_dtype ? to_numpy_dtype(*value.key_dtype) : nb::none();
     descriptions.append(nb::make_tuple(to_str(value.name), to_numpy_dtype(value.dtype), shape,
-                                       value.sequence, value.optional));
+                                       value.sequence, value.optional, keys));
   }
   return descriptions;
 }
@@ -138,6 +140,7 @@ AnyFeed to_any_feed(const Session& session, const nb::dict& given) {
                                        [&](const ValueInfo& input) { return input.name == name; });
     if (declared == inputs.end()) return view_tensor(value);
     if (declared->optional && value.is_none()) return {};
+    if (declared->key_dtype) return to_maps(value, *declared);
     if (!declared->sequence) return view_tensor(value);
     if (!nb::isinstance<nb::list>(value) && !nb::isinstance<nb::tuple>(value)) {
       fail("a sequence is a list of arrays, not a {}", nb::inst_name(value).c_str());
@@ -188,10 +191,15 @@ nb::list run(const Session& self, const nb::dict& given, const std::vector<std::
   return to_list(std::move(results));
 }
 
-std::vector<AnyValue> run_any(const Session& self, const nb::dict& given,
-                              const std::vector<std::string>& outputs, nb::handle is_cancelled) {
+nb::list run_any(const Session& self, const nb::dict& given,
+                 const std::vector<std::string>& outputs, nb::handle is_cancelled) {
   const AnyFeed feed = to_any_feed(self, given);
-  return interruptibly(is_cancelled, [&] { return self.run_any(feed, outputs); });
+  nb::list results;
+  for (AnyValue& value : interruptibly(is_cancelled, [&] { return self.run_any(feed, outputs); })) {
+    const auto* maps = std::get_if<Maps>(&value);
+    results.append(maps != nullptr ? to_dicts(*maps) : nb::cast(std::move(value)));
+  }
+  return results;
 }
 
 void warmup(const Session& self, const nb::dict& given) {

@@ -18,7 +18,9 @@ _Precision: TypeAlias = Literal["exact", "tf32", "float16"]
 _QuantizedType: TypeAlias = Literal[
     "int8", "uint8", "int4", "uint4", "int2", "uint2", "float8_e4m3fn", "float8_e5m2"
 ]
-_Declared: TypeAlias = tuple[str, np.dtype[Any], tuple[int | str | None, ...] | None, bool, bool]
+_Declared: TypeAlias = tuple[
+    str, np.dtype[Any], tuple[int | str | None, ...] | None, bool, bool, np.dtype[Any] | None
+]
 # A handle, or a stream of torch, CuPy or cuda.core.
 _Stream: TypeAlias = object
 

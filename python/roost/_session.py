@@ -24,6 +24,7 @@ class ValueInfo:
     """An input or output as the model declares it. The shape is None if even the rank is not.
 
     A `sequence` is a list of tensors of this dtype. An `optional` may be None, or be left out.
+    With a `key_dtype` it is a dict of single values of this dtype, or a sequence of such dicts.
     """
 
     name: str
@@ -31,12 +32,13 @@ class ValueInfo:
     shape: tuple[int | str | None, ...] | None
     sequence: bool = False
     optional: bool = False
+    key_dtype: np.dtype[Any] | None = None
 
 
 class Outputs(Sequence[Tensor]):
     """The tensors that a run returns, by position or by name.
 
-    Where the model gives a sequence there is a list of them, and an empty optional is None.
+    A sequence is a list of them, a map is a dict, and an empty optional is None.
     """
 
     __slots__ = ("_names", "_tensors")
@@ -110,7 +112,9 @@ class Session:
         else:
             raise Error(f"a model is a path or bytes, not {type(path_or_bytes).__name__}")
         self._output_names = tuple(output.name for output in self.outputs)
-        self._only_tensors = not any(v.sequence or v.optional for v in self.inputs + self.outputs)
+        self._only_tensors = not any(
+            v.sequence or v.optional or v.key_dtype is not None for v in self.inputs + self.outputs
+        )
 
     @property
     def inputs(self) -> list[ValueInfo]:

@@ -109,10 +109,10 @@ class Backend(base.Backend):
 
 
 def _as_arrays(result: Any, dtype: np.dtype[Any] | None) -> Any:
-    """Of a tensor, a sequence or an empty optional."""
+    """Of a tensor or a sequence. A map and an empty optional stay as they are."""
     if isinstance(result, list):
-        return [np.array(element) for element in result]
-    return None if result is None else np.array(result, dtype)
+        return [_as_arrays(element, None) for element in result]
+    return np.array(result, dtype) if isinstance(result, roost.Tensor) else result
 
 
 def _declared_dtype(value: onnx.ValueInfoProto) -> np.dtype[Any] | None:

@@ -71,12 +71,14 @@ struct PortDef {
   enum class Kind : std::uint8_t { undeclared, tensor, other };
 
   std::string name;
-  /// Of a sequence or an optional, the kind, type and shape are those of what it holds.
+  /// Of a sequence, a map or an optional, the kind, type and shape are those of what it holds.
   Kind kind = Kind::undeclared;
   bool sequence = false;
   bool optional = false;
   std::int64_t element_code = 0;
   std::optional<std::vector<DeclaredDim>> shape;
+  /// Of a map: the element type of its keys.
+  std::optional<std::int64_t> key_code;
 };
 
 struct GraphDef {

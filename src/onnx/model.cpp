@@ -17,7 +17,16 @@ ValueInfo describe(const PortDef& port, std::string_view role) {
       case PortDef::Kind::tensor: break;
       case PortDef::Kind::undeclared: fail("its type is not declared");
       case PortDef::Kind::other:
-        fail("it is not a dense tensor, a sequence of them or an optional");
+        fail("it is not a dense tensor, a map, a sequence of either or an optional");
+    }
+    if (port.key_code) {
+      const ElementType& keys = element_type(*port.key_code);
+      if (keys.dtype != DType::int64 && keys.dtype != DType::string) {
+        fail("the keys of a map must be int64 or strings, not {}", keys.name);
+      }
+      return {port.name,     element_type(port.element_code).dtype,
+              std::nullopt,  port.sequence,
+              port.optional, keys.dtype};
     }
     return {port.name, element_type(port.element_code).dtype, port.shape, port.sequence,
             port.optional};

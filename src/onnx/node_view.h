@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <initializer_list>
+#include <span>
 #include <string_view>
 #include <utility>
 
@@ -36,6 +37,12 @@ class NodeView {
   float attribute(std::string_view name, float fallback) const;
   std::string_view attribute(std::string_view name, const char* fallback) const;
   Ints attribute(std::string_view name, Ints fallback) const;
+  /// A list of floats, integers or strings, which is empty if the attribute is absent.
+  template <class Element>
+  std::span<const Element> list(std::string_view name) const {
+    if (!has_attribute(name)) return {};
+    return attribute<std::vector<Element>>(name);
+  }
   bool flag(std::string_view name, bool fallback = false) const;
   /// A required integer of at least 1.
   std::int64_t count(std::string_view name) const;

@@ -44,8 +44,12 @@ const std::vector<OpFamily>& op_families() {
       microsoft_layer_ops(),
       microsoft_diffusion_ops(),
       microsoft_attention_ops(),
+      microsoft_gate_ops(),
       microsoft_quantization_ops(),
       microsoft_qlinear_ops(),
+      microsoft_other_ops(),
+      ml_preprocessing_ops(),
+      ml_model_ops(),
       preview_ops(),
       optimizer_ops(),
   };
@@ -64,7 +68,10 @@ const OpSchema* find_op(std::string_view domain, std::string_view name) {
   return found == by_name.end() ? nullptr : found->second;
 }
 
-int newest_opset(std::string_view domain) { return domain.empty() ? 29 : 1; }
+int newest_opset(std::string_view domain) {
+  if (domain.empty()) return 29;
+  return domain == kMlDomain ? 5 : 1;
+}
 
 std::string operator_tables() {
   std::string text;

@@ -9,10 +9,12 @@
 
 namespace roost::onnx {
 
+class NodeView;
 class OpContext;
 struct OpSchema;
 
 constexpr std::string_view kMicrosoftDomain = "com.microsoft";
+constexpr std::string_view kMlDomain = "ai.onnx.ml";
 
 /// The first half of an op whose result has a size that depends on data. It becomes a node of its
 /// own, whose results come before the op's inputs, so that a segment can end between the two.
@@ -31,6 +33,10 @@ struct OpSchema {
   std::string_view note;
   Measurement measurement;
   bool random = false;
+  /// Whether the node's attributes leave it to the host, as strings among them do. May be null.
+  bool (*needs_host)(const NodeView&) = nullptr;
+  /// On loading, raises an Error for a value of an attribute that `lower` lacks. May be null.
+  void (*check)(const NodeView&) = nullptr;
 };
 
 /// The ops of one file in ops/.

@@ -1,8 +1,11 @@
 #include "onnx/resolve.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <set>
 #include <tuple>
+#include <utility>
 
 #include "onnx/limits.h"
 #include "onnx/registry.h"
@@ -18,6 +21,11 @@ struct Extent {
   int depth = 0;
 };
 
+std::string fresh_name(std::string name, std::set<std::string>& taken) {
+  while (!taken.insert(name).second) name += fmt::format(" {}", taken.size());
+  return name;
+}
+
 NodeDef first_half(const NodeDef& node, std::set<std::string>& taken) {
   const Measurement& measurement = node.schema->measurement;
   const auto named = std::find_if(node.outputs.begin(), node.outputs.end(),
@@ -30,9 +38,7 @@ NodeDef first_half(const NodeDef& node, std::set<std::string>& taken) {
   for (int i = 1; i < measurement.result_count; ++i) {
     half.outputs.push_back(fmt::format("list {} for {}", i, result));
   }
-  for (std::string& name : half.outputs) {
-    while (!taken.insert(name).second) name += fmt::format(" {}", taken.size());
-  }
+  for (std::string& name : half.outputs) name = fresh_name(name, taken);
   return half;
 }
 
@@ -72,13 +78,69 @@ void add_measurements(GraphDef& graph) {
   graph.nodes = std::move(nodes);
 }
 
-void check_signature(const NodeDef& node) try {
-  const Signature* known = find_signature(node.domain, node.op_type);
-  if (known == nullptr) fail("its op has no signature");
-  refuse_unknown(node, *known);
-} catch (const Error& error) {
-  fail("{}: {}", node.label(), error.what());
+// No device gives strings. So such a classifier gives positions, and a node after it looks them up.
+void add_label_lookups(GraphDef& graph) {
+  const auto has_string_labels = [](const NodeDef& node) {
+    const auto labels = node.attributes.find("classlabels_strings");
+    if (node.schema == nullptr || !node.op_type.ends_with("Classifier") ||
+        labels == node.attributes.end() || node.outputs.empty() || node.outputs[0].empty()) {
+      return false;
+    }
+    const auto* list = std::get_if<Names>(&labels->second);
+    return list == nullptr || !list->empty();
+  };
+  if (std::none_of(graph.nodes.begin(), graph.nodes.end(), has_string_labels)) return;
+  std::set<std::string> taken = names_in(graph);
+  for (NodeDef& node : std::exchange(graph.nodes, {})) {
+    NodeDef& added = graph.nodes.emplace_back(std::move(node));
+    if (!has_string_labels(added)) continue;
+    NodeDef lookup{.name = added.display_name(),
+                   .domain = added.domain,
+                   .op_type = "LabelEncoder",
+                   .inputs = {fresh_name("the positions of " + added.outputs[0], taken)},
+                   .outputs = {added.outputs[0]},
+                   .attributes = {{"classes_strings", added.attributes.at("classlabels_strings")}},
+                   .schema = find_op(kMlDomain, "LabelEncoder"),
+                   .opset = 1};
+    added.name = lookup.name;
+    added.outputs[0] = lookup.inputs[0];
+    graph.nodes.push_back(std::move(lookup));
+  }
 }
+
+// What Roost's ops lack, each with the first node that asks for it.
+class Gaps {
+ public:
+  /// An attribute in a function's body may be its caller's, so each call is followed.
+  void find_in(const GraphDef& graph, const NodeView* call) {
+    for (const NodeDef& node : graph.nodes) {
+      const NodeView view(node, call);
+      if (node.function != nullptr) find_in(node.function->body, &view);
+      for (const GraphDef* subgraph : subgraphs(node)) find_in(*subgraph, call);
+      if (node.schema == nullptr) continue;
+      try {
+        for (const std::string& part : unsupported_parts(view)) add(node, part);
+      } catch (const Error& error) {
+        add(node, error.what());
+      }
+    }
+  }
+
+  const Names& sentences() const { return sentences_; }
+
+ private:
+  // Every layer of a model has the same gaps, but its own names in quotes.
+  void add(const NodeDef& node, const std::string& part) {
+    constexpr std::size_t kMostSentences = 32;
+    if (sentences_.size() < kMostSentences &&
+        seen_.insert(node.op_type + part.substr(0, part.find("(\""))).second) {
+      sentences_.push_back(fmt::format("{}: {}", node.label(), part));
+    }
+  }
+
+  std::set<std::string> seen_;
+  Names sentences_;
+};
 
 class Resolver {
  public:
@@ -93,10 +155,18 @@ class Resolver {
 
   void resolve() {
     resolve_graph(model_.graph, model_.opsets, 0);
-    if (unsupported_.empty()) return;
-    std::string list;
-    for (const std::string& op : unsupported_) list += (list.empty() ? "" : ", ") + op;
-    fail("it uses ops that are not supported: {}", list);
+    Gaps gaps;
+    gaps.find_in(model_.graph, nullptr);
+    Names sentences = gaps.sentences();
+    if (!unsupported_.empty()) {
+      sentences.insert(sentences.begin(), fmt::format("it uses ops that are not supported: {}",
+                                                      fmt::join(unsupported_, ", ")));
+    }
+    if (!sentences.empty()) fail("{}", fmt::join(sentences, "; "));
+    for (GraphDef* graph : resolved_) {
+      add_measurements(*graph);
+      add_label_lookups(*graph);
+    }
   }
 
  private:
@@ -131,7 +201,7 @@ class Resolver {
         include(resolve_graph(*subgraph, opsets, depth + 1));
       }
     }
-    add_measurements(graph);
+    resolved_.push_back(&graph);
     return extent;
   }
 
@@ -164,12 +234,12 @@ class Resolver {
                                       node.schema->since));
     }
     node.opset = static_cast<int>(version);
-    check_signature(node);
   }
 
   ModelDef& model_;
   std::map<Key, Callee> callees_;
   std::set<std::string> unsupported_;
+  std::vector<GraphDef*> resolved_;
 };
 
 }  // namespace

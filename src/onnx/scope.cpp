@@ -27,7 +27,6 @@ Results call_function(const FunctionDef& function, const OpContext& call) {
 
 Results lower_op(OpContext& op) {
   const NodeDef& node = op.node();
-  if (always_on_host(op)) throw Cut();
   for (int i = 0; i < op.input_count(); ++i) {
     if (op.item(i).on_host && !reads_only_shape(node)) throw Cut();
   }
@@ -50,6 +49,18 @@ void inherit_widened_type(const Item& input, Item& output) {
   }
 }
 
+template <class Work>
+void blaming(const NodeDef* node, const Work& work) {
+  try {
+    work();
+  } catch (const Cut& cut) {
+    // A cut inside a subgraph or a function is made by running that on the host.
+    throw cut.node == node ? cut : Cut(node);
+  } catch (const Error& error) {
+    fail("{}: {}", node->label(), error.what());
+  }
+}
+
 }  // namespace
 
 bool reads_only_shape(const NodeDef& node) {
@@ -59,11 +70,7 @@ bool reads_only_shape(const NodeDef& node) {
 bool always_on_host(const NodeView& node) {
   const OpSchema* schema = node.node().schema;
   if (schema == nullptr) return false;
-  if (schema->name == "Cast") return node.attribute("to", 0) == element_type(DType::string).code;
-  if (schema->name != "Constant") return schema->lower == nullptr;
-  return node.has_attribute("value")
-             ? node.attribute<StoredTensor>("value").type->dtype == DType::string
-             : node.has_attribute("value_string") || node.has_attribute("value_strings");
+  return schema->lower == nullptr || (schema->needs_host != nullptr && schema->needs_host(node));
 }
 
 void Trace::check_size(std::int64_t more) const {
@@ -110,12 +117,19 @@ std::vector<const NodeDef*> needed_nodes(const GraphDef& graph, const Names& wan
   return nodes;
 }
 
-void Scope::lower_node(const NodeDef& node) {
+Items Scope::lower_alone(const NodeDef& node) {
   ++trace_.lowerings;
   trace_.check_size();
   graph().begin_origin(node.display_name());
   OpContext op(node, *this);
   Items results = lower_op(op).items;
+  if (node.function != nullptr) return results;
+  for (Item& result : results) inherit_widened_type(op.item(0), result);
+  return results;
+}
+
+void Scope::lower_node(const NodeDef& node) {
+  Items results = lower_alone(node);
   for (std::size_t i = 0; i < node.outputs.size(); ++i) {
     if (node.outputs[i].empty()) continue;
     if (i >= results.size()) {
@@ -125,7 +139,6 @@ void Scope::lower_node(const NodeDef& node) {
     if (result.on_host) throw Cut();
     if (result.tensor && result.tensor->dtype() == DType::string) fail("it cannot give strings");
     if (result.tensor) check_result_rank(result.tensor->rank());
-    if (node.function == nullptr) inherit_widened_type(op.item(0), result);
     items_[node.outputs[i]] = std::move(result);
   }
 }
@@ -133,6 +146,10 @@ void Scope::lower_node(const NodeDef& node) {
 void Scope::lower_nodes(std::span<const NodeDef* const> nodes) {
   std::vector<const StoredTensor*> weights;
   for (const NodeDef* node : nodes) {
+    // Before the nodes ahead of it, such as a forest, are lowered for nothing.
+    blaming(node, [&] {
+      if (always_on_host({*node, call_})) throw Cut();
+    });
     for (const std::string& name : node->inputs) {
       const auto found = definition_.initializers.find(name);
       if (found != definition_.initializers.end() && !items_.contains(name)) {
@@ -143,14 +160,7 @@ void Scope::lower_nodes(std::span<const NodeDef* const> nodes) {
   ReadAhead ahead(std::move(weights));
   for (const NodeDef* node : nodes) {
     ahead.start_if_slow();
-    try {
-      lower_node(*node);
-    } catch (const Cut& cut) {
-      // A cut inside a subgraph or a function is made by running that on the host.
-      throw cut.node == node ? cut : Cut(node);
-    } catch (const Error& error) {
-      fail("{}: {}", node->label(), error.what());
-    }
+    blaming(node, [&] { lower_node(*node); });
   }
 }
 

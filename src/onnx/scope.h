@@ -48,6 +48,8 @@ class Scope {
   /// Lowers the nodes that the outputs at these positions need, and returns those outputs.
   Items lower(std::span<const int> outputs);
   Items lower_all();
+  /// The results of one node whose inputs are bound. Errors do not name the node.
+  Items lower_alone(const NodeDef& node);
 
   Item lookup(const std::string& name) const;
   Trace& trace() const { return trace_; }

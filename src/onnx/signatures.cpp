@@ -1,6 +1,9 @@
 #include "onnx/signatures.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <cctype>
 #include <limits>
 #include <map>
 #include <span>
@@ -182,34 +185,58 @@ constexpr Row kMicrosoft[] = {
      "rotary_embedding_dim scale unidirectional"},
     {"BiasAdd GemmFastGelu", 3, ""},
     {"BiasGelu BiasSplitGelu FastGelu", 2, ""},
+    {"BranchwiseRMSNorm", 2, "epsilon num_branches"},
+    {"CDist", 2, "metric"},
+    {"CausalConvWithState", 4,
+     "activation channels_last dilation input_channel_offset input_channels ndim "
+     "state_channels_last state_length state_update_capacity state_window"},
+    {"CropAndResize", 4, "extrapolation_value mode"},
     {"DequantizeLinear QuantizeLinear", 3, "axis"},
     {"DynamicQuantizeLSTM", 12,
      "activation_alpha activation_beta activations clip direction hidden_size input_forget"},
     {"DynamicQuantizeMatMul", 5, ""},
     {"EmbedLayerNormalization", 9, "epsilon mask_index_type"},
+    {"EngramGate", 6, "epsilon"},
+    {"ExpandDims GatherND MatMulInteger16", 2, ""},
     {"FusedConv", 4,
      "activation activation_params auto_pad dilations group kernel_shape pads strides"},
     {"FusedGemm", 3,
      "activation activation_alpha activation_beta activation_gamma alpha beta transA transB"},
     {"FusedMatMul", 2, "alpha transA transB transBatchA transBatchB"},
+    {"GatedAdd", 3, ""},
+    {"GatedRMSNorm", 3, "activation epsilon"},
     {"GatherBlockQuantized", 4, "bits block_size gather_axis quantize_axis"},
-    {"Gelu", 1, ""},
+    {"Gelu Inverse", 1, ""},
+    {"GridSample", 2, "align_corners mode padding_mode"},
     {"GroupNorm", 3, "activation channels_last epsilon groups"},
     {"GroupQueryAttention", 12,
      "causal do_rotary k_norm_epsilon k_quant_type kv_cache_bit_width kv_num_heads "
      "local_window_size num_heads q_norm_epsilon qk_norm_epsilon qk_output rotary_interleaved "
      "scale sliding_window_cache smooth_softmax softcap v_quant_type"},
+    {"HyperConnectionPostMix", 4, "num_branches"},
+    {"HyperConnectionPreMix", 2, "num_branches reduction_scale"},
+    {"LinearAttention", 6, "chunk_size kv_num_heads q_num_heads scale state_window update_rule"},
+    {"LinearAttentionGate", 4, ""},
+    {"MRotaryEmbedding", 4,
+     "interleaved is_packed_batching mrope_layout mrope_section num_heads rotary_embedding_dim "
+     "scale"},
+    {"MatMulBnb4", 3, "K N block_size quant_type training_mode transB"},
     {"MatMulIntegerToFloat", 7, ""},
     {"MatMulNBits", 6, "K N accuracy_level bits block_size weight_prepacked"},
     {"MultiHeadAttention", 8, "mask_filter_value num_heads scale unidirectional"},
+    {"MurmurHash3", 1, "positive seed"},
+    {"NGramRepeatBlock", 2, "ngram_size"},
     {"NhwcConv", 3, "auto_pad dilations group kernel_shape pads strides"},
+    {"NhwcMaxPool", 1, "auto_pad ceil_mode dilations kernel_shape pads strides"},
     {"QAttention", 9,
      "do_rotary mask_filter_value num_heads past_present_share_buffer scale unidirectional"},
+    {"QEmbedLayerNormalization", 18, "epsilon"},
     {"QGemm", 9, "alpha transA transB"},
     {"QLinearAdd QLinearMul", 8, ""},
     {"QLinearAveragePool", 5,
      "auto_pad ceil_mode channels_last count_include_pad kernel_shape pads strides"},
     {"QLinearConcat", kAny, "axis"},
+    {"QLinearConv", 9, "auto_pad channels_last dilations group kernel_shape pads strides"},
     {"QLinearGlobalAveragePool", 5, "channels_last"},
     {"QLinearLeakyRelu", 5, "alpha"},
     {"QLinearSigmoid", 5, ""},
@@ -217,10 +244,59 @@ constexpr Row kMicrosoft[] = {
     {"QLinearWhere", 9, ""},
     {"QuickGelu", 1, "alpha"},
     {"RotaryEmbedding", 4, "interleaved is_packed_batching num_heads rotary_embedding_dim scale"},
+    {"RelativePositionBias", 3, "is_bidirectional max_distance"},
+    {"ScaledSiLU", 2, "alpha"},
     {"SkipGroupNorm", 5, "activation channels_last epsilon groups"},
     {"SkipLayerNormalization", 5, "epsilon"},
     {"SkipSimplifiedLayerNormalization", 4, "epsilon"},
+    {"Tokenizer", 1, "mark mincharnum pad_value separators tokenexp"},
     {"TransposeMatMul", 2, "alpha transA transB"},
+    {"Trilu", 2, "upper"},
+    {"UnfoldTensor", 1, "dim size step"},
+};
+
+constexpr Row kMl[] = {
+    {"ArrayFeatureExtractor", 2, ""},
+    {"Binarizer", 1, "threshold"},
+    {"CastMap", 1, "cast_to map_form max_map"},
+    {"CategoryMapper", 1, "cats_int64s cats_strings default_int64 default_string"},
+    {"DictVectorizer", 1, "int64_vocabulary string_vocabulary"},
+    {"FeatureVectorizer", kAny, "inputdimensions"},
+    {"Imputer", 1,
+     "imputed_value_floats imputed_value_int64s replaced_value_float replaced_value_int64"},
+    {"LabelEncoder", 1,
+     "classes_strings default_float default_int64 default_string default_tensor keys_floats "
+     "keys_int64s keys_strings keys_tensor values_floats values_int64s values_strings "
+     "values_tensor"},
+    {"LinearClassifier", 1,
+     "classlabels_ints classlabels_strings coefficients intercepts multi_class post_transform"},
+    {"LinearRegressor", 1, "coefficients intercepts post_transform targets"},
+    {"Normalizer", 1, "norm"},
+    {"OneHotEncoder", 1, "cats_int64s cats_strings zeros"},
+    {"SVMClassifier", 1,
+     "classlabels_ints classlabels_strings coefficients kernel_params kernel_type post_transform "
+     "prob_a prob_b rho support_vectors vectors_per_class"},
+    {"SVMRegressor", 1,
+     "coefficients kernel_params kernel_type n_supports one_class post_transform rho "
+     "support_vectors"},
+    {"Scaler", 1, "offset scale"},
+    {"TreeEnsemble", 1,
+     "aggregate_function leaf_targetids leaf_weights membership_values n_targets nodes_falseleafs "
+     "nodes_falsenodeids nodes_featureids nodes_hitrates nodes_missing_value_tracks_true "
+     "nodes_modes nodes_splits nodes_trueleafs nodes_truenodeids post_transform tree_roots"},
+    {"TreeEnsembleClassifier", 1,
+     "base_values base_values_as_tensor class_ids class_nodeids class_treeids class_weights "
+     "class_weights_as_tensor classlabels_int64s classlabels_strings nodes_falsenodeids "
+     "nodes_featureids nodes_hitrates nodes_hitrates_as_tensor nodes_missing_value_tracks_true "
+     "nodes_modes nodes_nodeids nodes_treeids nodes_truenodeids nodes_values "
+     "nodes_values_as_tensor post_transform"},
+    {"TreeEnsembleRegressor", 1,
+     "aggregate_function base_values base_values_as_tensor n_targets nodes_falsenodeids "
+     "nodes_featureids nodes_hitrates nodes_hitrates_as_tensor nodes_missing_value_tracks_true "
+     "nodes_modes nodes_nodeids nodes_treeids nodes_truenodeids nodes_values "
+     "nodes_values_as_tensor post_transform target_ids target_nodeids target_treeids "
+     "target_weights target_weights_as_tensor"},
+    {"ZipMap", 1, "classlabels_int64s classlabels_strings"},
 };
 
 constexpr Row kPreview[] = {{"FlexAttention", 3, "prob_mod scale score_mod softmax_precision"}};
@@ -230,12 +306,56 @@ constexpr Row kTraining[] = {
     {"Momentum", kAny, "alpha beta mode norm_coefficient"},
 };
 
+/// Attributes of com.microsoft of which only these values are supported.
+struct Restriction {
+  std::string_view ops;
+  std::string_view attributes;
+  std::string_view values;
+};
+
+constexpr Restriction kRestrictions[] = {
+    {"Attention QAttention", "do_rotary", "0"},
+    {"CausalConvWithState",
+     "channels_last input_channel_offset input_channels state_length state_update_capacity "
+     "state_window",
+     "0"},
+    {"CausalConvWithState", "ndim", "1"},
+    {"CausalConvWithState", "state_channels_last", "0 -1"},
+    {"FusedConv FusedGemm", "activation",
+     "Clip Elu HardSigmoid HardSwish LeakyRelu ParametricSoftplus Relu ScaledTanh Selu Sigmoid "
+     "Softplus Softsign Tanh ThresholdedRelu"},
+    {"GatherBlockQuantized MatMulNBits", "bits", "2 4 8"},
+    {"GroupQueryAttention", "k_quant_type v_quant_type", "NONE"},
+    {"GroupQueryAttention", "qk_output sliding_window_cache", "0"},
+    {"LinearAttention", "state_window", "0"},
+    {"MatMulBnb4", "quant_type", "0 1"},
+    {"MatMulNBits", "weight_prepacked", "0"},
+    {"QAttention", "past_present_share_buffer", "0"},
+    {"MRotaryEmbedding RotaryEmbedding", "is_packed_batching", "0"},
+    {"SkipGroupNorm", "channels_last", "1"},
+};
+
 std::vector<std::string_view> words_of(std::string_view text) {
   std::vector<std::string_view> words;
   for (std::size_t start = 0; start < text.size(); start += words.back().size() + 1) {
     words.push_back(text.substr(start, text.find(' ', start) - start));
   }
   return words;
+}
+
+bool contains(const std::vector<std::string_view>& words, std::string_view word) {
+  return std::find(words.begin(), words.end(), word) != words.end();
+}
+
+std::optional<std::string> breach_of(const Restriction& restriction, std::string_view name,
+                                     const NodeView& node) {
+  if (!node.has_attribute(name)) return std::nullopt;
+  const bool is_number = std::isdigit(restriction.values.front()) != 0;
+  const std::string value = is_number ? std::to_string(node.attribute<std::int64_t>(name))
+                                      : node.attribute<std::string>(name);
+  if (value.empty() || contains(words_of(restriction.values), value)) return std::nullopt;
+  return fmt::format("{} = {} is not supported, only {}", name, value,
+                     fmt::join(words_of(restriction.values), ", "));
 }
 
 }  // namespace
@@ -252,6 +372,7 @@ const Signature* find_signature(std::string_view domain, std::string_view op) {
     };
     add("", kStandard);
     add(kMicrosoftDomain, kMicrosoft);
+    add(kMlDomain, kMl);
     add("ai.onnx.preview", kPreview);
     add("ai.onnx.preview.training", kTraining);
     return new auto(std::move(all));
@@ -260,18 +381,37 @@ const Signature* find_signature(std::string_view domain, std::string_view op) {
   return found == by_name.end() ? nullptr : &found->second;
 }
 
-void refuse_unknown(const NodeDef& node, const Signature& known) {
-  for (std::size_t index = known.inputs; index < node.inputs.size(); ++index) {
-    if (node.inputs[index].empty()) continue;
-    fail("input {} (\"{}\") is not supported", index, node.inputs[index]);
+Names unsupported_parts(const NodeView& view) {
+  const NodeDef& node = view.node();
+  const Signature* known = find_signature(node.domain, node.op_type);
+  if (known == nullptr) fail("its op has no signature");
+  Names parts;
+  const auto is_named = [](const std::string& name) { return !name.empty(); };
+  const auto extra = std::find_if(
+      node.inputs.begin() + std::min<std::int64_t>(known->inputs, std::ssize(node.inputs)),
+      node.inputs.end(), is_named);
+  if (extra != node.inputs.end()) {
+    parts.push_back(
+        fmt::format("input {} (\"{}\") is not supported", extra - node.inputs.begin(), *extra));
   }
   for (const auto& [name, value] : node.attributes) {
     // ONNX leaves names that start with two underscores to tools.
-    if (name.starts_with("__")) continue;
-    if (std::count(known.attributes.begin(), known.attributes.end(), name) == 0) {
-      fail("attribute \"{}\" is not supported", name);
+    if (name.starts_with("__") || contains(known->attributes, name)) continue;
+    parts.push_back(fmt::format("attribute \"{}\" is not supported", name));
+  }
+  for (const Restriction& restriction : kRestrictions) {
+    if (node.domain != kMicrosoftDomain || !contains(words_of(restriction.ops), node.op_type))
+      continue;
+    for (const std::string_view name : words_of(restriction.attributes)) {
+      if (auto breach = breach_of(restriction, name, view)) parts.push_back(std::move(*breach));
     }
   }
+  try {
+    if (node.schema->check != nullptr) node.schema->check(view);
+  } catch (const Error& error) {
+    parts.emplace_back(error.what());
+  }
+  return parts;
 }
 
 }  // namespace roost::onnx

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "onnx/definitions.h"
+#include "onnx/node_view.h"
 
 namespace roost::onnx {
 
@@ -17,7 +17,8 @@ struct Signature {
 /// Null for an op that is not supported.
 const Signature* find_signature(std::string_view domain, std::string_view op);
 
-/// Raises an Error if the node has an input or an attribute that the signature lacks.
-void refuse_unknown(const NodeDef& node, const Signature& known);
+/// A sentence for each input, attribute or value of one that the node has, and that Roost's op
+/// lacks. The node must have been resolved to an op.
+Names unsupported_parts(const NodeView& view);
 
 }  // namespace roost::onnx

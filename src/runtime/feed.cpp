@@ -41,11 +41,29 @@ void check_input(const ValueInfo& declared, const Tensor& tensor) {
   }
 }
 
+void check_input(const ValueInfo& declared, const Maps& maps) {
+  if (maps.keys.dtype() != declared.key_dtype || maps.values.dtype() != declared.dtype) {
+    fail("input \"{}\" maps {} to {}, but the model's maps {} to {}", declared.name,
+         name_of(maps.keys.dtype()), name_of(maps.values.dtype()),
+         name_of(declared.key_dtype.value()), name_of(declared.dtype));
+  }
+  const Shape& shape = maps.values.shape();
+  if (shape.size() != (declared.sequence ? 2 : 1) || maps.keys.shape() != Shape{shape.back()}) {
+    fail("input \"{}\" has keys {} and values {}, but must have [K] and {}", declared.name,
+         to_string(maps.keys.shape()), to_string(shape), declared.sequence ? "[N, K]" : "[K]");
+  }
+}
+
 void check_input(const ValueInfo& declared, const AnyValue& value) {
   const auto* tensor = std::get_if<Tensor>(&value);
   const auto* sequence = std::get_if<std::vector<Tensor>>(&value);
-  if (tensor == nullptr && sequence == nullptr) {
+  const auto* maps = std::get_if<Maps>(&value);
+  if (std::holds_alternative<std::monostate>(value)) {
     if (!declared.optional) fail("input \"{}\" is empty, but it is not optional", declared.name);
+  } else if (declared.key_dtype.has_value() != (maps != nullptr)) {
+    fail("input \"{}\" must {}be a map", declared.name, maps != nullptr ? "not " : "");
+  } else if (maps != nullptr) {
+    check_input(declared, *maps);
   } else if (declared.sequence != (sequence != nullptr)) {
     fail("input \"{}\" must be a {}", declared.name, declared.sequence ? "sequence" : "tensor");
   } else if (tensor != nullptr) {
@@ -64,7 +82,7 @@ std::vector<Tensor> only_tensors(std::vector<AnyValue> outputs) {
   for (AnyValue& output : outputs) {
     auto* tensor = std::get_if<Tensor>(&output);
     if (tensor == nullptr) {
-      fail("output {} is a sequence or an empty optional, which only run_any gives",
+      fail("output {} is a sequence, a map or an empty optional, which only run_any gives",
            tensors.size());
     }
     tensors.push_back(std::move(*tensor));
@@ -91,7 +109,7 @@ FeedChecker::FeedChecker(const onnx::Model& model, ScalarInputs scalars)
     if (scalars == ScalarInputs::any_shape && input.shape && input.shape->empty())
       input.shape.reset();
     positions_.emplace(input.name, i);
-    if (input.sequence || input.optional || input.dtype == DType::string) {
+    if (input.sequence || input.optional || input.key_dtype || input.dtype == DType::string) {
       only_numeric_tensors_ = false;
     }
   }
@@ -172,7 +190,7 @@ Feed FeedChecker::assumed_feed() const {
   Feed feed;
   for (const ValueInfo& input : std::span(inputs_).first(required_)) {
     if (input.optional) continue;
-    if (input.sequence || input.dtype == DType::string) {
+    if (input.sequence || input.key_dtype || input.dtype == DType::string) {
       fail("input \"{}\" is not a tensor of numbers, so a feed is needed", input.name);
     }
     if (!input.shape) fail("input \"{}\" declares no shape, so a feed is needed", input.name);

@@ -40,6 +40,9 @@ class OneNode:
         references = reference_session(self.model).run(None, self.feed)
         for result, reference in zip(results, references, strict=True):
             assert (result.dtype, result.shape) == (reference.dtype, reference.shape)
+            if reference.dtype == object:
+                assert result.numpy().tolist() == reference.tolist()
+                continue
             tolerance = 1e-2 if reference.dtype == np.float16 else 1e-4
             np.testing.assert_allclose(result.numpy(), reference, rtol=tolerance, atol=tolerance)
 
@@ -48,8 +51,8 @@ class OneNode:
             roost.Session(self.model, device).run(self.feed)[0].numpy()
 
 
-def one_node(op, *inputs, opset=21, outputs="y", domain="", **attributes):
-    """A test parameter. None leaves an input out, and "_" an output."""
+def one_node(op, *inputs, opset=21, outputs="y", domain="", version=1, **attributes):
+    """A test parameter. None leaves an input out, and "_" an output. `version` is the domain's."""
     names = ["" if value is None else f"x{i}" for i, value in enumerate(inputs)]
     given = {name: value for name, value in zip(names, inputs, strict=True) if name}
     weights = {name: value.array for name, value in given.items() if isinstance(value, Fixed)}
@@ -60,7 +63,7 @@ def one_node(op, *inputs, opset=21, outputs="y", domain="", **attributes):
     model = onnx.load_from_string(make_model([node], declared, {}, weights, opset))
     model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in results if name)
     if domain:
-        model.opset_import.append(helper.make_opsetid(domain, 1))
+        model.opset_import[1].version = version
     return pytest.param(OneNode(model.SerializeToString(), feed), id=op)
 
 

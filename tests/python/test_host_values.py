@@ -158,11 +158,15 @@ def test_regular_expressions_agree_with_python(pattern):
     assert full_match(pattern, texts) == [bool(re.fullmatch(pattern, t, re.ASCII)) for t in texts]
 
 
+def test_a_pattern_has_flags_and_unicode_classes():
+    assert full_match(r"(?i)\p{Greek}+[[:digit:]]é", ["λΩ1É", "a1é"]) == [True, False]
+
+
 def test_no_text_makes_a_pattern_slow():
     assert full_match("(a*)*b", ["a" * 200_000, "b"]) == [False, True]
 
 
-@pytest.mark.parametrize("pattern", ["(a", "a)", "*", "[a", r"\pL", "(?i)a", "(a{999}){999}"])
+@pytest.mark.parametrize("pattern", ["(a", "a)", "*", "[a", r"(a)\1", "(?=a)a", "(a{999}){999}"])
 def test_a_bad_pattern_is_refused(pattern):
     with pytest.raises(roost.Error, match=r"pattern|escape"):
         full_match(pattern, ["a"])

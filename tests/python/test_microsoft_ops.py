@@ -4,10 +4,12 @@ import functools
 
 import ml_dtypes
 import numpy as np
+import onnx
 import pytest
 
-from single_op import Fixed, integers, one_node, refused
-from support import normal
+import roost
+from single_op import Fixed, OneNode, integers, one_node, refused
+from support import declare, normal, reference_session
 
 microsoft = functools.partial(one_node, domain="com.microsoft")
 
@@ -139,6 +141,7 @@ ATTENTION = [
     attention(np.int32([3, 2, 1, 0])),
     attention(KEY_FLAGS, None, normal((1, HEADS, TOKENS, TOKENS)), scale=0.1),
     attention(None, normal((2, BATCH, HEADS, 4, FEATURES)), unidirectional=1, outputs="y present"),
+    attention(integers(0, 2, (BATCH, TOKENS, TOKENS), np.int32) | np.eye(TOKENS, dtype=np.int32)),
     attention(qkv_hidden_sizes=[48, 48, 96]),
     multi_head(X, KEY, VALUE, weight(3 * WIDTH), KEY_FLAGS),
     multi_head(X, *(normal((BATCH, HEADS, 5, FEATURES), seed=seed) for seed in (1, 2))),
@@ -153,6 +156,7 @@ ATTENTION = [
         unidirectional=1,
         outputs="y keys values",
     ),
+    multi_head(X, KEY, VALUE, None, np.int32([3, 2, 0, 3, 6, 0, 3, 6])),
     grouped(3, 0, [3, 3]),
     grouped(1, 4, [5, 3], *TABLES, do_rotary=1),
     grouped(3, 4, [7], *TABLES, do_rotary=1, rotary_interleaved=1, fused=True),
@@ -168,8 +172,109 @@ ATTENTION = [
         rotary_embedding_dim=16,
         num_heads=2,
     ),
+    *(
+        microsoft(
+            "MRotaryEmbedding",
+            X,
+            integers(0, 20, (3, BATCH, TOKENS)),
+            *TABLES,
+            num_heads=HEADS,
+            mrope_section=[4, 2, 2],
+            mrope_layout=layout,
+            scale=scale,
+        )
+        for layout, scale in [(0, 1.0), (1, 0.5)]
+    ),
 ]
 
+STREAMS = normal((BATCH, TOKENS, HEADS, FEATURES), seed=7)
+GATES = [
+    microsoft("BranchwiseRMSNorm", X, weight(WIDTH), num_branches=HEADS),
+    microsoft("BranchwiseRMSNorm", STREAMS, weight(FEATURES), epsilon=0.1),
+    microsoft(
+        "CausalConvWithState",
+        X,
+        weight(TOKENS, 1, 3),
+        None,
+        X[..., :2],
+        outputs="y state",
+        activation="silu",
+    ),
+    microsoft(
+        "EngramGate",
+        *(STREAMS, KEY.reshape(STREAMS.shape), X[..., :FEATURES]),
+        *(weight(HEADS, FEATURES, seed=seed) for seed in range(3)),
+        outputs="y normed",
+    ),
+    microsoft("GatedAdd", X, KEY, VALUE[..., :1]),
+    microsoft("GatedRMSNorm", X, weight(FEATURES), KEY),
+    microsoft("GatedRMSNorm", X, weight(WIDTH), KEY, activation="sigmoid"),
+    microsoft("HyperConnectionPreMix", STREAMS, X[..., :HEADS], reduction_scale=0.5),
+    microsoft("HyperConnectionPreMix", X, KEY, num_branches=HEADS),
+    microsoft("HyperConnectionPostMix", X, KEY[..., :FEATURES], X[..., :HEADS], num_branches=HEADS),
+    microsoft(
+        "HyperConnectionPostMix",
+        STREAMS,
+        KEY[..., :FEATURES],
+        STREAMS[..., :1],
+        STREAMS[..., :HEADS],
+    ),
+    microsoft(
+        "LinearAttention",
+        *(X, KEY / 4, VALUE, None, -np.abs(X[..., :HEADS]), np.abs(KEY[..., :HEADS]) / 3),
+        outputs="y state",
+        q_num_heads=HEADS,
+        kv_num_heads=HEADS,
+    ),
+    microsoft("LinearAttentionGate", X, weight(WIDTH), weight(WIDTH), KEY, outputs="decay beta"),
+    microsoft("ScaledSiLU", X, alpha=0.5),
+    microsoft("ScaledSiLU", X, np.float32(2)),
+]
+
+IMAGES = normal((2, 3, 6, 7))
+BOXES = np.float32([[0.1, 0.2, 0.8, 0.9], [0, 0, 1, 1], [0.9, -0.3, 0.2, 1.2]])
+TEXTS = np.array(["The cat, the été", "", "a b  cd"], object)
+OTHERS = [
+    microsoft("CDist", X[0], KEY[1, :2], metric="euclidean"),
+    microsoft("CDist", X[0], KEY[1], metric="sqeuclidean"),
+    *(
+        microsoft(
+            "CropAndResize",
+            IMAGES,
+            BOXES,
+            np.int32([1, 0, 1]),
+            np.int32(size),
+            mode=mode,
+            extrapolation_value=9.0,
+        )
+        for mode, size in [("bilinear", [3, 4]), ("bilinear", [1, 2]), ("nearest", [4, 4])]
+    ),
+    microsoft("ExpandDims", X, np.int32(-2)),
+    microsoft("GatherND", X, np.int64([[1, 2], [0, 0]])),
+    microsoft("GridSample", IMAGES, normal((2, 3, 4, 2)), mode="bilinear", padding_mode="border"),
+    microsoft("Inverse", np.float32([[[0, 2, 1], [1, 0, 0], [3, 1, 4]], normal((3, 3))])),
+    microsoft("MatMulInteger16", *(integers(-999, 999, (3, 3), np.int16, s) for s in (0, 1))),
+    microsoft("MurmurHash3", TEXTS, seed=42),
+    microsoft("MurmurHash3", np.int32([3, -4]), positive=0),
+    *(
+        microsoft(
+            "NGramRepeatBlock", np.int64([[1, 2, 3, 1, 2], [4, 4, 0, 4, 4]]), X[:, 0], ngram_size=n
+        )
+        for n in (1, 2, 3, 7)
+    ),
+    *(
+        microsoft("Tokenizer", TEXTS, mark=mark, mincharnum=shortest, pad_value="#", **how)
+        for mark, shortest, how in [
+            (0, 1, {"tokenexp": "[a-zé]+"}),
+            (1, 2, {"separators": [" ", ","]}),
+            (0, 1, {"separators": [""]}),
+        ]
+    ),
+    microsoft("Trilu", X, np.int64(1), upper=0),
+    microsoft("UnfoldTensor", IMAGES, dim=2, size=3, step=2),
+]
+
+SHUFFLED = np.random.default_rng(0).permutation(48).astype(np.int32) // 16
 QUANTIZED = [
     *(
         microsoft(
@@ -192,6 +297,41 @@ QUANTIZED = [
     nbits(4, 40, packed(5, 2), None, weight(5)),
     nbits(4, 32, weight(5, 2)),
     nbits(8, 48, packed(5, 3)),
+    nbits(4, 48, None, Fixed(SHUFFLED)),
+    nbits(4, 48, None, SHUFFLED),
+    nbits(4, 48, weight(5, 3), Fixed(integers(0, 3, 48, np.int32))),
+    *(
+        microsoft(
+            "MatMulBnb4",
+            X,
+            packed(5 * WIDTH // 2),
+            weight(10),
+            K=WIDTH,
+            N=5,
+            block_size=32,
+            quant_type=kind,
+        )
+        for kind in (0, 1)
+    ),
+    microsoft(
+        "QEmbedLayerNormalization",
+        *(integers(0, 9, (2, 3), np.int32), integers(0, 2, (2, 3), np.int32)),
+        *(packed(9, 8), packed(5, 8, seed=1), packed(2, 8, seed=2), packed(8), packed(8, seed=1)),
+        np.int32([[1, 1, 1], [1, 0, 0]]),
+        *(number(0.01 * i, np.float32) for i in range(1, 6)),
+        *(number(120 + i, np.uint8) for i in range(5)),
+        outputs="y lengths",
+    ),
+    microsoft(
+        "NhwcMaxPool", integers(0, 256, (1, 5, 6, 3), np.uint8), kernel_shape=[2, 3], pads=[1] * 4
+    ),
+    microsoft(
+        "QLinearConv",
+        *(integers(0, 256, (1, 5, 6, 3), np.uint8), number(0.02, np.float32), number(99, np.uint8)),
+        *(packed(4, 3, 2, 2), number(0.01, np.float32), number(128, np.uint8)),
+        *(number(0.11, np.float32), number(128, np.uint8)),
+        channels_last=1,
+    ),
     microsoft(
         "GatherBlockQuantized", packed(6, 24), integers(-6, 6, (2, 3)), weight(6, 3), block_size=16
     ),
@@ -236,9 +376,43 @@ CORNERS = [
 ]
 
 
-@pytest.mark.parametrize("case", LAYERS + ATTENTION + QUANTIZED + CORNERS)
+@pytest.mark.parametrize("case", LAYERS + ATTENTION + GATES + OTHERS + QUANTIZED + CORNERS)
 def test_agrees_with_onnxruntime(case, device):
     case.assert_agrees(device)
+
+
+def assert_equivalent(ours, theirs, device):
+    expected = reference_session(theirs.model).run(None, theirs.feed)[0]
+    result = roost.Session(ours.model, device).run(ours.feed)[0]
+    np.testing.assert_allclose(result.numpy(), expected, rtol=1e-4, atol=1e-4)
+
+
+def test_a_square_mask_is_read_at_the_queries_positions(device):
+    """onnxruntime takes Megatron's form only on a GPU."""
+    square = integers(0, 2, (BATCH, 1, 9, 9), np.int32) | np.eye(9, dtype=np.int32)
+    past = normal((2, BATCH, HEADS, 4, FEATURES))
+    ours, theirs = (
+        attention(mask, past, outputs="y present").values[0]
+        for mask in (square, square[:, 0, 4:7, :7])
+    )
+    assert_equivalent(ours, theirs, device)
+
+
+def test_packed_zero_points_follow_g_idx(device):
+    """onnxruntime's CPU provider ignores them, unless they are floats."""
+    points = packed(5, 2)
+    as_floats = np.float32(
+        np.stack([points.array % 16, points.array // 16], 2).reshape(5, 4)[:, :3]
+    )
+    ours, theirs = (nbits(4, 48, z, Fixed(SHUFFLED)).values[0] for z in (points, Fixed(as_floats)))
+    assert_equivalent(ours, theirs, device)
+
+
+def test_attention_gives_its_scores(device):
+    (case,) = multi_head(X, KEY, VALUE, None, KEY_FLAGS, outputs="y _ _ scores").values
+    model = onnx.load_from_string(case.model)
+    model.graph.output[1].CopyFrom(declare("scores", np.float32))  # onnxruntime cannot infer it.
+    OneNode(model.SerializeToString(), case.feed).assert_agrees(device)
 
 
 @pytest.mark.parametrize(

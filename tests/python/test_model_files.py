@@ -285,7 +285,7 @@ def test_raw_and_typed_data(dtype):
     assert_holds(helper.make_tensor("w", code, values.shape, values), values)
 
 
-@pytest.mark.parametrize("indices", [[1, 5], [[0, 1], [1, 2]]])
+@pytest.mark.parametrize("indices", [[1, 5], [[0, 1], [1, 2]], np.int32([1, 5])])
 def test_sparse_initializer(indices):
     model = adder()
     del model.graph.initializer[:]

@@ -24,7 +24,7 @@ with np.errstate(invalid="ignore"):
 
 # The tests that fail, as regular expressions for the start of their names after "test_".
 REFUSED = {
-    "the op is not implemented": "ai_onnx_ml|image_decoder|dequantizepacked",
+    "the op is not implemented": "image_decoder",
 }
 DIFFERENT = {
     "ONNX's runner cannot compare a scalar in a sequence": "loop16_seq_none",

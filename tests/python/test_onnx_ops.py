@@ -149,6 +149,13 @@ SAMPLING = [
     one_node("GridSample", IMAGE, normal((2, 3, 5, 2)), mode="cubic"),
     one_node("GridSample", VOLUME, normal((1, 2, 3, 2, 3)), padding_mode="border"),
     one_node(
+        "MaxRoiPool",
+        IMAGE,
+        np.float32([[1, -3, 1, 9, 20], [0, 2, 2, 3, 2.5], [0, 40, 40, 50, 50]]),
+        pooled_shape=[2, 3],
+        spatial_scale=0.5,
+    ),
+    one_node(
         "RoiAlign",
         IMAGE,
         np.float32([[-3, 1, 9, 20], [2, 2, 3, 2.5]]),

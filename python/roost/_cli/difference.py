@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from roost._cli.report import columns_of
+
 # Of the relative error. Each allows for rounding that piles up over a deep model.
 _TOLERANCES = {"float64": 1e-4, "float32": 1e-4, "float16": 1e-2, "bfloat16": 8e-2}
 _FLOAT8_TOLERANCE = 0.25
@@ -27,12 +29,15 @@ class Judge:
     precision: str = "exact"
 
     def values(self, result: Any, reference: Any) -> Difference:
-        """Tensors, lists of them, or None for an empty optional."""
+        """Tensors, dicts, lists of either, or None for an empty optional."""
         kinds = [_kind_of(value) for value in (result, reference)]
         if kinds[0] != kinds[1]:
             return Difference(False, " against ".join(kinds))
         if result is None:
             return Difference(True, "both empty")
+        if columns_of(result):
+            tables = (list((columns_of(maps) or {}).values()) for maps in (result, reference))
+            return self._arrays(*(np.stack(columns, 1) for columns in tables))
         if not isinstance(result, list):
             return self._arrays(np.asarray(result), np.asarray(reference))
         parts = [self.values(*pair) for pair in zip(result, reference, strict=True)]
@@ -66,6 +71,8 @@ class Judge:
 
 
 def _kind_of(value: Any) -> str:
+    if (columns := columns_of(value)) is not None:
+        return f"maps with the keys {list(columns)}"
     if isinstance(value, list):
         return f"a sequence of {len(value)}"
     return "an empty optional" if value is None else "a tensor"

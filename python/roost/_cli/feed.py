@@ -70,6 +70,8 @@ def assemble(
     guessed = _guessing.shapes(session.inputs, known, axes, rows=1, length=1)
     unsized: dict[int, dict[str, None]] = {}
     for info in drawn:
+        if info.key_dtype is not None:
+            raise roost.Error(f'input "{info.name}" is a map: give it in a .json file')
         if info.name not in guessed:
             raise roost.Error(f'the model declares no shape for "{info.name}": give --shape')
         for axis, size in zip(info.shape or (), guessed[info.name], strict=False):
@@ -91,6 +93,8 @@ def describe(feed: dict[str, Any]) -> dict[str, Any]:
     def shape_of(value: Any) -> Any:
         if isinstance(value, list):
             return [shape_of(element) for element in value]
+        if isinstance(value, dict):
+            return [len(value)]
         return None if value is None else list(value.shape)
 
     return {name: shape_of(value) for name, value in feed.items()}

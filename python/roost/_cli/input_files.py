@@ -165,11 +165,20 @@ def _fit(value: Any, info: roost.ValueInfo | None) -> Any:
     if value is None and info.optional:
         return None
     try:
+        if info.key_dtype is not None:
+            return value if info.key_dtype.hasobject else _with_integer_keys(value)
         if info.sequence:
             return [_convert(element, info) for element in value]
         return _convert(value, info)
     except ValueError as error:
         raise ValueError(f'input "{info.name}": {error}') from None
+
+
+def _with_integer_keys(maps: Any) -> Any:
+    """JSON has only strings for keys."""
+    if isinstance(maps, list):
+        return [_with_integer_keys(each) for each in maps]
+    return {int(key): value for key, value in maps.items()} if isinstance(maps, dict) else maps
 
 
 def _unnamed_dtype(stored: np.dtype[Any], info: roost.ValueInfo) -> np.dtype[Any]:

@@ -45,14 +45,30 @@ def print_text(text: str) -> None:
 
 
 def as_arrays(outputs: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
-    """A sequence gives "name.0", "name.1" and so on, and an empty optional gives nothing."""
+    """A sequence gives "name.0", "name.1" and so on, maps give "name.KEY" for each key, and an
+    empty optional gives nothing."""
     arrays = {}
     for name, value in outputs.items():
-        if isinstance(value, list):
+        if (columns := columns_of(value)) is not None:
+            arrays.update({f"{name}.{key}": column for key, column in columns.items()})
+        elif isinstance(value, list):
             arrays.update({f"{name}.{i}": np.asarray(element) for i, element in enumerate(value)})
         elif value is not None:
             arrays[name] = np.asarray(value)
     return arrays
+
+
+def columns_of(value: Any) -> dict[Any, NDArray[Any]] | None:
+    """The values of each key, in a map or in a sequence of maps. None for anything else."""
+    maps = value if isinstance(value, list) else [value]
+    if not maps or not isinstance(maps[0], dict):
+        return None
+    # Floats were float32, unless the map only passed through the model.
+    dtypes = {float: np.float32, int: np.int64, str: object}
+    return {
+        key: np.array([each[key] for each in maps], dtypes[type(first)])
+        for key, first in sorted(maps[0].items())
+    }
 
 
 def _plain(value: Any) -> Any:

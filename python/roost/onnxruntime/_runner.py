@@ -133,6 +133,8 @@ class Runner:
 def placeholder(declared: ValueInfo) -> Any:
     if declared.sequence:
         return []
+    if declared.key_dtype is not None:
+        return {}
     shape = [axis if isinstance(axis, int) else 1 for axis in declared.shape or ()]
     return np.full(shape, "" if declared.dtype.hasobject else 0, declared.dtype)
 
@@ -144,6 +146,8 @@ def converted(value: Any, declared: ValueInfo | None) -> Any:
     if isinstance(value, np.ndarray) and value.dtype == object:
         return as_strings(value)
     if declared is None or type(value) not in (list, tuple, float, int, bool):
+        return value
+    if declared.key_dtype is not None:
         return value
     if declared.sequence:
         element = ValueInfo(declared.name, declared.dtype, None)

@@ -95,8 +95,14 @@ def dtype_of(element_type: Any) -> np.dtype[Any]:
     return dtype
 
 
-def type_name(dtype: np.dtype[Any], sequence: bool = False, optional: bool = False) -> str:
+def type_name(
+    dtype: np.dtype[Any],
+    sequence: bool = False,
+    optional: bool = False,
+    key_dtype: np.dtype[Any] | None = None,
+) -> str:
     name = f"tensor({ELEMENT_TYPES[dtype.name].name})"
+    name = name if key_dtype is None else f"map({ELEMENT_TYPES[key_dtype.name].name},{name})"
     name = f"seq({name})" if sequence else name
     return f"optional({name})" if optional else name
 
@@ -104,7 +110,8 @@ def type_name(dtype: np.dtype[Any], sequence: bool = False, optional: bool = Fal
 def node_arg(value: ValueInfo, axis_sizes: dict[str, int]) -> NodeArg:
     declared = () if value.sequence or value.shape is None else value.shape
     shape = [axis_sizes.get(axis, axis) if isinstance(axis, str) else axis for axis in declared]
-    return NodeArg(value.name, type_name(value.dtype, value.sequence, value.optional), tuple(shape))
+    kind = type_name(value.dtype, value.sequence, value.optional, value.key_dtype)
+    return NodeArg(value.name, kind, tuple(shape))
 
 
 def output_args(session: Session, axis_sizes: dict[str, int]) -> list[NodeArg]:

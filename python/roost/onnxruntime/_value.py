@@ -88,7 +88,9 @@ class OrtValue:
         return isinstance(self._content, Tensor)
 
     def is_tensor_sequence(self) -> bool:
-        return isinstance(self._content, list)
+        return isinstance(self._content, list) and len(tensors_in([self._content])) == len(
+            self._content
+        )
 
     def is_sparse_tensor(self) -> bool:
         return False
@@ -97,7 +99,7 @@ class OrtValue:
         return list(self._tensor().shape)
 
     def data_type(self) -> str:
-        if isinstance(self._content, list) and self._content:
+        if isinstance(self._content, list) and tensors_in([self._content]):
             return type_name(self._content[0].dtype, sequence=True)
         return type_name(self._tensor().dtype)
 
@@ -159,7 +161,9 @@ class OrtValue:
 
     def _tensor(self) -> Tensor:
         if not isinstance(self._content, Tensor):
-            raise InvalidArgument(f"the OrtValue is {'a sequence' if self._content else 'empty'}")
+            raise InvalidArgument(
+                f"the OrtValue is {'a sequence or a map' if self._content else 'empty'}"
+            )
         return self._content
 
     def _exposed(self) -> Tensor:
@@ -188,7 +192,7 @@ def borrow(
 
 def tensors_in(contents: Sequence[Content]) -> list[Tensor]:
     lists = (content if isinstance(content, list) else [content] for content in contents)
-    return [tensor for tensors in lists for tensor in tensors if tensor is not None]
+    return [tensor for tensors in lists for tensor in tensors if isinstance(tensor, Tensor)]
 
 
 def copies_on_host(values: Sequence[OrtValue]) -> list[Any]:

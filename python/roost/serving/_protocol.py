@@ -88,8 +88,8 @@ def model_metadata(name: str, session: Session) -> dict[str, Any]:
     """Raises an Error if the protocol cannot carry the model's inputs and outputs."""
 
     def describe(value: ValueInfo) -> dict[str, Any]:
-        if value.sequence or value.optional:
-            kind = "a sequence" if value.sequence else "an optional"
+        if value.sequence or value.optional or value.key_dtype is not None:
+            kind = "a sequence" if value.sequence else "an optional" if value.optional else "a map"
             raise Error(
                 f'model "{name}": the protocol has only tensors, but "{value.name}" is {kind}'
             )

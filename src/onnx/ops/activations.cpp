@@ -131,17 +131,22 @@ Value hardmax(Value x, int axis) {
   return cast(equal(coordinate(x.graph(), x.shape(), axis), largest), x.dtype());
 }
 
-// Before opset 13, a row is all the axes from `axis` to the last.
-auto over_rows(Value (*formula)(Value x, int axis)) {
+auto rowwise(Value (*formula)(Value x, int axis)) {
   return [formula](OpContext& op) {
-    const Value x = op.input(0);
-    if (op.opset() >= 13) return formula(x, op.axis(-1, x.rank()));
-    if (op.attribute("axis", 1) == x.rank()) return squeeze(formula(unsqueeze(x, -1), -1), -1);
-    return reshape(formula(merge_axes(x, op.axis(1, x.rank()), x.rank()), -1), x.shape());
+    return over_rows(formula, op.input(0), op.attribute("axis", op.opset() >= 13 ? -1 : 1),
+                     op.opset());
   };
 }
 
 }  // namespace
+
+// Before opset 13, a row is all the axes from `axis` to the last.
+Value over_rows(Value (*formula)(Value x, int axis), Value x, std::int64_t axis,
+                std::int64_t opset) {
+  if (opset >= 13) return formula(x, checked_axis(axis, x.rank()));
+  if (axis == x.rank()) return squeeze(formula(unsqueeze(x, -1), -1), -1);
+  return reshape(formula(merge_axes(x, checked_axis(axis, x.rank()), x.rank()), -1), x.shape());
+}
 
 OpFamily activation_ops() {
   return {"Activations",
@@ -152,15 +157,15 @@ OpFamily activation_ops() {
               {"Gelu", 20, gelu},
               {"HardSigmoid", 1, hard_sigmoid_op},
               {"HardSwish", 14, in_full_precision(hard_swish_op)},
-              {"Hardmax", 1, over_rows(hardmax)},
+              {"Hardmax", 1, rowwise(hardmax)},
               {"LeakyRelu", 1, leaky_relu_op},
-              {"LogSoftmax", 1, over_rows(log_softmax)},
+              {"LogSoftmax", 1, rowwise(log_softmax)},
               {"Mish", 18, in_full_precision(mish)},
               {"PRelu", 7, prelu},
               {"Relu", 1, relu},
               {"Selu", 6, in_full_precision(selu_op)},
               {"Shrink", 9, in_full_precision(shrink)},
-              {"Softmax", 1, over_rows(softmax)},
+              {"Softmax", 1, rowwise(softmax)},
               {"Softplus", 1, in_full_precision(softplus_op)},
               {"Softsign", 1, in_full_precision(softsign_op)},
               {"SwiGLU", 28, swiglu},

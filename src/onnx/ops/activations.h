@@ -20,5 +20,8 @@ Value swish(Value x, double alpha);
 /// The approximation with tanh.
 Value fast_gelu(Value x);
 Value log_softmax(Value x, int axis);
+/// Softmax or its like along an axis, with the meaning that this opset gives the axis.
+Value over_rows(Value (*formula)(Value x, int axis), Value x, std::int64_t axis,
+                std::int64_t opset);
 
 }  // namespace roost::onnx

@@ -53,6 +53,14 @@ Item convert(const OpContext& op, const ElementType& type) {
 
 Item cast_to(OpContext& op) { return convert(op, element_type(op.attribute<std::int64_t>("to"))); }
 
+bool casts_to_strings(const NodeView& node) {
+  return node.attribute("to", 0) == element_type(DType::string).code;
+}
+
+void check_target(const NodeView& node) {
+  if (node.has_attribute("to")) element_type(node.attribute<std::int64_t>("to"));
+}
+
 Item cast_like(OpContext& op) { return convert(op, op.input_type(1)); }
 
 Value reinterpret(OpContext& op) {
@@ -85,7 +93,11 @@ OpFamily cast_ops() {
   return {"Casts",
           {
               {"BitCast", 26, reinterpret, "Not to or from a widened type."},
-              {"Cast", 6, cast_to},
+              {.name = "Cast",
+               .since = 6,
+               .lower = cast_to,
+               .needs_host = casts_to_strings,
+               .check = check_target},
               {"CastLike", 15, cast_like},
           }};
 }

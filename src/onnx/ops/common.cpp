@@ -4,6 +4,7 @@
 
 #include "graph/undecided.h"
 #include "onnx/limits.h"
+#include "tensor/device_state.h"
 
 namespace roost::onnx {
 namespace {
@@ -81,10 +82,6 @@ Axes checked_axes(Guards& guards, const Dims& axes, int rank) {
   return checked;
 }
 
-void refuse_flag(const OpContext& op, std::string_view name) {
-  if (op.flag(name)) fail("{} is not supported", name);
-}
-
 Axes axes_or_all(const OpContext& op, int rank) {
   if (!op.has_attribute("axes")) return axis_range(0, rank);
   return checked_axes(op.guards(), to_dims(op.attribute<Ints>("axes")), rank);
@@ -100,6 +97,10 @@ std::int64_t unrolled_count(Guards& guards, const Dim& count) {
 Value dim_like(Value like, const Dim& dim) {
   if (dim.is_constant()) return scalar(like.graph(), like.dtype(), Scalar::of_integer(dim.hint()));
   return cast(dim_value(like.graph(), dim), like.dtype());
+}
+
+Value constant_list(Graph& graph, const void* elements, DType dtype, std::int64_t count) {
+  return constant(graph, tensor(elements, dtype, {count}, host_device()));
 }
 
 Value filled(Graph& graph, const Dims& shape, DType dtype, double value) {

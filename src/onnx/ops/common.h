@@ -48,8 +48,6 @@ Dims fixed_shape(Value list);
 /// As indices in [0, rank), none of them twice.
 Axes checked_axes(Guards& guards, const Dims& axes, int rank);
 
-/// Raises an Error if the node sets this attribute to 1.
-void refuse_flag(const OpContext& op, std::string_view name);
 /// The "axes" attribute, or else every axis.
 Axes axes_or_all(const OpContext& op, int rank);
 
@@ -62,6 +60,12 @@ constexpr std::string_view kUnrolledNote = "Unrolled: a plan for each size, of u
 /// A dim as a scalar in the graph and of the dtype of `like`.
 Value dim_like(Value like, const Dim& dim);
 Value filled(Graph& graph, const Dims& shape, DType dtype, double value);
+/// A constant of one axis.
+Value constant_list(Graph& graph, const void* elements, DType dtype, std::int64_t count);
+template <class List>
+Value constant_list(Graph& graph, const List& list) {
+  return constant_list(graph, list.data(), dtype_of<typename List::value_type>(), std::ssize(list));
+}
 
 // Shapes.
 
@@ -81,6 +85,9 @@ Value along(Value list, int axis, int rank);
 Value along_axis_of(Value list, int axis, Value x);
 /// One position along an axis, without that axis.
 Value pick(Value x, int axis, const Dim& position);
+/// From and to [N, *spatial, C].
+inline Value channels_first(Value x) { return move_axis(x, -1, 1); }
+inline Value channels_last(Value x) { return move_axis(x, 1, -1); }
 Value flip(Value x, int axis);
 /// Each position along the axis, `count` times in a row.
 Value repeat_each(Value x, int axis, const Dim& count);

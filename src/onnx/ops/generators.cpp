@@ -14,6 +14,12 @@ Value attribute_list(const OpContext& op, std::string_view name, DType dtype) {
   return constant(op.graph(), host_view(list->data(), dtype, {std::ssize(*list)}, list));
 }
 
+bool holds_strings(const NodeView& node) {
+  return node.has_attribute("value")
+             ? node.attribute<StoredTensor>("value").type->dtype == DType::string
+             : node.has_attribute("value_string") || node.has_attribute("value_strings");
+}
+
 Item constant_op(OpContext& op) {
   Graph& graph = op.graph();
   for (const char* name : {"value", "sparse_value"}) {
@@ -140,7 +146,7 @@ Value one_hot(OpContext& op) {
 OpFamily generator_ops() {
   return {"Constants and patterns",
           {
-              {"Constant", 1, constant_op},
+              {.name = "Constant", .lower = constant_op, .needs_host = holds_strings},
               {"ConstantOfShape", 9, constant_of_shape},
               {"EyeLike", 9, eye_like},
               {"OneHot", 9, one_hot},

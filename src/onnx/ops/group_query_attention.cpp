@@ -87,7 +87,6 @@ Value rotary_positions(const OpContext& op, const Placement& place, const Dim& t
 }  // namespace
 
 Values group_query_attention(OpContext& op) {
-  refuse_flag(op, "sliding_window_cache");
   Values qkv = grouped_heads(op);
   if (op.has_input(3) != op.has_input(4)) fail("past_key and past_value must be given together");
   if (op.has_input(3)) require_shape(op.input(4), op.input(3).shape(), "past_value");

@@ -9,9 +9,6 @@
 namespace roost::onnx {
 namespace {
 
-Value channels_first(Value x) { return move_axis(x, -1, 1); }
-Value channels_last(Value x) { return move_axis(x, 1, -1); }
-
 Value bias_add(OpContext& op) { return plus_input(plus_input(op.input(0, 3), op, 1), op, 2); }
 
 Value bias_split_gelu(OpContext& op) {
@@ -35,7 +32,6 @@ Value normalize_groups(const OpContext& op, Value x) {
 Value group_norm_op(OpContext& op) { return normalize_groups(op, op.input(0, 4)); }
 
 Values skip_group_norm(OpContext& op) {
-  if (!op.flag("channels_last", true)) fail("channels_last must be 1");
   const Value x = op.input(0, 4);
   Value skip = op.input(3);
   if (skip.rank() == 2) skip = reshape_axes(skip, 1, 1, {1, 1});

@@ -4,6 +4,7 @@
 #include "onnx/ops/families.h"
 #include "onnx/ops/matrices.h"
 #include "onnx/ops/normalization.h"
+#include "onnx/ops/quantization.h"
 #include "onnx/ops/windows.h"
 
 namespace roost::onnx {
@@ -32,14 +33,33 @@ auto skip_layer_normalization(bool centered) {
   };
 }
 
-Values embed_layer_normalization(OpContext& op) {
+// `table` gives the rows of the input at some positions, and `parameter` all of one.
+template <class Table, class Parameter>
+Values embed(const OpContext& op, Value positions, Table table, Parameter parameter) {
   const Value ids = op.input(0, 2);
-  const Value positions = op.has_input(8) ? op.input(8) : iota(op.graph(), ids.dim(1));
-  Value x = take(op.input(2, 2), 0, ids) + take(op.input(3, 2), 0, positions);
-  if (op.has_input(1)) x = x + take(op.input(4, 2), 0, op.input(1));
+  Value x = table(2, ids) + table(3, positions);
+  if (op.has_input(1)) x = x + table(4, op.input(1));
   const Value lengths = op.has_input(7) ? sum(cast(equal(op.input(7, 2), 1), DType::int32), {1})
                                         : filled(op.graph(), {ids.dim(0)}, DType::int32, 0);
-  return {affine_norm(x, -1, norm_options(op, true), op.input(5), op.input(6)), lengths, x};
+  return {affine_norm(x, -1, norm_options(op, true), parameter(5), parameter(6)), lengths, x};
+}
+
+Values embed_layer_normalization(OpContext& op) {
+  return embed(
+      op, op.has_input(8) ? op.input(8) : iota(op.graph(), op.input(0, 2).dim(1)),
+      [&](int index, Value rows) { return take(op.input(index, 2), 0, rows); },
+      [&](int index) { return op.input(index); });
+}
+
+// The five scales follow the mask, and the five zero points follow those.
+Values quantized_embed_layer_normalization(OpContext& op) {
+  const auto numbers = [&](int index, Value codes) {
+    return dequantize(codes, reshape(op.input(index + 6), {}), optional_scalar(op, index + 11), {});
+  };
+  return embed(
+      op, iota(op.graph(), op.input(0, 2).dim(1)),
+      [&](int index, Value rows) { return numbers(index, take(op.input(index, 2), 0, rows)); },
+      [&](int index) { return numbers(index, op.input(index)); });
 }
 
 Value fused_matmul(OpContext& op) {
@@ -110,6 +130,7 @@ OpFamily microsoft_layer_ops() {
               {"FusedMatMul", 1, fused_matmul},
               {"Gelu", 1, gelu},
               {"GemmFastGelu", 1, gemm_fast_gelu},
+              {"QEmbedLayerNormalization", 1, quantized_embed_layer_normalization},
               {"QuickGelu", 1, quick_gelu},
               {"SkipLayerNormalization", 1, skip_layer_normalization(true)},
               {"SkipSimplifiedLayerNormalization", 1, skip_layer_normalization(false)},

@@ -10,16 +10,14 @@ namespace roost::onnx {
 namespace {
 
 Value operand(const OpContext& op, int first) {
-  const auto number = [&](int index) { return reshape(op.input(index), {}); };
-  return dequantize(op.input(first), number(first + 1),
-                    op.has_input(first + 2) ? std::optional(number(first + 2)) : std::nullopt, {});
+  return dequantize(op.input(first), reshape(op.input(first + 1), {}),
+                    optional_scalar(op, first + 2), {});
 }
 
 // The zero point follows the scale. The result has the type of the input `like`.
 Item result(const OpContext& op, Value y, int scale, int like = 0) {
-  std::optional<Value> zero_point;
-  if (op.has_input(scale + 1)) zero_point = reshape(op.input(scale + 1), {});
-  return to_codes(y / reshape(op.input(scale), {}), zero_point, op.input_type(like));
+  return to_codes(y / reshape(op.input(scale), {}), optional_scalar(op, scale + 1),
+                  op.input_type(like));
 }
 
 auto binary(Function function) {
@@ -31,18 +29,17 @@ auto binary(Function function) {
 auto unary(Value (*formula)(Value x, const OpContext& op)) {
   return [formula](OpContext& op) {
     if (!op.flag("channels_last")) return result(op, formula(operand(op, 0), op), 3);
-    return result(op, move_axis(formula(move_axis(operand(op, 0), -1, 1), op), 1, -1), 3);
+    return result(op, channels_last(formula(channels_first(operand(op, 0)), op)), 3);
   };
 }
 
 Value average_pool_op(Value x, const OpContext& op) {
-  return average_pool(x, window_over(op, x, op.attribute<Ints>("kernel_shape")),
-                      op.flag("count_include_pad"));
+  return average_pool(x, pool_window(op, x), op.flag("count_include_pad"));
 }
 
 Value global_average_pool(Value x, const OpContext& /*op*/) {
   if (x.rank() < 3) fail("input {} has no spatial axis", shape_text(x));
-  return mean(x, axis_range(2, x.rank()), true);
+  return mean(x, spatial_axes(x), true);
 }
 
 Value leaky_relu_op(Value x, const OpContext& op) {
@@ -52,9 +49,18 @@ Value leaky_relu_op(Value x, const OpContext& op) {
 Value sigmoid_op(Value x, const OpContext& /*op*/) { return sigmoid(x); }
 
 Value softmax_op(Value x, const OpContext& op) {
-  const int axis = op.axis(-1, x.rank());
-  if (op.count("opset") >= 13) return softmax(x, axis);
-  return reshape(softmax(merge_axes(x, axis, x.rank()), -1), x.shape());
+  return over_rows(softmax, x, op.attribute("axis", -1), op.count("opset"));
+}
+
+Item conv_op(OpContext& op) {
+  if (!op.flag("channels_last")) return qlinear_conv(op, op.input(0));
+  return {channels_last(qlinear_conv(op, channels_first(op.input(0))).tensor.value()),
+          op.input_type(7)};
+}
+
+Value nhwc_max_pool(OpContext& op) {
+  const Value x = channels_first(op.input(0));
+  return channels_last(pool(x, Reduction::max, pool_window(op, x)));
 }
 
 Item concat_op(OpContext& op) {
@@ -89,10 +95,12 @@ Item gemm_op(OpContext& op) {
 OpFamily microsoft_qlinear_ops() {
   return {"The QOperator format",
           {
+              {"NhwcMaxPool", 1, nhwc_max_pool},
               {"QGemm", 1, gemm_op},
               {"QLinearAdd", 1, binary(Function::add)},
               {"QLinearAveragePool", 1, unary(average_pool_op)},
               {"QLinearConcat", 1, concat_op},
+              {"QLinearConv", 1, conv_op},
               {"QLinearGlobalAveragePool", 1, unary(global_average_pool)},
               {"QLinearLeakyRelu", 1, unary(leaky_relu_op)},
               {"QLinearMul", 1, binary(Function::mul)},

@@ -1,3 +1,5 @@
+#include <array>
+
 #include "onnx/ops/common.h"
 #include "onnx/ops/families.h"
 #include "onnx/ops/packing.h"
@@ -7,20 +9,79 @@
 namespace roost::onnx {
 namespace {
 
-int bits_of(const OpContext& op) {
-  const std::int64_t bits = op.attribute("bits", 4);
-  if (bits != 2 && bits != 4 && bits != 8) fail("bits must be 2, 4 or 8, but is {}", bits);
-  return static_cast<int>(bits);
-}
+// Loading has refused any but 2, 4 and 8.
+int bits_of(const OpContext& op) { return static_cast<int>(op.attribute("bits", 4)); }
 
 Value middle_code(Graph& graph, int bits) {
   return scalar(graph, DType::uint8, Scalar::of_integer(1 << (bits - 1)));
 }
 
-Value matmul_nbits(OpContext& op) {
-  if (op.has_input(4)) fail("g_idx is not supported");
-  refuse_flag(op, "weight_prepacked");
+// GPTQ's act-order gives each row of the matrix a block of its own choice. If that only shuffles
+// the rows, these are the positions that put each block together again.
+std::optional<Value> order_by_block(Value groups, std::int64_t block) {
+  if (!groups.node().constant) return std::nullopt;
+  Graph& graph = groups.graph();
+  const Value order = sort_positions(groups, 0);
+  const Value sorted = cast(take(groups, 0, order), DType::int64);
+  const Value expected = iota(graph, groups.dim(0)) / dim_like(sorted, block);
+  return fixed_integer(reduce(equal(sorted, expected), Reduction::min, {0})) != 0
+             ? std::optional(order)
+             : std::nullopt;
+}
+
+// The codes of each line in another order, and packed as before.
+Value reordered(Value lines, int bits, Value order) {
+  const std::int64_t per_byte = 8 / bits;
+  const Dim count = lines.dim(1) * per_byte;
+  const Value codes =
+      pad_axis(take(unpack_fields(lines, bits, count), 1, order), 1, 0, count - order.dim(0));
+  Values fields;
+  for (int i = 0; i < per_byte; ++i) {
+    fields.push_back(
+        map(Function::shift_left, slice(codes, 1, i, lines.dim(1), per_byte), i * bits));
+  }
+  return combine(Function::bit_or, fields);
+}
+
+// With blocks of any size, which no kernel takes.
+Value dequantized_by_group(const Factor& lines, Value groups) {
+  const CodeFormat& format = lines.format.value();
+  const auto spread = [&](Value x) { return take(x, 1, groups, {.from_end = false}); };
+  const Value scales = spread(lines.scales.value());
+  const Value codes = cast(unpack_fields(lines.values, format.bits, groups.dim(0)), scales.dtype());
+  return (lines.zero_points ? codes - spread(*lines.zero_points) : codes - format.zero_point) *
+         scales;
+}
+
+// bitsandbytes' two codebooks. Its first code is in the high half of a byte.
+Value matmul_bnb4(OpContext& op) {
+  constexpr std::array<float, 16> kFloat4 = {
+      0, 1 / 192.0F,  2 / 3.0F,  1,  1 / 3.0F,  0.5F,  1 / 6.0F,  0.25F,
+      0, -1 / 192.0F, -2 / 3.0F, -1, -1 / 3.0F, -0.5F, -1 / 6.0F, -0.25F};
+  constexpr std::array<float, 16> kNormal4 = {
+      -1,           -0.6961928F,  -0.52507305F,  -0.39491749F,
+      -0.28444138F, -0.18477343F, -0.091050036F, 0,
+      0.0795803F,   0.1609302F,   0.2461123F,    0.33791524F,
+      0.44070983F,  0.562617F,    0.72295684F,   1};
   const Value a = op.input(0);
+  const Dims shape = {op.count("N"), op.count("K")};
+  const Dim count = element_count(shape);
+  const Dim block = op.count("block_size");
+  const Value bytes = op.input(1, 1);
+  if (bytes.dtype() != DType::uint8) fail("B must be uint8, not {}", name_of(bytes.dtype()));
+  require_shape(bytes, {ceil_div(count, 2)}, "B");
+  require_shape(op.input(2), {ceil_div(count, block)}, "absmax");
+  const Value codes = merge_axes(flip(unpack_fields(unsqueeze(bytes, 1), 4, 2), 1), 0, 2);
+  const Value book = constant_list(op.graph(), op.flag("quant_type") ? kNormal4 : kFloat4);
+  const Value numbers =
+      take(book, 0, cast(slice(codes, 0, 0, count), DType::int32), {.checked = false});
+  const Value scales = slice(repeat_each(cast(op.input(2), DType::float32), 0, block), 0, 0, count);
+  const Value b = cast(reshape(numbers * scales, shape), a.dtype());
+  return matmul(a, op.flag("transB", true) ? move_axis(b, 0, 1) : b);
+}
+
+Value matmul_nbits(OpContext& op) {
+  Value a = op.input(0);
   const int bits = bits_of(op);
   const Dim depth = op.count("K");
   const Dim columns = op.count("N");
@@ -46,6 +107,17 @@ Value matmul_nbits(OpContext& op) {
   lines.format = CodeFormat{bits, block.hint(), 1 << (bits - 1)};
   lines.scales = cast(per_block(op.input(2)), a.dtype());
   if (zero_points) lines.zero_points = cast(*zero_points, a.dtype());
+  if (const std::optional<Value> given = op.optional_input(4)) {
+    // It may be padded to whole blocks.
+    const bool is_padded = given->rank() == 1 && given->dim(0) == blocks * block;
+    const Value groups = is_padded ? slice(*given, 0, 0, depth) : *given;
+    require_shape(groups, {depth}, "g_idx");
+    const std::optional<Value> order = order_by_block(groups, block.hint());
+    if (!order)
+      return plus_input(matmul(a, move_axis(dequantized_by_group(lines, groups), 0, 1)), op, 5);
+    a = take(a, -1, *order, {.checked = false});
+    lines.values = reordered(lines.values, bits, *order);
+  }
   const Factor b = with_parts(lines, [](Value part) { return move_axis(part, 0, 1); });
   return plus_input(matmul(pad_axis(a, -1, 0, blocks * block - depth), b), op, 5);
 }
@@ -56,8 +128,8 @@ Value gather_block_quantized(OpContext& op) {
   const Value indices = op.input(1);
   const int gather_axis = checked_axis(op.attribute("gather_axis", 0), data.rank());
   const int quantize_axis = checked_axis(op.attribute("quantize_axis", 1), data.rank());
-  const std::int64_t block = op.attribute("block_size", 128);
-  if (block < 1) fail("block_size must be at least 1, but is {}", block);
+  std::int64_t block = op.attribute("block_size", 128);
+  if (block < 0) fail("block_size cannot be {}", block);
   // 4-bit types are unpacked on reading. Plain uint8 packs its codes along the last axis.
   const bool packed = data.dtype() == DType::uint8 && !op.input_type(0).widened;
   if (packed && (quantize_axis != data.rank() - 1 || gather_axis == quantize_axis)) {
@@ -66,7 +138,11 @@ Value gather_block_quantized(OpContext& op) {
   const bool same_axis = gather_axis == quantize_axis;
   const auto rows = [&](Value x) { return same_axis ? x : take(x, gather_axis, indices); };
   Value codes = rows(data);
-  const Value scales = rows(op.input(2, data.rank()));
+  // With 0 the whole axis is one block. On the other axes a scale may stand for all.
+  if (block == 0) block = std::max<std::int64_t>(op.guards().fix(data.dim(quantize_axis)), 1);
+  Dims scale_shape = data.shape();
+  scale_shape[quantize_axis] = op.input(2, data.rank()).dim(quantize_axis);
+  const Value scales = rows(broadcast_to(op.input(2), scale_shape));
   std::optional<Value> zero_points;
   if (op.has_input(3)) zero_points = rows(op.input(3, data.rank()));
   if (packed) {
@@ -98,20 +174,19 @@ Value matmul_integer_to_float(OpContext& op) {
 }  // namespace
 
 OpFamily microsoft_quantization_ops() {
-  return {"Quantization",
-          {
-              {"DequantizeLinear", 1, dequantize_linear},
-              {"DynamicQuantizeLSTM", 1, dynamic_quantize_lstm, kUnrolledNote},
-              {"DynamicQuantizeMatMul", 1, dynamic_quantize_matmul},
-              {"GatherBlockQuantized", 1, gather_block_quantized,
-               "An index out of range is an error. No block_size of 0, and no scales that "
-               "broadcast."},
-              {"MatMulIntegerToFloat", 1, matmul_integer_to_float},
-              {"MatMulNBits", 1, matmul_nbits,
-               "2, 4 or 8 bits; no g_idx. `accuracy_level` has no effect."},
-              {"QuantizeLinear", 1, quantize_linear},
-          },
-          kMicrosoftDomain};
+  return {
+      "Quantization",
+      {
+          {"DequantizeLinear", 1, dequantize_linear},
+          {"DynamicQuantizeLSTM", 1, dynamic_quantize_lstm, kUnrolledNote},
+          {"DynamicQuantizeMatMul", 1, dynamic_quantize_matmul},
+          {"GatherBlockQuantized", 1, gather_block_quantized, "An index out of range is an error."},
+          {"MatMulBnb4", 1, matmul_bnb4, "The weights are held as floats."},
+          {"MatMulIntegerToFloat", 1, matmul_integer_to_float},
+          {"MatMulNBits", 1, matmul_nbits, "2, 4 or 8 bits. `accuracy_level` has no effect."},
+          {"QuantizeLinear", 1, quantize_linear},
+      },
+      kMicrosoftDomain};
 }
 
 }  // namespace roost::onnx

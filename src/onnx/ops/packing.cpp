@@ -4,6 +4,7 @@
 
 #include "onnx/ops/common.h"
 #include "onnx/ops/families.h"
+#include "onnx/ops/gguf.h"
 
 namespace roost::onnx {
 
@@ -96,6 +97,7 @@ Value unpack(OpContext& op) {
 OpFamily packing_ops() {
   return {"Packing",
           {
+              dequantize_packed_op(),
               {"Pack", 29, pack},
               {"Unpack", 29, unpack},
           }};

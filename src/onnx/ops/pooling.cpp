@@ -1,18 +1,10 @@
 #include "onnx/ops/common.h"
 #include "onnx/ops/families.h"
+#include "onnx/ops/roi_pool.h"
 #include "onnx/ops/windows.h"
 
 namespace roost::onnx {
 namespace {
-
-WindowSpec pool_window(const OpContext& op) {
-  return window_over(op, op.input(0), op.attribute<Ints>("kernel_shape"));
-}
-
-Axes spatial_axes(Value x) {
-  if (x.rank() < 2) fail("input {} needs a batch axis and a channel axis", shape_text(x));
-  return axis_range(2, x.rank());
-}
 
 Value to_column_major(Value position, const Dims& sizes) {
   Value result = scalar_like(position, 0);
@@ -36,14 +28,14 @@ Value max_pool_indices(const OpContext& op, Value x, const WindowSpec& window) {
 
 Values max_pool(OpContext& op) {
   const Value x = op.input(0);
-  const WindowSpec window = pool_window(op);
+  const WindowSpec window = pool_window(op, op.input(0));
   Values results = {pool(x, Reduction::max, window)};
   if (op.has_output(1)) results.push_back(max_pool_indices(op, x, window));
   return results;
 }
 
 Value average_pool_op(OpContext& op) {
-  return average_pool(op.input(0), pool_window(op), op.flag("count_include_pad"));
+  return average_pool(op.input(0), pool_window(op, op.input(0)), op.flag("count_include_pad"));
 }
 
 template <class Sum>
@@ -54,7 +46,8 @@ Value p_norm(const OpContext& op, Sum sum_of) {
 }
 
 Value lp_pool(OpContext& op) {
-  return p_norm(op, [&](Value powers) { return pool(powers, Reduction::sum, pool_window(op)); });
+  return p_norm(
+      op, [&](Value powers) { return pool(powers, Reduction::sum, pool_window(op, op.input(0))); });
 }
 
 Value global_lp_pool(OpContext& op) {
@@ -78,6 +71,7 @@ OpFamily pooling_ops() {
               {"GlobalMaxPool", 1, global_pool(Reduction::max)},
               {"LpPool", 2, lp_pool},
               {"MaxPool", 1, max_pool},
+              max_roi_pool_op(),
           }};
 }
 

@@ -54,23 +54,28 @@ Item qlinear_matmul(OpContext& op) {
 
 Value integer_conv(const OpContext& op, Value x, std::optional<Value> x_zero, Value weight,
                    std::optional<Value> weight_zero) {
-  if (x_zero) x_zero = reshape(*x_zero, {});
   if (weight_zero) weight_zero = along_axis_of(*weight_zero, 0, weight);
   return convolve(op, quantized(x, x_zero), quantized(weight, weight_zero));
 }
 
 Value conv_integer(OpContext& op) {
-  return integer_conv(op, op.input(0), op.optional_input(2), op.input(1), op.optional_input(3));
+  return integer_conv(op, op.input(0), optional_scalar(op, 2), op.input(1), op.optional_input(3));
 }
 
-Item qlinear_conv(OpContext& op) {
+Item qlinear_conv_op(OpContext& op) { return qlinear_conv(op, op.input(0)); }
+
+}  // namespace
+
+std::optional<Value> optional_scalar(const OpContext& op, int index) {
+  return op.has_input(index) ? std::optional(reshape(op.input(index), {})) : std::nullopt;
+}
+
+Item qlinear_conv(const OpContext& op, Value x) {
   const Value sums = plus_channel_bias(
-      integer_conv(op, op.input(0), op.input(2), op.input(3), op.input(5)), op, 8);
+      integer_conv(op, x, optional_scalar(op, 2), op.input(3), op.input(5)), op, 8);
   const Value scale = along_axis_of(op.input(1) * op.input(4) / op.input(6), 1, sums);
   return to_codes(as_float(sums) * scale, reshape(op.input(7), {}), op.input_type(7));
 }
-
-}  // namespace
 
 Value dequantize(Value x, Value scale, std::optional<Value> zero_point, Granularity granularity) {
   Value steps = as_float(x);
@@ -140,7 +145,7 @@ OpFamily quantization_ops() {
               {"DequantizeLinear", 10, dequantize_linear},
               {"DynamicQuantizeLinear", 11, dynamic_quantize_linear},
               {"MatMulInteger", 10, matmul_integer},
-              {"QLinearConv", 10, qlinear_conv},
+              {"QLinearConv", 10, qlinear_conv_op},
               {"QLinearMatMul", 10, qlinear_matmul},
               {"QuantizeLinear", 10, quantize_linear},
           }};

@@ -14,6 +14,9 @@ struct Granularity {
   std::int64_t block_size = 0;
 };
 
+/// A scale or a zero point of a whole tensor, as a scalar. Nothing if the input is left out.
+std::optional<Value> optional_scalar(const OpContext& op, int index);
+
 /// (x - zero_point) * scale, in float32.
 Value dequantize(Value x, Value scale, std::optional<Value> zero_point, Granularity granularity);
 /// Rounds values that are in units of the scale, adds the zero point and saturates. Only small
@@ -23,6 +26,8 @@ Item to_codes(Value steps, std::optional<Value> zero_point, const ElementType& t
 /// The ops themselves, which com.microsoft has too.
 Item quantize_linear(OpContext& op);
 Item dequantize_linear(OpContext& op);
+/// QLinearConv, of an input that is channels-first.
+Item qlinear_conv(const OpContext& op, Value x);
 /// DynamicQuantizeLinear: the uint8 codes, their scale and their zero point.
 Values quantize_dynamically(Value x);
 /// The float product of `a`, which is quantized first, and of codes with their scales.

@@ -6,7 +6,7 @@ namespace roost::onnx {
 OpFamily string_ops() {
   return {"Text, on the host",
           {
-              {"RegexFullMatch", 20, nullptr, "No flags, and no Unicode or POSIX classes."},
+              {"RegexFullMatch", 20, nullptr},
               {"StringConcat", 20, nullptr},
               {"StringNormalizer", 10, nullptr, "The case rules are the same for every locale."},
               {"StringSplit", 20, nullptr},

@@ -60,6 +60,15 @@ WindowSpec window_over(const OpContext& op, Value x, Shape sizes) {
   return window;
 }
 
+WindowSpec pool_window(const OpContext& op, Value x) {
+  return window_over(op, x, op.attribute<Ints>("kernel_shape"));
+}
+
+Axes spatial_axes(Value x) {
+  if (x.rank() < 2) fail("input {} needs a batch axis and a channel axis", shape_text(x));
+  return axis_range(2, x.rank());
+}
+
 Dim window_reach(const WindowSpec& window, int axis) {
   return Dim(window.sizes[axis] - 1) * window.dilations[axis] + 1;
 }

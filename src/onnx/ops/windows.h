@@ -12,6 +12,10 @@ AutoPad auto_pad_of(const OpContext& op);
 WindowSpec stated_window(const OpContext& op, Shape sizes);
 /// The same over the spatial axes of `x`, with the padding that auto_pad asks for.
 WindowSpec window_over(const OpContext& op, Value x, Shape sizes);
+/// The same for a pool, whose sizes are its kernel_shape.
+WindowSpec pool_window(const OpContext& op, Value x);
+/// Those after the batch and the channels.
+Axes spatial_axes(Value x);
 
 /// The cells from a window's first tap to its last.
 Dim window_reach(const WindowSpec& window, int axis);

@@ -42,12 +42,8 @@ Value dynamic_slice(OpContext& op) {
 Value image_scaler(OpContext& op) {
   const Value x = op.input(0, 4);
   Value y = scaled(widened(x), op.attribute("scale", 1.0F));
-  if (op.has_attribute("bias")) {
-    Values biases;
-    for (const float bias : op.attribute<std::vector<float>>("bias")) {
-      biases.push_back(filled(op.graph(), {1}, y.dtype(), bias));
-    }
-    if (!biases.empty()) y = y + along_axis_of(concat(std::move(biases), 0), 1, y);
+  if (const std::span biases = op.list<float>("bias"); !biases.empty()) {
+    y = y + along_axis_of(cast(constant_list(op.graph(), biases), y.dtype()), 1, y);
   }
   return cast(y, x.dtype());
 }

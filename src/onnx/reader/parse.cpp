@@ -51,13 +51,21 @@ void read_tensor_type(std::string_view message, PortDef& port) {
   }
 }
 
-// A tensor may lie in a sequence, and either in an optional. No other nesting is read.
+// A tensor may lie in a map, that in a sequence, and that in an optional. No other nesting is read.
 void read_type(std::string_view message, PortDef& port) {
   for (Fields type(message); type.next();) {
-    const bool is_sequence = type.number() == 4 && !port.sequence;
-    const bool is_optional = type.number() == 9 && !port.sequence && !port.optional;
+    const bool is_map = type.number() == 5 && !port.key_code;
+    const bool is_sequence = type.number() == 4 && !port.key_code && !port.sequence;
+    const bool is_optional =
+        type.number() == 9 && !port.key_code && !port.sequence && !port.optional;
     if (type.number() == 1) {
       read_tensor_type(type.bytes(), port);
+    } else if (is_map) {
+      port.key_code = 0;
+      for (Fields map(type.bytes()); map.next();) {
+        if (map.number() == 1) port.key_code = map.integer();
+        if (map.number() == 2) read_type(map.bytes(), port);
+      }
     } else if (is_sequence || is_optional) {
       (is_sequence ? port.sequence : port.optional) = true;
       for (Fields holder(type.bytes()); holder.next();) {

@@ -194,8 +194,8 @@ Bytes densify(const Tensor& values, const Tensor& indices, const Shape& shape, S
   const std::size_t size = size_of(values.dtype());
   source.note_densified(count * size);
   const Shape extents = indices.shape().size() == 2 ? shape : Shape{count};
-  if (indices.dtype() != DType::int64 ||
-      indices.size() != values.size() * static_cast<std::int64_t>(extents.size())) {
+  if (!is_integer(indices.dtype())) fail("its indices cannot be {}", name_of(indices.dtype()));
+  if (indices.size() != values.size() * static_cast<std::int64_t>(extents.size())) {
     fail("its {} values disagree with indices {}", values.size(), to_string(indices.shape()));
   }
   const std::shared_ptr<char> dense = allocate_pages(count * size, Filling::scattered);
@@ -203,10 +203,10 @@ Bytes densify(const Tensor& values, const Tensor& indices, const Shape& shape, S
   for (std::int64_t i = 0; i < values.size(); ++i) {
     std::int64_t position = 0;
     for (const std::int64_t extent : extents) {
-      const std::int64_t at = load_scalar(DType::int64, next_index).integer;
+      const std::int64_t at = load_scalar(indices.dtype(), next_index).integer;
       if (at < 0 || at >= extent) fail("index {} is outside shape {}", at, to_string(shape));
       position = position * extent + at;
-      next_index += sizeof(std::int64_t);
+      next_index += size_of(indices.dtype());
     }
     std::memcpy(dense.get() + position * size, &values.bytes()[i * size], size);
   }

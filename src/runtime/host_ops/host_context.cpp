@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <deque>
 
+#include "onnx/scope.h"
 #include "roost/cancel.h"
 #include "runtime/host_ops/host_ops.h"
 #include "tensor/scalar.h"
@@ -141,6 +142,36 @@ bool HostContext::is_rehearsal() const { return frame_.run.is_rehearsal; }
 
 std::vector<Tensor> HostContext::compute(const std::string& name,
                                          const std::vector<Tensor>& operands, Tracer tracer) const {
+  return compute_on(device(), name, operands, std::move(tracer));
+}
+
+std::vector<Tensor> HostContext::compute_node(
+    const std::vector<std::optional<Tensor>>& operands) const {
+  std::vector<Tensor> given;
+  std::vector<const std::string*> names;
+  std::string title = node().label() + " of";
+  for (int i = 0; i < std::ssize(operands); ++i) {
+    if (!operands[i]) continue;
+    given.push_back(*operands[i]);
+    names.push_back(&name_of_input(i));
+    title += fmt::format(" \"{}\"", name_of_input(i));
+  }
+  const auto trace = [names, node = &node(), outline = &frame_.outline](Graph& graph,
+                                                                        const Values& inputs) {
+    onnx::Trace shared{graph};
+    onnx::Scope scope(shared, outline->graph(), nullptr, outline->call());
+    for (const std::string& name : node->inputs) scope.bind(name, {});
+    for (std::size_t i = 0; i < names.size(); ++i) scope.bind(*names[i], inputs[i]);
+    Values results;
+    for (const onnx::Item& item : scope.lower_alone(*node)) results.push_back(item.tensor.value());
+    return results;
+  };
+  return compute_on(host_device(), title, given, trace);
+}
+
+std::vector<Tensor> HostContext::compute_on(const Device& device, const std::string& name,
+                                            const std::vector<Tensor>& operands,
+                                            Tracer tracer) const {
   std::unique_lock lock(cache_.mutex);
   std::optional<Program>& program = cache_.programs[name];
   if (!program) {
@@ -148,7 +179,7 @@ std::vector<Tensor> HostContext::compute(const std::string& name,
     while (inputs.size() < operands.size()) {
       inputs.push_back({fmt::format("operand {}", inputs.size())});
     }
-    program.emplace(device(), graph_.setting().options, std::move(inputs), std::move(tracer));
+    program.emplace(device, graph_.setting().options, std::move(inputs), std::move(tracer));
   }
   lock.unlock();
   return frame_.run.launch(*program, name, operands);

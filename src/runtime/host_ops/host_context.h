@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -18,6 +19,7 @@ struct HostNodeCache {
   std::mutex mutex;
   std::map<const onnx::GraphDef*, SegmentedGraph> subgraphs;
   std::map<std::string, std::optional<Program>> programs;
+  std::shared_ptr<const void> prepared;
 };
 
 /// A node as the host sees it, with values in place of a graph's promises. Whatever is missing or
@@ -56,6 +58,17 @@ class HostContext : public onnx::NodeView {
   /// Runs a computation on the device. Its plans are kept under the name.
   std::vector<Tensor> compute(const std::string& name, const std::vector<Tensor>& operands,
                               Tracer tracer) const;
+  /// Lowers this node by itself, and runs it on the CPU. Absent operands are inputs left out.
+  std::vector<Tensor> compute_node(const std::vector<std::optional<Tensor>>& operands) const;
+
+  /// What `make` gave the first time that the node ran, such as a table of its attributes.
+  template <class Make>
+  const auto& prepared(const Make& make) const {
+    using Prepared = decltype(make());
+    const std::lock_guard lock(cache_.mutex);
+    if (cache_.prepared == nullptr) cache_.prepared.reset(new Prepared(make()));
+    return *static_cast<const Prepared*>(cache_.prepared.get());
+  }
 
  private:
   Tensor read(const Datum& datum, std::string_view name) const;
@@ -63,6 +76,8 @@ class HostContext : public onnx::NodeView {
     return index < input_count() && !node().inputs[index].empty();
   }
   const std::string& name_of_input(int index) const;
+  std::vector<Tensor> compute_on(const Device& device, const std::string& name,
+                                 const std::vector<Tensor>& operands, Tracer tracer) const;
   SegmentedGraph& segmented(const onnx::GraphDef& graph) const;
 
   SegmentedGraph& graph_;

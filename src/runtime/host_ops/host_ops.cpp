@@ -28,8 +28,9 @@ Data run_host_op(const HostContext& op) {
   // Never destroyed: other threads may be at work while the process exits.
   static const auto& by_name = *[] {
     std::map<std::string_view, HostOp> all;
-    for (const auto family : {host_control_flow_ops, host_sequence_ops, host_string_ops,
-                              host_suppression_ops, host_text_ops}) {
+    for (const auto family :
+         {host_control_flow_ops, host_encoder_ops, host_pattern_ops, host_sequence_ops,
+          host_string_movement_ops, host_string_ops, host_suppression_ops, host_text_ops}) {
       for (const HostOp& known : family()) all.emplace(known.name, known);
     }
     return new auto(std::move(all));
@@ -37,7 +38,7 @@ Data run_host_op(const HostContext& op) {
   const onnx::NodeDef& node = op.node();
   if (node.function != nullptr) return call_function(op, node.function->body);
   const auto found = by_name.find(node.op_type);
-  if (found == by_name.end()) fail("it cannot compute on strings or sequences");
+  if (found == by_name.end()) fail("it cannot compute on strings, sequences or maps");
   return found->second.run(op);
 }
 

@@ -16,7 +16,10 @@ struct HostOp {
 
 // Each function lists the ops of one file in this folder.
 std::vector<HostOp> host_control_flow_ops();
+std::vector<HostOp> host_encoder_ops();
+std::vector<HostOp> host_pattern_ops();
 std::vector<HostOp> host_sequence_ops();
+std::vector<HostOp> host_string_movement_ops();
 std::vector<HostOp> host_string_ops();
 std::vector<HostOp> host_suppression_ops();
 std::vector<HostOp> host_text_ops();

@@ -2,6 +2,7 @@
 
 #include "graph/build.h"
 #include "graph/polynomial.h"
+#include "runtime/host_ops/strings.h"
 #include "tensor/device_state.h"
 #include "tensor/fail.h"
 #include "tensor/shape.h"
@@ -32,17 +33,31 @@ Shape joined_shape(std::span<const Tensor> parts, int axis, Along along) {
   return shape;
 }
 
+Tensor join_strings(std::span<const Tensor> parts, std::size_t rows, const Shape& shape) {
+  check_room(shape);
+  const auto count = static_cast<std::size_t>(element_count(shape));
+  std::vector<std::string_view> texts;
+  for (std::size_t row = 0; texts.size() < count; ++row) {
+    for (const Tensor& part : parts) {
+      const std::size_t width = part.size() / rows;
+      const std::span own = texts_of(part).subspan(row * width, width);
+      texts.insert(texts.end(), own.begin(), own.end());
+    }
+  }
+  return tensor_of(texts, shape);
+}
+
 }  // namespace
 
 Tensor join(std::span<const Tensor> parts, std::int64_t given_axis, Along along,
             const HostContext& op) {
   if (parts.empty()) fail("the sequence is empty");
   const DType dtype = parts.front().dtype();
-  if (dtype == DType::string) fail("it cannot join strings");
   const int rank = static_cast<int>(parts.front().shape().size());
   const int axis = checked_axis(given_axis, along == Along::new_axis ? rank + 1 : rank);
   const Shape shape = joined_shape(parts, axis, along);
   const std::size_t rows = element_count({shape.begin(), shape.begin() + axis});
+  if (dtype == DType::string) return join_strings(parts, rows, shape);
   const std::size_t pitch = byte_count(dtype, {shape.begin() + axis, shape.end()});
 
   DeviceState& device = op.device().state();

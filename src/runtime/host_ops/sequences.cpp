@@ -84,7 +84,6 @@ Shape even_sizes(std::int64_t length, std::int64_t size) {
 // The parts are views.
 Data split_to_sequence(const HostContext& op) {
   const Tensor x = op.on_device(op.tensor(0), "what is split");
-  if (x.dtype() == DType::string) fail("it cannot split strings");
   const int axis = checked_axis(op.attribute("axis", 0), static_cast<int>(x.shape().size()));
   const std::optional<Tensor> given = op.has_input(1) ? std::optional(op.read(1)) : std::nullopt;
   const Shape sizes =

@@ -1,25 +1,17 @@
 // Ops that take strings one by one.
+#include "runtime/host_ops/strings.h"
+
 #include <algorithm>
 #include <charconv>
 #include <cmath>
 
 #include "runtime/host_ops/host_ops.h"
-#include "runtime/host_ops/regex.h"
 #include "tensor/scalar.h"
 #include "tensor/shape.h"
 #include "tensor/tensor_state.h"
 
 namespace roost::segments {
 namespace {
-
-// Strings are not counted in the memory in use, and each node could double them.
-void check_room(const Shape& shape, std::size_t characters = 0) {
-  constexpr std::size_t kMostBytes = std::size_t{1} << 30U;
-  const std::size_t most = std::min(host_device().memory_limit().value_or(kMostBytes), kMostBytes);
-  if (element_count(shape) * sizeof(std::string) + characters > most) {
-    fail("strings of shape {} would take over {} bytes", to_string(shape), most);
-  }
-}
 
 struct Pairs {
   Shape shape;
@@ -55,29 +47,17 @@ Pairs broadcast_pairs(const HostContext& op) {
   return {shape, broadcast_strings(a, shape), broadcast_strings(b, shape)};
 }
 
-Data flags(const std::vector<std::uint8_t>& elements, const Shape& shape) {
-  return {{tensor(elements.data(), DType::boolean, shape, host_device())}};
-}
-
 Data equal_strings(const HostContext& op) {
   const Pairs pairs = broadcast_pairs(op);
   std::vector<std::uint8_t> same(pairs.first.size());
   for (std::size_t i = 0; i < same.size(); ++i) same[i] = pairs.first[i] == pairs.second[i] ? 1 : 0;
-  return flags(same, pairs.shape);
+  return {{tensor(same.data(), DType::boolean, pairs.shape, host_device())}};
 }
 
 Data concat_strings(const HostContext& op) {
   Pairs pairs = broadcast_pairs(op);
   for (std::size_t i = 0; i < pairs.first.size(); ++i) pairs.first[i] += pairs.second[i];
   return {{string_tensor(std::move(pairs.first), pairs.shape)}};
-}
-
-Data full_match(const HostContext& op) {
-  const Regex regex(op.attribute<std::string>("pattern"));
-  const Tensor x = op.tensor(0);
-  std::vector<std::uint8_t> matches;
-  for (const std::string& text : x.strings()) matches.push_back(regex.matches(text) ? 1 : 0);
-  return flags(matches, x.shape());
 }
 
 // As Python's str.split: with no delimiter, runs of white space divide, and give no empty part.
@@ -137,7 +117,7 @@ std::optional<Number> parse(std::string_view text) {
   return number;
 }
 
-Scalar text_number(DType dtype, const std::string& text) {
+Scalar text_number(DType dtype, std::string_view text) {
   if (is_integer(dtype)) {
     if (const auto whole = parse<std::int64_t>(text)) return Scalar::of_integer(*whole);
     if (const auto whole = parse<std::uint64_t>(text)) {
@@ -149,36 +129,14 @@ Scalar text_number(DType dtype, const std::string& text) {
   return Scalar::of_real(*real);
 }
 
-Data convert(const Tensor& x, const onnx::ElementType& type) {
-  if (x.dtype() == type.dtype) return {{x}};
-  if (type.dtype == DType::string) {
-    check_room(x.shape());
-    onnx::Names texts;
-    const std::byte* data = x.bytes().data();
-    for (std::int64_t i = 0; i < x.size(); ++i) {
-      texts.push_back(
-          number_text(x.dtype(), load_scalar(x.dtype(), data + i * size_of(x.dtype()))));
-    }
-    return {{string_tensor(std::move(texts), x.shape())}};
-  }
-  if (type.widened || type.small_float) fail("strings cannot be cast to {}", type.name);
-  const onnx::Names texts = x.strings();
-  std::vector<std::byte> numbers(x.size() * size_of(type.dtype));
-  std::byte* to = numbers.data();
-  for (const std::string& text : texts) {
-    store_scalar(type.dtype, text_number(type.dtype, text), to);
-    to += size_of(type.dtype);
-  }
-  return {{tensor(numbers.data(), type.dtype, x.shape(), host_device())}};
-}
-
 Data cast_to(const HostContext& op) {
-  return convert(op.read(0), onnx::element_type(op.attribute<std::int64_t>("to")));
+  return {{converted(op.read(0), onnx::element_type(op.attribute<std::int64_t>("to")))}};
 }
 
 Data cast_like(const HostContext& op) {
   const onnx::ElementType* type = op.input(1).type;
-  return convert(op.read(0), type != nullptr ? *type : onnx::element_type(op.tensor(1).dtype()));
+  return {
+      {converted(op.read(0), type != nullptr ? *type : onnx::element_type(op.tensor(1).dtype()))}};
 }
 
 Data constant_strings(const HostContext& op) {
@@ -192,15 +150,72 @@ Data constant_strings(const HostContext& op) {
 
 }  // namespace
 
+std::span<const std::string_view> texts_of(const Tensor& strings) {
+  if (strings.dtype() != DType::string) fail("it takes strings, not {}", name_of(strings.dtype()));
+  return {reinterpret_cast<const std::string_view*>(strings.bytes().data()),
+          static_cast<std::size_t>(strings.size())};
+}
+
+Tensor tensor_of(std::span<const std::string_view> texts, const Shape& shape) {
+  std::size_t characters = 0;
+  for (const std::string_view text : texts) characters += text.size();
+  check_room(shape, characters);
+  return string_tensor({texts.begin(), texts.end()}, shape);
+}
+
+// Strings are not counted in the memory in use, and each node could double them.
+void check_room(const Shape& shape, std::size_t characters) {
+  constexpr std::size_t kMostBytes = std::size_t{1} << 30U;
+  const std::size_t most = std::min(host_device().memory_limit().value_or(kMostBytes), kMostBytes);
+  if (element_count(shape) * sizeof(std::string) + characters > most) {
+    fail("strings of shape {} would take over {} bytes", to_string(shape), most);
+  }
+}
+
+Tensor picked(const Tensor& list, std::span<const std::int64_t> positions, const Shape& shape) {
+  if (list.dtype() == DType::string) {
+    const std::span all = texts_of(list);
+    std::vector<std::string_view> texts;
+    for (const std::int64_t position : positions) texts.push_back(all[position]);
+    return tensor_of(texts, shape);
+  }
+  const std::size_t size = size_of(list.dtype());
+  const std::byte* all = list.bytes().data();
+  std::vector<std::byte> bytes(positions.size() * size);
+  for (std::size_t i = 0; i < positions.size(); ++i) {
+    std::copy_n(all + positions[i] * size, size, &bytes[i * size]);
+  }
+  return tensor(bytes.data(), list.dtype(), shape, host_device());
+}
+
+Tensor converted(const Tensor& x, const onnx::ElementType& type) {
+  if (x.dtype() == type.dtype) return x;
+  if (type.dtype == DType::string) {
+    check_room(x.shape());
+    onnx::Names texts;
+    const std::byte* data = x.bytes().data();
+    for (std::int64_t i = 0; i < x.size(); ++i) {
+      texts.push_back(
+          number_text(x.dtype(), load_scalar(x.dtype(), data + i * size_of(x.dtype()))));
+    }
+    return string_tensor(std::move(texts), x.shape());
+  }
+  if (type.widened || type.small_float) fail("strings cannot be cast to {}", type.name);
+  const std::byte* from = x.bytes().data();
+  std::vector<std::byte> numbers(x.size() * size_of(type.dtype));
+  for (std::int64_t i = 0; i < x.size(); ++i) {
+    const Scalar number = x.dtype() == DType::string
+                              ? text_number(type.dtype, texts_of(x)[i])
+                              : load_scalar(x.dtype(), from + i * size_of(x.dtype()));
+    store_scalar(type.dtype, number, &numbers[i * size_of(type.dtype)]);
+  }
+  return tensor(numbers.data(), type.dtype, x.shape(), host_device());
+}
+
 std::vector<HostOp> host_string_ops() {
   return {
-      {"Cast", cast_to},
-      {"CastLike", cast_like},
-      {"Constant", constant_strings},
-      {"Equal", equal_strings},
-      {"RegexFullMatch", full_match},
-      {"StringConcat", concat_strings},
-      {"StringSplit", split_strings},
+      {"Cast", cast_to},        {"CastLike", cast_like},          {"Constant", constant_strings},
+      {"Equal", equal_strings}, {"StringConcat", concat_strings}, {"StringSplit", split_strings},
   };
 }
 

@@ -95,7 +95,7 @@ std::map<onnx::Names, std::int64_t> read_pool(const HostContext& op, const onnx:
 class GramCounter {
  public:
   GramCounter(const HostContext& op, const onnx::Ints& columns, const Tensor& x)
-      : pool_(read_pool(op, columns)),
+      : pool_(op.prepared([&] { return read_pool(op, columns); })),
         dtype_(x.dtype()),
         tokens_(x.bytes().data()),
         length_(x.shape().back()),
@@ -127,7 +127,7 @@ class GramCounter {
     if (++starts_ % kStartsBetweenChecks == 0) CancelScope::check();
   }
 
-  std::map<onnx::Names, std::int64_t> pool_;
+  const std::map<onnx::Names, std::int64_t>& pool_;
   DType dtype_;
   const std::byte* tokens_;
   std::int64_t length_;

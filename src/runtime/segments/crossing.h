@@ -17,7 +17,7 @@ namespace roost::segments {
 struct Form {
   enum class Kind : std::uint8_t {
     absent,
-    sequence,
+    sequence,   // Or maps.
     strings,    // Only its shape enters.
     data,       // An earlier segment's result.
     parameter,  // Guards may fix its elements.

@@ -19,7 +19,7 @@ struct Datum {
   const Sequence* sequence() const { return std::get_if<Sequence>(&value); }
   bool present() const { return value.index() != 0; }
 
-  std::variant<std::monostate, Tensor, Sequence> value;
+  std::variant<std::monostate, Tensor, Sequence, Maps> value;
   /// As in Item.
   const onnx::ElementType* type = nullptr;
   /// A bit for each axis whose size is expected to change. The others are compiled in.

@@ -18,6 +18,7 @@ Datum fed_datum(const onnx::PortDef& port, const AnyValue& value) {
   Datum datum{{}, &onnx::element_type(port.element_code), Datum::kAllAxes, true};
   if (const auto* tensor = std::get_if<Tensor>(&value)) datum.value = *tensor;
   if (const auto* list = std::get_if<std::vector<Tensor>>(&value)) datum.value = Sequence(*list);
+  if (const auto* maps = std::get_if<Maps>(&value)) datum.value = *maps;
   if (!port.shape || port.sequence) return datum;
   for (std::size_t axis = 0; axis < port.shape->size(); ++axis) {
     if (std::holds_alternative<std::int64_t>((*port.shape)[axis])) {
@@ -30,12 +31,14 @@ Datum fed_datum(const onnx::PortDef& port, const AnyValue& value) {
 AnyValue value_of(const Datum& datum) {
   if (const Tensor* tensor = datum.tensor()) return *tensor;
   if (const Sequence* sequence = datum.sequence()) return sequence->tensors();
+  if (const auto* maps = std::get_if<Maps>(&datum.value)) return *maps;
   return {};
 }
 
 std::span<Tensor> tensors_in(AnyValue& value) {
   if (auto* tensor = std::get_if<Tensor>(&value)) return {tensor, 1};
   if (auto* sequence = std::get_if<std::vector<Tensor>>(&value)) return *sequence;
+  if (auto* maps = std::get_if<Maps>(&value)) return {&maps->values, 1};
   return {};
 }
 

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "onnx/registry.h"
+
+namespace roost::onnx {
+
+OpSchema dequantize_packed_op();
+
+}  // namespace roost::onnx
