@@ -67,7 +67,7 @@ VULKAN_TESTS = onnx_nodes session segments host_values selection_ops random_ops 
                derived_sizes precision rewrites $(addprefix kernels_,elementwise movement reduce norm pool)
 
 ## Trained models against onnxruntime. It downloads 1.1 GB of them. Then VULKAN_TESTS.
-test-models: setup exported-models clients
+test-models: setup $(VENV)/installed-models exported-models clients
 	$(PYTHON) -m pytest tests/models
 	GALLIVM_PERF=nopt $(PYTHON) -m pytest --numprocesses $(JOBS) --all-vulkan -k vulkan \
 	    $(VULKAN_TESTS:%=tests/python/test_%.py)
@@ -88,8 +88,12 @@ $(SERVING)/installed: pyproject.toml | $(TOOLS)
 	    huggingface_hub onnx onnxruntime pytest 'tokenizers==0.23.*' tqdm 'tritonclient[grpc,http]'
 	touch $@
 
-## SmolLM2, distilgpt2 and whisper-tiny as ONNX. This needs torch, which gets an environment of its own.
-exported-models: build/exported/done
+## SmolLM2, distilgpt2, whisper-tiny and five tiny models as ONNX. torch gets an environment of its own.
+exported-models: build/exported/done build/exported/tiny/done
+
+build/exported/tiny/done: tests/models/export_tiny.py $(EXPORTER)/installed
+	$(EXPORTER)/bin/python $< $(@D)
+	touch $@
 
 build/exported/done: tests/models/export.py $(EXPORTER)/installed
 	$(EXPORTER)/bin/python tests/models/export.py $(@D)
