@@ -30,6 +30,7 @@ foreach(name runtime/binding runtime/feed runtime/growing runtime/plan runtime/p
   list(APPEND hot_sources ${PROJECT_SOURCE_DIR}/src/${name}.cpp)
 endforeach()
 list(REMOVE_ITEM sources ${hot_sources})
+list(FILTER sources EXCLUDE REGEX "/src/capi/(front/)?[^/]*$")
 embed_kernels(cuda kernels embedded_kernels)
 embed_kernels(vulkan shaders embedded_kernels)
 set(parts roost roost_hot)
@@ -55,6 +56,7 @@ target_include_directories(roost SYSTEM PRIVATE ${VULKAN_HEADERS_DIR})
 target_link_libraries(roost PRIVATE roost_glslang re2::re2)
 
 include(cmake/install.cmake)
+add_subdirectory(src/capi)
 
 if(ROOST_PYTHON)
   add_subdirectory(python)

@@ -8,7 +8,7 @@ PYTHON := $(abspath $(VENV))/bin/python
 TOOLS := $(VENV)/installed-dev
 export PYTHONPATH := $(CURDIR)/python
 NVRTC_FOLDER = $(shell echo $(abspath $(VENV))/lib/python3*/site-packages/nvidia/cu13/lib)
-CPP_FILES = $(shell find include src python tests examples -name '*.cpp' -o -name '*.h' -o -name '*.cuh')
+CPP_FILES = $(shell find include src python tests examples bench -name '*.cpp' -o -name '*.h' -o -name '*.cuh')
 
 .PHONY: setup build wheel demo test test-fresh test-models test-package test-serving \
         exported-models clients prepared-models sanitize sanitize-threads fuzz lint format gpu-bundle clean
@@ -25,7 +25,7 @@ $(VENV)/installed-%: pyproject.toml scripts/install-system-packages
 	$(PYTHON) -m pip install --quiet --editable '.[$*]' -Cwheel.cmake=false -Ceditable.mode=inplace
 	touch $@
 
-## Compiles what has changed. TARGETS may name some of roost, _core and roost_tests.
+## Compiles what has changed. TARGETS may name some of roost, _core, onnxruntime and roost_tests.
 build: build/configured
 	@ninja -C build -j $(JOBS) $(TARGETS)
 
@@ -103,7 +103,7 @@ $(EXPORTER)/installed: scripts/make-exporter | $(TOOLS)
 	scripts/make-exporter $(EXPORTER)
 	touch $@
 
-## Libraries that import onnxruntime, in an environment of their own.
+## Libraries that use onnxruntime, in an environment of their own.
 clients: $(CLIENTS)/installed
 
 $(CLIENTS)/installed: scripts/make-clients tests/models/clients/requirements.txt $(EXPORTER)/installed
@@ -161,4 +161,4 @@ gpu-bundle: build
 	@scripts/make-gpu-bundle $(PYTHON) $(JOBS) $(PYTHON312)
 
 clean:
-	rm -rf build build-wheel build-sanitize build-sanitize-threads python/roost/_core.*.so
+	rm -rf build build-wheel build-sanitize build-sanitize-threads python/roost/_core.*.so python/roost/lib

@@ -69,6 +69,8 @@ struct Model::State {
   std::vector<ValueInfo> outputs;
   /// Where each of `inputs`, and then of `overridable_inputs`, stands among the graph's inputs.
   std::vector<int> input_positions;
+  /// The model that this one was made from, whose functions its nodes call.
+  std::shared_ptr<const State> origin;
 };
 
 Model Model::read(const std::filesystem::path& path) {
@@ -97,6 +99,18 @@ const std::vector<ValueInfo>& Model::outputs() const { return state_->outputs; }
 Metadata Model::metadata() const { return parse_metadata(state_->message.data); }
 
 const GraphDef& Model::graph() const { return state_->definition.graph; }
+
+Model Model::with_graph(GraphDef graph) const {
+  const auto state = std::make_shared<State>(*state_);
+  state->origin = state_;
+  state->definition.graph = std::move(graph);
+  state->outputs.clear();
+  for (const PortDef& port : state->definition.graph.outputs) {
+    state->outputs.push_back(describe_output(port));
+  }
+  return Model(state);
+}
+
 const PortDef& Model::input_port(int index) const {
   return graph().inputs[state_->input_positions.at(index)];
 }

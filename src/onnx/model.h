@@ -37,6 +37,8 @@ class Model {
   Metadata metadata() const;
 
   const GraphDef& graph() const;
+  /// With another graph, which is checked and resolved already and has the same inputs.
+  Model with_graph(GraphDef graph) const;
   /// `index` counts as in `lower`.
   const PortDef& input_port(int index) const;
 

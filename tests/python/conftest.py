@@ -2,11 +2,12 @@
 
 import pytest
 
+from c_api import api, own_api
 from cli_support import Shell, small_model
 from held_streams import stream, torch
 from runtimes import either, ours
 
-__all__ = ["either", "ours", "stream", "torch"]
+__all__ = ["api", "either", "ours", "own_api", "stream", "torch"]
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -26,3 +27,5 @@ def test_the_example_builds_with_find_package(tmp_path):
     run("cmake", "--build", build)
 
     assert "nearest rows: 7 1007 2007 3007 4007\n" in run(build / "nearest_neighbours", "cpu")
+    library = prefix / "lib/onnxruntime/capi/libonnxruntime.so.1"
+    run(sys.executable, "-c", f"import ctypes; assert ctypes.CDLL('{library}').OrtGetApiBase()")

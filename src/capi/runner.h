@@ -1,0 +1,66 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "capi/options.h"
+#include "capi/value.h"
+#include "dropin/shared_cache.h"
+#include "roost/session.h"
+
+namespace roost::capi {
+
+struct Input {
+  std::string_view name;
+  const Value* value = nullptr;
+};
+
+/// Inputs that are kept for a later run.
+using KeptInputs = std::map<std::string, Value, std::less<>>;
+std::vector<Input> inputs_of(const KeptInputs& kept);
+
+/// Where an output goes: into that tensor, or else into a new value at that place.
+struct Target {
+  MutableTensor* tensor = nullptr;
+  const MemoryInfo* place = nullptr;
+};
+
+/// One run, whose values the caller keeps alive.
+struct Call {
+  const RunOptions* options = nullptr;
+  std::vector<Input> inputs;
+  std::vector<std::string> output_names;
+  std::vector<Target> targets;
+};
+
+/// Runs a model as onnxruntime does. Copies share the model, and any number of threads may run it.
+class Runner {
+ public:
+  /// The caller works on its GPU memory on that stream.
+  Runner(roost::Session session, Stream stream);
+
+  const roost::Session& session() const { return session_; }
+  Stream stream() const { return stream_; }
+
+  /// Returns once the outputs are complete and the inputs are free again. The result has a value
+  /// for each target that is no tensor, and else null. A run that fails writes nothing.
+  std::vector<std::unique_ptr<Value>> run(const Call& call) const;
+
+ private:
+  /// For each output, the shared cache whose present it is. Empty unless every cache's present is
+  /// to be written over its past.
+  std::vector<const dropin::CachePorts*> caches_in_place(const Call& call) const;
+  std::vector<AnyValue> launch(const roost::Session& session, const Call& call,
+                               const std::vector<std::string>& outputs) const;
+  DType declared_dtype(const std::string& output) const;
+
+  roost::Session session_;
+  std::shared_ptr<const dropin::SharedCaches> shared_caches_;
+  Stream stream_;
+  bool gives_only_tensors_;
+};
+
+}  // namespace roost::capi
