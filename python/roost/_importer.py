@@ -17,6 +17,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from roost import _library
+
 NAME = "onnxruntime"
 CAPI = f"{NAME}.capi"
 EXTENSION = f"{CAPI}.onnxruntime_pybind11_state"
@@ -56,7 +58,8 @@ class Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         spec = ModuleSpec(fullname, self, origin=stand_in(fullname).__file__)
         spec.has_location = True
         if fullname in PACKAGES:
-            spec.submodule_search_locations = real_folders(fullname, path)
+            own = [_library.PACKAGE_FOLDER] if fullname == NAME and _library.is_built() else []
+            spec.submodule_search_locations = real_folders(fullname, path) or own
         return spec
 
     def exec_module(self, module: ModuleType) -> None:

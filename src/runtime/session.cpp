@@ -2,6 +2,7 @@
 
 #include "graph/build.h"
 #include "onnx/reader/data_folder.h"
+#include "runtime/exec_watcher.h"
 #include "runtime/profile/printable.h"
 #include "runtime/session_state.h"
 #include "tensor/fail.h"
@@ -18,6 +19,7 @@ template <class Source>
 std::shared_ptr<Session::State> open(const Source& source, const SessionOptions& options) try {
   if (options.threads < 0) fail("threads must be positive, not {}", options.threads);
   const onnx::DataFolderScope folder(options.external_data_folder);
+  tell_exec_watcher();
   onnx::Model model = onnx::Model::read(source);
   return std::make_shared<Session::State>(std::move(model), device(options.device),
                                           ProgramOptions{.precision = options.precision,

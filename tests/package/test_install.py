@@ -59,6 +59,7 @@ def wheel():
 
 # Every Linux has these. The wheel's manylinux tag says how new they must be.
 SYSTEM = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+))\.so")
+LOAD_LIBRARY = "import ctypes; assert ctypes.CDLL('libonnxruntime.so.1').OrtGetApiBase()"
 COMPILE = """
 import numpy, roost, roost._testing
 session = roost.Session("model.onnx", "cpu")
@@ -77,11 +78,14 @@ def assert_runs_a_model(environment):
     environment.run("roost", "run", *arguments)
     with np.load(environment.folder / "y.npz") as outputs:
         np.testing.assert_allclose(outputs["y"], np.maximum(x @ w, 0), atol=1e-5)
+    assert Path(environment.run("roost", "library").strip()).is_relative_to(environment.folder)
+    environment.run("roost", "exec", environment.folder / "bin/python", "-c", LOAD_LIBRARY)
 
 
 def assert_is_self_contained(environment):
     (module,) = environment.folder.glob("lib/*/site-packages/roost/_core.*.so")
-    needs = subprocess.run(["ldd", module], env={}, capture_output=True, text=True, check=True)
+    command = ["ldd", module, module.parent / "lib/libroost_capi.so"]
+    needs = subprocess.run(command, env={}, capture_output=True, text=True, check=True)
     places = dict(re.findall(r"(\S+) => (\S+)", needs.stdout))
     assert "libroost.so" in places
     outside = [name for name, path in places.items() if not path.startswith(str(module.parent))]

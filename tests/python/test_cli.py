@@ -11,7 +11,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 from cli_support import X, small_model
-from roost._cli import COMMANDS, READER_GONE, main, progress
+from roost._cli import READER_GONE, main, progress
 from small_decoder import VOCABULARY, Decoder
 from support import make_model, node, run_python
 
@@ -89,7 +89,8 @@ def test_help_has_examples_and_json(command, capsys):
     with pytest.raises(SystemExit, match="0"):
         main([command, "--help"])
     text = capsys.readouterr().out
-    assert COMMANDS[command].__doc__ in text and "--json" in text and f"  roost {command}" in text
+    assert sys.modules[f"roost._cli.{command}"].__doc__ in text
+    assert "--json" in text and f"  roost {command}" in text
 
 
 @pytest.mark.parametrize("line", ["explain", "bench --runs 1"])

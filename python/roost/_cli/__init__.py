@@ -4,22 +4,15 @@ Each subcommand is a module with `add_arguments` and `execute`, which may return
 """
 
 import argparse
+import importlib
 import os
 import sys
 from collections.abc import Sequence
 
 import roost
-from roost._cli import bench, compare, doctor, exec, explain, progress, run, serve
+from roost._cli import progress
 
-COMMANDS = {
-    "run": run,
-    "bench": bench,
-    "explain": explain,
-    "compare": compare,
-    "doctor": doctor,
-    "exec": exec,
-    "serve": serve,
-}
+COMMANDS = ("run", "bench", "explain", "compare", "doctor", "exec", "library", "serve")
 INTERRUPTED = 130
 READER_GONE = 141
 
@@ -28,12 +21,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="roost", description=roost.__doc__)
     parser.add_argument("--version", action="version", version=f"roost {roost.__version__}")
     subparsers = parser.add_subparsers(dest="command", required=True)
-    for name, command in COMMANDS.items():
+    # Only the command that is asked for is imported, so that `exec` starts quickly.
+    argv = sys.argv[1:] if argv is None else argv
+    names = argv[:1] if argv and argv[0] in COMMANDS else COMMANDS
+    commands = {name: importlib.import_module(f"roost._cli.{name}") for name in names}
+    for name, command in commands.items():
         summary = command.__doc__
         command.add_arguments(subparsers.add_parser(name, help=summary, description=summary))
     args = parser.parse_args(argv)
     try:
-        status: int | None = COMMANDS[args.command].execute(args)
+        status: int | None = commands[args.command].execute(args)
         sys.stdout.flush()
         return status or 0
     except BrokenPipeError:  # As under `| head`. Python would flush again as it exits.

@@ -4,16 +4,19 @@ Roost is imported only when onnxruntime is asked for. By then the program has se
 variables that numpy and the CUDA driver read once.
 """
 
+from __future__ import annotations
+
 import importlib.machinery
-import importlib.util
-import json
 import os
 import sys
-from typing import Any
+
+TYPE_CHECKING = False  # Importing typing or json would double the time that Python takes to start.
+if TYPE_CHECKING:
+    from typing import Any
 
 
 class InstallOnDemand:
-    def __init__(self, options: dict[str, Any]) -> None:
+    def __init__(self, options: str) -> None:
         self._options = options
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
@@ -24,11 +27,13 @@ class InstallOnDemand:
         return self._install().find_distributions(context) if wanted else ()
 
     def _install(self) -> Any:
+        import json
+
         import roost
         from roost import _importer
 
         sys.meta_path.remove(self)
-        roost.install(**self._options)
+        roost.install(**json.loads(self._options))
         return _importer.take_over()
 
 
@@ -37,12 +42,13 @@ def run_hidden_sitecustomize() -> None:
     folders = [folder for folder in sys.path if folder != os.path.dirname(__file__)]
     spec = importlib.machinery.PathFinder.find_spec("sitecustomize", folders)
     if spec is not None and spec.loader is not None:
-        sys.modules["sitecustomize"] = module = importlib.util.module_from_spec(spec)
+        from importlib.util import module_from_spec
+
+        sys.modules["sitecustomize"] = module = module_from_spec(spec)
         spec.loader.exec_module(module)
 
 
-settings = json.loads(os.environ.get("_ROOST_EXEC", "{}"))
 # The program may start the Python of another environment, which has no Roost.
-if settings.pop("prefix", None) == sys.prefix:
-    sys.meta_path.insert(0, InstallOnDemand(settings))
+if os.environ.get("_ROOST_PREFIX") == sys.prefix:
+    sys.meta_path.insert(0, InstallOnDemand(os.environ["_ROOST_EXEC"]))
 run_hidden_sitecustomize()
