@@ -76,13 +76,19 @@ def test_piper(compare):
     assert len(compare("use_piper", hf_hub_download(trained.PIPER, trained.VOICE))) == 2
 
 
-def test_silero_vad(compare, tmp_path):
+@pytest.fixture
+def two_sentences(tmp_path):
+    """The file of a sound at 16 kHz, with a pause before each."""
     voice = reference_session(hf_hub_download(trained.PIPER, trained.VOICE))
     pause = np.zeros(speech.PIPER_RATE)
     sentences = (voice.run(None, speech.piper_feed(text))[0].ravel() for text in speech.PHONEMES)
     sound = np.concatenate([part for sentence in sentences for part in (pause, sentence)])
     np.save(tmp_path / "sound.npy", speech.resampled(sound).astype(np.float32))
-    assert len(compare("use_silero_vad", tmp_path / "sound.npy")["spans"]) == 2
+    return tmp_path / "sound.npy"
+
+
+def test_silero_vad(compare, two_sentences):
+    assert len(compare("use_silero_vad", two_sentences)["spans"]) == 2
 
 
 def test_fastembed(compare, tmp_path):
