@@ -31,7 +31,9 @@ std::vector<AnyValue> with_feed(const Call& call, Stream stream, const Run& run)
   std::vector<std::pair<std::string, Given>> feed;
   feed.reserve(call.inputs.size());
   for (const Input& input : call.inputs) {
-    if constexpr (std::is_same_v<Given, Tensor>) {
+    if (input.part) {
+      feed.emplace_back(input.name, *input.part);
+    } else if constexpr (std::is_same_v<Given, Tensor>) {
       feed.emplace_back(input.name, input.value->tensor().tensor());
     } else {
       feed.emplace_back(input.name, input.value->content());
@@ -47,14 +49,6 @@ std::vector<AnyValue> with_feed(const Call& call, Stream stream, const Run& run)
   for (const auto& input : feed) each_tensor(input.second, dropin::wait_for);
   for (const auto& result : results) each_tensor(result, dropin::wait_for);
   return {std::make_move_iterator(results.begin()), std::make_move_iterator(results.end())};
-}
-
-std::vector<std::string> with_first_new(std::vector<std::string> outputs,
-                                        const std::vector<const dropin::CachePorts*>& caches) {
-  for (const dropin::CachePorts* cache : caches) {
-    if (cache != nullptr) outputs.push_back(cache->first_new);
-  }
-  return outputs;
 }
 
 }  // namespace
@@ -74,18 +68,14 @@ Runner::Runner(roost::Session session, Stream stream)
         return output.sequence || output.optional || output.key_dtype;
       })) {}
 
-std::vector<std::unique_ptr<Value>> Runner::run(const Call& call) const {
+std::vector<std::unique_ptr<Value>> Runner::run(Call& call) const {
   if (call.targets.empty()) refuse_argument("no output is asked for");
   if (is_terminated(call)) {
     refuse(ErrorCode::fail, "the run was not started, because its terminate flag is set");
   }
   const std::size_t count = call.targets.size();
-  const std::vector<const dropin::CachePorts*> caches = caches_in_place(call);
-  const auto is_cache = [&](std::size_t i) { return !caches.empty() && caches[i] != nullptr; };
-  std::vector<AnyValue> results =
-      caches.empty()
-          ? launch(session_, call, call.output_names)
-          : launch(shared_caches_->session, call, with_first_new(call.output_names, caches));
+  if (shared_caches_ != nullptr) use_caches_in_place(call);
+  std::vector<AnyValue> results = launch(session_, call, call.output_names);
 
   // A target may lie over an input, and a result may be that input. So every result is checked,
   // and made independent of the caller's memory, before any is written.
@@ -100,7 +90,7 @@ std::vector<std::unique_ptr<Value>> Runner::run(const Call& call) const {
       created[i] = std::make_unique<Value>(results[i], dtype,
                                            target.place != nullptr ? *target.place : *kHost);
     } else if (tensor != nullptr) {
-      if (!is_cache(i) || !dropin::fits_in_cache(target.tensor->tensor(), *tensor)) {
+      if (!target.step || !dropin::CacheStep::fits(target.tensor->tensor(), *tensor)) {
         target.tensor->check_fits(*tensor, "output", name);
       }
       *tensor = snapshot(*tensor);
@@ -108,33 +98,35 @@ std::vector<std::unique_ptr<Value>> Runner::run(const Call& call) const {
       refuse_argument("output \"{}\" is no tensor, but a tensor is given to hold it", name);
     }
   }
-  auto first_new = results.begin() + std::ssize(call.targets);
   for (std::size_t i = 0; i < count; ++i) {
-    MutableTensor* target = call.targets[i].tensor;
-    if (is_cache(i)) {
-      dropin::write_new_tokens(target->tensor(), std::get<Tensor>(results[i]),
-                               std::get<Tensor>(*first_new++));
-    } else if (target != nullptr) {
-      target->assign(std::get<Tensor>(results[i]));
+    const Target& target = call.targets[i];
+    if (target.step) {
+      target.step->write(target.tensor->tensor(), std::get<Tensor>(results[i]));
+    } else if (target.tensor != nullptr) {
+      target.tensor->assign(std::get<Tensor>(results[i]));
     }
   }
   return created;
 }
 
-std::vector<const dropin::CachePorts*> Runner::caches_in_place(const Call& call) const {
-  if (shared_caches_ == nullptr) return {};
-  std::vector<const dropin::CachePorts*> caches(call.targets.size());
+void Runner::use_caches_in_place(Call& call) const {
+  std::vector<std::pair<Input*, Target*>> caches;
   for (const dropin::CachePorts& ports : shared_caches_->ports) {
     const auto past = std::ranges::find(call.inputs, ports.past, &Input::name);
     const auto present = std::ranges::find(call.output_names, ports.present);
-    if (past == call.inputs.end() || present == call.output_names.end()) return {};
-    const auto position = present - call.output_names.begin();
-    MutableTensor* target = call.targets[position].tensor;
-    if (target == nullptr || !past->value->is_tensor() || !target->lies_over(past->value->tensor()))
-      return {};
-    caches[position] = &ports;
+    if (past == call.inputs.end() || present == call.output_names.end()) return;
+    Target& target = call.targets[present - call.output_names.begin()];
+    if (target.tensor == nullptr || target.tensor->shape().size() != 4 ||
+        !past->value->is_tensor() || !target.tensor->lies_over(past->value->tensor())) {
+      return;
+    }
+    caches.emplace_back(&*past, &target);
   }
-  return caches;
+  const dropin::CacheStep step(std::get<Tensor>(launch(shared_caches_->lengths, call, {}).at(0)));
+  for (const auto& [past, present] : caches) {
+    past->part = step.past_in(present->tensor->tensor());
+    present->step = step;
+  }
 }
 
 std::vector<AnyValue> Runner::launch(const roost::Session& session, const Call& call,

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,6 +17,8 @@ namespace roost::capi {
 struct Input {
   std::string_view name;
   const Value* value = nullptr;
+  /// If only this part of its tensor is to be fed.
+  std::optional<Tensor> part;
 };
 
 /// Inputs that are kept for a later run.
@@ -26,6 +29,8 @@ std::vector<Input> inputs_of(const KeptInputs& kept);
 struct Target {
   MutableTensor* tensor = nullptr;
   const MemoryInfo* place = nullptr;
+  /// If the tensor is a shared cache, which gets only the new tokens.
+  std::optional<dropin::CacheStep> step;
 };
 
 /// One run, whose values the caller keeps alive.
@@ -47,12 +52,12 @@ class Runner {
 
   /// Returns once the outputs are complete and the inputs are free again. The result has a value
   /// for each target that is no tensor, and else null. A run that fails writes nothing.
-  std::vector<std::unique_ptr<Value>> run(const Call& call) const;
+  std::vector<std::unique_ptr<Value>> run(Call& call) const;
 
  private:
-  /// For each output, the shared cache whose present it is. Empty unless every cache's present is
-  /// to be written over its past.
-  std::vector<const dropin::CachePorts*> caches_in_place(const Call& call) const;
+  /// If every shared cache's present is to be written over its past, changes the call to feed only
+  /// what is filled, and to write only what is new.
+  void use_caches_in_place(Call& call) const;
   std::vector<AnyValue> launch(const roost::Session& session, const Call& call,
                                const std::vector<std::string>& outputs) const;
   DType declared_dtype(const std::string& output) const;

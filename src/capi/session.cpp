@@ -46,7 +46,7 @@ Call call_for(const char* const* output_names, std::span<Value*> outputs) {
   return call;
 }
 
-void run_into(const Runner& runner, const Call& call, Value** outputs) {
+void run_into(const Runner& runner, Call& call, Value** outputs) {
   for (std::unique_ptr<Value>& created : runner.run(call)) {
     Value*& output = *outputs++;
     if (output == nullptr) {

@@ -31,15 +31,17 @@ std::unordered_map<std::string, int> count_readers(const GraphDef& graph) {
   return readers;
 }
 
-bool has(const std::vector<ValueInfo>& ports, const std::string& name) {
-  return std::ranges::count(ports, name, &ValueInfo::name) != 0;
+/// Whether the model takes it with any number of tokens.
+bool is_growing(const ValueInfo& input) {
+  return !input.shape || (input.shape->size() == 4 &&
+                          !std::holds_alternative<std::int64_t>((*input.shape)[kTokenAxis]));
 }
 
-/// The nodes that cut the pasts of `attention` to their filled part, which it then reads.
-std::vector<NodeDef> cut_pasts(NodeDef& attention, const std::string& first_new) {
+/// The last of these gives how many tokens the past has, and the position of the first new one.
+std::vector<NodeDef> nodes_for_lengths(const NodeDef& attention) {
   onnx::ModelDef added = {.opsets = {{"", 17}}};
   const auto add = [&](const char* op, onnx::Names inputs, onnx::Attributes attributes = {}) {
-    std::string name = fmt::format("{}, step {}", first_new, added.graph.nodes.size());
+    std::string name = fmt::format("step {} to the lengths of the cache", added.graph.nodes.size());
     added.graph.nodes.push_back({.op_type = op,
                                  .inputs = std::move(inputs),
                                  .outputs = {name},
@@ -56,14 +58,10 @@ std::vector<NodeDef> cut_pasts(NodeDef& attention, const std::string& first_new)
 
   const std::string& fresh = attention.inputs[attention.inputs[key].empty() ? query : key];
   const std::string tokens = add("Gather", {add("Shape", {fresh}), number(1)});
-  const std::string filled = add("Sub", {as_list(total_length), tokens});
-  for (const Operand past : {past_key, past_value}) {
-    std::string& name = attention.inputs[past];
-    name = add("Slice", {name, number(0), filled, number(kTokenAxis)});
-  }
   // Each batch entry's new tokens end at its own last key.
-  add("Sub", {add("Add", {add("ReduceMin", {as_list(last_keys)}), number(1)}), tokens});
-  added.graph.nodes.back().outputs = {first_new};
+  const std::string shortest = add("Add", {add("ReduceMin", {as_list(last_keys)}), number(1)});
+  add("Sub",
+      {add("Concat", {as_list(total_length), shortest}, {{"axis", std::int64_t{0}}}), tokens});
   onnx::resolve_ops(added);
   return std::move(added.graph.nodes);
 }
@@ -74,47 +72,60 @@ std::unique_ptr<SharedCaches> SharedCaches::of(const Session& session) {
   const Session::State& state = session.state();
   const GraphDef& original = state.model().graph();
   auto readers = count_readers(original);
+  const auto is_output = [&](const std::string& name) {
+    return std::ranges::count(session.outputs(), name, &ValueInfo::name) != 0;
+  };
   const auto is_cache = [&](const NodeDef& node, int past) {
-    const std::string& input = node.inputs[past];
+    const auto input = std::ranges::find(session.inputs(), node.inputs[past], &ValueInfo::name);
     const std::string& output = node.outputs[past - 2];
-    return has(session.inputs(), input) && !has(session.outputs(), input) && readers[input] == 1 &&
-           has(session.outputs(), output) && readers[output] == 0;
+    return input != session.inputs().end() && is_growing(*input) && !is_output(input->name) &&
+           readers[input->name] == 1 && is_output(output) && readers[output] == 0;
   };
-  const auto has_caches = [&](const NodeDef& node) {
-    return node.op_type == "GroupQueryAttention" && node.function == nullptr &&
-           node.inputs.size() > total_length && node.outputs.size() > 2 &&
-           is_cache(node, past_key) && is_cache(node, past_value);
-  };
-  if (std::ranges::none_of(original.nodes, has_caches)) return nullptr;
 
-  GraphDef graph = {{}, original.initializers, original.inputs, original.outputs};
+  const NodeDef* first = nullptr;
   std::vector<CachePorts> ports;
-  for (NodeDef node : original.nodes) {
-    if (has_caches(node)) {
-      const std::string first_new = "the first new token of " + node.outputs[1];
-      for (const Operand past : {past_key, past_value}) {
-        ports.push_back({node.inputs[past], node.outputs[past - 2], first_new});
-      }
-      std::ranges::move(cut_pasts(node, first_new), std::back_inserter(graph.nodes));
-      graph.outputs.push_back({.name = first_new});
+  for (const NodeDef& node : original.nodes) {
+    if (node.op_type != "GroupQueryAttention" || node.function != nullptr ||
+        node.inputs.size() <= total_length || node.outputs.size() < 3 ||
+        !is_cache(node, past_key) || !is_cache(node, past_value)) {
+      continue;
     }
-    graph.nodes.push_back(std::move(node));
+    if (first == nullptr) first = &node;
+    for (const Operand length : {last_keys, total_length}) {
+      if (node.inputs[length] != first->inputs[length]) return nullptr;
+    }
+    for (const Operand past : {past_key, past_value}) {
+      ports.push_back({node.inputs[past], node.outputs[past - 2]});
+    }
   }
-  const auto edited =
-      std::make_shared<Session::State>(state.model().with_graph(std::move(graph)), state.device(),
-                                       state.options(), ScalarInputs::any_shape);
-  return std::make_unique<SharedCaches>(SharedCaches{Session(edited), std::move(ports)});
+  if (first == nullptr) return nullptr;
+
+  GraphDef graph = {{original.nodes.data(), first}, original.initializers, original.inputs};
+  std::ranges::move(nodes_for_lengths(*first), std::back_inserter(graph.nodes));
+  graph.outputs = {{.name = graph.nodes.back().outputs[0]}};
+  const Session lengths(std::make_shared<Session::State>(state.model().with_graph(std::move(graph)),
+                                                         state.device(), state.options(),
+                                                         ScalarInputs::any_shape));
+  return std::make_unique<SharedCaches>(SharedCaches{lengths, std::move(ports)});
 }
 
-bool fits_in_cache(const Tensor& buffer, const Tensor& present) {
+CacheStep::CacheStep(const Tensor& lengths) {
+  const std::vector numbers = lengths.to_vector<std::int64_t>();
+  filled_ = std::max<std::int64_t>(numbers.at(0), 0);
+  first_new_ = std::clamp<std::int64_t>(numbers.at(1), 0, filled_);
+}
+
+Tensor CacheStep::past_in(const Tensor& buffer) const {
+  return buffer.slice(kTokenAxis, {0, filled_});
+}
+
+bool CacheStep::fits(const Tensor& buffer, const Tensor& present) {
   const Tensor start = buffer.slice(kTokenAxis, {0, present.shape()[kTokenAxis]});
   return start.dtype() == present.dtype() && start.shape() == present.shape();
 }
 
-void write_new_tokens(const Tensor& buffer, const Tensor& present, const Tensor& first_new) {
-  const std::int64_t end = present.shape()[kTokenAxis];
-  const Slice range = {std::clamp<std::int64_t>(first_new.to_vector<std::int64_t>().at(0), 0, end),
-                       end};
+void CacheStep::write(const Tensor& buffer, const Tensor& present) const {
+  const Slice range = {first_new_, present.shape()[kTokenAxis]};
   const Tensor place = buffer.slice(kTokenAxis, range);
   if (place.size() == 0) return;
   Buffer& to = *buffer.state().buffer;

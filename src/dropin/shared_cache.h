@@ -1,6 +1,7 @@
 // A KV cache whose past and present are one buffer of fixed length, as onnxruntime-genai keeps it.
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <vector>
@@ -13,25 +14,34 @@ namespace roost::dropin {
 struct CachePorts {
   std::string past;
   std::string present;
-  /// An output of `SharedCaches::session` alone: the first token of the present that may be new.
-  std::string first_new;
 };
 
-/// Tensors are immutable, so a plain run would copy each whole buffer for a few new tokens. This
-/// session reads only the filled part of each past, and its presents end with the new tokens.
+/// Tensors are immutable, so a plain run would copy each whole buffer for a few new tokens.
+/// Instead it is fed the filled part of each past, and what is new in each present is copied back.
 struct SharedCaches {
-  Session session;
+  /// It takes the model's feed, and gives only what makes a CacheStep.
+  Session lengths;
   std::vector<CachePorts> ports;
 
   /// Null if the model has no such cache.
   static std::unique_ptr<SharedCaches> of(const Session& session);
 };
 
-/// Whether such a present is like the start of the buffer.
-bool fits_in_cache(const Tensor& buffer, const Tensor& present);
+/// Where one run's tokens lie in the buffers.
+class CacheStep {
+ public:
+  explicit CacheStep(const Tensor& lengths);
 
-/// Copies what is new in a present that fits to its place in the row-major buffer, and waits for
-/// that.
-void write_new_tokens(const Tensor& buffer, const Tensor& present, const Tensor& first_new);
+  Tensor past_in(const Tensor& buffer) const;
+  /// Whether the present is like the start of the buffer.
+  static bool fits(const Tensor& buffer, const Tensor& present);
+  /// Copies what is new in a present that fits to the row-major buffer, and waits for that.
+  void write(const Tensor& buffer, const Tensor& present) const;
+
+ private:
+  std::int64_t filled_;
+  /// Less than `filled_` if the batch is padded.
+  std::int64_t first_new_;
+};
 
 }  // namespace roost::dropin

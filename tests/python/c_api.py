@@ -25,7 +25,6 @@ SLOTS = dict(
     )
 )
 POSITIONS = {name: position for position, name in enumerate(SLOTS)}
-(REAL_LIBRARY,) = Path(onnxruntime.__file__).parent.glob("capi/libonnxruntime.so.*")
 FAIL, INVALID_ARGUMENT, NO_SUCH_FILE, INVALID_PROTOBUF = 1, 2, 3, 7
 NOT_IMPLEMENTED, INVALID_GRAPH, EP_FAIL = 9, 10, 11
 TENSOR, SEQUENCE, MAP, OPTIONAL = 1, 2, 3, 6
@@ -50,6 +49,10 @@ def fails(code, words=None):
     with pytest.raises(Status, match=words) as raised:
         yield
     assert raised.value.code == code, raised.value
+
+
+def real_library():
+    return next(Path(onnxruntime.__file__).parent.glob("capi/libonnxruntime.so.*"))
 
 
 @functools.cache
@@ -230,4 +233,4 @@ def api(request):
         yield request.getfixturevalue("own_api")
         return
     with contextlib.ExitStack() as handles:
-        yield Api(REAL_LIBRARY, handles)
+        yield Api(real_library(), handles)

@@ -89,7 +89,7 @@ def test_a_step_touches_only_what_is_filled_and_one_plan_serves_them_all(own_api
         for tokens, lengths in steps[3:]:
             step(api, session, feed_for(tokens, lengths), *buffers)
     assert change["plans_compiled"] == 0
-    assert change["bytes_to_host"] < cache.nbytes // 100
+    assert change["bytes_to_device"] + change["bytes_to_host"] < cache.nbytes // 100
     assert cache[:, :, :, 7].all() and (cache[:, :, :, 8:] == 7).all()
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import roost
-from c_api import POSITIONS, REAL_LIBRARY
+from c_api import POSITIONS, real_library
 from roost import _library
 from runtimes import HIDE_ONNXRUNTIME, SQUARE
 from stand_in_driver import build_library
@@ -59,7 +59,7 @@ def compile_c(source, program, *options):
 def client(tmp_path):
     """Linked against the real library, which its RPATH leads to."""
     real = tmp_path / "libonnxruntime.so.1"
-    real.symlink_to(REAL_LIBRARY)
+    real.symlink_to(real_library())
     slots = [
         f"-D{name}={position}" for name, position in POSITIONS.items() if f"[{name}]" in CLIENT
     ]
@@ -73,7 +73,7 @@ def roost_exec(*arguments):
 
 
 @pytest.mark.parametrize(
-    "arguments", [[], [REAL_LIBRARY], ["libonnxruntime.so"]], ids=["linked", "path", "name"]
+    "arguments", [[], [real_library()], ["libonnxruntime.so"]], ids=["linked", "path", "name"]
 )
 def test_a_c_program_gets_roost_however_it_finds_onnxruntime(client, arguments):
     assert subprocess.check_output([client], text=True).startswith("ORT Build Info")

@@ -39,7 +39,7 @@ DEVICES = {
     ),
     # A discrete card that has no more than Roost requires.
     "vulkan_staged": VulkanDevice(
-        f"{TENSORS}|{CACHE}",
+        f"{TENSORS}|{CACHE}|test_c_api",
         "test_(cases|kernels_movement|session|vulkan_shaders)|one_past",
         {"staged": True, "modest": True},
     ),
