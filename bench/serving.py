@@ -29,7 +29,6 @@ WIDTHS = {"tiny": (16, 16), "mlp": (1024, 4096)}
 PROTOCOLS: dict[str, Protocol] = {"HTTP": Http, "gRPC": Grpc}
 TOKENS = 128
 MAX_BATCH = 32
-CLIENTS = 64
 # Batching changes the order of sums. Another request's answer would be wrong by far more.
 TOLERANCES = {"exact": 1e-4, "tf32": 1e-2, "float16": 1e-2}
 
@@ -143,7 +142,7 @@ def print_row(*cells: object) -> None:
     print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
-def report(work: Workload, protocols: list[str]) -> None:
+def report(work: Workload, protocols: list[str], many: int) -> None:
     direct, expected = run_directly(work)
     print_row(work.path.stem, "`Session.run`", 1, *timing(direct, sum(direct)), "", "", "")
     for max_batch in (1, MAX_BATCH):
@@ -155,8 +154,8 @@ def report(work: Workload, protocols: list[str]) -> None:
                 if max_batch > 1:
                     path += f", `--max-batch {max_batch}`"
                     # Each size of batch is bound, and on a GPU tuned, when it first comes.
-                    send_all(protocol, server.port, few, CLIENTS)
-                for clients, sent in [(1, few), (CLIENTS, requests)]:
+                    send_all(protocol, server.port, few, many)
+                for clients, sent in [(1, few), (many, requests)]:
                     before = server.cpu_seconds()
                     load = send_all(protocol, server.port, sent, clients)
                     spent = server.cpu_seconds() - before, load.cpu_seconds
@@ -187,6 +186,7 @@ def main() -> None:
     parser.add_argument(
         "--requests", type=int, default=10_000, help="for each row; a fifth for one client"
     )
+    parser.add_argument("--clients", type=int, default=64, help="up to the default --max-queue")
     args = parser.parse_args()
     print(f"On {roost.device(args.device)}, with one row in each request:\n")
     columns = ["Model", "Path", "Clients", "Requests/s", "Median ms", "99% ms", "Added ms"]
@@ -198,7 +198,7 @@ def main() -> None:
         if args.minilm:
             models.append(pooled_minilm(args.minilm, Path(folder), args.requests))
         for path, feeds in models:
-            report(Workload(path, feeds, args.device, args.precision), args.protocols)
+            report(Workload(path, feeds, args.device, args.precision), args.protocols, args.clients)
 
 
 if __name__ == "__main__":
