@@ -1,6 +1,7 @@
 """A gRPC client that is silent or slow takes nothing from the others, nor holds up a shutdown."""
 
 import contextlib
+import json
 import queue
 import socket
 
@@ -9,12 +10,14 @@ import pytest
 
 import roost
 from serving_support import (
+    INFER,
     LOOKUP,
     PATIENCE,
     SPREAD,
     TABLE,
     GatedSession,
     grpc_inputs,
+    lookup_message,
     scheduled,
     served,
     serving,
@@ -44,9 +47,9 @@ class Client(contextlib.AbstractContextManager):
     def __exit__(self, *_):
         self.socket.close()
 
-    def call(self, data, end=True):
+    def call(self, data, end=True, fields=Grpc.FIELDS):
         stream = self.h2.get_next_available_stream_id()
-        self.h2.send_headers(stream, Grpc.FIELDS)
+        self.h2.send_headers(stream, fields)
         self.h2.send_data(stream, data, end)
         self.socket.sendall(self.h2.data_to_send())
 
@@ -169,6 +172,30 @@ def test_a_connection_that_breaks_the_rules_is_closed(sent, monkeypatch):
             client.socket.sendall(sent)
         assert client.is_closed()
         assert server.look_up([[1]]).status == 200
+
+
+def test_the_routes_of_http_answer_over_http2_too():
+    with serve() as server, Client(server) as client:
+        for method, path, body, expected in [
+            ("GET", "/v2/health/live", b"", b'"live": true'),
+            ("POST", INFER, json.dumps(lookup_message([[1]])).encode(), b'"shape":[1, 1, 4]'),
+            ("GET", "/v3", b"", b'"error"'),
+        ]:
+            fields = {":method": method, ":path": path, ":scheme": "http", ":authority": "local"}
+            client.call(body, fields=fields.items())
+            assert expected in client.next(events.DataReceived).data
+
+
+def test_a_flood_of_frames_is_answered_whole():
+    pings = 2000
+    with serve() as server, Client(server) as client:
+        client.socket.sendall(frame.PingFrame(0).serialize() * pings)
+        for data in client.chunks():
+            happened = client.h2.receive_data(data)
+            pings -= sum(isinstance(event, events.PingAckReceived) for event in happened)
+            if not pings:
+                break
+        assert pings == 0
 
 
 def test_no_client_holds_up_a_shutdown(monkeypatch):
