@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import re
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from onnx import numpy_helper
 import roost
 from estimators import assert_equivalent
 from single_op import integers, ints, one_node, refused
-from support import normal
+from support import normal, reference_session
 
 ml = functools.partial(one_node, domain="ai.onnx.ml")
 classifier = functools.partial(ml, outputs="label scores")
@@ -216,6 +217,29 @@ def test_any_number_of_rows_runs(case, device):
     for rows in (0, 1, 5):
         for result, expected in zip(session.run({"x0": x[:rows]}), whole, strict=True):
             assert_equivalent(result.numpy(), expected[:rows])
+
+
+def test_each_of_two_classes_has_its_own_score(device):
+    """onnxruntime's classifier mixes them up, so its regressor is the reference."""
+    both, bases = lambda tree: [0, 1], [0.1, -0.2]
+    (case,) = tree_classifier([4, 6], both, -1, base_values=bases).values
+    (plain,) = regressor(targets=2, targets_of=both, base_values=bases).values
+    (expected,) = reference_session(plain.model).run(None, plain.feed)
+    labels, scores = roost.Session(case.model, device).run(case.feed)
+    assert_equivalent(scores.numpy(), expected)
+    assert_equivalent(labels.numpy(), np.int64([4, 6])[expected.argmax(1)])
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        regressor(shape={"count": 1, "depth": 14, "modes": MODES[:1]}),
+        ml("LabelEncoder", np.arange(9), keys_int64s=range(2**14), values_int64s=range(2**14)),
+    ],
+)
+def test_a_deep_search_is_split_into_kernels_that_compile_quickly(case):
+    steps = roost.Session(case.model, "cpu").explain(case.feed)
+    assert len(re.findall(r"gather.* -> int(32|64) \[(1, 1, 60|9)\]", steps)) == 3, steps
 
 
 STUMP = {

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "onnx/ops/ml/ordered_keys.h"
+#include "onnx/ops/ml/search.h"
 #include "tensor/device_state.h"
 
 namespace roost::onnx {

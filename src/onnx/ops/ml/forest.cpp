@@ -1,5 +1,5 @@
 // Every row walks every tree in step, one level at a time. A level is three gathers and no branch,
-// so a dozen levels fuse into one kernel on any device.
+// so several levels fuse into one kernel on any device.
 #include "onnx/ops/ml/forest.h"
 
 #include <algorithm>
@@ -10,7 +10,7 @@
 
 #include "onnx/limits.h"
 #include "onnx/ops/common.h"
-#include "onnx/ops/ml/ordered_keys.h"
+#include "onnx/ops/ml/search.h"
 
 namespace roost::onnx {
 namespace {
@@ -19,9 +19,6 @@ using Link = Forest::Link;
 using Test = Forest::Test;
 
 constexpr Gather kInRange{.checked = false};
-/// As many as fusion puts in one kernel, besides the roots and the leaves. Left to itself it would
-/// cut inside a level, and store three tensors where one does.
-constexpr int kLevelsInKernel = 11;
 /// Of rows times trees. A larger batch takes the trees in parts, which bounds its memory.
 constexpr std::int64_t kMostWalks = std::int64_t{1} << 25;
 constexpr std::int64_t kMostTableElements = std::int64_t{1} << 28;
@@ -268,7 +265,7 @@ class Walker {
     const Dims shape = {node.dim(0), node.dim(1), keys_.dim(1)};
     const Value keys = broadcast_to(move_axis(keys_, 0, 1), joined(shape, {keys_.dim(0)}));
     for (int level = 0; level < depth; ++level) {
-      if (level > 1 && level % kLevelsInKernel == 1) node = map(Function::copy, node);
+      node = position_at(level, node);
       const Value word = field(node, 0);
       const Value key = gather(keys, {word & (std::ldexp(1, column_bits_) - 1)}, kInRange);
       node = map(Function::shift_right, word, column_bits_) +

@@ -1,5 +1,6 @@
-// Integers that are in the same order as the floats they stand for. Comparing them is exact on
-// devices that flush denormals, and leaves room below and above all numbers for NaN.
+// What the searches of trees and tables share. They compare keys: integers in the same order as the
+// floats they stand for. That is exact on devices that flush denormals, and leaves room below and
+// above all numbers for NaN.
 #pragma once
 
 #include <bit>
@@ -27,6 +28,13 @@ inline Value ordered_keys(Value x) {
   const Scalar sign = Scalar::of_integer(is_single ? std::numeric_limits<std::int32_t>::min()
                                                    : std::numeric_limits<std::int64_t>::min());
   return select(less(bits, 0), scalar(x.graph(), bits.dtype(), sign) - bits, bits);
+}
+
+/// Where a search stands at a level. Every few levels that is stored, which ends a kernel: NVRTC's
+/// time triples with each level in one, from 0.6 s for 8 to 26 s for 12.
+inline Value position_at(int level, Value position) {
+  constexpr int kLevelsInKernel = 6;
+  return level > 1 && level % kLevelsInKernel == 1 ? map(Function::copy, position) : position;
 }
 
 }  // namespace roost::onnx
