@@ -64,9 +64,10 @@ test-fresh: $(TOOLS)
 # Nearly all of lavapipe's time goes to LLVM, so these are the files with many small shaders, and
 # GALLIVM_PERF turns its optimiser off.
 VULKAN_TESTS = onnx_nodes session segments host_values selection_ops random_ops out_of_memory \
-               derived_sizes precision rewrites $(addprefix kernels_,elementwise movement reduce norm pool)
+               derived_sizes precision rewrites ml_ops \
+               $(addprefix kernels_,elementwise movement reduce norm pool)
 
-## Trained models against onnxruntime. It downloads 1.1 GB of them. Then VULKAN_TESTS.
+## Trained models against onnxruntime. It downloads 1.2 GB of them. Then VULKAN_TESTS.
 test-models: setup $(VENV)/installed-models exported-models clients
 	$(PYTHON) -m pytest tests/models
 	GALLIVM_PERF=nopt $(PYTHON) -m pytest --numprocesses $(JOBS) --all-vulkan -k vulkan \
@@ -135,8 +136,8 @@ fuzz: build-sanitize/configured build-sanitize/corpus
 
 build-sanitize/corpus: | setup
 	PYTHONPATH=tests/fuzz $(PYTHON) -m pytest -p seeds --seeds $@ -k 'not cuda and not vulkan' \
-	    $(patsubst %,tests/python/test_%.py,bad_sizes cases microsoft_ops onnx_nodes onnx_ops \
-	    ordered_ops rewrites segments selection_ops)
+	    $(patsubst %,tests/python/test_%.py,bad_sizes cases gguf_formats microsoft_ops ml_ops onnx_nodes \
+	    onnx_ops ordered_ops rewrites segments selection_ops string_movement)
 
 build-sanitize/configured: SANITIZER := address
 build-sanitize-threads/configured: SANITIZER := thread

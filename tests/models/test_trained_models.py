@@ -6,12 +6,13 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
 import roost
 import speech
 import trained
-from support import counting, reference_session, relative_error
+from support import counting, declare, normal, reference_session, relative_error
 
 TOLERANCE = {"float32": 1e-4, "float16": 1e-2}
 SENTENCES = [
@@ -127,6 +128,36 @@ def test_quantized_minilm(device, folder):
     # itself by 0.09 here when its optimiser is off. Where none does, only float error is left.
     assert np.max(errors) < 0.15
     assert np.min(errors) < 1e-5
+
+
+def test_quantized_kokoro_from_each_rounding_to_the_next(device, folder):
+    """One activation that rounds to the next code upsets all that follows, even the length of the
+    sound. So whatever is rounded is compared, and then replaced by onnxruntime's."""
+    if folder is not None:
+        pytest.skip("Kokoro is not among the prepared models")
+    path = hf_hub_download(trained.KOKORO, "onnx/model_quantized.onnx")
+    ids = np.int64([[0, 92, 156, 135, 46, 16, 55, 156, 76, 158, 123, 56, 102, 112, 4, 0]])
+    feed = {"input_ids": ids, "style": normal((1, 256)) / 100, "speed": np.float32([1])}
+    sound = roost.Session(path, device).run(feed)[0].numpy()
+
+    model = onnx.load(path)
+    rounders = ("DynamicQuantizeLinear", "DynamicQuantizeLSTM", "Round")
+    nodes = [node for node in model.graph.node if node.op_type in rounders]
+    rounded = sorted({node.input[0] for node in nodes})
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in rounded)
+    answers = reference_session(model.SerializeToString()).run(None, feed)
+    ours, theirs = ((x.size, np.median(np.abs(x))) for x in (sound, answers[0]))
+    assert ours == pytest.approx(theirs, rel=0.3)
+
+    given = {f"given {name}": x for name, x in zip(rounded, answers[1:], strict=True)}
+    model.graph.input.extend(declare(*item) for item in given.items())
+    for node in nodes:
+        node.input[0] = f"given {node.input[0]}"
+    results = roost.Session(model.SerializeToString(), device).run(feed | given)
+    errors = dict(zip(results.keys(), map(relative_error, results, answers), strict=True))
+    # It holds the phases of frequencies that are silent, which are noise.
+    del errors["/decoder/decoder/generator/Concat_3_output_0"]
+    assert len(errors) > 100 and max(errors.values()) < 1e-3, errors
 
 
 def test_piper_voice_without_noise(device, folder):
