@@ -249,6 +249,20 @@ OTHERS = [
         )
         for mode, size in [("bilinear", [3, 4]), ("bilinear", [1, 2]), ("nearest", [4, 4])]
     ),
+    microsoft(
+        "ConvTransposeWithDynamicPads",
+        IMAGES,
+        weight(3, 2, 3, 3),
+        np.int64([1, 0, 2, 1]),
+        weight(2),
+        strides=[2, 2],
+    ),
+    microsoft("Pad", X[0], np.int64([[1, 0, 0, 2]]), np.float32([7])),
+    microsoft("Pad", X[0], np.int64([1, 0, 0, 2]), mode="reflect"),
+    microsoft("Range", np.int32([2]), np.int32([7])),
+    microsoft("Range", np.float32(0.5), np.float32(3.2)),
+    microsoft("Range", np.float32(2), np.float32(-1), np.float32(-0.5)),
+    microsoft("Unique", np.float32([2, 1, 1, 3, 4, 3]), outputs="y inverse counts"),
     microsoft("ExpandDims", X, np.int32(-2)),
     microsoft("GatherND", X, np.int64([[1, 2], [0, 0]])),
     microsoft("GridSample", IMAGES, normal((2, 3, 4, 2)), mode="bilinear", padding_mode="border"),

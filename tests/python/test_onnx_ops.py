@@ -148,6 +148,8 @@ SAMPLING = [
     ),
     one_node("GridSample", IMAGE, normal((2, 3, 5, 2)), mode="cubic"),
     one_node("GridSample", VOLUME, normal((1, 2, 3, 2, 3)), padding_mode="border"),
+    one_node("MemcpyFromHost", IMAGE),
+    one_node("MemcpyToHost", IMAGE),
     one_node(
         "MaxRoiPool",
         IMAGE,

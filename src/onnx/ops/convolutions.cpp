@@ -199,6 +199,15 @@ Value conv_transpose(OpContext& op) {
   const Value x = op.input(0);
   const Value weight = op.input(1);
   WindowSpec window = stated_window(op, kernel_sizes(op, x, weight));
+  // ConvTransposeWithDynamicPads takes its pads before the bias.
+  const bool takes_pads = op.node().domain == kMicrosoftDomain;
+  if (takes_pads && op.has_input(2) && auto_pad_of(op) == AutoPad::none) {
+    const std::int64_t count = std::ssize(window.sizes);
+    require_shape(op.input(2), {count * 2}, "Pads");
+    const Dims pads = fixed_shape(op.input(2));
+    window.pads_before.assign(pads.begin(), pads.begin() + count);
+    window.pads_after.assign(pads.begin() + count, pads.end());
+  }
   if (!op.guards().equal(x.dim(1), weight.dim(0))) {
     fail("weight {} takes {} channels, but input {} has {}", shape_text(weight),
          weight.dim(0).hint(), shape_text(x), x.dim(1).hint());
@@ -209,7 +218,7 @@ Value conv_transpose(OpContext& op) {
   }
   const std::int64_t groups = op.attribute("group", 1);
   const auto transpose = suits_phases(weight, window) ? transpose_by_phases : transpose_by_blocks;
-  return plus_channel_bias(transpose(x, weight, window, sizes, groups), op, 2);
+  return plus_channel_bias(transpose(x, weight, window, sizes, groups), op, takes_pads ? 3 : 2);
 }
 
 Value col2im(OpContext& op) {

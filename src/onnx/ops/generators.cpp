@@ -77,11 +77,17 @@ std::optional<Dim> as_whole_number(Value x) {
   return exact ? std::optional(dim) : std::nullopt;
 }
 
+// com.microsoft's Range may leave it out.
+Value delta_of(const OpContext& op) {
+  const bool is_implied = op.node().domain == kMicrosoftDomain && !op.has_input(2);
+  return is_implied ? scalar_like(op.input(0), 1) : op.input(2);
+}
+
 Dim range_length(OpContext& op) {
   Guards& guards = op.guards();
   const std::optional<Dim> start = as_whole_number(op.input(0));
   const std::optional<Dim> limit = as_whole_number(op.input(1));
-  const std::optional<Dim> delta = as_whole_number(op.input(2));
+  const std::optional<Dim> delta = as_whole_number(delta_of(op));
   if (start && limit && delta) {
     if (guards.equal(*delta, 0)) fail("delta is 0");
     return guards.max(guards.less(0, *delta) ? ceil_div(*limit - *start, *delta)
@@ -90,7 +96,7 @@ Dim range_length(OpContext& op) {
   }
   const Value first = widen(parameter(op, 0));
   const Value span = cast(widen(parameter(op, 1)) - first, DType::float64);
-  const Value steps = span / cast(parameter(op, 2), DType::float64);
+  const Value steps = op.has_input(2) ? span / cast(parameter(op, 2), DType::float64) : span;
   const Value count = select(less(steps, 0x1p62), ceil(maximum(steps, 0)), -1);
   if (!holds_one_number(count)) {
     fail("an input that must hold one number has shape {}", shape_text(count));
@@ -102,7 +108,7 @@ Dim range_length(OpContext& op) {
 
 Value range(OpContext& op) {
   const Value start = op.input(0);
-  const Value delta = op.input(2);
+  const Value delta = delta_of(op);
   if (!is_float(start.dtype())) return progression(start, delta, range_length(op));
   return cast(progression(widen(start), widen(delta), range_length(op)), start.dtype());
 }

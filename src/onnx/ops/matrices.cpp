@@ -69,6 +69,13 @@ Value einsum_op(OpContext& op) {
 
 }  // namespace
 
+// Not as a GEMM, in which the distance of two near points would cancel. The sum runs down columns,
+// which fills the vectors even where K is small.
+Value squared_distances(Value a, Value b) {
+  const Value gaps = unsqueeze(a, 2) - map(Function::copy, move_axis(b, 0, 1));
+  return sum(gaps * gaps, {1});
+}
+
 OpFamily matrix_ops() {
   return {"Matrices",
           {

@@ -3,7 +3,9 @@
 #include "onnx/ops/families.h"
 #include "onnx/ops/indexing.h"
 #include "onnx/ops/interpolation.h"
+#include "onnx/ops/matrices.h"
 #include "onnx/ops/ranges.h"
+#include "onnx/ops/selection.h"
 
 namespace roost::onnx {
 namespace {
@@ -11,6 +13,8 @@ namespace {
 OpSchema as_in_onnx(std::string_view name, std::string_view note = {}) {
   return {name, 1, [name](OpContext& op) { return find_op("", name)->lower(op); }, note};
 }
+
+Results conv_transpose(OpContext& op) { return find_op("", "ConvTranspose")->lower(op); }
 
 // tf.image.crop_and_resize, channels first. Values broadcast to [region, channel, row, column].
 Value crop_and_resize(OpContext& op) {
@@ -44,13 +48,11 @@ Value crop_and_resize(OpContext& op) {
               x.dtype());
 }
 
-// Not as a GEMM, in which the distance of two near points would cancel.
 Value distances(OpContext& op) {
   const Value a = op.input(0, 2);
   const Value b = op.input(1, 2);
   require_shape(b, {b.dim(0), a.dim(1)}, "B");
-  const Value gaps = unsqueeze(a, 1) - b;
-  const Value squares = sum(gaps * gaps, {2});
+  const Value squares = squared_distances(a, b);
   return op.choice<bool>("metric", {{"sqeuclidean", false}, {"euclidean", true}}) ? sqrt(squares)
                                                                                   : squares;
 }
@@ -133,6 +135,7 @@ OpFamily microsoft_other_ops() {
               {"CDist", 1, distances},
               as_in_onnx("CausalConvWithState",
                          "One spatial axis, channels first, and no state_window."),
+              {"ConvTransposeWithDynamicPads", 1, conv_transpose},
               {"CropAndResize", 1, crop_and_resize},
               {"ExpandDims", 1, expand_dims},
               as_in_onnx("GatherND"),
@@ -142,9 +145,12 @@ OpFamily microsoft_other_ops() {
               {"MatMulInteger16", 1, matmul_integer16},
               {"MurmurHash3", 1, nullptr, "On the host."},
               {"NGramRepeatBlock", 1, block_repeats},
+              as_in_onnx("Pad"),
+              as_in_onnx("Range"),
               {"Tokenizer", 1, nullptr, "On the host."},
               as_in_onnx("Trilu"),
               {"UnfoldTensor", 1, unfold},
+              microsoft_unique_op(),
           },
           kMicrosoftDomain};
 }

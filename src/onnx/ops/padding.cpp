@@ -18,7 +18,7 @@ Value extend_axis(Value x, int axis, const Dim& before, const Dim& after, Border
 
 Value pad_op(OpContext& op) {
   Value x = op.input(0);
-  const Dims pads = op.moved_list("pads", 1, 11);
+  const Dims pads = op.moved_list("pads", 1, op.node().domain == kMicrosoftDomain ? 1 : 11);
   const Axes axes = op.has_input(3) ? checked_axes(op.guards(), fixed_dims(op.input(3)), x.rank())
                                     : axis_range(0, x.rank());
   if (pads.size() != 2 * axes.size()) {

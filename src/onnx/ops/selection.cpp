@@ -93,14 +93,14 @@ Values measure_unique(OpContext& op) {
   return {selection.count, selection.positions, order, runs};
 }
 
-Values unique(OpContext& op) {
+Values distinct(const OpContext& op, bool is_sorted) {
   const Value order = op.input(2);
   const Value runs = op.input(3);
   const Value x = op.input(4);
   Value firsts = take(order, 0, found(op), kInRange);
   Value counts = found(op, 1) - found(op);
   Value inverse = scatter(runs, {order}, runs);
-  if (!op.flag("sorted", true) && op.guards().less(0, firsts.dim(0))) {
+  if (!is_sorted && op.guards().less(0, firsts.dim(0))) {
     const Value by_arrival = sort_positions(firsts, 0);
     firsts = take(firsts, 0, by_arrival, kInRange);
     counts = take(counts, 0, by_arrival, kInRange);
@@ -111,7 +111,25 @@ Values unique(OpContext& op) {
   return {elements, firsts, inverse, counts};
 }
 
+Values unique(OpContext& op) { return distinct(op, op.flag("sorted", true)); }
+
+Values microsoft_unique(OpContext& op) {
+  const Values results = distinct(op, false);
+  return {results[0], results[2], results[3]};
+}
+
+constexpr std::string_view kNote = "The host reads the count.";
+
+Measurement unique_measurement() {
+  static const OpSchema first_half{"Unique", 1, measure_unique};
+  return {&first_half, 4};
+}
+
 }  // namespace
+
+OpSchema microsoft_unique_op() {
+  return {"Unique", 1, microsoft_unique, kNote, unique_measurement()};
+}
 
 Selection true_positions(Value mask) {
   Graph& graph = mask.graph();
@@ -138,15 +156,13 @@ Values unravel(Value positions, const Dims& shape) {
 OpFamily selection_ops() {
   static const OpSchema compress_half{"Compress", 9, measure_compress};
   static const OpSchema non_zero_half{"NonZero", 9, measure_non_zero};
-  static const OpSchema unique_half{"Unique", 11, measure_unique};
-  constexpr std::string_view kNote = "The host reads the count.";
   return {"Sizes that depend on data",
           {
               {"Compress", 9, compress, kNote, {&compress_half, 2}},
               {"NonMaxSuppression", 10, nullptr,
                "The host reads a flag after every 8 boxes of a class, and the count."},
               {"NonZero", 9, non_zero, kNote, {&non_zero_half, 2}},
-              {"Unique", 11, unique, kNote, {&unique_half, 4}},
+              {"Unique", 11, unique, kNote, unique_measurement()},
           }};
 }
 

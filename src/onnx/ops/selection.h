@@ -1,6 +1,7 @@
 #pragma once
 
 #include "graph/graph.h"
+#include "onnx/registry.h"
 
 namespace roost::onnx {
 
@@ -16,5 +17,7 @@ struct Selection {
 Selection true_positions(Value mask);
 /// The coordinates, one value for each axis, of row-major positions in a tensor of this shape.
 Values unravel(Value positions, const Dims& shape);
+
+OpSchema microsoft_unique_op();
 
 }  // namespace roost::onnx

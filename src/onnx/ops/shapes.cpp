@@ -144,6 +144,8 @@ OpFamily shape_ops() {
               {"Expand", 8, expand},
               {"Flatten", 1, flatten},
               {"Identity", 1, identity},
+              {"MemcpyFromHost", 1, identity, "Copies nothing."},
+              {"MemcpyToHost", 1, identity, "Copies nothing."},
               {"Reshape", 5, reshape_op},
               {"Shape", 1, shape_of},
               {"Size", 1, size},

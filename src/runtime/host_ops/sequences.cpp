@@ -132,6 +132,8 @@ std::vector<HostOp> host_sequence_ops() {
   return {
       {"ConcatFromSequence", concat_from_sequence},
       {"Identity", pass_on},
+      {"MemcpyFromHost", pass_on},
+      {"MemcpyToHost", pass_on},
       {"Optional", pass_on},
       {"OptionalGetElement", get_element},
       {"OptionalHasElement", has_element},

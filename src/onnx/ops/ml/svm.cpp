@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "onnx/ops/common.h"
+#include "onnx/ops/matrices.h"
 #include "onnx/ops/ml/models.h"
 #include "onnx/ops/ml/scores.h"
 
@@ -35,10 +36,8 @@ Value kernel_values(const OpContext& op, std::int64_t count) {
   if (parameters.size() != 3) fail("kernel_params must be gamma, coef0 and degree");
   const double gamma = parameters[0];
   if (kernel == Kernel::radial) {
-    // Not from the products, whose difference would cancel where features are far from zero.
-    const Value gaps =
-        unsqueeze(x, 1) - reshape(constant_list(op.graph(), vectors), {count, x.dim(1)});
-    return exp(sum(gaps * gaps, {2}) * -gamma);
+    const Value points = reshape(constant_list(op.graph(), vectors), {count, x.dim(1)});
+    return exp(squared_distances(x, points) * -gamma);
   }
   const Value shifted = products * gamma + parameters[1];
   return kernel == Kernel::sigmoid ? tanh(shifted) : pow(shifted, parameters[2]);
