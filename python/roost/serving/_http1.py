@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from typing import Any
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
@@ -10,6 +11,27 @@ from roost.serving._http2 import Http2
 
 MOST_PIPELINED = 128
 HTTP2_METHOD = b"PRI "
+
+
+class JoinedHead:
+    """A transport for one answer, which keeps its head for the write of its body.
+
+    Each write is a system call and a packet, and wakes the client.
+    """
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport = transport
+        self._head: bytes | None = None
+
+    def write(self, data: bytes) -> None:
+        if self._head is None:
+            self._head = data
+        else:
+            self._transport.write(self._head + data)
+            self._head = b""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
 
 
 class Http1(HttpToolsProtocol, Connection):
@@ -44,6 +66,9 @@ class Http1(HttpToolsProtocol, Connection):
         self._headers_since, self._header_bytes = None, 0
         if len(self.pipeline) < MOST_PIPELINED:
             super().on_headers_complete()
+            # No body follows a "100 Continue", or the head of the answer to HEAD.
+            if self.scope["method"] == "POST" and not self.expect_100_continue:
+                self.cycle.transport = JoinedHead(self.transport)  # type: ignore[assignment]
         else:
             self._drop()
 
