@@ -4,8 +4,9 @@
 
 namespace roost {
 
-/// While it lives, this thread's runs ask `is_cancelled` after each trip of a Loop or a Scan, and
-/// raise an Error if it says yes. What it throws passes through. Scopes nest, and all are asked.
+/// While it lives, this thread's runs ask `is_cancelled` between the trips of a loop or a recurrent
+/// layer, and raise an Error if it says yes. What it throws passes through. Scopes nest, and all
+/// are asked.
 ///
 ///     std::atomic<bool> stop = false;  // Another thread sets it.
 ///     const roost::CancelScope scope([&] { return stop.load(); });

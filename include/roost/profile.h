@@ -22,6 +22,7 @@ struct Profile {
     bool fixed = false;
   };
 
+  /// Of one that a loop repeats inside its segment, the figures are those of all the trips.
   struct Kernel {
     /// What it computes: "Conv + add + max -> float16 [1, 56, 56, 64]".
     std::string operation;
@@ -33,7 +34,7 @@ struct Profile {
     std::int64_t bytes = 0;
     /// A multiply-add counts as two, and any other function of an element as one.
     std::int64_t operations = 0;
-    /// For one launch. Absent if the profile is not timed, or the back end cannot time kernels.
+    /// For one run. Absent if the profile is not timed, or the back end cannot time kernels.
     std::optional<double> seconds;
     /// The time that the roofline allows; there whenever `seconds` is.
     std::optional<double> floor_seconds;

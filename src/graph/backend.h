@@ -18,7 +18,8 @@ class Queue;
 
 struct Launch {
   Queue& queue;
-  /// For each slot, its address; null for constants. They may differ from launch to launch.
+  /// For each slot, its address; null for constants. They may differ from launch to launch. Moving
+  /// slots have theirs only for warming up and timing: those of the first trip.
   std::span<std::byte* const> slots;
   /// Null if no step can fault.
   Fault* status = nullptr;
@@ -35,8 +36,8 @@ class Instance {
   virtual bool advance(std::span<const std::int64_t> /*symbols*/) { return false; }
   /// Finishes all compiling and tuning for these dims. It may launch any number of times.
   virtual void warm_up(const Launch& /*launch*/) {}
-  /// The seconds that each step takes, or none if the back end cannot tell. It may launch any
-  /// number of times, and waits.
+  /// The seconds that each step takes in one trip, or none if the back end cannot tell. It may
+  /// launch any number of times, and waits.
   virtual std::vector<double> time_steps(const Launch& /*launch*/) { return {}; }
 };
 

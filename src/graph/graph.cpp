@@ -51,7 +51,7 @@ std::size_t hash_of(const Node& node) {
 }
 
 bool is_constant(const Node& node) {
-  if (std::holds_alternative<Input>(node.op)) return false;
+  if (std::holds_alternative<Input>(node.op) || is_loop_op(node.op)) return false;
   if (const auto* constant = std::get_if<Constant>(&node.op)) return !constant->packed;
   if (!std::all_of(node.inputs.begin(), node.inputs.end(),
                    [](Value input) { return input.node().constant; })) {
@@ -158,6 +158,10 @@ Dims dims_of(const Node& node) {
   } else if (const auto* view = std::get_if<View>(&node.op)) {
     dims.insert(dims.end(), view->layout.strides.begin(), view->layout.strides.end());
     dims.push_back(view->layout.offset);
+  } else if (const auto* scanned = std::get_if<Scanned>(&node.op)) {
+    dims.insert(dims.end(), {scanned->offset, scanned->step});
+  } else if (const auto* loop = std::get_if<Loop>(&node.op)) {
+    dims.push_back(loop->trips);
   } else if (const Window* window = window_of(node.op)) {
     for (const WindowAxis& axis : *window) dims.push_back(axis.pad);
   }

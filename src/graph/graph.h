@@ -74,6 +74,9 @@ class Graph {
   Guards& guards() const { return guards_; }
   std::int64_t node_count() const { return std::ssize(nodes_); }
 
+  /// A number that no other loop has.
+  int add_loop() { return loop_count_++; }
+
   /// The elements of a value that lowering needs as numbers. The symbols and the small inputs that
   /// it depends on are fixed by guards.
   Tensor fix(Value value);
@@ -107,6 +110,7 @@ class Graph {
   std::vector<Condition> conditions_;
   std::vector<std::string> origin_names_ = {""};
   int origin_ = 0;
+  int loop_count_ = 0;
 };
 
 /// Everything that the outputs depend on, each value after its inputs.

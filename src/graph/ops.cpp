@@ -28,11 +28,16 @@ std::string_view name_of(Reduction reduction) {
 
 std::string_view name_of(const Op& op) {
   static constexpr std::string_view kNames[] = {
-      "Input",  "Constant", "DimValues", "Iota", "View",     "Map",     "Gather",
-      "Reduce", "Concat",   "Append",    "Scan", "Sort",     "Scatter", "MatMul",
-      "Conv",   "Pool",     "Softmax",   "Norm", "Attention"};
+      "Input",   "Constant", "DimValues", "Iota",    "View",    "Map",        "Gather",   "Reduce",
+      "Concat",  "Append",   "Scan",      "Sort",    "Scatter", "MatMul",     "Conv",     "Pool",
+      "Scanned", "Carried",  "Loop",      "Softmax", "Norm",    "Recurrence", "Attention"};
   static_assert(std::size(kNames) == std::variant_size_v<Op>);
   return kNames[op.index()];
+}
+
+bool is_loop_op(const Op& op) {
+  return std::holds_alternative<Scanned>(op) || std::holds_alternative<Carried>(op) ||
+         std::holds_alternative<Loop>(op);
 }
 
 std::optional<int> Attention::position_of(Operand operand) const {

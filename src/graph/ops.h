@@ -243,6 +243,37 @@ struct Pool {
   bool operator==(const Pool&) const = default;
 };
 
+// Loops. A body is not a graph of its own: it is whatever depends on a loop's Scanned or Carried
+// nodes. So every pass works on bodies, and what is the same in all trips lies outside by itself.
+// Loops do not nest.
+
+/// In trip `t`, its input's row-major elements from offset + t * step on.
+struct Scanned {
+  int loop = 0;
+  Dim offset;
+  Dim step;
+  bool operator==(const Scanned&) const = default;
+};
+
+/// Its input in the first trip. In the others, this input of the Loop in the trip before.
+struct Carried {
+  int loop = 0;
+  int source = 0;
+  bool operator==(const Carried&) const = default;
+};
+
+/// One result of a loop. All have the same inputs, which are all that the body gives.
+struct Loop {
+  int loop = 0;
+  /// At least 1.
+  Dim trips;
+  int source = 0;
+  /// If so, row `t` of the result starts with the source in trip `t`. If not, the result is the
+  /// source in the last trip.
+  bool stacks = false;
+  bool operator==(const Loop&) const = default;
+};
+
 // Composite ops. Each has a decomposition, for back ends that have no kernel for it. So has a
 // quantized MatMul or Conv.
 
@@ -257,6 +288,27 @@ struct Norm {
   double epsilon = 0;
   bool centered = true;
   bool operator==(const Norm&) const = default;
+};
+
+/// An LSTM, or a GRU that resets after its recurrent weights, with sigmoid and tanh and with gates
+/// in ONNX's order. It gives float32 [T + states, B, D, H]: the hidden state after each of T steps
+/// in each of D directions, and then the last states. A second direction runs backward.
+struct Recurrence {
+  enum class Cell : std::uint8_t { gru, lstm };
+  enum Operand : std::uint8_t {
+    kInputs,   // [T, B, D, gates * H], projected, and with the biases that can be added to them
+    kWeights,  // [D, H, gates * H], of any float but float64
+    kBias,     // [D, H], which a GRU adds before it resets
+    kStates,   // [states, B, D, H], the hidden one first
+    kLive,     // bool [T, B]. Where it is false, a step keeps the states and gives zeros.
+  };
+
+  Cell cell = Cell::lstm;
+  bool starts_backward = false;
+
+  int gates() const { return cell == Cell::lstm ? 4 : 3; }
+  int states() const { return cell == Cell::lstm ? 2 : 1; }
+  bool operator==(const Recurrence&) const = default;
 };
 
 /// softmax(scale * query key' + bias) value -> [B, S, H, E], with the heads next to each other as
@@ -317,8 +369,11 @@ AttentionOperands(const NodeOrStep&)
     -> AttentionOperands<typename decltype(NodeOrStep::inputs)::value_type>;
 
 using Op = std::variant<Input, Constant, DimValues, Iota, View, Map, Gather, Reduce, Concat, Append,
-                        Scan, Sort, Scatter, MatMul, Conv, Pool, Softmax, Norm, Attention>;
+                        Scan, Sort, Scatter, MatMul, Conv, Pool, Scanned, Carried, Loop, Softmax,
+                        Norm, Recurrence, Attention>;
 std::string_view name_of(const Op& op);
+/// Whether it is Scanned, Carried or Loop, which need no kernel.
+bool is_loop_op(const Op& op);
 /// Of a Conv or a Pool, else null.
 const Window* window_of(const Op& op);
 /// Of a MatMul or a Conv, else null.

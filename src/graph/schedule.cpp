@@ -75,6 +75,11 @@ Step Step::substitute(std::span<const Dim> symbols) const {
   return step;
 }
 
+Dim Schedule::trips_of(int step) const {
+  const auto loop = std::ranges::upper_bound(loops, step, {}, &StepLoop::end_step);
+  return loop != loops.end() && loop->first_step <= step ? loop->trips : 1;
+}
+
 std::string to_string(const Step& step) {
   constexpr std::size_t kMostParts = 8;
   std::vector<std::string_view> parts;

@@ -14,7 +14,8 @@ namespace roost {
 
 /// A row-major tensor in memory, aligned to 16 bytes.
 struct Slot {
-  enum class Kind : std::uint8_t { input, constant, temporary, output };
+  /// One that is moving has no memory of its own; see StepLoop.
+  enum class Kind : std::uint8_t { input, constant, temporary, output, moving };
 
   Kind kind = Kind::temporary;
   DType dtype = DType::float32;
@@ -116,6 +117,27 @@ struct Step {
   Step substitute(std::span<const Dim> symbols) const;
 };
 
+/// Steps that run several times. Their kernels know nothing of it: what they scan, carry and stack
+/// are slots whose addresses move from trip to trip, so nothing is copied.
+struct StepLoop {
+  /// In trip `t` it lies offset + t * step bytes into `base`, which is not a constant.
+  struct Moving {
+    int slot = -1;
+    int base = -1;
+    Dim offset;
+    Dim step;
+    /// If there is one, it takes turns with `base`, which has the last trip.
+    int spare = -1;
+    /// If there is one, the first trip finds the slot there, and the others lag by a trip.
+    int initial = -1;
+  };
+
+  int first_step = 0;
+  int end_step = 0;
+  Dim trips;
+  std::vector<Moving> moving;
+};
+
 struct Schedule {
   struct Output {
     int slot = -1;
@@ -133,12 +155,17 @@ struct Schedule {
   std::vector<Slot> slots;
   /// In running order. No step has an empty result, though its inputs may be empty.
   std::vector<Step> steps;
+  /// In running order. Each has at least one step.
+  std::vector<StepLoop> loops;
   std::vector<Output> outputs;
   std::vector<Growing> growing;
   /// The sizes that are expected to change at each step of decoding, as a context length does.
   std::vector<int> decode_symbols;
   /// Null if no step can fault.
   FaultSites fault_sites;
+
+  /// How often a step runs.
+  Dim trips_of(int step) const;
 };
 
 /// "Conv + add + max -> float16 [s0, 56, 56, 64]"

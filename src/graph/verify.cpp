@@ -1,6 +1,7 @@
 #include "graph/verify.h"
 
 #include <algorithm>
+#include <array>
 #include <limits>
 
 #include "graph/polynomial.h"
@@ -113,6 +114,35 @@ class Verifier {
 
   bool operator()(const Pool& pool) const {
     return slides(pool.window) && input(0).back() == shape_.back();
+  }
+
+  bool operator()(const Scanned& scanned) const {
+    return node_.inputs.size() == 1 &&
+           scanned.offset.hint() + count_of(node_.shape) <= count_of(node_.inputs[0].shape());
+  }
+
+  bool operator()(const Carried& /*carried*/) const {
+    return node_.inputs.size() == 1 && count_of(node_.inputs[0].shape()) == count_of(node_.shape);
+  }
+
+  bool operator()(const Loop& loop) const {
+    if (loop.trips.hint() < 1) return false;
+    if (!loop.stacks) return input(loop.source) == shape_;
+    return shape_.at(0) == loop.trips.hint() &&
+           count_of(node_.shape) / shape_[0] >= count_of(node_.inputs.at(loop.source).shape());
+  }
+
+  bool operator()(const Recurrence& op) const {
+    if (shape_.size() != 4 || node_.dtype != DType::float32) return false;
+    const auto [rows, batch, directions, size] =
+        std::array{shape_[0], shape_[1], shape_[2], shape_[3]};
+    const std::int64_t steps = rows - op.states();
+    return steps > 0 &&
+           input(Recurrence::kInputs) == Shape{steps, batch, directions, op.gates() * size} &&
+           input(Recurrence::kWeights) == Shape{directions, size, op.gates() * size} &&
+           input(Recurrence::kBias) == Shape{directions, size} &&
+           input(Recurrence::kStates) == Shape{op.states(), batch, directions, size} &&
+           input(Recurrence::kLive) == Shape{steps, batch};
   }
 
   bool operator()(const Attention& attention) const {

@@ -14,7 +14,7 @@ constexpr int kMaxRank = 32;
 constexpr std::int64_t kMaxNodes = 2'000'000;
 /// The same with bodies unrolled, and with the core nodes that they all become.
 constexpr std::int64_t kMaxLoweredNodes = 16'000'000;
-/// Of any op that is unrolled, such as LSTM, Det or SplitToSequence.
+/// Of any op that is unrolled, such as Det or SplitToSequence.
 constexpr std::int64_t kMaxUnrolledSteps = 4096;
 /// Of the dense forms of all of a model's sparse tensors.
 constexpr std::int64_t kMaxDensifiedBytes = std::int64_t{1} << 30;

@@ -21,7 +21,8 @@ bool is_generated(Value node) {
 }
 
 bool is_anchor(Value node) {
-  return !node.node().inputs.empty() && !is_elementwise(node) && node.as<View>() == nullptr;
+  return !node.node().inputs.empty() && !is_elementwise(node) && node.as<View>() == nullptr &&
+         !is_loop_op(node.node().op);
 }
 
 // A view that reads each element many times, so that reading it costs next to no memory traffic.
@@ -75,13 +76,14 @@ std::optional<Dims> shape_ending_like(Dims shape, Value anchor) {
 
 }  // namespace
 
-Fusion::Fusion(const Values& roots, const Backend& backend, bool fuse) : fuse_(fuse) {
+Fusion::Fusion(const Values& roots, const Backend& backend, bool fuse)
+    : fuse_(fuse), loops_(roots) {
   const Values nodes = reachable(roots);
   study(nodes, backend);
   std::unordered_set<int> root_ids;
   for (const Value root : roots) root_ids.insert(root.id());
   for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-    decide(*node, root_ids.contains(node->id()) || gathered_.contains(node->id()));
+    decide(*node, root_ids.contains(node->id()) || addressed_.contains(node->id()));
   }
   std::reverse(stored_.begin(), stored_.end());
 }
@@ -90,6 +92,7 @@ void Fusion::study(const Values& nodes, const Backend& backend) {
   std::unordered_map<int, int> edges;
   for (const Value node : nodes) {
     for (const Value input : node.node().inputs) ++edges[input.id()];
+    if (const auto* carried = node.as<Carried>()) carried_.emplace(carried->loop, carried->source);
     if (!is_anchor(node)) continue;
     const std::optional<Match> match = backend.select(node);
     if (!match) fail("internal error: no kernel takes {}", name_of(node.node().op));
@@ -206,6 +209,7 @@ void Fusion::decide(Value node, bool is_root) {
 
   bool store = is_root;
   if (readers.empty() && !is_root) return;
+  if (is_loop_op(node.node().op)) return store_operands(node);
   if (is_shareable(node)) {
     for (const Reader& reader : readers) {
       if (computes(node, reader.read)) {
@@ -216,11 +220,12 @@ void Fusion::decide(Value node, bool is_root) {
     }
   } else if (!readers.empty()) {
     const Reader& first = readers.front();
-    const bool serves_one =
-        fuse_ && !is_root && std::all_of(readers.begin(), readers.end(), [&](const Reader& other) {
-          return other.read.may_compute && other.root == first.root &&
-                 other.expression == first.expression && other.read.layout == first.read.layout;
-        });
+    const bool serves_one = fuse_ && !is_root && loop_of(node) == loop_of(first.root) &&
+                            std::all_of(readers.begin(), readers.end(), [&](const Reader& other) {
+                              return other.read.may_compute && other.root == first.root &&
+                                     other.expression == first.expression &&
+                                     other.read.layout == first.read.layout;
+                            });
     if (serves_one && is_elementwise(node) && can_join(node, readers)) {
       joined_.insert(node.id());
       ++kernel_sizes_[first.root.id()];
@@ -250,11 +255,21 @@ void Fusion::decide(Value node, bool is_root) {
 void Fusion::read_inputs(Value node, const Reader& reader) {
   for (int i = 0; i < std::ssize(node.node().inputs); ++i) {
     if (node.as<Gather>() != nullptr && i == 0) {
-      gathered_.insert(gathered_source(node).id());
+      addressed_.insert(gathered_source(node).id());
     } else {
       readers_[node.input(i).id()].push_back(
           {reader.root, reader.expression, read_of_input(node, reader.read, i)});
     }
+  }
+}
+
+void Fusion::store_operands(Value loop_op) {
+  stored_.push_back(loop_op);
+  const auto* result = loop_op.as<Loop>();
+  addressed_.insert(loop_op.input(result != nullptr ? result->source : 0).id());
+  if (result == nullptr) return;
+  for (auto [carried, end] = carried_.equal_range(result->loop); carried != end; ++carried) {
+    addressed_.insert(loop_op.input(carried->second).id());
   }
 }
 

@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "graph/backend.h"
+#include "graph/loops.h"
 
 namespace roost {
 
@@ -25,8 +26,9 @@ class Fusion {
   /// With `fuse` off, only views are folded into their readers.
   Fusion(const Values& roots, const Backend& backend, bool fuse);
 
-  /// Each after those that it reads.
+  /// Each after those that it reads. Loop ops are among them, though they have no kernel.
   const Values& stored() const { return stored_; }
+  std::optional<int> loop_of(Value value) const { return loops_.loop_of(value); }
   std::optional<Value> anchor_of(Value root) const;
   /// The kernel that takes an anchor.
   const Match& match_of(Value anchor) const { return matches_.at(anchor.id()); }
@@ -67,8 +69,12 @@ class Fusion {
   bool takes_norm(const Reader& reader) const;
   void read_inputs(Value node, const Reader& reader);
   void become_anchor(Value node, Value root);
+  void store_operands(Value loop_op);
 
   bool fuse_;
+  LoopMembers loops_;
+  /// For each loop, which of its sources are carried.
+  std::unordered_multimap<int, int> carried_;
   Values stored_;
   std::unordered_map<int, Match> matches_;
   std::unordered_map<int, std::vector<Reader>> readers_;
@@ -76,7 +82,8 @@ class Fusion {
   std::unordered_map<int, Value> input_norms_;
   std::unordered_map<int, int> kernel_sizes_;
   std::unordered_set<int> joined_;
-  std::unordered_set<int> gathered_;
+  /// What a gather or a loop op reads, and so needs in memory.
+  std::unordered_set<int> addressed_;
   /// The values that follow from positions and from broadcast vectors, as a mask does. Computing
   /// one again is cheaper than storing it.
   std::unordered_map<int, IndexCost> index_costs_;

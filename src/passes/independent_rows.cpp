@@ -22,6 +22,7 @@ bool op_varies_with(Value value, int symbol) {
   if (const auto* view = value.as<View>()) {
     return mentions(view->layout.strides, symbol) || mentions(view->layout.offset, symbol);
   }
+  if (const auto* loop = value.as<Loop>()) return mentions(loop->trips, symbol);
   const Window* window = window_of(value.node().op);
   return window != nullptr && std::ranges::any_of(*window, [&](const WindowAxis& axis) {
            return mentions(axis.pad, symbol);
@@ -38,6 +39,7 @@ bool works_along(Value value, int axis) {
     return axis != value.rank() - 1;
   }
   if (const auto* concat = value.as<Concat>()) return axis != concat->axis;
+  if (value.as<Recurrence>()) return axis == 1;
   return axis == 0 && (value.as<Conv>() || value.as<Pool>() || value.as<Attention>());
 }
 
@@ -64,6 +66,8 @@ class Prover {
     if (!axis) return false;
     if (value.as<Input>()) {
       axis->run = 1;
+    } else if (is_loop_op(value.node().op)) {
+      if (!follow_loop(value, *axis)) return false;
     } else if (!(value.as<View>() ? follow_view(value, *axis) : follow_op(value, *axis))) {
       return false;
     }
@@ -99,6 +103,27 @@ class Prover {
       if (given.run) result.run = given.run;
     }
     return true;
+  }
+
+  // A loop keeps rows apart if its trips do, and each hands on the rows where it found them.
+  bool follow_loop(Value value, RowAxis& result) {
+    if (op_varies_with(value, symbol_)) return false;
+    const auto* loop = value.as<Loop>();
+    const auto given = axes_.find(value.input(loop != nullptr ? loop->source : 0).id());
+    if (given == axes_.end()) return false;
+    const int added = value.as<Scanned>() ? -1 : loop != nullptr && loop->stacks ? 1 : 0;
+    if (result.axis != given->second.axis + added) return false;
+    result.run = given->second.run;
+    if (const auto* carried = value.as<Carried>()) {
+      result.run = result.run.value_or(result.per_row);
+      carried_.emplace(carried->loop, std::pair(carried->source, *result.run));
+    }
+    if (loop == nullptr) return true;
+    const auto [first, end] = carried_.equal_range(loop->loop);
+    return std::all_of(first, end, [&](const auto& entry) {
+      const auto& [source, run] = entry.second;
+      return axes_.at(value.input(source).id()).run.value_or(run) == run;
+    });
   }
 
   // The source is [outer, rows, inner] in memory. The view's row axis must step through the middle
@@ -147,6 +172,8 @@ class Prover {
   Dim rows_;
   int symbol_;
   std::unordered_map<int, RowAxis> axes_;
+  /// For each loop, the sources that it carries, and the runs that its body took them to have.
+  std::unordered_multimap<int, std::pair<int, Dim>> carried_;
 };
 
 }  // namespace

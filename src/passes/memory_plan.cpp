@@ -19,15 +19,33 @@ std::int64_t bytes_of(const Slot& slot, std::span<const std::int64_t> symbols) {
 std::vector<Lifetime> lifetimes_of(const Schedule& schedule,
                                    std::span<const std::int64_t> symbols) {
   std::vector<Lifetime> lifetimes(schedule.slots.size());
+  const auto use = [&](int slot, int first, int last) {
+    if (slot < 0 || schedule.slots[slot].kind != Slot::Kind::temporary) return;
+    Lifetime& lifetime = lifetimes[slot];
+    lifetime.first = lifetime.first < 0 ? first : std::min(lifetime.first, first);
+    lifetime.last = std::max(lifetime.last, last);
+  };
   for (int index = 0; index < std::ssize(schedule.steps); ++index) {
     const Step& step = schedule.steps[index];
     for (const int slot : step.slots_read()) lifetimes[slot].last = index;
-    const Slot& output = schedule.slots[step.output];
-    if (output.kind != Slot::Kind::temporary) continue;
-    const std::int64_t bytes = checked_add(bytes_of(output, symbols), kAlignment - 1);
-    Lifetime& lifetime = lifetimes[step.output];
-    lifetime = {step.output, bytes / kAlignment * kAlignment,
-                lifetime.first < 0 ? index : lifetime.first, index};
+    use(step.output, index, index);
+  }
+  for (const StepLoop& loop : schedule.loops) {
+    const auto use_throughout = [&](int slot) { use(slot, loop.first_step, loop.end_step - 1); };
+    for (const StepLoop::Moving& moving : loop.moving) {
+      for (const int slot : {moving.base, moving.spare, moving.initial}) use_throughout(slot);
+    }
+    for (int index = loop.first_step; index < loop.end_step; ++index) {
+      for (const int slot : schedule.steps[index].slots_read()) {
+        if (lifetimes[slot].first < loop.first_step) use_throughout(slot);
+      }
+    }
+  }
+  for (int slot = 0; slot < std::ssize(lifetimes); ++slot) {
+    if (lifetimes[slot].first < 0) continue;
+    const std::int64_t bytes = checked_add(bytes_of(schedule.slots[slot], symbols), kAlignment - 1);
+    lifetimes[slot].slot = slot;
+    lifetimes[slot].bytes = bytes / kAlignment * kAlignment;
   }
   std::erase_if(lifetimes, [](const Lifetime& lifetime) { return lifetime.first < 0; });
   return lifetimes;

@@ -14,7 +14,8 @@ Values place(const Values& outputs, const Backend& backend) {
   for (bool decomposed = true; decomposed;) {
     decomposed = false;
     placed = rewrite(placed, [&](Value node, const Uses& /*uses*/) -> std::optional<Value> {
-      if (node.node().inputs.empty() || node.as<View>() != nullptr || backend.select(node)) {
+      if (node.node().inputs.empty() || node.as<View>() != nullptr || is_loop_op(node.node().op) ||
+          backend.select(node)) {
         return std::nullopt;
       }
       const std::optional<Value> parts = decompose(node);
@@ -27,7 +28,9 @@ Values place(const Values& outputs, const Backend& backend) {
       return parts;
     });
   }
-  return rebuild(placed, [&](Value /*old*/, Value node) { return backend.prepare(node); });
+  return rebuild(placed, [&](Value /*old*/, Value node) {
+    return is_loop_op(node.node().op) ? node : backend.prepare(node);
+  });
 }
 
 std::vector<Transfer> transfers_of(const Schedule& schedule) {

@@ -5,34 +5,13 @@
 #include <set>
 
 #include "passes/fusion.h"
+#include "passes/loop_layout.h"
+#include "passes/moving_slots.h"
 #include "passes/patterns.h"
+#include "passes/slot_table.h"
 
 namespace roost {
 namespace {
-
-class SlotTable {
- public:
-  explicit SlotTable(std::vector<Slot>& slots) : slots_(slots) {}
-
-  int of(Value value) {
-    if (value.as<Append>() != nullptr) return of(value.input(0));
-    const auto [entry, added] = indices_.emplace(value.id(), static_cast<int>(slots_.size()));
-    if (!added) return entry->second;
-    Slot& slot = slots_.emplace_back(Slot{.dtype = value.dtype(), .shape = value.shape()});
-    if (const auto* input = value.as<Input>()) {
-      slot.kind = Slot::Kind::input;
-      slot.input = input->index;
-    } else if (const auto* constant = value.as<Constant>()) {
-      slot.kind = Slot::Kind::constant;
-      slot.constant = constant->tensor;
-    }
-    return entry->second;
-  }
-
- private:
-  std::vector<Slot>& slots_;
-  std::unordered_map<int, int> indices_;
-};
 
 class SiteTable {
  public:
@@ -308,19 +287,38 @@ Value output_root(Value output) {
 
 }  // namespace
 
-Schedule make_schedule(const Values& outputs, const Backend& backend, bool fuse,
+Schedule make_schedule(Values outputs, const Backend& backend, bool fuse,
                        const MergedOrigins& merged) {
+  outputs = lay_out_loops(outputs);
   Values roots;
   std::transform(outputs.begin(), outputs.end(), std::back_inserter(roots), output_root);
   const Fusion fusion(roots, backend, fuse);
 
   Schedule schedule;
   Tables tables{SlotTable(schedule.slots), {}};
-  for (const Value root : appends_last(fusion.stored())) {
-    if (element_count(root.shape()).hint() == 0) continue;
+  const auto add = [&](Value root) {
+    if (is_loop_op(root.node().op) || element_count(root.shape()).hint() == 0) return;
     const std::optional<Value> anchor = fusion.anchor_of(root);
     add_step(make_step(root, fusion, tables, merged),
-             anchor && fusion.match_of(*anchor).absorbs.appends, schedule);
+             anchor && fusion.match_of(*anchor).absorbs.appends && !fusion.loop_of(root), schedule);
+  };
+  std::map<int, LoopNodes> loops;
+  for (const Value root : fusion.stored()) {
+    if (const std::optional<int> loop = fusion.loop_of(root)) loops[*loop].body.push_back(root);
+    if (const auto* result = root.as<Loop>()) loops[result->loop].results.push_back(root);
+  }
+  // A loop runs in the place of its first result, which follows all that its body reads.
+  for (const Value root : appends_last(fusion.stored())) {
+    if (!fusion.loop_of(root)) add(root);
+    const auto* result = root.as<Loop>();
+    if (result == nullptr || root != loops[result->loop].results.front()) continue;
+    const LoopNodes& nodes = loops[result->loop];
+    const auto first = static_cast<int>(schedule.steps.size());
+    std::ranges::for_each(nodes.body, add);
+    if (const auto end = static_cast<int>(schedule.steps.size()); end > first) {
+      schedule.loops.push_back(
+          {first, end, result->trips, moving_slots(nodes, tables.slots, schedule.slots)});
+    }
   }
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const int slot = tables.slots.of(roots[i]);

@@ -6,7 +6,7 @@
 namespace roost {
 
 /// Fuses the graph, and writes it out as steps over slots.
-Schedule make_schedule(const Values& outputs, const Backend& backend, bool fuse,
+Schedule make_schedule(Values outputs, const Backend& backend, bool fuse,
                        const MergedOrigins& merged);
 
 }  // namespace roost

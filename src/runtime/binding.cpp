@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "graph/bound_loop.h"
 #include "passes/memory_plan.h"
 #include "runtime/growing.h"
 #include "runtime/small_uploads.h"
@@ -178,6 +179,7 @@ std::vector<Tensor> Binding::run(std::span<const Tensor> feed, const Site& site,
     if (action == Action::launch) {
       instance_->launch(launch);
     } else {
+      for (const StepLoop& loop : schedule_.loops) BoundLoop(loop, symbols_).move_to(0, addresses_);
       instance_->warm_up(launch);
     }
     if (step_seconds != nullptr) *step_seconds = instance_->time_steps(launch);

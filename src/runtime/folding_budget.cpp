@@ -34,7 +34,8 @@ void FoldingBudget::spend(const Schedule& schedule, std::span<const std::int64_t
       bytes_read_ += bytes_in(slot);
     }
   }
-  for (const Step& step : schedule.steps) {
+  for (int index = 0; index < std::ssize(schedule.steps); ++index) {
+    const Step& step = schedule.steps[index];
     const auto check = [&](double spent, const Bound& bound) {
       const double most = bound.base + bound.per_byte_read * bytes_read_;
       if (spent <= most) return;
@@ -43,7 +44,7 @@ void FoldingBudget::spend(const Schedule& schedule, std::span<const std::int64_t
            bound.unit, most);
     };
     check(bytes_made_ += bytes_in(schedule.slots[step.output]), kMemory);
-    check(operations_ += static_cast<double>(cost_of(step, schedule, symbols).operations), kWork);
+    check(operations_ += static_cast<double>(cost_of(index, schedule, symbols).operations), kWork);
   }
 }
 

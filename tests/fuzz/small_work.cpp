@@ -25,7 +25,7 @@ class SmallExecutable final : public Executable {
   std::unique_ptr<Instance> bind(std::span<const std::int64_t> symbols) override {
     std::unique_ptr<Instance> instance = real_->bind(symbols);
     double work = 0;
-    for (const Step& step : schedule_.steps) {
+    for (int step = 0; step < std::ssize(schedule_.steps); ++step) {
       const StepCost cost = cost_of(step, schedule_, symbols);
       work += static_cast<double>(cost.operations) + static_cast<double>(cost.bytes);
     }

@@ -3,6 +3,7 @@
 Compiling raises if a kernel needs more shared memory or threads than a block there has.
 """
 
+import importlib.metadata
 import re
 
 import numpy as np
@@ -13,8 +14,14 @@ from kernel_support import bf16, f16, f32, load
 from roost._testing import compile_for_cuda
 from support import make_model, node, normal
 
-ARCHITECTURES = ["sm_61", "sm_75", "sm_80", "sm_86", "sm_89", "sm_90a", "sm_100", "sm_120"]
-pytestmark = pytest.mark.parametrize("architecture", ARCHITECTURES)
+ARCHITECTURES = ["sm_75", "sm_80", "sm_86", "sm_89", "sm_90a", "sm_100", "sm_120"]
+NO_NVRTC_12 = pytest.mark.skipif(
+    not any(importlib.metadata.distributions(name="nvidia-cuda-nvrtc-cu12")),
+    reason="sm_61 needs NVRTC 12",
+)
+pytestmark = pytest.mark.parametrize(
+    "architecture", [pytest.param("sm_61", marks=NO_NVRTC_12), *ARCHITECTURES]
+)
 
 
 def kernels(architecture, nodes, shapes, weights=None, dtype=f16, **options):
@@ -40,6 +47,15 @@ def test_the_shared_families(architecture):
     found = " ".join(compile_for_cuda(session, feed, architecture))
     for family in ["map", "rows", "scan", "sort", "scatter", "reduce", "concat"]:
         assert family in found
+
+
+@pytest.mark.parametrize(("op", "gates"), [("LSTM", 4), ("GRU", 3)])
+def test_a_recurrent_layer_is_one_kernel_for_both_directions(op, gates, architecture):
+    attributes = {"linear_before_reset": 1} if op == "GRU" else {}
+    nodes = [node(op, "x w r", "y", hidden_size=64, direction="bidirectional", **attributes)]
+    weights = dict.fromkeys("wr", normal((2, gates * 64, 64), f16))
+    found = kernels(architecture, nodes, {"x": (100, 4, 64)}, weights)
+    assert found.count("persistent recurrence") == 1
 
 
 def test_convolutions(architecture):

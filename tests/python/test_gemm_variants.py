@@ -21,6 +21,8 @@ GEMMS = {
     "one row, transposed": ("Gemm", {"transB": 1}, (1, 1096), (1001, 1096)),
     "large conv": ("Conv", {"pads": [1, 0, 1, 2]}, (9, 72, 45, 43), (136, 72, 3, 3)),
     "deep conv": ("Conv", {"pads": [1] * 4, "strides": [2, 1]}, (1, 264, 13, 7), (88, 264, 3, 3)),
+    "line conv": ("Conv", {"pads": [25, 24], "dilations": [5]}, (2, 40, 3001), (72, 40, 11)),
+    "shallow": ("MatMul", {}, (9001, 72), (72, 264)),
     "depthwise": ("Conv", {"pads": [3] * 4, "group": 40}, (3, 40, 30, 19), (40, 1, 7, 7)),
     "image conv": ("Conv", {"pads": [3] * 4, "strides": [2, 2]}, (3, 3, 61, 50), (40, 3, 7, 7)),
 }
@@ -30,7 +32,8 @@ GEMMS = {
 @pytest.mark.parametrize("name", GEMMS)
 def test_every_candidate_is_right(cuda, name, precision):
     op, attributes, input_shape, weight_shape = GEMMS[name]
-    x, weight = normal(input_shape, np.float16), normal(weight_shape, np.float16, seed=1)
+    source = np.float32 if precision == "exact" else np.float16
+    x, weight = normal(input_shape, source), normal(weight_shape, source, seed=1)
 
     def model(dtype):
         nodes = [node(op, "x w", "p", **attributes), node("Relu", "p", "y")]

@@ -205,8 +205,8 @@ def test_a_counted_loop_is_planned_once_and_never_waits(device):
     with counting(device) as change:
         session.run(feed)
     assert change["bytes_to_host"] == 0
-    assert change["bytes_to_device"] == crossing(device, feed["x"].nbytes + 10 * 8)
-    assert "(10 times)" in session.explain(feed)
+    assert change["bytes_to_device"] == crossing(device, feed["x"].nbytes)
+    assert "in each of 10 trips" in session.explain(feed)
     session.warmup(feed)
     assert_agrees(session, recurrence(), feed)
     assert_agrees(session, recurrence(), rows(0))

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <span>
 
 #include "backends/cpu/kernels/panels.h"
 
@@ -21,7 +22,21 @@ std::vector<int> count_uses(const Schedule& schedule) {
     count_reads(step.result);
     ++uses[step.output];
   }
+  for (const StepLoop& loop : schedule.loops) {
+    for (const StepLoop::Moving& moving : loop.moving) {
+      ++uses[moving.base];
+      if (moving.initial >= 0) ++uses[moving.initial];
+    }
+  }
   return uses;
+}
+
+/// The steps from this one on, until a loop starts or ends.
+std::span<const Step> straight_from(int first, const Schedule& schedule) {
+  const auto loop = std::ranges::upper_bound(schedule.loops, first, {}, &StepLoop::end_step);
+  const std::span steps(schedule.steps);
+  if (loop == schedule.loops.end()) return steps.subspan(first);
+  return steps.first(first < loop->first_step ? loop->first_step : loop->end_step).subspan(first);
 }
 
 bool is_ungrouped_conv(const Step& step) {
@@ -54,7 +69,7 @@ class Finder {
   explicit Finder(const Schedule& schedule) : schedule_(schedule), uses_(count_uses(schedule)) {}
 
   std::optional<Bottleneck> at(std::size_t index) const {
-    const std::span steps = std::span(schedule_.steps).subspan(index);
+    const std::span steps = straight_from(static_cast<int>(index), schedule_);
     if (steps.size() < 2 || !is_ungrouped_conv(steps[0]) ||
         !std::holds_alternative<Conv>(steps[1].op) || !is_depthwise(steps[1]) ||
         !feeds(steps[0], steps[1])) {

@@ -2,28 +2,56 @@
 
 #include <algorithm>
 #include <deque>
+#include <utility>
 #include <vector>
 
 #include "backends/cpu/constants.h"
 #include "backends/cpu/kernel_cache.h"
 #include "backends/cpu/kernels/bands.h"
 #include "backends/cpu/step_timer.h"
+#include "graph/bound_loop.h"
+#include "roost/cancel.h"
 #include "tensor/device_state.h"
 
 namespace roost::cpu {
 namespace {
 
+/// The stages [first, end), which run once for each trip.
+struct StageLoop {
+  BoundLoop bound;
+  std::size_t first = 0;
+  std::size_t end = 0;
+};
+
 class CpuInstance final : public Instance {
  public:
-  CpuInstance(std::vector<Stage> stages, const Constants& constants, int threads)
-      : stages_(std::move(stages)), slots_(constants.addresses()), threads_(threads) {
-    for (const Stage& stage : stages_) steps_ += std::ssize(stage.steps);
-  }
+  CpuInstance(std::vector<Stage> stages, std::vector<StageLoop> loops, const Constants& constants,
+              int threads)
+      : stages_(std::move(stages)),
+        loops_(std::move(loops)),
+        slots_(constants.addresses()),
+        threads_(threads) {}
 
   void launch(const Launch& launch) override {
     const RunContext context = context_for(launch);
-    for (const Stage& stage : stages_) stage.kernel->run(context);
-    host_device().state().counters().kernels_launched += steps_;
+    std::int64_t steps = 0;
+    const auto run = [&](std::size_t first, std::size_t end) {
+      for (std::size_t index = first; index < end; ++index) {
+        stages_[index].kernel->run(context);
+        steps += std::ssize(stages_[index].steps);
+      }
+    };
+    std::size_t done = 0;
+    for (const StageLoop& loop : loops_) {
+      run(std::exchange(done, loop.end), loop.first);
+      for (std::int64_t trip = 0; trip < loop.bound.trips(); ++trip) {
+        loop.bound.move_to(trip, slots_);
+        run(loop.first, loop.end);
+        CancelScope::check();
+      }
+    }
+    run(done, stages_.size());
+    host_device().state().counters().kernels_launched += steps;
   }
 
   std::vector<double> time_steps(const Launch& launch) override {
@@ -39,7 +67,7 @@ class CpuInstance final : public Instance {
   }
 
   std::vector<Stage> stages_;
-  std::int64_t steps_ = 0;
+  std::vector<StageLoop> loops_;
   std::vector<std::byte*> slots_;
   int threads_;
 };
@@ -48,6 +76,7 @@ class CpuExecutable final : public Executable {
  public:
   CpuExecutable(const Schedule& schedule, int threads, ConstantStorage storage)
       : steps_(schedule.steps),
+        loops_(schedule.loops),
         constants_(steps_, schedule.slots, storage),
         bottlenecks_(find_bottlenecks(schedule)),
         caches_(steps_.begin(), steps_.end()),
@@ -60,10 +89,21 @@ class CpuExecutable final : public Executable {
     constants_.prepare(threads_);
     std::vector<Stage> stages;
     stages.reserve(steps_.size());
-    for (std::size_t step = 0; step < steps_.size(); step += stages.back().steps.size()) {
-      stages.push_back(stage_with(step, symbols));
+    std::size_t step = 0;
+    const auto stages_before = [&](std::size_t end) {
+      for (; step < end; step += stages.back().steps.size()) {
+        stages.push_back(stage_with(step, symbols));
+      }
+      return stages.size();
+    };
+    std::vector<StageLoop> loops;
+    loops.reserve(loops_.size());
+    for (const StepLoop& loop : loops_) {
+      loops.push_back(
+          {{loop, symbols}, stages_before(loop.first_step), stages_before(loop.end_step)});
     }
-    return std::make_unique<CpuInstance>(std::move(stages), constants_, threads_);
+    stages_before(steps_.size());
+    return std::make_unique<CpuInstance>(std::move(stages), std::move(loops), constants_, threads_);
   }
 
   std::string describe(int step, Symbols symbols) override {
@@ -104,6 +144,7 @@ class CpuExecutable final : public Executable {
   }
 
   std::vector<Step> steps_;
+  std::vector<StepLoop> loops_;
   Constants constants_;
   std::vector<Bottleneck> bottlenecks_;
   /// See BoundBottleneck::slot_bytes.

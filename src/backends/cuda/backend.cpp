@@ -14,7 +14,8 @@ namespace roost::cuda {
 namespace {
 
 constexpr std::size_t kMostIdleModules = 1024;
-constexpr std::array kFamilies = {&kWindow, &kGemv, &kGemm, &kDecodeAttention, &kFlashAttention};
+constexpr std::array kFamilies = {&kWindow,          &kGemv,           &kGemm,
+                                  &kDecodeAttention, &kFlashAttention, &kRecurrence};
 
 class CudaPlatform final : public Platform {
  public:

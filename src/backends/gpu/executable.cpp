@@ -59,6 +59,7 @@ class GpuExecutable final : public Executable {
   GpuExecutable(const Schedule& schedule, Guards& guards, KernelTable table)
       : table_(std::move(table)),
         plan_{schedule.slots, schedule.steps, schedule.decode_symbols},
+        loops_(schedule.loops),
         read_plain_(gathered_slots(schedule)),
         wide_indices_(needs_wide_indices(schedule, guards, table_.target.wide_indices)),
         work_(largest_result(schedule)),
@@ -112,8 +113,23 @@ class GpuExecutable final : public Executable {
 
   std::unique_ptr<Replay> record(const KernelSet& kernels, const Shape& symbols,
                                  const Launch& launch) const {
-    return std::make_unique<Sequence>(platform(), BoundKernels{plan_, kernels, symbols}, on_host_,
-                                      launch);
+    return std::make_unique<Sequence>(platform(), BoundKernels{plan_, kernels, symbols}, loops_,
+                                      on_host_, launch);
+  }
+
+  std::vector<double> time_steps(const Shape& symbols, const Launch& launch) {
+    const KernelSetPtr kernels = kernels_at(symbols);
+    std::vector<double> seconds;
+    ignoring_faults(device(), launch, [&](const Launch& quiet) {
+      seconds = Sequence(platform(), {plan_, *kernels, symbols}, {}, on_host_, quiet).time(quiet);
+    });
+    return seconds;
+  }
+
+  bool has_same_trips(std::span<const std::int64_t> a, std::span<const std::int64_t> b) const {
+    return std::ranges::all_of(loops_, [&](const StepLoop& loop) {
+      return loop.trips.evaluate(a) == loop.trips.evaluate(b);
+    });
   }
 
   // These two are false if the background is busy with other shapes.
@@ -251,6 +267,7 @@ class GpuExecutable final : public Executable {
 
   KernelTable table_;
   ResidentPlan plan_;
+  std::vector<StepLoop> loops_;
   HostSteps on_host_;
   std::vector<bool> read_plain_;
   bool wide_indices_;
@@ -280,6 +297,7 @@ class GpuInstance final : public Instance {
   }
 
   bool advance(std::span<const std::int64_t> symbols) override {
+    if (!executable_.has_same_trips(symbols_, symbols)) return false;
     // If this fails halfway, the kernels are recorded anew.
     std::unique_ptr<Replay> replay = std::move(alone_.replay);
     if (replay) replay->advance(symbols);
@@ -296,10 +314,7 @@ class GpuInstance final : public Instance {
   }
 
   std::vector<double> time_steps(const Launch& launch) override {
-    std::vector<double> seconds;
-    ignoring_faults(executable_.device(), launch,
-                    [&](const Launch& quiet) { seconds = replay_for(quiet).time(quiet); });
-    return seconds;
+    return executable_.time_steps(symbols_, launch);
   }
 
  private:

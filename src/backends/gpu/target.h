@@ -102,9 +102,11 @@ struct Target {
     const auto found = std::ranges::find(mma, dtype, &MatrixInstruction::dtype);
     return found == mma.end() ? nullptr : &*found;
   }
-  /// Whether GEMMs of this type run on the tensor cores.
+  /// Whether GEMMs of this type run on the tensor cores. Exact float32 takes four times the work of
+  /// a 16-bit float there, which repays only where they are far ahead of plain multiply-adds.
   bool uses_tensor_cores(DType dtype) const {
-    return mma_for(dtype) != nullptr && (dtype != DType::float32 || rounds_to_tf32);
+    return mma_for(dtype) != nullptr &&
+           (dtype != DType::float32 || rounds_to_tf32 || rates.mma >= 6 * rates.fma);
   }
 };
 

@@ -71,6 +71,7 @@ std::shared_ptr<DeviceState> open_device(int ordinal) {
   if (const auto found = all.opened.find(ordinal); found != all.opened.end()) return found->second;
   const auto device = std::make_shared<Gpu>(device_name(ordinal), all.usable(ordinal));
   if (all.opened.empty()) gpu::drain_at_exit(drain_devices);
+  shield_parent_from_exit();
   return all.opened[ordinal] = device;
 }
 

@@ -1,6 +1,7 @@
 #include <limits>
 
 #include "graph/build.h"
+#include "graph/recurrence.h"
 #include "tensor/fail.h"
 
 namespace roost {
@@ -139,6 +140,8 @@ std::optional<Value> decompose(Value composite) {
     wide = decompose_softmax(widened(composite.input(0)));
   } else if (const auto* norm = composite.as<Norm>()) {
     wide = decompose_norm(widened(composite.input(0)), *norm);
+  } else if (composite.as<Recurrence>() != nullptr) {
+    wide = decompose_recurrence(composite);
   } else if (composite.as<Attention>() != nullptr) {
     wide = decompose_attention(AttentionOperands(composite.node()));
   } else if (const Contraction* op = contraction_of(composite.node().op);

@@ -1,5 +1,6 @@
 #include "onnx/ops/common.h"
 #include "onnx/ops/families.h"
+#include "onnx/ops/loops.h"
 
 namespace roost::onnx {
 namespace {
@@ -26,12 +27,13 @@ OpFamily control_flow_ops() {
   return {"Control flow and optionals",
           {
               {"If", 1, if_op, "A condition that depends on data ends a segment."},
-              {"Loop", 1, nullptr,
-               "The host counts the trips, and reads a condition that the body computes."},
+              {"Loop", 1, loop_op,
+               "Runs [inside the plan](plans.md#loops) if its trips are counted, and else on the "
+               "host."},
               {"Optional", 15, make_optional},
               {"OptionalGetElement", 15, get_element},
               {"OptionalHasElement", 15, has_element},
-              {"Scan", 8, nullptr, "The host counts the trips. No `sequence_lens` in opset 8."},
+              {"Scan", 8, scan_op, "Runs [inside the plan](plans.md#loops) if its body allows."},
           }};
 }
 

@@ -178,7 +178,7 @@ OpFamily microsoft_quantization_ops() {
       "Quantization",
       {
           {"DequantizeLinear", 1, dequantize_linear},
-          {"DynamicQuantizeLSTM", 1, dynamic_quantize_lstm, kUnrolledNote},
+          {"DynamicQuantizeLSTM", 1, dynamic_quantize_lstm},
           {"DynamicQuantizeMatMul", 1, dynamic_quantize_matmul},
           {"GatherBlockQuantized", 1, gather_block_quantized, "An index out of range is an error."},
           {"MatMulBnb4", 1, matmul_bnb4, "The weights are held as floats."},

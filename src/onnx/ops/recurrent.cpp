@@ -1,9 +1,10 @@
-// RNN, GRU and LSTM. The steps are unrolled, so each sequence length has a plan of its own.
+// RNN, GRU and LSTM. The usual ones are a Recurrence, and the others a loop for each direction.
 #include "onnx/ops/recurrent.h"
 
 #include <algorithm>
 #include <cctype>
 
+#include "graph/recurrence.h"
 #include "onnx/ops/activations.h"
 #include "onnx/ops/common.h"
 #include "onnx/ops/families.h"
@@ -147,33 +148,93 @@ std::vector<Activation> activations_of(const OpContext& op, const Layer& layer, 
   return activations;
 }
 
-// Returns the hidden state of every step, [step, batch, hidden], and then the last states.
-Values run_steps(const Layer& layer, const Cell& cell, Value projected, Values states,
-                 bool reverse) {
-  const OpContext& op = cell.op;
-  const std::int64_t steps = unrolled_count(op.guards(), projected.dim(0));
-  std::optional<Value> lengths;
-  if (op.has_input(4)) lengths = along_axis_of(checked_below(op.input(4), steps + 1), 0, states[0]);
-  Values history;
-  for (std::int64_t i = 0; i < steps; ++i) {
-    const std::int64_t step = reverse ? steps - 1 - i : i;
-    Values next = layer.step(cell, pick(projected, 0, step), states);
-    history.push_back(next[0]);
-    if (lengths) {
-      const Value live = less(static_cast<double>(step), *lengths);
-      history.back() = select(live, next[0], 0);
-      for (std::size_t s = 0; s < next.size(); ++s) next[s] = select(live, next[s], states[s]);
-    }
-    states = std::move(next);
+// A node's inputs, with the batch on axis 1 and with all that it leaves out.
+struct Operands {
+  Value x;
+  /// [directions, gates * hidden].
+  Value input_bias;
+  Value recurrence_bias;
+  /// Each is [directions, batch, hidden].
+  Values states;
+  Value live;
+  int directions = 1;
+  bool starts_backward = false;
+};
+
+// Both of these give [steps, directions, batch, hidden], and then the last states.
+
+Values run_loops(const OpContext& op, const Layer& layer, const Operands& in) {
+  const std::vector<Activation> activations = activations_of(op, layer, in.directions);
+  std::vector<Values> outputs(layer.states + 1);
+  for (int d = 0; d < in.directions; ++d) {
+    const auto weights = [&](int index) -> Weights {
+      const Value matrix = pick(op.input(index), 0, d);
+      if (!layer.quantized) return {move_axis(matrix, 0, 1)};
+      const auto parameter = [&](int input) {
+        const Value all = op.input(input);
+        require_shape(all, all.rank() == 2 ? in.input_bias.shape() : Dims{in.directions},
+                      "a scale or a zero point");
+        return pick(all, 0, d);
+      };
+      return {matrix, parameter(6 + 2 * index), parameter(7 + 2 * index)};
+    };
+    const Cell cell = {op, d, std::span(activations).subspan(d * layer.default_activations.size()),
+                       weights(2), pick(in.recurrence_bias, 0, d)};
+    Values states;
+    for (const Value state : in.states) states.push_back(pick(state, 0, d));
+    const Values results = run_pass(
+        {.inputs = weights(1).project(in.x) + pick(in.input_bias, 0, d),
+         .states = states,
+         .live = in.live,
+         .backward = d == 1 || in.starts_backward,
+         .step = [&](Value x, const Values& given) { return layer.step(cell, x, given); }});
+    for (std::size_t i = 0; i < results.size(); ++i) outputs[i].push_back(results[i]);
   }
-  if (lengths) {
-    // As in onnxruntime, an empty sequence ends in zeros, and not in its first states.
-    for (Value& state : states) state = select(equal(*lengths, 0), 0, state);
+  Values results;
+  for (const Values& output : outputs) results.push_back(stack(output, -3));
+  return results;
+}
+
+Values run_recurrence(const OpContext& op, Recurrence::Cell cell, const Operands& in) {
+  const Recurrence recurrence{cell, in.starts_backward};
+  const Dim& steps = in.x.dim(0);
+  const Dim& hidden = in.states[0].dim(2);
+  const Value all = widened(in.recurrence_bias);
+  const Dim plain = hidden * (cell == Recurrence::Cell::gru ? 2 : 4);
+  const Value bias =
+      widened(in.input_bias) + pad_axis(slice(all, 1, 0, plain), 1, 0, all.dim(1) - plain, 0);
+  const Value projected = widened(matmul(in.x, move_axis(merge_axes(op.input(1), 0, 2), 0, 1))) +
+                          merge_axes(bias, 0, 2);
+  const Value result = op.graph().add(
+      recurrence,
+      {reshape_axes(projected, 2, 3, all.shape()), move_axis(op.input(2), 1, 2),
+       slice(all, 1, hidden * 2, hidden), move_axis(widened(stack(in.states, 0)), 1, 2), in.live},
+      DType::float32, {steps + recurrence.states(), in.x.dim(1), in.directions, hidden});
+  const auto rows = [&](const Dim& first, const Dim& count) {
+    return move_axis(cast(slice(result, 0, first, count), in.x.dtype()), 1, 2);
+  };
+  Values results = {rows(0, steps)};
+  for (int i = 0; i < recurrence.states(); ++i) results.push_back(squeeze(rows(steps + i, 1), 0));
+  return results;
+}
+
+// One step needs no loop, and fuses with what is around it.
+std::optional<Recurrence::Cell> usual_cell(const OpContext& op, const Layer& layer,
+                                           const Operands& in) {
+  const Names given =
+      op.has_attribute("activations") ? op.attribute<Names>("activations") : Names();
+  const Names& usual = layer.default_activations;
+  bool is_usual = given.empty() || given.size() == usual.size() * in.directions;
+  for (std::size_t i = 0; i < given.size(); ++i) is_usual &= given[i] == usual[i % usual.size()];
+  if (!is_usual || layer.quantized || op.has_attribute("clip") || in.x.dtype() == DType::float64 ||
+      in.x.dim(0) == 1 || (element_count(in.x.shape()) * in.states[0].dim(2)).hint() == 0) {
+    return std::nullopt;
   }
-  if (reverse) std::reverse(history.begin(), history.end());
-  states.insert(states.begin(),
-                steps == 0 ? slice(unsqueeze(states[0], 0), 0, 0, 0) : stack(history, 0));
-  return states;
+  if (layer.gates == 3 && op.flag("linear_before_reset")) return Recurrence::Cell::gru;
+  if (layer.gates == 4 && !op.has_input(7) && !op.flag("input_forget")) {
+    return Recurrence::Cell::lstm;
+  }
+  return std::nullopt;
 }
 
 Values run_layer(const OpContext& op, const Layer& layer) {
@@ -197,39 +258,37 @@ Values run_layer(const OpContext& op, const Layer& layer) {
     const Value given =
         shape.size() == 3 ? move_axis(op.input(index, 3), batch_axis, 1) : op.input(index);
     require_shape(given, shape, name);
-    return given;
+    if (given.dtype() != x.dtype()) {
+      fail("{} is {}, but X is {}", name, name_of(given.dtype()), name_of(x.dtype()));
+    }
+    return broadcast_to(given, shape);
   };
   const Values biases = split(given_or_zeros(3, {directions, width * 2}, "B"), 1, {width, width});
-  const std::vector<Activation> activations = activations_of(op, layer, directions);
-
-  std::vector<Values> outputs(layer.states + 1);
-  for (int d = 0; d < directions; ++d) {
-    const auto weights = [&](int index) -> Weights {
-      const Value matrix = pick(op.input(index), 0, d);
-      if (!layer.quantized) return {move_axis(matrix, 0, 1)};
-      const auto parameter = [&](int input) {
-        const Value all = op.input(input);
-        require_shape(all, all.rank() == 2 ? Dims{directions, width} : Dims{directions},
-                      "a scale or a zero point");
-        return pick(all, 0, d);
-      };
-      return {matrix, parameter(6 + 2 * index), parameter(7 + 2 * index)};
-    };
-    const Cell cell = {op, d, std::span(activations).subspan(d * layer.default_activations.size()),
-                       weights(2), pick(biases[1], 0, d)};
-    Values states;
-    for (int s = 0; s < layer.states; ++s) {
-      states.push_back(
-          pick(given_or_zeros(5 + s, {directions, x.dim(1), hidden}, "a state"), 0, d));
-    }
-    const Values results = run_steps(layer, cell, weights(1).project(x) + pick(biases[0], 0, d),
-                                     states, d == 1 || way == Direction::reverse);
-    for (std::size_t i = 0; i < results.size(); ++i) outputs[i].push_back(results[i]);
+  Values states;
+  for (int s = 0; s < layer.states; ++s) {
+    states.push_back(given_or_zeros(5 + s, {directions, x.dim(1), hidden}, "a state"));
   }
-  Values results;
-  for (const Values& output : outputs) {
-    const Value joint = stack(output, -3);
-    results.push_back(batch_axis == 0 ? move_axis(joint, -2, 0) : joint);
+  std::optional<Value> lengths;
+  if (op.has_input(4)) {
+    lengths = along_axis_of(checked_below(op.input(4), x.dim(0) + 1), 1, states[0]);
+  }
+  const Value live = lengths ? less(along(iota(op.graph(), x.dim(0)), 0, 2),
+                                    reshape(*lengths, {element_count(lengths->shape())}))
+                             : scalar(op.graph(), DType::boolean, Scalar::of_integer(1));
+  const Operands in = {x,
+                       biases[0],
+                       biases[1],
+                       states,
+                       broadcast_to(live, {x.dim(0), x.dim(1)}),
+                       directions,
+                       way == Direction::reverse};
+
+  const std::optional<Recurrence::Cell> cell = usual_cell(op, layer, in);
+  Values results = cell ? run_recurrence(op, *cell, in) : run_loops(op, layer, in);
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    // As in onnxruntime, an empty sequence ends in zeros, and not in its first states.
+    if (lengths && i > 0) results[i] = select(equal(*lengths, 0), 0, results[i]);
+    if (batch_axis == 0) results[i] = move_axis(results[i], -2, 0);
   }
   return results;
 }
@@ -251,9 +310,9 @@ Values dynamic_quantize_lstm(OpContext& op) { return run_layer(op, lstm_layer(tr
 OpFamily recurrent_ops() {
   return {"Recurrent layers",
           {
-              {"GRU", 7, gru, kUnrolledNote},
-              {"LSTM", 7, lstm, kUnrolledNote},
-              {"RNN", 7, rnn, kUnrolledNote},
+              {"GRU", 7, gru},
+              {"LSTM", 7, lstm},
+              {"RNN", 7, rnn},
           }};
 }
 

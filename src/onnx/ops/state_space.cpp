@@ -1,4 +1,5 @@
 // Layers that carry a state of fixed size from one chunk of tokens to the next.
+#include "graph/loops.h"
 #include "onnx/ops/activations.h"
 #include "onnx/ops/attention_parts.h"
 #include "onnx/ops/common.h"
@@ -53,29 +54,27 @@ Values linear_attention(OpContext& op) {
   const Value k = repeat_heads(heads_of(1, op.count("kv_num_heads")), heads);
   const Value v = heads_of(2, heads);
   const Dims state_shape = {v.dim(0), heads, k.dim(3), v.dim(3)};
-  Value state =
+  const Value past =
       op.has_input(3) ? widen(op.input(3)) : filled(op.graph(), state_shape, v.dtype(), 0);
-  require_shape(state, state_shape, "past_state");
+  require_shape(past, state_shape, "past_state");
 
-  // Both lists start with an empty part, which gives them their shape if there is no token.
-  Values outputs = {filled(op.graph(), {q.dim(0), q.dim(1), 0, v.dim(3)}, v.dtype(), 0)};
-  Values states = {slice(unsqueeze(state, 1), 1, 0, 0)};
-  const std::int64_t tokens = unrolled_count(op.guards(), q.dim(2));
-  for (std::int64_t t = 0; t < tokens; ++t) {
-    const auto row = [&](Value x) { return unsqueeze(pick(x, 2, t), 2); };
-    const auto column = [&](Value x) { return unsqueeze(pick(x, 2, t), 3); };
-    if (rule.decays) state = state * exp(column(heads_of(4, heads)));
-    Value update = row(v);
-    if (rule.corrects) {
-      update = (update - matmul(row(k), state)) * row(heads_of(5, op.input(5, 3).dim(2)));
-    }
-    state = state + column(k) * update;
-    states.push_back(unsqueeze(state, 1));
-    outputs.push_back(matmul(row(q), repeat_heads(state, q.dim(1))));
-  }
+  LoopValues inputs{{past}, {q, k, v}};
+  if (rule.decays) inputs.scanned.push_back(exp(heads_of(4, heads)));
+  if (rule.corrects) inputs.scanned.push_back(heads_of(5, op.input(5, 3).dim(2)));
+  for (Value& x : inputs.scanned) x = move_axis(x, 2, 0);
+  const LoopValues given = loop(q.dim(2), inputs, [&](const LoopValues& trip) {
+    const auto row = [&](std::size_t index) { return unsqueeze(trip.scanned[index], 2); };
+    const auto column = [&](std::size_t index) { return unsqueeze(trip.scanned[index], 3); };
+    Value state = rule.decays ? trip.carried[0] * column(3) : trip.carried[0];
+    Value update = row(2);
+    if (rule.corrects) update = (update - matmul(row(1), state)) * row(trip.scanned.size() - 1);
+    state = state + column(1) * update;
+    return LoopValues{{state}, {squeeze(matmul(row(0), repeat_heads(state, q.dim(1))), 2), state}};
+  });
+  const Value output = merge_heads(move_axis(given.scanned[0], 0, 2) * attention_scale(op, q));
   const DType state_dtype = op.input(op.has_input(3) ? 3 : 0).dtype();
-  return {cast(merge_heads(concat(outputs, 2) * attention_scale(op, q)), op.input(0).dtype()),
-          cast(state, state_dtype), cast(concat(states, 1), state_dtype)};
+  return {cast(output, op.input(0).dtype()), cast(given.carried[0], state_dtype),
+          cast(move_axis(given.scanned[1], 0, 1), state_dtype)};
 }
 
 }  // namespace
@@ -84,7 +83,7 @@ OpFamily state_space_ops() {
   return {"Layers with a state",
           {
               {"CausalConvWithState", 27, causal_conv_with_state},
-              {"LinearAttention", 27, linear_attention, kUnrolledNote},
+              {"LinearAttention", 27, linear_attention},
           }};
 }
 

@@ -93,6 +93,14 @@ Value in_float16(Value node) {
               DType::float32);
 }
 
+Value with_narrow_weights(Value recurrence) {
+  Values inputs = recurrence.node().inputs;
+  Value& weights = inputs[Recurrence::kWeights];
+  if (weights.dtype() == DType::float32) weights = narrowed(weights, nullptr);
+  return recurrence.graph().add(recurrence.node().op, std::move(inputs), recurrence.dtype(),
+                                recurrence.shape());
+}
+
 // A norm does not care about the scale of its input. So the sum of a matmul and an earlier norm's
 // result is stored in float16 too, shrunk to leave room for 64 times that type's range.
 std::optional<Value> norm_of_shrunk_sum(Value node) {
@@ -156,6 +164,7 @@ Values narrow_to_float16(const Values& outputs) {
   std::unordered_map<int, Readers> readers = readers_in(outputs);
   return rebuild(outputs, [&](Value old, Value node) {
     if (multiplies_matrices(node)) return in_float16(node);
+    if (node.as<Recurrence>() != nullptr) return with_narrow_weights(node);
     if (node.as<Norm>() != nullptr && node.dtype() == DType::float32) {
       const Readers& of_sum = readers[viewed(old.input(0)).id()];
       if (of_sum.matmuls + of_sum.others == 1) node = norm_of_shrunk_sum(node).value_or(node);

@@ -1,5 +1,6 @@
-// The host counts the trips, and each trip replays the body's plans.
+// Control flow that no single plan holds. Each trip replays the body's plans.
 #include <algorithm>
+#include <array>
 #include <limits>
 
 #include "graph/build.h"
@@ -252,20 +253,48 @@ Data scan_once(const HostContext& op, const Data& inputs) {
   return outputs;
 }
 
+// Scans the first `length` steps alone. Zeros fill what it gives up to the whole length.
+Data scan_part(const HostContext& op, Data inputs, std::int64_t length) {
+  const std::size_t states = inputs.size() - op.count("num_scan_inputs");
+  std::int64_t steps = 0;
+  for (std::size_t i = states; i < inputs.size(); ++i) {
+    steps = Sliced(inputs[i], 0, op).length();
+    if (length < 0 || length > steps) {
+      fail("sequence_lens holds {}, but there are {} steps", length, steps);
+    }
+    inputs[i].value = inputs[i].tensor()->slice(0, {0, length});
+  }
+  Data outputs = scan_once(op, inputs);
+  for (std::size_t i = states; i < outputs.size(); ++i) {
+    const Tensor& given = *outputs[i].tensor();
+    Shape rest = given.shape();
+    rest[0] = steps - length;
+    const std::array parts = {given, host_zeros(given.dtype(), rest)};
+    outputs[i].value = join(parts, 0, Along::existing_axis, op);
+  }
+  return outputs;
+}
+
 // In opset 8 every value has a batch axis in front, and each of its rows is scanned by itself.
 Data scan_batch(const HostContext& op) {
-  if (op.has_input(0)) fail("sequence_lens is not supported");
   const Data inputs = inputs_between(op, 1, op.input_count());
-  if (inputs.empty()) fail("it has nothing to scan");
+  if (op.count("num_scan_inputs") > std::ssize(inputs)) fail("it has too little to scan");
   const std::vector<Sliced> batch = sliced(inputs, onnx::Ints(inputs.size()), op);
+  const std::int64_t count = batch.front().length();
+  const std::optional<Tensor> lengths = op.has_input(0) ? std::optional(op.read(0)) : std::nullopt;
+  if (lengths && (lengths->dtype() != DType::int64 || lengths->shape() != Shape{count})) {
+    fail("sequence_lens must be int64 [{}], but is {} {}", count, name_of(lengths->dtype()),
+         to_string(lengths->shape()));
+  }
   Trips rows(op.subgraph("body", inputs.size()), 0, {});
   const auto scan_row = [&](std::int64_t row) {
     Data own;
     for (const Sliced& input : batch) own.push_back(input.at(row));
-    return scan_once(op, own);
+    if (!lengths || count == 0) return scan_once(op, own);
+    return scan_part(op, own, op.read_integer({lengths->select(0, row)}, "sequence_lens"));
   };
-  if (batch.front().length() == 0) rows.take_examples(scan_row(0));
-  for (std::int64_t row = 0; row < batch.front().length(); ++row) {
+  if (count == 0) rows.take_examples(scan_row(0));
+  for (std::int64_t row = 0; row < count; ++row) {
     Data results = scan_row(row);
     rows.record(results);
   }

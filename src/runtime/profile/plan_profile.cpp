@@ -1,5 +1,7 @@
 #include "runtime/profile/plan_profile.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "passes/memory_plan.h"
@@ -97,13 +99,15 @@ Profile profile_of(const FedPlan& fed, std::span<const double> seconds) {
   Profile::Roofline roofline;
   for (int index = 0; index < std::ssize(schedule.steps); ++index) {
     const Step& step = schedule.steps[index];
-    const StepCost cost = cost_of(step, schedule, symbols);
+    const StepCost cost = cost_of(index, schedule, symbols);
+    const std::int64_t trips = schedule.trips_of(index).evaluate(symbols);
     Profile::Kernel& kernel = segment.kernels.emplace_back(Profile::Kernel{
         to_string(step.substitute(sizes)), fed.plan->executable().describe(index, symbols),
         step.origins, cost.bytes, cost.operations});
     if (fed.plan->executable().runs_on_host(index)) kernel.description.insert(0, kOnHost);
+    if (trips > 1) kernel.description += fmt::format(", in each of {} trips", trips);
     if (seconds.empty()) continue;
-    kernel.seconds = seconds[index];
+    kernel.seconds = seconds[index] * static_cast<double>(trips);
     set_floor(kernel, cost, ceilings, roofline);
   }
   if (!seconds.empty()) profile.roofline = std::move(roofline);

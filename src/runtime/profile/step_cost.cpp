@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "graph/polynomial.h"
+
 namespace roost {
 namespace {
 
@@ -30,6 +32,9 @@ std::int64_t own_operations(const Step& step) {
   constexpr std::int64_t kNormOperations = 3;     // mul, add, mul; centering takes two more
   if (const std::int64_t count = multiply_adds(step); count > 0) return 2 * count;
   const std::int64_t results = count_of(step.shape);
+  if (std::holds_alternative<Recurrence>(step.op)) {
+    return 2 * count_of(step.inputs[Recurrence::kInputs].shape) * step.shape[3].hint();
+  }
   if (const auto* pool = std::get_if<Pool>(&step.op)) {
     std::int64_t taps = 1;
     for (const WindowAxis& axis : pool->window) taps *= axis.size;
@@ -98,13 +103,14 @@ class Tally {
 
 }  // namespace
 
-StepCost cost_of(const Step& step, const Schedule& schedule,
-                 std::span<const std::int64_t> symbols) {
-  const Step sized = step.substitute(Dims(symbols.begin(), symbols.end()));
+StepCost cost_of(int step, const Schedule& schedule, std::span<const std::int64_t> symbols) {
+  const Step sized = schedule.steps[step].substitute(Dims(symbols.begin(), symbols.end()));
+  const std::int64_t trips = schedule.trips_of(step).evaluate(symbols);
   Tally tally;
   tally.add(sized);
-  return {tally.bytes(schedule, symbols), tally.operations(),
-          multiply_adds(sized) > 0 ? std::optional(step.dtype) : std::nullopt};
+  return {checked_multiply(tally.bytes(schedule, symbols), trips),
+          checked_multiply(tally.operations(), trips),
+          multiply_adds(sized) > 0 ? std::optional(sized.dtype) : std::nullopt};
 }
 
 }  // namespace roost

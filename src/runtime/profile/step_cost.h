@@ -17,6 +17,7 @@ struct StepCost {
   std::optional<DType> gemm_type;
 };
 
-StepCost cost_of(const Step& step, const Schedule& schedule, std::span<const std::int64_t> symbols);
+/// Of all its trips.
+StepCost cost_of(int step, const Schedule& schedule, std::span<const std::int64_t> symbols);
 
 }  // namespace roost

@@ -22,7 +22,7 @@ void write_wgmma(CudaWriter& writer, const WgmmaForm& form) {
                           : fmt::format("%{}", x),
       count,
       tf32                  ? ""
-      : form.from_registers ? ", 1"
+      : form.from_registers ? (form.transposes ? ", 1" : ", 0")
                             : ", 0, 0");
   writer.line(R"(    : {} : "l"(y), "r"(int(accumulate)), {});)", sums,
               form.from_registers ? R"("r"(x[0]), "r"(x[1]), "r"(x[2]), "r"(x[3]))" : R"("l"(x))");

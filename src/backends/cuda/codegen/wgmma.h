@@ -9,8 +9,10 @@ struct WgmmaForm {
   std::string_view name;
   DType dtype = DType::float16;
   int columns = 0;
-  /// A is four registers, and B has a line for each k. Otherwise both have k along their lines.
+  /// A is four registers.
   bool from_registers = false;
+  /// B has a line for each k, and not k along its lines.
+  bool transposes = false;
 };
 
 /// Defines name(sums, x, y, accumulate). The instruction names every register of the sums.

@@ -5,6 +5,7 @@ namespace {
 
 CUtensorMapDataType driver_type(DType dtype) {
   if (dtype == DType::float32) return CU_TENSOR_MAP_DATA_TYPE_TFLOAT32;  // Rounds as it loads.
+  if (dtype == DType::uint32) return CU_TENSOR_MAP_DATA_TYPE_UINT32;
   return dtype == DType::float16 ? CU_TENSOR_MAP_DATA_TYPE_FLOAT16
                                  : CU_TENSOR_MAP_DATA_TYPE_BFLOAT16;
 }

@@ -61,18 +61,18 @@ int shared_bytes(const AttentionShape& shape, const WarpPlan& plan) {
 Kernel warp_kernel(const Step& step, const CodegenContext& context, const WarpPlan& plan) {
   const AttentionShape shape(step);
   const bool has_mma = context.target.mma_for(step.dtype) != nullptr;
-  const bool exact = has_mma && !context.target.uses_tensor_cores(step.dtype);
+  const bool exact = has_mma && step.dtype == DType::float32 && !context.target.rounds_to_tf32;
   CudaWriter writer(context);
   write_rows(writer, step, plan.queries());
   writer.define("kKeys", plan.keys);
   writer.define("kBlocks", plan.blocks);
-  writer.flag("kExact", exact);
+  writer.define("kEmulation", static_cast<int>(exact ? Emulation::three_tf32 : Emulation::none));
   writer.include(has_mma ? "flash_mma" : "flash_fma");
   writer.include("flash_warp");
   return writer.finish(
       "flash_attention",
       fmt::format("{} flash attention{}, {} warps of {} queries", has_mma ? "mma" : "fma",
-                  exact ? " in split floats" : "", plan.warps, plan.blocks * 16),
+                  exact ? " in 3 x tf32" : "", plan.warps, plan.blocks * 16),
       {.blocks = shape.tile_count(plan.queries()),
        .threads = plan.warps * 32,
        .shared_bytes = shared_bytes(shape, plan)});
@@ -130,7 +130,7 @@ Kernel wgmma_kernel(const Step& step, const CodegenContext& context, const Wgmma
   writer.size("query_heads", in.query.shape[1]);
   writer.size("group", shape.group);
   for (const int keys : {16, plan.keys}) write_wgmma(writer, {"score", step.dtype, keys});
-  write_wgmma(writer, {"mix", step.dtype, 64, true});
+  write_wgmma(writer, {"mix", step.dtype, 64, true, true});
   writer.include("flash_wgmma");
   const int bytes = fixed_bytes + stages * stage_bytes;
   writer.line("static_assert(sizeof(Shared) <= {});", bytes);

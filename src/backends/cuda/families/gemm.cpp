@@ -52,6 +52,14 @@ Gemm::Gemm(const Step& step, const CodegenContext& context)
       depth.hint() == 0 || !has_aligned_left(step.dtype)) {
     return;
   }
+  if (step.dtype == DType::float32 && !context.target.rounds_to_tf32) {
+    // The error of a plain sum grows with its depth, and that of the pieces must stay near it.
+    constexpr std::int64_t kShallow = 16;
+    constexpr std::int64_t kDeep = 128;
+    if (depth.is_constant() && depth.hint() < kShallow) return;
+    emulation =
+        depth.is_constant() && depth.hint() >= kDeep ? Emulation::tf32_bf16 : Emulation::three_tf32;
+  }
   packing = packing_for(*right.as_load(), right_batch_rank, context);
   suits_tensor_cores = (packing || right_lines()) && has_aligned_lines(stored_right(), step.dtype);
 }
@@ -75,7 +83,34 @@ double Gemm::result_bytes() const {
   return static_cast<double>(bytes);
 }
 
+int Gemm::passes() const {
+  return emulation == Emulation::none ? 1 : emulation == Emulation::tf32_bf16 ? 2 : 3;
+}
+
+std::string_view Gemm::emulation_note() const {
+  return emulation == Emulation::none        ? ""
+         : emulation == Emulation::tf32_bf16 ? " in tf32 + bf16"
+                                             : " in 3 x tf32";
+}
+
+// Weights are stored interleaved, in whole blocks of 32 lines.
+void Gemm::write_right(CudaWriter& writer, bool interleaves) const {
+  const Layout lines = stored_right();
+  const int column_axis = lines.rank() - 2;
+  writer.pointer("right", right_pointer(), step.dtype);
+  const std::string start = writer.text(lines.offset);
+  const std::string batch = writer.walk(lines.axes(0, column_axis), "batch");
+  const std::string count = writer.text(lines.shape[column_axis]);
+  writer.include("interleave");
+  writer.line(
+      "INLINE Index right_line(const Args& a, Index batch, Index n) {{\n"
+      "  return {} + {} + lesser<Index>({}, {} - 1) * {};\n}}",
+      start, batch, interleaves && !packing ? "n / 32 * 32 + interleaved_column(n % 32)" : "n",
+      count, writer.text(lines.strides[column_axis]));
+}
+
 void Gemm::write(CudaWriter& writer, int run) const {
+  writer.define("kEmulation", static_cast<int>(emulation));
   writer.element(step.dtype);
   writer.flag("kGrouped", grouped);
   writer.window(window, left);

@@ -16,6 +16,7 @@ struct Gemm : GemmForm {
 
   /// Whether both operands are laid out as the tensor cores need.
   bool suits_tensor_cores = false;
+  Emulation emulation = Emulation::none;
   /// Set if B is a constant that they will read packed.
   std::optional<WeightPacking> packing;
 
@@ -25,8 +26,15 @@ struct Gemm : GemmForm {
   /// The bytes of the result, and of what its expression reads beside it, for each element.
   double result_bytes() const;
 
+  /// The tensor cores' time for a byte of the depth, over that for a byte of 16-bit floats.
+  int passes() const;
+  /// Follows a kernel's name.
+  std::string_view emulation_note() const;
+
   /// Writes what gemm.cuh needs; a thread's results come in runs of `run`.
   void write(CudaWriter& writer, int run) const;
+  /// Defines right(a), and right_line(a, batch, n): where the tensor cores' line `n` of B starts.
+  void write_right(CudaWriter& writer, bool interleaves) const;
 };
 
 /// How B [*batch, column, *depth] is packed for the tensor cores; nothing if it is read as it is.

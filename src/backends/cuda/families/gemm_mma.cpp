@@ -33,21 +33,13 @@ Kernel mma_kernel(const Gemm& gemm, const MmaTile& tile) {
   writer.define("kStages", tile.stages);
   writer.flag("kInterleaved", true);
   writer.flag("kRightIsWeight", gemm.packing.has_value());
-  const Layout lines = gemm.stored_right();
-  const int column_axis = lines.rank() - 2;
-  writer.pointer("right", gemm.right_pointer(), gemm.step.dtype);
-  const std::string start = writer.text(lines.offset);
-  const std::string batch = writer.walk(lines.axes(0, column_axis), "batch");
-  writer.line(
-      "INLINE Index right_offset(const Args& a, Index batch, Index column) {{\n"
-      "  return {} + {} + column * {};\n}}",
-      start, batch, writer.text(lines.strides[column_axis]));
+  gemm.write_right(writer, true);
   writer.define("kSplit", tile.split);
   if (tile.split > 1) writer.workspace(std::int64_t{tile.rows} * tile.columns * 4 * tile.split);
   writer.include("gemm_mma");
   return writer.finish(
       "gemm_mma",
-      fmt::format("mma {}x{}{}, {} stages", tile.rows, tile.columns,
+      fmt::format("mma {}x{}{}{}, {} stages", tile.rows, tile.columns, gemm.emulation_note(),
                   tile.split > 1 ? fmt::format(" split-K {}", tile.split) : "", tile.stages),
       {.blocks = block_count(gemm, tile),
        .threads = tile.threads(),
@@ -88,8 +80,8 @@ double cycles(const Gemm& gemm, const MmaTile& tile) {
   const double fetched = (tile.rows + tile.columns) * tile.chunks * 16;
   const double shared =
       (tile.rows * tile.warps_across + tile.columns * tile.warps_down) * tile.chunks * 16;
-  const double step = std::max({area * tile.chunks * 8 / rates.mma, fetched / rates.fetch,
-                                (shared + fetched) / rates.shared});
+  const double step = std::max({area * tile.chunks * 8 * gemm.passes() / rates.mma,
+                                fetched / rates.fetch, (shared + fetched) / rates.shared});
   const double stored = area * (tile.split > 1 ? 4 : gemm.result_bytes());
   const double throughput = rounds * (steps * step + stored / rates.store + 150);
   const double latency =
@@ -118,7 +110,7 @@ void add_mma_candidates(const Gemm& gemm, GemmCandidates& candidates) {
   for (const MmaTile& shape : kTiles) add(shape);
   if (target.warpgroup_mma) return;
   // Warps of 64 x 64 read shared memory the least.
-  add({128, 128, 2, 2});
+  if (gemm.emulation == Emulation::none) add({128, 128, 2, 2});
   for (MmaTile shape : kTiles) {
     for (const int split : {2, 4, 8}) {
       shape.split = split;

@@ -20,15 +20,18 @@ struct WgmmaTile {
   int parts = 1;
   /// It lets the next kernel in late.
   bool overlapped = false;
+  /// Three more warps cut B into pieces, which have a second tile in each stage.
+  bool cuts = false;
 
   int sums_per_thread() const {
     return rows / (alternate ? 1 : groups) * columns / 128 * (parts > 1 ? 2 : 1);
   }
   // Consumers with many sums borrow registers from a whole warpgroup of producers.
-  bool borrows() const { return groups > 1 && sums_per_thread() > 64; }
-  int threads() const { return groups * 128 + (borrows() ? 128 : 32); }
-  int stage_bytes() const { return (rows + columns) * 128; }
-  int other_bytes() const { return (split > 1 ? rows * columns * 4 : 0) + 256; }
+  bool borrows() const { return groups > 1 && sums_per_thread() > (cuts ? 32 : 64); }
+  int registers() const { return cuts ? 2 * sums_per_thread() + 62 : sums_per_thread() + 46; }
+  int threads() const { return groups * 128 + (borrows() || cuts ? 128 : 32); }
+  int stage_bytes() const { return (rows + columns * (cuts ? 2 : 1)) * 128; }
+  int other_bytes() const { return (split > 1 ? rows * columns * 4 : 0) + (cuts ? 320 : 256); }
   int cluster() const { return pair ? 2 : split; }
 };
 
@@ -85,15 +88,16 @@ std::optional<Sources> tma_sources(const Gemm& gemm) {
   return Sources{*left, *right};
 }
 
-std::string describe(const WgmmaTile& tile) {
-  return fmt::format("wgmma {}x{}{}{}{}, {} stages, {} resident", tile.rows, tile.columns,
-                     tile.alternate ? " alternating" : "", tile.pair ? " in pairs" : "",
-                     tile.split > 1 ? fmt::format(" split-K {}", tile.split) : "", tile.stages,
-                     tile.resident);
+std::string describe(const Gemm& gemm, const WgmmaTile& tile) {
+  return fmt::format(
+      "wgmma {}x{}{}{}{}{}, {} stages, {} resident", tile.rows, tile.columns, gemm.emulation_note(),
+      tile.alternate ? " alternating" : "", tile.pair ? " in pairs" : "",
+      tile.split > 1 ? fmt::format(" split-K {}", tile.split) : "", tile.stages, tile.resident);
 }
 
 Kernel wgmma_kernel(const Gemm& gemm, const Sources& sources, const WgmmaTile& tile) {
-  const DType dtype = gemm.step.dtype;
+  // TMA would round float32.
+  const DType dtype = tile.cuts ? DType::uint32 : gemm.step.dtype;
   const bool interleaved = gemm.packing.has_value();
   CudaWriter writer(gemm.context);
   gemm.write(writer, interleaved ? 8 : 2);
@@ -115,10 +119,15 @@ Kernel wgmma_kernel(const Gemm& gemm, const Sources& sources, const WgmmaTile& t
   writer.flag("kPair", tile.pair);
   writer.flag("kInterleaved", interleaved);
   writer.flag("kRightIsWeight", interleaved);
-  write_wgmma(writer, {"wgmma", dtype, tile.columns});
+  writer.flag("kBorrowsRegisters", tile.borrows());
+  write_wgmma(writer, {"wgmma", gemm.step.dtype, tile.columns, tile.cuts});
+  if (tile.cuts) {
+    write_wgmma(writer, {"wgmma_bf16", DType::bfloat16, tile.columns, true});
+    gemm.write_right(writer, false);
+  }
   writer.include("gemm_wgmma");
   Kernel kernel =
-      writer.finish("gemm_wgmma", describe(tile),
+      writer.finish("gemm_wgmma", describe(gemm, tile),
                     {.blocks = block_count(gemm, tile),
                      .threads = tile.threads(),
                      .blocks_per_core = tile.resident,
@@ -135,7 +144,7 @@ bool fit(WgmmaTile& tile, const Gemm& gemm) {
   const std::int64_t blocks = block_count(gemm, tile).hint();
   const std::int64_t rounds = tiles_in(blocks, target.cores);
   const std::int64_t steps = tiles_in(step_count(gemm), tile.split);
-  const int warps_per_scheduler = 16384 / 32 / (tile.sums_per_thread() + 46);
+  const int warps_per_scheduler = 16384 / 32 / tile.registers();
   const int by_registers = std::max(warps_per_scheduler * 4 / (tile.threads() / 32), 1);
   const int least_bytes = (steps > 2 ? 3 : 2) * tile.stage_bytes() + tile.other_bytes();
   const int by_memory = (target.shared_bytes + 1024) / (least_bytes + 1024);
@@ -164,9 +173,12 @@ double cycles(const Gemm& gemm, const WgmmaTile& tile) {
   const double fetched = (tile.rows + tile.columns / (tile.pair ? 1.8 : 1.0)) * 128;
   // TMA fetches half as much again as cp.async, and more while half of the cores rest.
   const double bandwidth = rates.fetch * (blocks * 2 <= cores ? 1.72 : 1.5);
-  const double shared = tile.rows / 64.0 * (64 + tile.columns) * 128 + tile.stage_bytes() / 2.0;
-  const double step = std::max(
-      {area / 32, fetched / bandwidth, shared / 128, 1000.0 / (tile.stages * tile.resident)});
+  const double shared = tile.rows / 64.0 * (64 + tile.columns * gemm.passes()) * 128 +
+                        (tile.rows + tile.columns * (tile.cuts ? 7 : 1)) * 64;
+  // A warpgroup cuts A and takes its sums out while the tensor cores serve another.
+  const double turn = tile.cuts ? 300.0 + tile.columns * (2 * gemm.passes() + 0.5) : 0;
+  const double step = std::max({area / 32 * gemm.passes(), fetched / bandwidth, shared / 128,
+                                std::max(turn, 1000.0 / tile.stages) / tile.resident});
   const double sums = steps * step;
   const auto operations = static_cast<double>(gemm.step.result.code.size());
   const double epilogue =
@@ -180,19 +192,30 @@ double cycles(const Gemm& gemm, const WgmmaTile& tile) {
   return 2000 + total + exchange;
 }
 
+std::vector<WgmmaTile> shapes_of(int columns, bool cuts) {
+  std::vector<WgmmaTile> shapes = {{64, columns, 1}, {128, columns, 2}};
+  if (cuts) {
+    // A thread holds its sums twice.
+    if (columns > 128) return {};
+    if (columns <= 64) shapes.push_back({192, columns, 3});
+    for (WgmmaTile& shape : shapes) shape.cuts = true;
+    return shapes;
+  }
+  if (columns >= 64 && columns <= 128) {
+    shapes.push_back({128, columns, 2, true});
+    shapes.push_back({256, columns, 2});
+  }
+  if (columns == 128 || columns == 192) shapes.push_back({192, columns, 3});
+  if (columns >= 192) shapes.push_back({64, columns, 2, true});
+  return shapes;
+}
+
 std::vector<WgmmaTile> tiles_to_consider(const Gemm& gemm) {
   const std::int64_t cores = gemm.context.target.cores;
   std::vector<WgmmaTile> tiles;
   for (const int columns : {32, 64, 96, 128, 192, 256}) {
     if (columns > 32 && columns - gemm.columns.hint() >= std::max(32, columns / 4)) continue;
-    std::vector<WgmmaTile> shapes = {{64, columns, 1}, {128, columns, 2}};
-    if (columns >= 64 && columns <= 128) {
-      shapes.push_back({128, columns, 2, true});
-      shapes.push_back({256, columns, 2});
-    }
-    if (columns == 128 || columns == 192) shapes.push_back({192, columns, 3});
-    if (columns >= 192) shapes.push_back({64, columns, 2, true});
-    for (const WgmmaTile& shape : shapes) {
+    for (const WgmmaTile& shape : shapes_of(columns, gemm.emulation != Emulation::none)) {
       const std::int64_t blocks = block_count(gemm, shape).hint();
       if (shape.alternate && blocks <= cores) continue;
       tiles.push_back(shape);
@@ -247,7 +270,7 @@ std::optional<Kernel> overlapped_wgmma(const Step& step, const CodegenContext& c
                                 context.read_plain, context.table, context.wide_indices};
   const Gemm gemm(step, share);
   const Dim work = gemm.batches * gemm.rows * gemm.columns * gemm.depth;
-  if (work.hint() < kLeastWork * cores) return std::nullopt;
+  if (work.hint() < kLeastWork * cores || gemm.emulation != Emulation::none) return std::nullopt;
 
   std::optional<WgmmaTile> best;
   for (WgmmaTile tile : tiles_to_consider(Gemm(step, context))) {

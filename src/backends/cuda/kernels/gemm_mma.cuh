@@ -1,12 +1,15 @@
 // A GEMM with mma.sync, fed through a ring of kStages tiles. Both operands are
 // contiguous along k. Needs, beyond fragments.cuh: kTileRows, kTileColumns, kChunks (of 16 bytes
-// along k in a stage), kWarpsAcross, kStages, kRightIsWeight, right(a), right_offset(a, ...), and
+// along k in a stage), kWarpsAcross, kStages, kRightIsWeight, right(a), right_line(a, ...), and
 // kSplit: so many blocks each sum a part of k for one tile, and meet in workspace.cuh.
 #pragma once
 
 #include "copies.cuh"
 #include "fragments.cuh"
-#include "mma.cuh"
+#include "pieces.cuh"
+#if kEmulation != kUnsplit
+#include "non_finite.cuh"
+#endif
 
 // Spreads the same chunk of eight neighbouring lines over all the banks.
 INLINE u32 swizzled(int line, int chunk) {
@@ -73,11 +76,7 @@ INLINE void run(const Args& a) {
   }
 #pragma unroll
   for (int i = 0; i < kRightCopies; ++i) {
-    // Weights are stored interleaved, in whole blocks of 32 rows. Others are interleaved here.
-    const int line = first_line + i * kLinesAtOnce;
-    const Index column = tile.column + (kRightIsWeight ? line : interleaved_column(line));
-    const Index stored = kRightIsWeight ? ceil_div(columns(a), 32) * 32 : columns(a);
-    right_start[i] = right_offset(a, tile.batch, lesser(column, stored - 1));
+    right_start[i] = right_line(a, tile.batch, tile.column + first_line + i * kLinesAtOnce);
   }
 
   const int all_steps = ceil_div(depth(a), kTileDepth);
@@ -135,7 +134,8 @@ INLINE void run(const Args& a) {
   const int warp_row = threadIdx.x / 32 / kWarpsAcross * kWarpRows;
   const int warp_column = threadIdx.x / 32 % kWarpsAcross * kWarpColumns;
   constexpr bool kHasRegistersToSpare = Sums::kFragments <= 4;
-  Epilogue<Sums, 4> epilogue(a, {tile.batch, tile.row + warp_row, tile.column + warp_column});
+  const Tile corner = {tile.batch, tile.row + warp_row, tile.column + warp_column};
+  Epilogue<Sums, 4> epilogue(a, corner);
   if (kHasRegistersToSpare) epilogue.start();
   Sums sums = {};
 #pragma unroll 1
@@ -151,28 +151,29 @@ INLINE void run(const Args& a) {
     const u32 stage = step % kStages * kStageBytes;
 #pragma unroll
     for (int pair = 0; pair < kChunks; pair += 2) {
-      u32 x[kWarpRows / 16][4];
+      LeftOperand x[kWarpRows / 16];
 #pragma unroll
       for (int m = 0; m < kWarpRows / 16; ++m) {
-        load_matrices(
-            x[m], left_ring + stage + swizzled(warp_row + m * 16 + lane % 16, pair + lane / 16));
-        round_for_mma<Element>(x[m]);
+        load_matrices(x[m].high, left_ring + stage +
+                                     swizzled(warp_row + m * 16 + lane % 16, pair + lane / 16));
+        x[m].cut();
       }
 #pragma unroll
       for (int n = 0; n < kWarpColumns / 16; ++n) {
-        u32 y[4];
+        RightOperand y;
         const int line = warp_column + n * 16 + lane / 16 * 8 + lane % 8;
-        load_matrices(y, right_ring + stage + swizzled(line, pair + lane / 8 % 2));
-        round_for_mma<Element>(y);
+        load_matrices(y.high, right_ring + stage + swizzled(line, pair + lane / 8 % 2));
+        y.cut();
 #pragma unroll
-        for (int m = 0; m < kWarpRows / 16; ++m) {
-          mma<Element>(&sums.sums[m][n * 8], x[m], y);
-          mma<Element>(&sums.sums[m][n * 8 + 4], x[m], y + 2);
-        }
+        for (int m = 0; m < kWarpRows / 16; ++m) multiply_add(&sums.sums[m][n * 8], x[m], y);
       }
     }
     if (fetches) land(step + kLead);
   }
+#if kEmulation != kUnsplit
+  mend_non_finite(a, sums, corner, Index(first_step) * kTileDepth,
+                  lesser(Index(first_step + steps) * kTileDepth, depth(a)));
+#endif
 #if kSplit > 1
   if (is_split && !gather_parts(a, sums, tile_index, rank)) return;
 #endif

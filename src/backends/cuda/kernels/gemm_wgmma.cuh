@@ -4,21 +4,29 @@
 //               other's sums; otherwise they split the rows of each tile
 //   kPair       two blocks with neighbouring rows each fetch half of B for both
 //   kSplit      that many blocks each sum a part of k for one tile, and then trade their sums
-// Needs, beyond fragments.cuh: kTileRows, kTileColumns, kRightIsWeight, kDepthSlices, kParts,
-// kOverlapped, wgmma(), and the tensor maps of A and B.
+// With kEmulation, three warps cut each tile of B into pieces where it lies, so weights are held
+// once, as they are. The consumers cut A in their registers.
+// Needs, beyond fragments.cuh and pieces.cuh: kTileRows, kTileColumns, kRightIsWeight,
+// kDepthSlices, kParts, kOverlapped, kBorrowsRegisters, wgmma(), and the tensor maps of A and B.
 #pragma once
 
 #include "cluster.cuh"
 #include "fragments.cuh"
 #include "hopper.cuh"
+#include "pieces.cuh"
+#if kEmulation != kUnsplit
+#include "non_finite.cuh"
+#endif
 
 constexpr int kTileDepth = 128 / sizeof(Element);
 constexpr int kLeftBytes = kTileRows * 128;
-constexpr int kStageBytes = kLeftBytes + kTileColumns * 128;
+constexpr int kRightBytes = kTileColumns * 128;
+constexpr bool kCuts = kEmulation != kUnsplit;
+constexpr int kCutters = 96;
+constexpr int kStageBytes = kLeftBytes + kRightBytes * (kCuts ? 2 : 1);
 constexpr int kSharers = kAlternate ? 1 : kGroups;
 constexpr int kGroupRows = kTileRows / kSharers;
 constexpr int kPeers = kPair ? 2 : 1;
-constexpr bool kBorrowsRegisters = kThreads == (kGroups + 1) * 128;
 constexpr bool kRichInRegisters = kBorrowsRegisters && kGroups == 2;
 using Sums = Accumulators<kGroupRows / 64, 64, kTileColumns>;
 
@@ -33,6 +41,7 @@ struct Ring {
   INLINE u32 full() const { return barriers + stage * 8; }
   INLINE u32 empty() const { return barriers + (kStages + stage) * 8; }
   INLINE u32 turn(int group) const { return barriers + (2 * kStages + group) * 8; }
+  INLINE u32 cut() const { return barriers + (2 * kStages + 2 + stage) * 8; }
   INLINE void advance() {
     if (++stage == kStages) stage = 0, parity ^= 1;
   }
@@ -82,7 +91,7 @@ struct StepAt {
 INLINE void produce(const Args& a, const Work& work, Ring ring) {
   const auto load_right = [&](const Ring& at, const Tile& tile, int step) {
     const int k = StepAt(a, work.first_step + step).k(a);
-    arrive_expecting(at.full(), kStageBytes);
+    arrive_expecting(at.full(), kLeftBytes + kRightBytes);
     if (kPair) {
       const int half = blockIdx.x % 2 * (kTileColumns / 2);
       broadcast_box(at.right() + half * 128, a.maps[1], at.full(), k, tile.column + half,
@@ -142,6 +151,92 @@ INLINE void release(u32 empty) {
   }
 }
 
+#if kEmulation != kUnsplit
+// The high pieces replace B, and the rests follow it.
+INLINE void cut_right(const Work& work, Ring ring, u8* memory) {
+  constexpr int kChunks = kRightBytes / 16;
+  constexpr int kAtOnce = 4;
+  const int thread = threadIdx.x - (kThreads - kCutters);
+  for (int index = work.first_tile; index < work.tiles; index += work.tile_stride) {
+#pragma unroll 1
+    for (int step = 0; step < work.steps; ++step, ring.advance()) {
+      uint4* const own =
+          reinterpret_cast<uint4*>(memory + ring.stage * kStageBytes + kLeftBytes) + thread;
+      const auto has = [&](int at) { return at + kCutters <= kChunks || at + thread < kChunks; };
+      wait_for_phase(ring.full(), ring.parity);
+#pragma unroll
+      for (int first = 0; first < kChunks; first += kAtOnce * kCutters) {
+        uint4 words[kAtOnce];
+#pragma unroll
+        for (int i = 0, at = first; i < kAtOnce && at < kChunks; ++i, at += kCutters) {
+          if (has(at)) words[i] = own[at];
+        }
+#pragma unroll
+        for (int i = 0, at = first; i < kAtOnce && at < kChunks; ++i, at += kCutters) {
+          if (!has(at)) continue;
+          uint4& y = words[i];
+          own[kChunks + at] = {cut_rest<Side::right>(y.x), cut_rest<Side::right>(y.y),
+                               cut_rest<Side::right>(y.z), cut_rest<Side::right>(y.w)};
+          own[at] = y;
+        }
+      }
+      publish_to_async_proxy();
+      __syncwarp();
+      if (thread % 32 == 0) arrive(ring.cut());
+    }
+  }
+}
+
+INLINE void sum_tile(Sums& sums, Ring& ring, int steps, int first_row) {
+  const int lane = threadIdx.x % 32;
+  const int line = first_row + threadIdx.x % 128 / 32 * 16 + lane % 16;
+  float part[kTileColumns / 2] = {};
+  sums = {};
+#pragma unroll 1
+  for (int step = 0; step < steps; ++step, ring.advance()) {
+    wait_for_phase(ring.cut(), ring.parity);
+    LeftOperand x[kDepthSlices];
+#pragma unroll
+    for (int slice = 0; slice < kDepthSlices; ++slice) {
+      load_matrices(x[slice].high,
+                    ring.left() + line * 128 + ((2 * slice + lane / 16) ^ lane % 8) * 16);
+    }
+#pragma unroll
+    for (LeftOperand& slice : x) slice.cut(), pin_registers(slice.high), pin_registers(slice.rest);
+    const u64 high = matrix_descriptor(ring.right());
+    const u64 rest = matrix_descriptor(ring.right() + kRightBytes);
+    begin_wgmma();
+    // The small terms come first, while the sum is too small to truncate them.
+#pragma unroll
+    for (int slice = 0; slice < kDepthSlices; ++slice) {
+      if (kEmulation == kThreeTf32) {
+        wgmma(part, x[slice].rest, high + slice * 2, slice > 0);
+        wgmma(part, x[slice].high, rest + slice * 2, true);
+      } else {
+        wgmma_bf16(part, x[slice].rest, rest + slice * 2, slice > 0);
+      }
+    }
+#pragma unroll
+    for (int slice = 0; slice < kDepthSlices; ++slice) {
+      wgmma(part, x[slice].high, high + slice * 2, true);
+    }
+    commit_wgmma();
+    wait_for_wgmma<0>();
+    pin_registers(part);
+    release(ring.empty());
+#pragma unroll
+    for (int i = 0; i < kTileColumns / 2; ++i) sums.sums[0][i] += part[i];
+  }
+}
+
+INLINE void mend(const Args& a, const Work& work, Sums& sums, const Tile& corner) {
+  mend_non_finite(a, sums, corner, StepAt(a, work.first_step).k(a),
+                  lesser<Index>(StepAt(a, work.first_step + work.steps).k(a), depth(a)));
+}
+#else
+INLINE void cut_right(const Work& /*work*/, Ring /*ring*/, u8* /*memory*/) {}
+INLINE void mend(const Args& /*a*/, const Work& /*work*/, Sums& /*sums*/, const Tile& /*corner*/) {}
+
 INLINE void sum_tile(Sums& sums, Ring& ring, int steps, int first_row) {
   u32 previous = 0;
 #pragma unroll 1
@@ -169,6 +264,7 @@ INLINE void sum_tile(Sums& sums, Ring& ring, int steps, int first_row) {
   for (auto& block : sums.sums) pin_registers(block);
   release(previous);
 }
+#endif
 
 // One block adds up what a cluster of kParts would, in the same order.
 INLINE void sum_parts(Sums& total, Ring& ring, int steps, int first_row) {
@@ -191,15 +287,16 @@ INLINE Tile warp_corner(Tile tile, int thread) {
 }
 
 INLINE void consume(const Args& a, const Work& work, Ring ring) {
-  constexpr bool kHasRegistersToSpare = Sums::kFragments <= 4 || kBorrowsRegisters;
+  constexpr bool kHasRegistersToSpare =
+      kCuts ? kGroups == 1 && Sums::kFragments <= 2 : Sums::kFragments <= 4 || kBorrowsRegisters;
   const int group = threadIdx.x / 128;
   u32 turn_parity = group ^ 1;
   if (kAlternate) ring.skip(group * work.steps);
   wait_for_inputs(!kOverlapped);
   for (int index = work.first_tile + (kAlternate ? group * work.tile_stride : 0);
        index < work.tiles; index += (kAlternate ? 2 : 1) * work.tile_stride) {
-    Epilogue<Sums, kRichInRegisters ? 6 : 4> epilogue(
-        a, warp_corner(Work::tile(a, index), threadIdx.x));
+    const Tile corner = warp_corner(Work::tile(a, index), threadIdx.x);
+    Epilogue<Sums, kRichInRegisters ? 6 : 4> epilogue(a, corner);
     if (kHasRegistersToSpare) epilogue.start();
     if (kAlternate) {
       wait_for_phase(ring.turn(group), turn_parity);
@@ -212,6 +309,7 @@ INLINE void consume(const Args& a, const Work& work, Ring ring) {
       sum_tile(sums, ring, work.steps, kAlternate ? 0 : group * kGroupRows);
     }
     if (kAlternate) ring.skip(work.steps);
+    mend(a, work, sums, corner);
     if (!kHasRegistersToSpare) epilogue.start();
     epilogue.finish(sums);
   }
@@ -236,6 +334,7 @@ INLINE void consume_split(const Args& a, const Work& work, Ring ring, float4* in
 
   Sums sums;
   sum_tile(sums, ring, work.steps, threadIdx.x / 128 * kGroupRows);
+  mend(a, work, sums, warp_corner(tile, threadIdx.x));
   cluster_wait();
 #pragma unroll
   for (int fragment = 0; fragment < Sums::kFragments; ++fragment) {
@@ -276,6 +375,7 @@ INLINE void run(const Args& a) {
     for (Ring at = ring; at.parity == 0; at.advance()) {
       init_barrier(at.full(), 1);
       init_barrier(at.empty(), kSharers * kPeers);
+      if (kCuts) init_barrier(at.cut(), kCutters / 32);
     }
     init_barrier(ring.turn(0), 1);
     init_barrier(ring.turn(1), 1);
@@ -288,13 +388,14 @@ INLINE void run(const Args& a) {
 
   const Work work(a);
   if (threadIdx.x >= kGroups * 128) {
-    if (kBorrowsRegisters) give_up_registers<kGroups == 2 ? 40 : 32>();
+    if (kBorrowsRegisters) give_up_registers<kCuts ? 56 : kGroups == 2 ? 40 : 32>();
     if (threadIdx.x == kGroups * 128) produce(a, work, ring);
+    if (threadIdx.x >= kGroups * 128 + 32) cut_right(work, ring, memory);
     __syncwarp();
     if (kSplit > 1) cluster_wait();
     if (kSplit > 1 || kPair) cluster_arrive(), cluster_wait();
   } else {
-    if (kBorrowsRegisters) claim_registers<kGroups == 2 ? 232 : 160>();
+    if (kBorrowsRegisters) claim_registers<kCuts ? 224 : kGroups == 2 ? 232 : 160>();
     if constexpr (Split > 1) {
       consume_split(a, work, ring, reinterpret_cast<float4*>(inbox));
     } else {

@@ -102,6 +102,15 @@ Value prepare_conv(Value node, const Conv& conv, bool tensor_cores) {
     return with_inputs(node, {x, weight.node().constant ? copy(weight) : weight});
   }
   const Window& window = conv.window;
+  if (window.size() == 1) {
+    // As an image of one line, for all that is done for images.
+    Conv image = conv;
+    image.window.insert(image.window.begin(), {.output = 1});
+    Dims shape = node.shape();
+    shape.insert(shape.begin() + 1, 1);
+    const Value lines = contract(image, unsqueeze(x, 1), unsqueeze(weight, 1), node.dtype(), shape);
+    return squeeze(prepare_conv(lines, image, true), 1);
+  }
   if (conv.groups == 1 && x.dim(-1).is_constant() && x.dim(-1).hint() <= kFewChannels &&
       window.size() == 2 && window[1].dilation == 1 && window[1].stride <= window[1].size) {
     return fold_window_into_channels(node, window);

@@ -3,6 +3,8 @@
 #include <pthread.h>
 
 #include <atomic>
+#include <cstdio>
+#include <cstdlib>
 #include <string>
 
 #include "tensor/fail.h"
@@ -34,6 +36,16 @@ void check(VkResult result, std::string_view call) {
 
 void watch_for_forks() {
   pthread_atfork(nullptr, nullptr, [] { inherited = true; });
+}
+
+void shield_parent_from_exit() {
+  on_exit(
+      [](int status, void* /*argument*/) {
+        if (!inherited) return;
+        static_cast<void>(std::fflush(nullptr));
+        std::_Exit(status);
+      },
+      nullptr);
 }
 
 bool is_inherited() { return inherited; }

@@ -15,10 +15,13 @@ struct SlotMap {
   const std::vector<int>& decode_symbols;
 };
 
-// Only temporaries share memory. One whose size changes while decoding may come to reach any that
-// lies after it.
+// A slot that moves may lie anywhere. Of the others, only temporaries share memory. One whose size
+// changes while decoding may come to reach any that lies after it.
 bool overlap(int a, int b, const SlotMap& map) {
-  if (a == b) return true;
+  if (a == b || map.slots[a].kind == Slot::Kind::moving ||
+      map.slots[b].kind == Slot::Kind::moving) {
+    return true;
+  }
   if (map.slots[a].kind != Slot::Kind::temporary || map.slots[b].kind != Slot::Kind::temporary) {
     return false;
   }
