@@ -64,6 +64,10 @@ struct Absorbs {
   bool norm = false;
   /// See Step::appends.
   bool appends = false;
+  /// A Concat of its result with others; see Step::placement.
+  bool concat = false;
+  /// The inputs that may come in the shape that they had before a reshape, which has more axes.
+  std::uint32_t reshapes = 0;
 
   static constexpr std::uint32_t input(int position) { return 1U << std::min(position, 31); }
   bool has_input(int position) const { return (inputs & input(position)) != 0; }

@@ -49,6 +49,8 @@ Value view(Value x, Layout layout);
 Value viewed(Value x);
 /// A view's input, which may be a view too, as views do not always fold. Any other value itself.
 Value under_view(Value x);
+/// What a view that only regroups the axes looks at; any other value itself.
+Value without_reshape(Value value);
 /// The map from a value's elements to those of `under_view(value)`.
 Layout layout_of(Value value);
 Value reshape(Value x, Dims shape);
@@ -178,8 +180,6 @@ Value softmax(Value x, int axis);
 Value norm(Value x, int first_axis, Norm options);
 /// As the core op, but `bias` broadcasts and the result is [B, H, S, E].
 Value attention(Value q, Value k, Value v, std::optional<Value> bias, Attention options);
-/// Attention's weights [B, H, S, T] times its values, of which the `masked` ones take no part.
-Value mix_unmasked(Value weights, Value values, Value masked);
 
 /// A composite or quantized op in terms of the others; nothing for any other op.
 std::optional<Value> decompose(Value composite);

@@ -98,6 +98,13 @@ Layout Layout::substitute(std::span<const Dim> symbols) const {
       .normalized();
 }
 
+bool repeats_elements(const Layout& layout) {
+  for (int axis = 0; axis < layout.rank(); ++axis) {
+    if (layout.shape[axis] != 1 && layout.strides[axis] == 0) return true;
+  }
+  return false;
+}
+
 std::optional<Layout> compose(const Layout& outer, const Layout& inner, Guards& guards) {
   if (outer.shape == inner.shape && outer.is_dense()) return inner;
   const Layout source = inner.coalesced();

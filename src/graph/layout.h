@@ -33,6 +33,9 @@ struct Layout {
   bool operator==(const Layout&) const = default;
 };
 
+/// Whether it broadcasts along some axis.
+bool repeats_elements(const Layout& layout);
+
 /// The one layout that equals reading `outer` from what `inner` yields, if there is one.
 std::optional<Layout> compose(const Layout& outer, const Layout& inner, Guards& guards);
 

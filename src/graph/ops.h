@@ -331,6 +331,10 @@ struct Attention {
   bool keeps_nan = false;
   /// A key whose bias is -inf takes no part, even if it or its value is NaN or infinite.
   bool skips_masked = false;
+  /// If it is positive, the scaled scores pass through cap * tanh(x / cap) before the bias.
+  double cap = 0;
+  /// A bias of at most hiding_bias takes the place of its score, as a select would make it.
+  bool masks_replace = false;
   /// What each input is. The first three are always there.
   std::vector<Operand> operands = {Operand::query, Operand::key, Operand::value};
 
@@ -338,6 +342,9 @@ struct Attention {
   std::optional<int> position_of(Operand operand) const;
   bool operator==(const Attention&) const = default;
 };
+
+/// Beside a key whose bias is zero, one with this bias has no weight whatever their scores are.
+inline double hiding_bias(DType dtype) { return dtype == DType::float16 ? -65000 : -1e30; }
 
 /// The inputs of an Attention node or step, by name. The optional ones may be null.
 template <class Input>

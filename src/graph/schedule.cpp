@@ -35,6 +35,14 @@ const Access* Expression::as_load() const {
   return code.size() == 1 && code[0].opcode == Opcode::load ? &code[0].access : nullptr;
 }
 
+std::vector<Access*> Step::accesses() {
+  std::vector<Access*> all;
+  for_each_expression(*this, [&](Expression& expression) {
+    for (Instruction& instruction : expression.code) all.push_back(&instruction.access);
+  });
+  return all;
+}
+
 std::vector<int> Step::slots_read() const {
   std::vector<int> slots;
   for_each_expression(*this, [&](const Expression& expression) {
@@ -63,6 +71,7 @@ Step Step::substitute(std::span<const Dim> symbols) const {
   if (auto* append = std::get_if<Append>(&step.op)) {
     append->position = append->position.substitute(symbols);
   }
+  if (placement) step.placement = placement->substitute(symbols);
   step.appends.clear();
   for_each_expression(step, [&](Expression& expression) {
     expression.shape = roost::substitute(expression.shape, symbols);
@@ -78,6 +87,20 @@ Step Step::substitute(std::span<const Dim> symbols) const {
 Dim Schedule::trips_of(int step) const {
   const auto loop = std::ranges::upper_bound(loops, step, {}, &StepLoop::end_step);
   return loop != loops.end() && loop->first_step <= step ? loop->trips : 1;
+}
+
+std::vector<Access> places_of_parts(const Step& step) {
+  const auto* append = std::get_if<Append>(&step.op);
+  const int axis = append != nullptr ? append->axis : std::get<Concat>(step.op).axis;
+  const Layout whole = step.placement.value_or(Layout::dense(step.shape));
+  Dim start = append != nullptr ? append->position : 0;
+  std::vector<Access> places;
+  for (const Expression& part : step.inputs) {
+    const Dim offset = whole.offset + start * whole.strides[axis];
+    places.push_back({step.output, Layout{part.shape, whole.strides, offset}.normalized()});
+    start = start + part.shape[axis];
+  }
+  return places;
 }
 
 std::string to_string(const Step& step) {

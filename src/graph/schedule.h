@@ -35,6 +35,8 @@ struct Access {
   int slot = -1;
   /// In the expression's shape. For Opcode::gather, one more axis follows for each index.
   Layout layout;
+
+  bool operator==(const Access&) const = default;
 };
 
 enum class Opcode : std::uint8_t {
@@ -102,6 +104,8 @@ struct Step {
   /// axes may be grouped differently.
   Expression result;
   int output = -1;
+  /// Where `result` lies in the output slot, if it is only a part of that.
+  std::optional<Layout> placement;
   /// The source nodes that it computes.
   std::vector<std::string> origins;
 
@@ -110,6 +114,9 @@ struct Step {
   /// each query, and nothing else in the step reads what it writes.
   std::vector<Step> appends;
 
+  Access destination() const { return {output, placement.value_or(Layout::dense(result.shape))}; }
+  /// Those of all its expressions.
+  std::vector<Access*> accesses();
   /// Each slot that it reads, once.
   std::vector<int> slots_read() const;
   /// The one of `appends` that fills this input; null if there is none.
@@ -167,6 +174,9 @@ struct Schedule {
   /// How often a step runs.
   Dim trips_of(int step) const;
 };
+
+/// Where each input of a Concat or an Append goes.
+std::vector<Access> places_of_parts(const Step& step);
 
 /// "Conv + add + max -> float16 [s0, 56, 56, 64]"
 std::string to_string(const Step& step);

@@ -74,6 +74,23 @@ std::optional<Dims> shape_ending_like(Dims shape, Value anchor) {
   return shape;
 }
 
+// The x of a map such as x * sigmoid(x): a few maps under it are all that read x.
+std::optional<Value> gated_source(Value node, const std::unordered_map<int, int>& edges) {
+  constexpr int kMostMaps = 8;
+  if (node.as<Map>() == nullptr) return std::nullopt;
+  std::unordered_map<int, int> arrivals;
+  Values maps = {node};
+  for (int next = 0; next < std::ssize(maps) && next < kMostMaps; ++next) {
+    for (const Value input : Values(maps[next].node().inputs)) {
+      if (is_map(input, Function::copy)) continue;
+      const int count = edges.at(input.id());
+      if (count == 1 && input.as<Map>() != nullptr) maps.push_back(input);
+      if (count > 1 && input.as<View>() == nullptr && ++arrivals[input.id()] == count) return input;
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 Fusion::Fusion(const Values& roots, const Backend& backend, bool fuse)
@@ -121,6 +138,13 @@ void Fusion::study(const Values& nodes, const Backend& backend) {
         epilogues_.emplace(node.id(), Value(lead->second));
       }
     }
+    if (const std::optional<Value> source = gated_source(node, edges)) {
+      if (const auto lead = epilogues_.find(source->id()); lead != epilogues_.end()) {
+        epilogues_.emplace(node.id(), Value(lead->second));
+      } else if (is_anchor(*source) && match_of(*source).absorbs.result) {
+        epilogues_.emplace(node.id(), *source);
+      }
+    }
     const bool literal = node.as<Constant>() != nullptr && element_count(node.shape()) == 1;
     if (loads && node.as<Map>() != nullptr && !is_one_instruction(node.as<Map>()->function))
       continue;
@@ -128,6 +152,62 @@ void Fusion::study(const Values& nodes, const Backend& backend) {
       index_costs_.emplace(node.id(), IndexCost{cost, loads});
     } else if (is_broadcast(node)) {
       index_costs_.emplace(node.id(), IndexCost{1, true});
+    }
+  }
+  find_sampling(nodes);
+  cut_searches(nodes);
+}
+
+// NVRTC's time triples with each gather whose index comes from another: 0.6 s for 8, 26 s for 12.
+void Fusion::cut_searches(const Values& nodes) {
+  constexpr int kMostDependentGathers = 6;
+  std::unordered_map<int, int> depths;
+  for (const Value node : nodes) {
+    const bool gathers = node.as<Gather>() != nullptr;
+    if (!is_elementwise(node)) continue;
+    int depth = 0;
+    for (const Value input : std::span(node.node().inputs).subspan(gathers ? 1 : 0)) {
+      int& own = depths[viewed(input).id()];
+      if (gathers && own >= kMostDependentGathers) {
+        addressed_.insert(viewed(input).id());
+        own = 0;
+      }
+      depth = std::max(depth, own);
+    }
+    depths[node.id()] = depth + (gathers ? 1 : 0);
+  }
+}
+
+// Sampling at positions that are data, as GridSample does, reads each of a few small values many
+// times. Computing them again costs less than a kernel for each.
+void Fusion::find_sampling(const Values& nodes) {
+  constexpr std::int64_t kMostElements = 1 << 16;
+  constexpr int kMostCost = 256;
+  std::unordered_set<int> positions;
+  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+    const bool gathers = node->as<Gather>() != nullptr;
+    if (!gathers && (!positions.contains(node->id()) || node->as<Map>() == nullptr)) continue;
+    for (const Value input : std::span(node->node().inputs).subspan(gathers ? 1 : 0)) {
+      positions.insert(viewed(input).id());
+    }
+  }
+  std::unordered_map<int, int> costs;
+  for (const Value node : nodes) {
+    if (node.as<Map>() == nullptr || is_map(node, Function::copy) ||
+        node.dtype() == DType::float64 || index_costs_.contains(node.id()) ||
+        epilogues_.contains(node.id()) || element_count(node.shape()).hint() > kMostElements) {
+      continue;
+    }
+    int cost = 1;
+    bool is_derived = true;
+    for (const Value input : node.node().inputs) {
+      const auto known = costs.find(viewed(input).id());
+      cost += known != costs.end() ? known->second : 1;
+      is_derived &= known != costs.end() || input.node().constant || is_generated(viewed(input));
+    }
+    if ((is_derived || positions.contains(node.id())) && cost <= kMostCost) {
+      costs.emplace(node.id(), cost);
+      sampling_.insert(node.id());
     }
   }
 }
@@ -138,7 +218,8 @@ bool Fusion::is_shareable(Value node) const {
   if (!fuse_ || node.as<Map>() == nullptr) return false;
   const bool widens = is_map(node, Function::cast) && !is_map(node.input(0), Function::cast) &&
                       size_of(node.input(0).dtype()) < size_of(node.dtype());
-  return index_costs_.contains(node.id()) || (widens && !epilogues_.contains(node.id()));
+  return index_costs_.contains(node.id()) || sampling_.contains(node.id()) ||
+         (widens && !epilogues_.contains(node.id()));
 }
 
 bool Fusion::computes(Value value, const Read& read) const {
@@ -153,8 +234,11 @@ Read Fusion::read_of_input(Value value, const Read& read, int input) {
 Value Fusion::gathered_source(Value gather) { return under_view(gather.input(0)); }
 
 Read Fusion::read_by_anchor(Value anchor, int input) const {
-  return {Layout::dense(anchor.input(input).shape()),
-          fuse_ && match_of(anchor).absorbs.has_input(input)};
+  const Absorbs& absorbs = match_of(anchor).absorbs;
+  const Value read = anchor.input(input);
+  const bool refines = fuse_ && (absorbs.reshapes & Absorbs::input(input)) != 0;
+  return {Layout::dense((refines ? without_reshape(read) : read).shape()),
+          fuse_ && absorbs.has_input(input)};
 }
 
 std::optional<Value> Fusion::anchor_of(Value root) const {
@@ -181,6 +265,12 @@ bool Fusion::can_join(Value node, const std::vector<Reader>& readers) const {
   if (const auto lead = epilogues_.find(node.id());
       lead != epilogues_.end() && reader.expression != kResult &&
       (lead->second.as<Norm>() == nullptr || !takes_norm(reader))) {
+    return false;
+  }
+  // Where its anchor cannot follow it, it is better stored narrow than the anchor is wide.
+  if (const auto lead = epilogues_.find(node.id());
+      lead != epilogues_.end() && !reader.read.layout.is_dense() &&
+      size_of(node.dtype()) < size_of(lead->second.dtype())) {
     return false;
   }
   const bool repeats =

@@ -62,6 +62,8 @@ class Fusion {
   };
 
   void study(const Values& nodes, const Backend& backend);
+  void cut_searches(const Values& nodes);
+  void find_sampling(const Values& nodes);
   void decide(Value node, bool is_root);
   bool is_shareable(Value node) const;
   bool can_join(Value node, const std::vector<Reader>& readers) const;
@@ -82,11 +84,13 @@ class Fusion {
   std::unordered_map<int, Value> input_norms_;
   std::unordered_map<int, int> kernel_sizes_;
   std::unordered_set<int> joined_;
-  /// What a gather or a loop op reads, and so needs in memory.
+  /// What must be in memory, as what a gather or a loop op reads must.
   std::unordered_set<int> addressed_;
   /// The values that follow from positions and from broadcast vectors, as a mask does. Computing
   /// one again is cheaper than storing it.
   std::unordered_map<int, IndexCost> index_costs_;
+  /// The same for the positions of gathers, and their weights.
+  std::unordered_set<int> sampling_;
   /// Maps that could run in the epilogue of an op that they follow, with that op.
   std::unordered_map<int, Value> epilogues_;
 };

@@ -24,24 +24,10 @@ std::optional<Scaled> peel_factor(Value value) {
 
 }  // namespace
 
-bool repeats_elements(const Layout& layout) {
-  for (int axis = 0; axis < layout.rank(); ++axis) {
-    if (layout.shape[axis] != 1 && layout.strides[axis] == 0) return true;
-  }
-  return false;
-}
-
 Axes inverse_of(const Axes& order) {
   Axes inverse(order.size());
   for (int axis = 0; axis < std::ssize(order); ++axis) inverse[order[axis]] = axis;
   return inverse;
-}
-
-Value without_reshape(Value value) {
-  const auto* view = value.as<View>();
-  const bool regroups = view != nullptr && view->layout.is_dense() &&
-                        element_count(value.shape()) == element_count(value.input(0).shape());
-  return regroups ? value.input(0) : value;
 }
 
 Scaled split_scale(Value value) {

@@ -7,13 +7,8 @@
 
 namespace roost {
 
-/// Whether it broadcasts along some axis.
-bool repeats_elements(const Layout& layout);
 /// The order that undoes a permutation.
 Axes inverse_of(const Axes& order);
-
-/// What a view that only regroups the axes looks at; any other value itself.
-Value without_reshape(Value value);
 
 /// value = core * factor.
 struct Scaled {

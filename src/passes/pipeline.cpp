@@ -22,7 +22,7 @@ Schedule run_passes(Values outputs, const Backend& backend, const PipelineOption
   }
   if (options.narrow_to_float16) outputs = narrow_to_float16(outputs);
   if (folds) {
-    outputs = rewrite(outputs, find_visible_keys);
+    outputs = rewrite(refine_maps(outputs), find_visible_keys);
     // Merged codes must be plain constants by now, for a decomposition to keep them packed.
     outputs = fold_constants(outputs, [](Value value) { return value.dtype() == DType::uint8; });
   }

@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "passes/concat_in_place.h"
 #include "passes/fusion.h"
 #include "passes/loop_layout.h"
 #include "passes/moving_slots.h"
@@ -296,11 +297,18 @@ Schedule make_schedule(Values outputs, const Backend& backend, bool fuse,
 
   Schedule schedule;
   Tables tables{SlotTable(schedule.slots), {}};
+  std::vector<int> movable_slots;
   const auto add = [&](Value root) {
     if (is_loop_op(root.node().op) || element_count(root.shape()).hint() == 0) return;
     const std::optional<Value> anchor = fusion.anchor_of(root);
     add_step(make_step(root, fusion, tables, merged),
              anchor && fusion.match_of(*anchor).absorbs.appends && !fusion.loop_of(root), schedule);
+    // A copy with no anchor may be there for the layout that it gives.
+    if (fuse && !fusion.loop_of(root) &&
+        (anchor ? fusion.match_of(*anchor).absorbs.concat
+                : !is_map(root, Function::copy) && backend.select(root).value().absorbs.concat)) {
+      movable_slots.push_back(tables.slots.of(root));
+    }
   };
   std::map<int, LoopNodes> loops;
   for (const Value root : fusion.stored()) {
@@ -324,6 +332,11 @@ Schedule make_schedule(Values outputs, const Backend& backend, bool fuse,
     const int slot = tables.slots.of(roots[i]);
     if (roots[i].as<Append>() == nullptr) schedule.slots[slot].kind = Slot::Kind::output;
     schedule.outputs.push_back({slot, outputs[i].shape()});
+  }
+  if (!movable_slots.empty()) {
+    std::vector<bool> movable(schedule.slots.size());
+    for (const int slot : movable_slots) movable[slot] = true;
+    concat_in_place(schedule, movable, outputs.front().guards());
   }
   schedule.fault_sites = std::move(tables.sites).finish();
   return schedule;

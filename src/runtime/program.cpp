@@ -20,7 +20,7 @@ constexpr std::size_t kMostPlans = 32;
 /// Of shapes that have run once, and as many of shapes that have recurred.
 constexpr int kMostBindings = 64;
 /// A model that has met more will go on meeting new ones.
-constexpr std::size_t kFewShapes = 16;
+constexpr std::size_t kFewShapes = 2;
 /// Each needs an arena, and a GPU gains nothing from more.
 constexpr std::size_t kMostOverlappedRuns = 4;
 

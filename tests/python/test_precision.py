@@ -45,6 +45,27 @@ def test_the_sum_between_two_norms_keeps_its_range_and_its_digits(device, size):
     assert relative_error(narrow, exact) < 1e-3
 
 
+@pytest.mark.parametrize(("size", "is_narrow"), [(1, True), (1e5, False)])
+def test_a_gate_is_stored_narrow_only_within_a_proven_range(device, size, is_narrow):
+    nodes = [
+        node("LayerNormalization", "x gain", "unit"),
+        node("MatMul", "unit wide", "both"),
+        node("Split", "both", "value gate", axis=1, num_outputs=2),
+        node("Gelu", "gate", "open"),
+        node("Mul", "value open", "gated"),
+        node("MatMul", "gated narrow", "y"),
+    ]
+    weights = {"gain": 1 + normal(64) / 8, "narrow": normal((96, 64), seed=1) / 8}
+    weights["wide"] = normal((64, 192), seed=2) / 8 * np.repeat(f32([size**-0.5, size]), 96)
+    feed = {"x": normal((40, 64), seed=3)}
+    exact, narrow = (
+        load(device, nodes, feed, weights, precision=precision)
+        for precision in ("exact", "float16")
+    )
+    assert relative_error(narrow.run(feed)[0], exact.run(feed)[0]) < 2e-3
+    assert device == "cpu" or ("float16 [40, 192]" in narrow.explain(feed)) == is_narrow
+
+
 def test_a_constant_that_cancels_its_addend_is_not_rounded(device):
     nodes = [
         node("Cast", "x", "wide", to=1),

@@ -184,7 +184,8 @@ def test_the_host_takes_a_parameter_that_a_call_leaves_out_as_absent(device):
     assert y.numpy().tolist() == [[0, 0, 1], [0, 0, 0]]
 
 
-def recurrence():
+def recurrence(on_host=True):
+    """The host runs it if a condition, which always holds, depends on data."""
     nodes = [
         node("Gather", "x trip", "row"),
         node("MatMul", "h w", "mixed"),
@@ -193,14 +194,17 @@ def recurrence():
         node("Neg", "next", "seen"),
     ]
     state = (F32, [300])
-    inner = loop_body(nodes, {"h": state}, {"next": state, "seen": state})
+    condition = [node("ReduceMax", "next", "most", keepdims=0), node("Less", "most two", "again")]
+    outputs = {"next": state, "seen": state}
+    inner = loop_body(nodes, {"h": state}, outputs, condition if on_host else None)
     nodes = [node("Shape", "x", "n", end=1), node("Loop", "n _ h0", "last all", body=inner)]
-    weights = {"w": normal((300, 300)) / F32(30), "h0": normal(300)}
+    weights = {"w": normal((300, 300)) / F32(30), "h0": normal(300), "two": F32(2)}
     return make_model(nodes, {"x": ROWS}, {"last": F32, "all": F32}, weights)
 
 
 def test_a_counted_loop_is_planned_once_and_never_waits(device):
-    session = assert_serves(recurrence(), device, [rows(3)], [rows(2), rows(40)])
+    model = recurrence(on_host=False)
+    session = assert_serves(model, device, [rows(3)], [rows(2), rows(40)])
     feed = rows(10)
     with counting(device) as change:
         session.run(feed)
@@ -208,8 +212,8 @@ def test_a_counted_loop_is_planned_once_and_never_waits(device):
     assert change["bytes_to_device"] == crossing(device, feed["x"].nbytes)
     assert "in each of 10 trips" in session.explain(feed)
     session.warmup(feed)
-    assert_agrees(session, recurrence(), feed)
-    assert_agrees(session, recurrence(), rows(0))
+    assert_agrees(session, model, feed)
+    assert_agrees(session, model, rows(0))
 
 
 def test_a_loop_grows_its_state_until_the_data_stops_it(device):

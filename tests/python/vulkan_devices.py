@@ -34,6 +34,8 @@ class VulkanDevice:
 DEVICES = {
     "vulkan": VulkanDevice(
         f"{TENSORS}|{CACHE}|{SHADERS}|{LIMITS}|test_cases.py.*optimized|one_short_batch"
+        "|test_loops.py.*(odd|rounds.*1025|swap)|into_a_concat.*(split.*float16|dense.*exact)"
+        "|of_the_scores.*cap,.where-exact"
         "|widened_integers|would_fold|names_the_node|test_causal_attention.py.*few.queries",
         ".",
     ),

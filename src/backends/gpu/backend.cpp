@@ -25,8 +25,9 @@ class GpuBackend final : public Backend {
   std::optional<Match> select(Value node) const override {
     if (!is_computable(node, table_.target)) return table_.options.host->select(node);
     for (int family = 0; family < std::ssize(table_.families); ++family) {
-      if (const std::optional<Absorbs> absorbs =
-              table_.families[family]->match(node, table_.target)) {
+      if (std::optional<Absorbs> absorbs = table_.families[family]->match(node, table_.target)) {
+        // The code that stores a result is generated, and so follows any strides.
+        absorbs->concat = absorbs->result || node.as<Concat>() != nullptr;
         return Match{family, *absorbs};
       }
     }

@@ -69,6 +69,7 @@ class GpuExecutable final : public Executable {
     }
     leave_to_host(schedule, guards);
     CodegenContext general = context();
+    general.shares_binaries = improves() && !guards.symbol_hints().empty();
     std::optional<Dims> aligned;
     if (!table_.options.is_model && is_large(schedule, guards)) {
       aligned = assume_alignment(guards);

@@ -50,9 +50,25 @@ Value by_shared_head(Value rows, Value right) {
                  {rows.dim(0), rows.dim(1), rows.dim(2), right.dim(3)});
 }
 
+// A weight of zero does not stop a value that is not finite, so the sum that has those counts only
+// where the query sees one.
+Value mix_unmasked(Value weights, Value values, Value masked) {
+  const Value finite = less(map(Function::abs, values), kInfinity);
+  const Value seen = by_shared_head(cast(~masked, weights.dtype()), cast(~finite, weights.dtype()));
+  return select(less(0, seen), by_shared_head(weights, values),
+                by_shared_head(weights, select(finite, values, 0)));
+}
+
 Value decompose_attention(const AttentionOperands<Value>& in) {
-  Value scores = by_shared_head(widened(in.query), move_axis(widened(in.key), 2, 3)) * in.op.scale;
-  if (in.bias != nullptr) scores = scores + widened(*in.bias);
+  // Narrow floats stay on the tensor cores. Their sums are widened before they are rounded.
+  Value scores = widened(by_shared_head(in.query, move_axis(in.key, 2, 3))) * in.op.scale;
+  if (in.op.cap > 0) scores = map(Function::tanh, scores / in.op.cap) * in.op.cap;
+  if (in.bias != nullptr) {
+    const Value bias = widened(*in.bias);
+    scores = in.op.masks_replace
+                 ? select(less_equal(bias, hiding_bias(in.query.dtype())), bias, scores + bias)
+                 : scores + bias;
+  }
   std::optional<Value> masked;
   if (in.op.skips_masked && in.bias != nullptr) {
     masked = equal(*in.bias, -kInfinity);
@@ -63,7 +79,8 @@ Value decompose_attention(const AttentionOperands<Value>& in) {
     const Value blank = equal(over_rows(scores, Reduction::max), -kInfinity);
     weights = select(in.op.keeps_nan ? blank : map(Function::is_nan, weights), 0, weights);
   }
-  const Value values = widened(in.value);
+  const Value values = in.value;
+  weights = cast(weights, values.dtype());
   return move_axis(
       masked ? mix_unmasked(weights, values, *masked) : by_shared_head(weights, values), 1, 2);
 }
@@ -79,15 +96,6 @@ Value decompose_quantized(Value node) {
 }
 
 }  // namespace
-
-// A weight of zero does not stop a value that is not finite, so the sum that has those counts only
-// where the query sees one.
-Value mix_unmasked(Value weights, Value values, Value masked) {
-  const Value finite = less(map(Function::abs, values), kInfinity);
-  const Value seen = by_shared_head(cast(~masked, weights.dtype()), cast(~finite, weights.dtype()));
-  return select(less(0, seen), by_shared_head(weights, values),
-                by_shared_head(weights, select(finite, values, 0)));
-}
 
 Value softmax(Value x, int axis) {
   require_float(x, "the input of softmax");

@@ -18,6 +18,13 @@ Value viewed(Value x) {
 
 Value under_view(Value x) { return x.as<View>() != nullptr ? x.input(0) : x; }
 
+Value without_reshape(Value value) {
+  const auto* view = value.as<View>();
+  const bool regroups = view != nullptr && view->layout.is_dense() &&
+                        element_count(value.shape()) == element_count(value.input(0).shape());
+  return regroups ? value.input(0) : value;
+}
+
 Layout layout_of(Value value) {
   const auto* view = value.as<View>();
   return view != nullptr ? view->layout : Layout::dense(value.shape());

@@ -114,16 +114,12 @@ Value AttentionBuilder::probabilities() const {
 }
 
 Value AttentionBuilder::result() const {
-  if (softcap_ > 0) {
-    return cast(skips_masked_ ? mix_unmasked(probabilities(), widen(v_), masked())
-                              : matmul(probabilities(), widen(v_)),
-                q_.dtype());
-  }
   return attention(q_, k_, cast(v_, q_.dtype()), bias_,
                    {.scale = scale_,
                     .zero_masked_rows = zero_masked_rows_,
                     .keeps_nan = true,
-                    .skips_masked = skips_masked_});
+                    .skips_masked = skips_masked_,
+                    .cap = softcap_});
 }
 
 }  // namespace roost::onnx

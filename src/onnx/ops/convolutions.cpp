@@ -102,7 +102,7 @@ Value transpose_by_blocks(Value x, Value weight, const WindowSpec& window, const
 
 // The output cells of one phase, that is with equal positions modulo the stride, use the same
 // taps. So a transposed convolution is a plain one with a set of filters for each phase.
-// [C, M / groups, *taps] -> [M * phases, C / groups, *taps of a phase]
+// [C, M / groups, *taps] -> [groups * phases * M / groups, C / groups, *taps of a phase]
 Value filters_by_phase(Value weight, const WindowSpec& window, std::int64_t groups) {
   const int count = weight.rank() - 2;
   for (int i = count; i-- > 0;) {
@@ -111,22 +111,24 @@ Value filters_by_phase(Value weight, const WindowSpec& window, std::int64_t grou
   }
   weight =
       reshape_axes(weight, 0, 1, {groups, divide_evenly(weight.guards(), weight.dim(0), groups)});
-  Axes order = {0, 2};
+  Axes order = {0};
   for (int i = 0; i < count; ++i) order.push_back(4 + 2 * i);
-  order.push_back(1);
+  order.insert(order.end(), {2, 1});
   for (int i = 0; i < count; ++i) order.push_back(3 + 2 * i);
   return merge_axes(permute(weight, order), 0, 2 + count);
 }
 
-// [N, M * phases, *cells] -> [N, M, *(cells * stride)]
-Value interleave_phases(Value y, const Shape& strides) {
+// [N, groups * phases * M / groups, *cells] -> [N, M, *(cells * stride)]. With the channels last
+// and one axis of cells, that moves nothing.
+Value interleave_phases(Value y, const Shape& strides, std::int64_t groups) {
   const int count = y.rank() - 2;
   const Dims phases = to_dims(strides);
   Dims shape = {y.dim(0), floor_div(y.dim(1), element_count(phases))};
-  const Value split = reshape_axes(y, 1, 2, joined({shape[1]}, phases));
-  Axes order = {0, 1};
+  const Value split =
+      reshape_axes(y, 1, 2, joined(joined({groups}, phases), {floor_div(shape[1], groups)}));
+  Axes order = {0, 1, 2 + count};
   for (int i = 0; i < count; ++i) {
-    order.insert(order.end(), {2 + count + i, 2 + i});
+    order.insert(order.end(), {3 + count + i, 2 + i});
     shape.push_back(y.dim(2 + i) * strides[i]);
   }
   return reshape(permute(split, order), std::move(shape));
@@ -160,7 +162,7 @@ Value transpose_by_phases(Value x, Value weight, const WindowSpec& window, const
     plain.pads_after.push_back(guards.max(end - x.dim(i + 2), 0));
     skipped.push_back(window.pads_before[i] - first * window.strides[i]);
   }
-  Value y = interleave_phases(conv(x, filters, plain, groups), window.strides);
+  Value y = interleave_phases(conv(x, filters, plain, groups), window.strides, groups);
   for (int i = 0; i < x.rank() - 2; ++i) {
     y = pad_axis(y, i + 2, -skipped[i], skipped[i] + sizes[i] - y.dim(i + 2));
   }

@@ -88,10 +88,25 @@ Values batch_normalization(OpContext& op) {
   return {cast(wide * per_channel(scale, x) + per_channel(shift, x), x.dtype())};
 }
 
+bool is_filled_with(Value x, double number) {
+  const auto* constant = x.as<Constant>();
+  if (constant == nullptr) return false;
+  const std::span<const std::byte> bytes = constant->tensor.bytes();
+  for (std::size_t at = 0; at < bytes.size(); at += size_of(x.dtype())) {
+    if (load_scalar(x.dtype(), &bytes[at]).real != number) return false;
+  }
+  return true;
+}
+
 Value instance_normalization(OpContext& op) {
   const Value x = op.input(0);
-  return affine_norm(x, 2, {epsilon_of(op)}, along_axis_of(op.input(1), 1, x),
-                     along_axis_of(op.input(2), 1, x));
+  const Value gain = along_axis_of(op.input(1), 1, x);
+  const Value bias = along_axis_of(op.input(2), 1, x);
+  // So PyTorch spells a group norm, whose layout a map over its groups would spoil.
+  if (is_filled_with(op.input(1), 1) && is_filled_with(op.input(2), 0)) {
+    return norm(x, 2, {epsilon_of(op)});
+  }
+  return affine_norm(x, 2, {epsilon_of(op)}, gain, bias);
 }
 
 // The gain and the bias are per group until opset 21, and then per channel.

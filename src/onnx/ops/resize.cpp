@@ -170,7 +170,6 @@ Value resize_axis(Value x, const ResizedAxis& to, const Method& method) {
   const Dim from = x.dim(to.axis);
   if ((!to.scale || to.scale->is_one()) && !to.region && guards.equal(from, to.size)) return x;
   if (guards.equal(to.size, 0)) return slice(x, to.axis, 0, 0);
-  if (const auto count = repeat_count(from, to, method)) return repeat_each(x, to.axis, *count);
 
   const Value position = source_positions(x, to, method);
   if (method.interpolation == Interpolation::nearest) {
@@ -188,7 +187,28 @@ Value resize_axis(Value x, const ResizedAxis& to, const Method& method) {
 
 Value resize(Value x, const std::vector<ResizedAxis>& targets, const Method& method) {
   const DType dtype = x.dtype();
-  for (const ResizedAxis& target : targets) x = resize_axis(x, target, method);
+  // The axes whose cells only repeat are one view, and so one copy.
+  Layout repeated = Layout::dense({});
+  Dims counts(x.rank(), 1);
+  for (const ResizedAxis& target : targets) {
+    const bool is_changed = target.size.hint() != 0 && target.size != x.dim(target.axis);
+    if (const auto count =
+            is_changed ? repeat_count(x.dim(target.axis), target, method) : std::nullopt) {
+      counts[target.axis] = *count;
+    } else {
+      x = resize_axis(x, target, method);
+    }
+  }
+  Layout whole = Layout::dense(x.shape());
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    repeated.shape.push_back(x.dim(axis));
+    repeated.strides.push_back(whole.strides[axis]);
+    if (counts[axis] == 1) continue;
+    repeated.shape.push_back(counts[axis]);
+    repeated.strides.emplace_back(0);
+    whole.shape[axis] = x.dim(axis) * counts[axis];
+  }
+  x = reshape(view(x, repeated), whole.shape);
   if (!is_integer(dtype) || x.dtype() == dtype) return cast(x, dtype);
   x = round(x);
   if (size_of(dtype) <= 4) {

@@ -13,9 +13,6 @@ bool is_at_most(const Dim& dim, std::int64_t most) {
   return dim.is_constant() && dim.hint() <= most;
 }
 
-// Beside a key whose bias is zero, one with this bias has no weight whatever their scores are.
-double hiding_bias(DType dtype) { return dtype == DType::float16 ? -65000 : -1e30; }
-
 }  // namespace
 
 // The spans come from the mask's values, so they serve every spelling of causality, padding and

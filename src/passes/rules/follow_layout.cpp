@@ -41,9 +41,32 @@ std::optional<Axes> preferred_order(Value node) {
   return std::nullopt;
 }
 
+// A view that merges axes which are not neighbours in memory, as upsampling does, needs a copy. The
+// axis that is contiguous stays so in that.
+std::optional<Value> merge_in_memory_order(Value node) {
+  const Value fine = node.input(0);
+  if (fine.as<View>() == nullptr || node.node().constant) return std::nullopt;
+  const Dims units = Layout::dense(fine.shape()).strides;
+  const Dims& steps = node.as<View>()->layout.strides;
+  const Dims& strides = fine.as<View>()->layout.strides;
+  const auto contiguous = static_cast<int>(std::ranges::find(strides, Dim(1)) - strides.begin());
+  if (contiguous >= fine.rank() - 1) return std::nullopt;
+  const auto axis = static_cast<int>(std::ranges::find(steps, units[contiguous]) - steps.begin());
+  if (axis == node.rank() || node.dim(axis) != fine.dim(contiguous) || units[contiguous] == 1) {
+    return std::nullopt;
+  }
+  const Dim outer = element_count(std::span(fine.shape()).first(contiguous));
+  const Layout moved =
+      Layout::dense({outer, units[contiguous], node.dim(axis)}).permuted(Axes{0, 2, 1});
+  const std::optional<Layout> layout = compose(layout_of(node), moved, node.guards());
+  return layout ? std::optional(view(move_axis(fine, contiguous, -1), *layout)) : std::nullopt;
+}
+
 }  // namespace
 
-std::optional<Value> follow_layout(Value node, const Uses& /*uses*/) {
+std::optional<Value> follow_layout(Value node, const Uses& uses) {
+  if (node.as<Norm>() != nullptr) return normalize_channels_last(node, uses);
+  if (node.as<View>() != nullptr) return merge_in_memory_order(node);
   const std::optional<Axes> order = preferred_order(node);
   if (!order || std::is_sorted(order->begin(), order->end())) return std::nullopt;
   const Axes inverse = inverse_of(*order);

@@ -2,6 +2,7 @@
 #include <limits>
 
 #include "passes/patterns.h"
+#include "passes/ranges.h"
 #include "passes/rules/rules.h"
 
 namespace roost {
@@ -34,12 +35,17 @@ bool is_quantized_input(Value node, int input) {
   return op->operands[input] != Contraction::Operand::b || op->b_format.has_value();
 }
 
+// Its result is made of its inputs' elements, so they may as well be rounded before it.
+bool only_selects(Value node) {
+  const auto* pool = node.as<Pool>();
+  return node.dtype() == DType::float32 &&
+         (node.as<Concat>() != nullptr || (pool != nullptr && pool->reduction == Reduction::max));
+}
+
 // Its result is about as large as its inputs, so they fit in float16 if it does.
 bool keeps_size(Value node) {
-  const auto* pool = node.as<Pool>();
   return is_map(node, Function::add) || is_map(node, Function::max) ||
-         is_map(node, Function::min) || is_map(node, Function::gelu) ||
-         node.as<Concat>() != nullptr || (pool != nullptr && pool->reduction == Reduction::max);
+         is_map(node, Function::min) || is_map(node, Function::gelu) || only_selects(node);
 }
 
 bool is_widened(Value value) {
@@ -93,6 +99,15 @@ Value in_float16(Value node) {
               DType::float32);
 }
 
+// Of data that is stored in float16, and that would otherwise be stored again.
+Value gathered_narrow(Value gather) {
+  Values inputs = gather.node().inputs;
+  inputs[0] = narrowed(inputs[0], nullptr);
+  return cast(
+      gather.graph().add(gather.node().op, std::move(inputs), DType::float16, gather.shape()),
+      gather.dtype());
+}
+
 Value with_narrow_weights(Value recurrence) {
   Values inputs = recurrence.node().inputs;
   Value& weights = inputs[Recurrence::kWeights];
@@ -126,10 +141,16 @@ std::optional<Value> norm_of_shrunk_sum(Value node) {
 }
 
 struct Readers {
+  /// Those that round it to float16.
   int matmuls = 0;
   int others = 0;
   /// Whether one of the others may need the range of float32.
   bool wide = false;
+  /// Whether one of them reads only a part of it, and so cannot be in the kernel that makes it.
+  bool sliced = false;
+  /// Whether it reaches anything but matmuls, through maps and gathers. Its rounding may then add
+  /// up.
+  bool escapes = false;
 
   bool fit_float16() const { return matmuls > 0 || (others > 0 && !wide); }
 };
@@ -137,19 +158,27 @@ struct Readers {
 // By the id of what is read, through any views.
 std::unordered_map<int, Readers> readers_in(const Values& outputs) {
   std::unordered_map<int, Readers> readers;
-  for (const Value output : outputs) readers[viewed(output).id()] = {.others = 1, .wide = true};
+  for (const Value output : outputs)
+    readers[viewed(output).id()] = {.others = 1, .wide = true, .escapes = true};
   const Values nodes = reachable(outputs);
   for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
     if (node->as<View>() != nullptr) continue;
     const bool narrow = keeps_size(*node) && readers[node->id()].fit_float16();
+    const bool rounds = only_selects(*node) && readers[node->id()].matmuls > 0;
+    const bool escapes = (node->as<Map>() == nullptr && node->as<Gather>() == nullptr) ||
+                         readers[node->id()].escapes;
     for (int i = 0; i < std::ssize(node->node().inputs); ++i) {
-      Readers& of_input = readers[viewed(node->input(i)).id()];
-      if (multiplies_matrices(*node) && masked_by(*node, i) == nullptr &&
-          !is_quantized_input(*node, i)) {
+      const Value source = viewed(node->input(i));
+      Readers& of_input = readers[source.id()];
+      of_input.sliced |=
+          element_count(node->input(i).shape()).hint() < element_count(source.shape()).hint();
+      if (rounds || (multiplies_matrices(*node) && masked_by(*node, i) == nullptr &&
+                     !is_quantized_input(*node, i))) {
         ++of_input.matmuls;
       } else {
         ++of_input.others;
         of_input.wide = of_input.wide || !narrow;
+        of_input.escapes |= escapes;
       }
     }
   }
@@ -162,8 +191,24 @@ std::unordered_map<int, Readers> readers_in(const Values& outputs) {
 // softmax and a residual stream that no matmul reads stay in float32, where they cannot overflow.
 Values narrow_to_float16(const Values& outputs) {
   std::unordered_map<int, Readers> readers = readers_in(outputs);
+  Ranges ranges;
+  // As the two halves of a gated layer are, or the heads before their rotation.
+  const auto lies_between_matmuls = [&](Value old) {
+    constexpr double kLargest = 60000;
+    const Readers& of_node = readers[old.id()];
+    return old.dtype() == DType::float32 && !old.node().constant && of_node.sliced &&
+           of_node.matmuls == 0 && !of_node.escapes && ranges.bound(old) < kLargest;
+  };
   return rebuild(outputs, [&](Value old, Value node) {
-    if (multiplies_matrices(node)) return in_float16(node);
+    if (multiplies_matrices(node)) {
+      return lies_between_matmuls(old) ? stored_narrow(in_float16(node)) : in_float16(node);
+    }
+    if (node.as<Map>() != nullptr && lies_between_matmuls(old)) return stored_narrow(node);
+    if (node.as<Gather>() != nullptr && is_widened(node.input(0)) &&
+        (readers[viewed(old.input(0)).id()].matmuls > 0 ||
+         is_map(viewed(node.input(0)).input(0), Function::copy))) {
+      return gathered_narrow(node);
+    }
     if (node.as<Recurrence>() != nullptr) return with_narrow_weights(node);
     if (node.as<Norm>() != nullptr && node.dtype() == DType::float32) {
       const Readers& of_sum = readers[viewed(old.input(0)).id()];
@@ -175,7 +220,9 @@ Values narrow_to_float16(const Values& outputs) {
         node.as<View>() != nullptr || is_widened(node) || !of_node.fit_float16()) {
       return node;
     }
-    if (keeps_size(node) && has_narrow_inputs(node)) return in_float16(node);
+    if ((keeps_size(node) && has_narrow_inputs(node)) ||
+        (only_selects(node) && of_node.matmuls > 0))
+      return in_float16(node);
     if (of_node.matmuls == 0 || of_node.others == 0) return node;
     return stored_narrow(node);
   });

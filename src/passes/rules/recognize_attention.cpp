@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 
 #include "passes/patterns.h"
@@ -6,11 +7,14 @@
 namespace roost {
 namespace {
 
-// scale * matmul + bias.
+// The matmul, under what the Attention op can do to it.
 struct Scores {
   Value matmul;
   double scale = 1;
+  double cap = 0;
   std::optional<Value> bias;
+  /// The highest of the numbers that selects have put in the place of scores.
+  std::optional<double> replacement;
 };
 
 bool is_plain_matmul(Value x) { return x.as<MatMul>() != nullptr && is_plain_contraction(x); }
@@ -30,26 +34,55 @@ Value without_regrouping(Value value) {
   return keeps_matrices ? inner : value;
 }
 
-std::optional<Scores> match_scores(Value value, const Uses& uses, int sums_left = 2) {
+std::optional<Scores> scaled_by(std::optional<Scores> scores, double factor) {
+  if (!scores || (factor < 0 && (scores->cap > 0 || scores->replacement))) return std::nullopt;
+  scores->scale *= factor;
+  scores->cap *= std::abs(factor);
+  if (scores->bias) scores->bias = *scores->bias * factor;
+  if (scores->replacement) *scores->replacement *= factor;
+  return scores;
+}
+
+std::optional<Scores> match_scores(Value value, const Uses& uses, int steps_left = 6) {
   if (!uses.is_sole(value)) return std::nullopt;
   if (is_plain_matmul(value)) return Scores{value};
-  // Shifted windows regroup the batch to add their mask.
-  if (const Value inner = without_regrouping(value); inner != value) {
-    return match_scores(inner, uses, sums_left);
+  // Shifted windows regroup the batch to add their mask, and relative positions the keys.
+  if (const Value inner = without_reshape(value); inner != value) {
+    return match_scores(inner, uses, steps_left);
   }
   if (const Scaled scaled = split_scale(value); scaled.core != value) {
-    std::optional<Scores> scores = match_scores(scaled.core, uses, sums_left);
-    if (!scores || scores->bias) return std::nullopt;
-    scores->scale *= scaled.factor;
+    return scaled_by(match_scores(scaled.core, uses, steps_left), scaled.factor);
+  }
+  if (steps_left == 0) return std::nullopt;
+  const auto of_input = [&](int side) {
+    return match_scores(value.input(side), uses, steps_left - 1);
+  };
+  if (is_map(value, Function::tanh)) {
+    std::optional<Scores> scores = of_input(0);
+    if (!scores || scores->bias || scores->cap > 0) return std::nullopt;
+    scores->cap = 1;
     return scores;
   }
-  if (!is_map(value, Function::add) || sums_left == 0) return std::nullopt;
+  const bool selects = is_map(value, Function::select);
+  if (!selects && !is_map(value, Function::add)) return std::nullopt;
   for (const int side : {0, 1}) {
-    if (std::optional<Scores> scores = match_scores(value.input(side), uses, sums_left - 1)) {
-      const Value term = reshape(value.input(1 - side), scores->matmul.shape());
-      scores->bias = scores->bias ? *scores->bias + term : term;
+    std::optional<Scores> scores = of_input(side + (selects ? 1 : 0));
+    if (!scores) continue;
+    // The bias has the shape of its last step, so that what was broadcast stays so.
+    const Value other = value.input(selects ? 2 - side : 1 - side);
+    const std::optional<Value> bias =
+        scores->bias ? std::optional(reshape(*scores->bias, value.shape())) : std::nullopt;
+    if (!selects) {
+      scores->bias = bias ? *bias + other : other;
       return scores;
     }
+    const std::optional<Scalar> number = known_scalar(other);
+    if (!number) return std::nullopt;
+    const Value kept = bias.value_or(scalar_like(other, 0));
+    scores->bias =
+        side == 0 ? select(value.input(0), kept, other) : select(value.input(0), other, kept);
+    scores->replacement = std::max(scores->replacement.value_or(number->real), number->real);
+    return scores;
   }
   return std::nullopt;
 }
@@ -66,16 +99,16 @@ std::optional<Value> behind_nan_guard(Value value) {
 
 Value with_four_axes(Value value) {
   while (value.rank() < 4) value = unsqueeze(value, 0);
-  return value;
+  Dims shape(value.shape().end() - 4, value.shape().end());
+  shape[0] = element_count(std::span(value.shape()).first(value.rank() - 3));
+  return reshape(value, std::move(shape));
 }
 
 }  // namespace
 
 std::optional<Value> recognize_attention(Value node, const Uses& uses) {
-  if (!is_plain_matmul(node) || node.rank() > 4 || !is_float(node.dtype())) return std::nullopt;
-  // Matmuls with one head and a batch of one are plain matrices, but what lies between is not.
-  const bool is_single = node.rank() == 2;
-  const Value left = is_single ? without_regrouping(node.input(0)) : node.input(0);
+  if (!is_plain_matmul(node) || !is_float(node.dtype())) return std::nullopt;
+  const Value left = without_regrouping(node.input(0));
   Value weights = without_cast(left, DType::float32, node.dtype());
   if (!uses.is_sole(weights) || !uses.is_sole(left) || !uses.is_sole(node.input(0))) {
     return std::nullopt;
@@ -86,17 +119,25 @@ std::optional<Value> recognize_attention(Value node, const Uses& uses) {
   const std::optional<Scores> scores =
       match_scores(without_cast(weights.input(0), node.dtype(), DType::float32), uses);
   if (!scores || scores->matmul.dtype() != node.dtype() ||
-      scores->matmul.shape() != node.input(0).shape())
+      scores->matmul.shape() != node.input(0).shape() || weights.dim(-1) != node.input(0).dim(-1) ||
+      !(scores->replacement.value_or(-INFINITY) <= hiding_bias(node.dtype()))) {
     return std::nullopt;
+  }
 
   const Scaled q = split_scale(scores->matmul.input(0));
   const Scaled k = split_scale(scores->matmul.input(1));
   const double scale = scores->scale * q.factor * k.factor;
   // Kernels hold it in a float32, which each factor may fit though their product does not.
   if (!std::isnormal(static_cast<float>(scale))) return std::nullopt;
+  const std::optional<Value> bias =
+      scores->bias ? std::optional(with_four_axes(reshape(*scores->bias, scores->matmul.shape())))
+                   : std::nullopt;
   return reshape(attention(with_four_axes(q.core), with_four_axes(move_axis(k.core, -1, -2)),
-                           with_four_axes(node.input(1)), scores->bias,
-                           {.scale = scale, .zero_masked_rows = guarded.has_value()}),
+                           with_four_axes(node.input(1)), bias,
+                           {.scale = scale,
+                            .zero_masked_rows = guarded.has_value(),
+                            .cap = scores->cap,
+                            .masks_replace = scores->replacement.has_value()}),
                  node.shape());
 }
 

@@ -30,6 +30,13 @@ Values narrow_to_float16(const Values& outputs);
 /// pass: the transposes round a convolution travel on until they meet and cancel.
 std::optional<Value> follow_layout(Value node, const Uses& uses);
 
+/// A group or an instance norm sums up its statistics where the data lies. It is a part of the
+/// above, since it needs the layouts before it and decides those after it.
+std::optional<Value> normalize_channels_last(Value node, const Uses& uses);
+
+/// Maps that read a reshape which would need a copy are computed in the shape from before it.
+Values refine_maps(const Values& outputs);
+
 /// Matmuls of one input by several constant matrices become one wide matmul.
 Values merge_projections(const Values& outputs, MergedOrigins& origins);
 

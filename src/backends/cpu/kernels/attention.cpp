@@ -61,6 +61,7 @@ class AttentionKernel final : public Kernel {
                   const Shape& query, const Shape& value)
       : op_(in.op),
         scale_(static_cast<float>(in.op.scale)),
+        hiding_bias_(static_cast<float>(hiding_bias(binding.step.dtype))),
         heads_(query[1]),
         group_(query[1] / value[1]),
         all_heads_(query[0] * query[1]),
@@ -128,6 +129,25 @@ class AttentionKernel final : public Kernel {
     return bias;
   }
 
+  void weigh(MutableBlock scores, Extent extent, const Block& bias, OnlineSoftmax* running) const {
+    if (op_.cap > 0) {
+      const auto factor = static_cast<float>(op_.scale / op_.cap);
+      const std::array<Block, 2> operands = {
+          scores, {reinterpret_cast<const std::byte*>(&factor), 0, true}};
+      multiply_(operands.data(), scores, extent);
+      tanh_(operands.data(), scores, extent);
+    }
+    for (std::int64_t row = 0; op_.masks_replace && bias.data != nullptr && row < extent.rows;
+         ++row) {
+      auto* const line = reinterpret_cast<float*>(scores.row(row));
+      for (std::int64_t key = 0; key < extent.columns; ++key) {
+        line[key] = element<float>(bias.row(row), key) <= hiding_bias_ ? 0 : line[key];
+      }
+    }
+    simd::weigh_scores(scores, extent, op_.cap > 0 ? static_cast<float>(op_.cap) : scale_, bias,
+                       running);
+  }
+
   /// One query, whose result goes to `sums`.
   struct Row {
     std::int64_t head = 0;
@@ -157,8 +177,7 @@ class AttentionKernel final : public Kernel {
       for (std::int64_t i = 0; i < features; ++i) {
         weight += element<float>(row.query, i) * element<float>(k, i);
       }
-      simd::weigh_scores({reinterpret_cast<std::byte*>(&weight)}, {1, 1}, scale_,
-                         {bias + key * kFloat}, &running);
+      weigh({reinterpret_cast<std::byte*>(&weight)}, {1, 1}, {bias + key * kFloat}, &running);
       const std::byte* v = line(*value_rows_, key, scratch[2]);
       for (std::int64_t i = 0; i < std::ssize(row.sums); ++i) {
         row.sums[i] = row.sums[i] * running.correction + weight * element<float>(v, i);
@@ -208,7 +227,7 @@ class AttentionKernel final : public Kernel {
         multiply(frame, {query, rows, keys_, slice, scores.from(0, key * kFloat)});
       }
       const Block bias = read_bias(frame, {input_row, first, block}, spans);
-      simd::weigh_scores(scores, block, scale_, bias, running.data());
+      weigh(scores, block, bias, running.data());
       if (first > begin) rescale(multiply_, running[0].correction);
       for (std::int64_t panel = 0; panel < values_.layout().count(); ++panel) {
         const PanelSlice slice{queries.head / group_, panel, first, block.columns};
@@ -233,6 +252,7 @@ class AttentionKernel final : public Kernel {
 
   Attention op_;
   float scale_;
+  float hiding_bias_;
   std::int64_t heads_;
   /// The heads of the queries that share one of the keys.
   std::int64_t group_;
@@ -250,6 +270,7 @@ class AttentionKernel final : public Kernel {
   std::int64_t length_;
   Tiling tiling_;
   Elementwise multiply_ = function_loop(Function::mul, DType::float32);
+  Elementwise tanh_ = function_loop(Function::tanh, DType::float32);
   Elementwise divide_ = function_loop(Function::div, DType::float32);
 };
 

@@ -31,6 +31,10 @@ std::string CudaWriter::argument(const Dim& dim) {
 }
 
 std::string CudaWriter::wide_text(const Dim& dim) {
+  if (passes_all_sizes_ && !context_.table->changes(dim)) {
+    kernel_.dims.push_back(dim);
+    return fmt::format("a.dims[{}]", kernel_.dims.size() - 1);
+  }
   if (dim.is_constant()) return std::to_string(dim.hint());
   if (context_.table->changes(dim)) return from_table(dim);
   return fmt::format("a.dims[{}]", index_in(kernel_.dims, dim));
@@ -46,11 +50,14 @@ void CudaWriter::window(const Window& window, const Layout& input) {
   line("INLINE WindowAxis window_axis(const Args& a, int i) {{");
   for (std::size_t i = 0; i < window.size(); ++i) {
     const WindowAxis& axis = window[i];
+    const std::string taps = text(axis.size);
+    const std::string stride = text(axis.stride);
+    const std::string dilation = text(axis.dilation);
     const std::string pad = text(axis.pad);
     const std::string size = text(input.shape[i + 1]);
     const std::string output = text(axis.output);
-    line("  if (i == {}) return {{{}, {}, {}, {}, {}, {}, {}}};", i, axis.size, axis.stride,
-         axis.dilation, pad, size, output, text(input.strides[i + 1]));
+    line("  if (i == {}) return {{{}, {}, {}, {}, {}, {}, {}}};", i, taps, stride, dilation, pad,
+         size, output, text(input.strides[i + 1]));
   }
   line("  return {{1, 1, 1, 0, 1, 1, 0}};\n}}");
 }
@@ -94,7 +101,7 @@ std::string CudaWriter::address(const Pointer& pointer, DType dtype) {
                      pointer_index(pointer));
 }
 
-std::string CudaWriter::prefetches() const {
+std::string CudaWriter::prefetches() {
   constexpr std::int64_t kSmall = 32 * 1024;
   std::string statements;
   for (std::size_t i = 0; i < kernel_.pointers.size(); ++i) {
@@ -103,13 +110,14 @@ std::string CudaWriter::prefetches() const {
     const Slot& slot = context_.slots[pointer.slot];
     if (slot.kind == Slot::Kind::constant && slot.bytes().hint() <= kSmall) {
       statements +=
-          fmt::format("prefetch_small_weight(a.pointers[{}], {});\n  ", i, slot.bytes().hint());
+          fmt::format("prefetch_small_weight(a.pointers[{}], {});\n  ", i, text(slot.bytes()));
     }
   }
   return statements;
 }
 
 Kernel CudaWriter::finish(std::string name, std::string description, const LaunchShape& launch) {
+  const std::string prologue = prefetches();
   std::string source =
       macros_of(context_.target) +
       fmt::format(
@@ -124,7 +132,7 @@ Kernel CudaWriter::finish(std::string name, std::string description, const Launc
       "{}(const GRID_CONSTANT Args a) {{\n  {}run(a);\n}}\n",
       launch.blocks_per_core > 0 ? fmt::format(", {}", launch.blocks_per_core) : "",
       launch.cluster > 1 ? fmt::format(" __cluster_dims__({}, 1, 1)", launch.cluster) : "", name,
-      prefetches());
+      prologue);
 
   kernel_.name = std::move(name);
   kernel_.description = std::move(description);

@@ -27,6 +27,8 @@ class CudaWriter final : public KernelWriter {
   std::string literal(DType dtype, const Scalar& value) const override;
   Kernel finish(std::string name, std::string description, const LaunchShape& launch) override;
 
+  /// From now on constant sizes are arguments too, so that layers of any size share the binary.
+  void pass_all_sizes() { passes_all_sizes_ = true; }
   /// C++ for a slot's address, typed.
   std::string address(const Pointer& pointer, DType dtype);
   int pointer_index(const Pointer& pointer) { return index_in(kernel_.pointers, pointer); }
@@ -37,7 +39,9 @@ class CudaWriter final : public KernelWriter {
  private:
   void define_size(std::string_view name, std::string_view value) override;
   std::string from_table(const DecodeTable::Entry& entry);
-  std::string prefetches() const;
+  std::string prefetches();
+
+  bool passes_all_sizes_ = false;
 };
 
 /// The type in memory, and the one in registers.

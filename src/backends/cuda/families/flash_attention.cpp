@@ -4,6 +4,7 @@
 
 #include "backends/cuda/codegen/wgmma.h"
 #include "backends/cuda/families/attention.h"
+#include "graph/build.h"
 
 namespace roost::cuda {
 namespace {
@@ -34,7 +35,7 @@ struct WgmmaPlan {
 int panels_in(int features) { return (features + 63) / 64; }
 
 // What flash_softmax.cuh needs.
-void write_rows(CudaWriter& writer, const Step& step, int tile_queries) {
+void write_rows(CudaWriter& writer, const Step& step, int tile_queries, int tile_keys) {
   const AttentionOperands in(step);
   const AttentionShape shape(step);
   write_attention(writer, step, lanes_dividing(shape.keys, 2));
@@ -45,6 +46,8 @@ void write_rows(CudaWriter& writer, const Step& step, int tile_queries) {
   writer.flag("kHasSpans", in.spans != nullptr);
   writer.expression(in.spans != nullptr ? *in.spans : zeros_like(in.query), {"Span", kByHead});
   writer.define("kTileQueries", tile_queries);
+  writer.define("kKeys", tile_keys);
+  writer.flag("kHasWholeTiles", in.spans == nullptr && shape.keys.always_multiple_of(tile_keys));
   writer.varying_size("heads", shape.query_heads);
 }
 
@@ -63,8 +66,7 @@ Kernel warp_kernel(const Step& step, const CodegenContext& context, const WarpPl
   const bool has_mma = context.target.mma_for(step.dtype) != nullptr;
   const bool exact = has_mma && step.dtype == DType::float32 && !context.target.rounds_to_tf32;
   CudaWriter writer(context);
-  write_rows(writer, step, plan.queries());
-  writer.define("kKeys", plan.keys);
+  write_rows(writer, step, plan.queries(), plan.keys);
   writer.define("kBlocks", plan.blocks);
   writer.define("kEmulation", static_cast<int>(exact ? Emulation::three_tf32 : Emulation::none));
   writer.include(has_mma ? "flash_mma" : "flash_fma");
@@ -80,7 +82,9 @@ Kernel warp_kernel(const Step& step, const CodegenContext& context, const WarpPl
 
 std::vector<WarpPlan> warp_plans(const AttentionShape& shape, const Target& target) {
   const int line = std::max(shape.depth, shape.width) * static_cast<int>(size_of(shape.dtype));
-  int keys = line > 256 ? (line > 512 || size_of(shape.dtype) == 2 ? 16 : 32) : 64;
+  int keys = line > 256 ? 16 : 64;
+  // The many multiplications of float32 need more warps on a core to hide their latency.
+  if (size_of(shape.dtype) == 4 && line > 128 && line <= 512) keys = 32;
   // A tile that is on its way takes registers.
   if (target.async_copy == AsyncCopy::none && line > 128) keys = std::max(keys / 2, 16);
   std::vector<WarpPlan> plans = {{4, 1, keys}, {2, 1, keys}, {8, 1, keys}};
@@ -119,13 +123,12 @@ Kernel wgmma_kernel(const Step& step, const CodegenContext& context, const Wgmma
   const int stages = std::clamp((budget - fixed_bytes) / stage_bytes, 2, 256 / plan.keys);
 
   CudaWriter writer(context);
-  write_rows(writer, step, plan.queries());
+  write_rows(writer, step, plan.queries(), plan.keys);
   for (const Expression* input : {&in.query, &in.key, &in.value}) {
     const Access& access = *input->as_load();
     writer.add_map({writer.pointer_index({access.slot}), step.dtype, access.layout,
                     input == &in.query ? plan.queries() : plan.keys});
   }
-  writer.define("kKeys", plan.keys);
   writer.define("kStages", stages);
   writer.size("query_heads", in.query.shape[1]);
   writer.size("group", shape.group);
@@ -162,8 +165,13 @@ std::vector<WgmmaPlan> wgmma_plans(const Step& step, const Target& target) {
 std::optional<Absorbs> match(Value node, const Target& target) {
   const auto* attention = node.as<Attention>();
   if (attention == nullptr) return std::nullopt;
-  const AttentionShape shape(node);
+  AttentionShape shape(node);
+  for (int* size : {&shape.depth, &shape.width}) *size = (*size + 7) / 8 * 8;
   if (!has_usual_heads(shape) || warp_plans(shape, target).empty()) return std::nullopt;
+  if (const std::optional<int> bias = attention->position_of(Attention::Operand::bias);
+      bias && is_sum_of_broadcasts(node.input(*bias), shape)) {
+    return Absorbs{.inputs = Absorbs::input(*bias), .reshapes = Absorbs::input(*bias)};
+  }
   return Absorbs{.inputs = spanned_bias(*attention)};
 }
 
@@ -179,9 +187,17 @@ Variants variants(const Step& step, const CodegenContext& context) {
   return all;
 }
 
+// Zeros fill heads up to a multiple of 8 features.
 Value prepare(Value node, const Target& /*target*/) {
   using enum Attention::Operand;
-  return with_aligned(node, {query, key, value});
+  Values inputs = node.node().inputs;
+  for (Value& x : std::span(inputs).first(3)) {
+    x = pad(x, Dims(4), {0, 0, 0, ceil_div(x.dim(3), 8) * 8 - x.dim(3)}, scalar_like(x, 0));
+  }
+  Dims shape = node.shape();
+  shape[3] = inputs[2].dim(3);
+  const Value padded = node.graph().add(node.node().op, inputs, node.dtype(), shape);
+  return slice(with_aligned(padded, {query, key, value}), 3, 0, node.dim(3));
 }
 
 }  // namespace

@@ -13,7 +13,7 @@ Variants variants(const Step& step, const CodegenContext& context) {
   GemmCandidates candidates;
   if (gemm->suits_tensor_cores) {
     add_wgmma_candidates(*gemm, candidates);
-    add_mma_candidates(*gemm, candidates);
+    if (candidates.empty() || !context.shares_binaries) add_mma_candidates(*gemm, candidates);
   } else {
     add_fma_candidates(*gemm, candidates);
   }

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 
 #include "backends/cuda/codegen/wgmma.h"
 #include "backends/cuda/families/gemm.h"
@@ -100,6 +101,8 @@ Kernel wgmma_kernel(const Gemm& gemm, const Sources& sources, const WgmmaTile& t
   const DType dtype = tile.cuts ? DType::uint32 : gemm.step.dtype;
   const bool interleaved = gemm.packing.has_value();
   CudaWriter writer(gemm.context);
+  // Sizes matter little to a kernel whose addresses TMA computes.
+  if (gemm.context.shares_binaries) writer.pass_all_sizes();
   gemm.write(writer, interleaved ? 8 : 2);
   writer.add_map({writer.pointer_index({gemm.step.inputs[0].as_load()->slot}), dtype, sources.left,
                   tile.rows, gemm.window});
@@ -155,7 +158,8 @@ bool fit(WgmmaTile& tile, const Gemm& gemm) {
   // A small grid leaves room for the next kernel's blocks, which then load their weights early.
   const bool leaves_room = rounds == 1 && most_resident > 1 && tile.stage_bytes() <= 24 * 1024;
   const int budget = (target.shared_bytes + 1024) / (leaves_room ? 2 : tile.resident) - 1024;
-  const std::int64_t useful = steps * tiles_in(rounds, tile.resident);
+  const std::int64_t useful =
+      gemm.context.shares_binaries ? 8 : steps * tiles_in(rounds, tile.resident);
   tile.stages = static_cast<int>(std::clamp<std::int64_t>(
       std::min<std::int64_t>((budget - tile.other_bytes()) / tile.stage_bytes(), useful), 2, 12));
   return true;
@@ -212,8 +216,10 @@ std::vector<WgmmaTile> shapes_of(int columns, bool cuts) {
 
 std::vector<WgmmaTile> tiles_to_consider(const Gemm& gemm) {
   const std::int64_t cores = gemm.context.target.cores;
+  const bool is_sparing = gemm.context.shares_binaries;
   std::vector<WgmmaTile> tiles;
   for (const int columns : {32, 64, 96, 128, 192, 256}) {
+    if (is_sparing && !std::has_single_bit<unsigned>(columns)) continue;
     if (columns > 32 && columns - gemm.columns.hint() >= std::max(32, columns / 4)) continue;
     for (const WgmmaTile& shape : shapes_of(columns, gemm.emulation != Emulation::none)) {
       const std::int64_t blocks = block_count(gemm, shape).hint();
@@ -225,6 +231,7 @@ std::vector<WgmmaTile> tiles_to_consider(const Gemm& gemm) {
       const bool can_split = !shape.alternate && shape.groups <= 2 &&
                              shape.sums_per_thread() <= 64 && gemm.depth.is_constant();
       for (const int split : {2, 4, 8}) {
+        if (is_sparing && split != 4) continue;
         if (can_split && blocks * split <= 2 * cores && step_count(gemm) >= 2 * split) {
           tiles.emplace_back(shape).split = split;
         }

@@ -34,6 +34,12 @@ Dim thread_count(const Step& step, const WindowPlan& plan) {
   return element_count(shape);
 }
 
+// As few tiles as hold up to 8 lines each, all of one height.
+int tall_tile(std::int64_t lines) {
+  const std::int64_t tiles = (lines + 7) / 8;
+  return static_cast<int>(std::max<std::int64_t>((lines + tiles - 1) / tiles, 5));
+}
+
 // The weight [C, *taps, 1], as the tensor [taps, C] that the kernel indexes.
 void write_weight(CudaWriter& writer, const Expression& weight, int lanes) {
   const int rank = static_cast<int>(weight.shape.size());
@@ -78,7 +84,7 @@ Variants variants(const Step& step, const CodegenContext& context) {
   // From the most reuse to the most threads.
   std::vector<WindowPlan> plans;
   if (can_unroll(*window_of(step.op))) {
-    const int tall = step.shape[1].hint() % 7 == 0 ? 7 : 8;
+    const int tall = tall_tile(step.shape[1].hint());
     if (lanes == 1) plans.push_back({lanes, 2 * tall});
     if (lanes <= 2) plans.push_back({lanes, tall});
     plans.push_back({lanes, 4});
@@ -102,7 +108,7 @@ Variants variants(const Step& step, const CodegenContext& context) {
   }
   const Window& window = *window_of(step.op);
   if (can_unroll(window) && window.front().size >= 5 && other_taps(window) >= 5 && lanes >= 4) {
-    const int tall = step.shape[1].hint() % 7 == 0 ? 7 : 8;
+    const int tall = tall_tile(step.shape[1].hint());
     chosen.insert(chosen.end(), {{lanes, tall, true}, {4, tall, true}, {4, 2 * tall, true}});
   }
   return one_for_each(chosen, step, context, window_kernel);

@@ -1,5 +1,6 @@
 // What all attention kernels share. Needs: Element, Bias (indexed head, query, key), kScale,
-// kZeroMaskedRows, kKeepsNan, kSkipsMasked, kDepth and keys(a).
+// kZeroMaskedRows, kKeepsNan, kSkipsMasked, kCaps, kCap, kMasksReplace, kHidingBias, kDepth and
+// keys(a).
 #pragma once
 
 #include "mma.cuh"
@@ -10,8 +11,15 @@ INLINE bool gives_zeros(float total) {
   return kZeroMaskedRows && (kKeepsNan ? total == 0 : !(total > 0));
 }
 
+// What is then scaled as the product would be.
+INLINE float capped(float product) {
+  return kCaps ? tanh(product * (kScale / kCap)) * (kCap / kScale) : product;
+}
+
 INLINE float biased(float product, float bias) {
-  return kSkipsMasked && bias == fn::lowest<float>() ? bias : product * kScale + bias;
+  const bool replaces =
+      kMasksReplace ? bias <= kHidingBias : kSkipsMasked && bias == fn::lowest<float>();
+  return replaces ? bias : capped(product) * kScale + bias;
 }
 
 INLINE float weight_of(float score, float most) {

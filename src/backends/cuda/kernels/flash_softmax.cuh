@@ -2,8 +2,8 @@
 // sums lie as the tensor cores leave them: for each 8 columns, two of row lane / 4 and two of the
 // row 8 below.
 // Needs, beyond attention.cuh: Span (indexed head, query, field), kHasBias, kHasSpans, kWidth,
-// kScaleIsPositive, kTileQueries, heads(a), queries(a), and query_row, key_row, value_row and
-// result_row (a, head, position), where `head` counts over the batch too.
+// kScaleIsPositive, kTileQueries, kHasWholeTiles, heads(a), queries(a), and query_row, key_row,
+// value_row and result_row (a, head, position), where `head` counts over the batch too.
 #pragma once
 
 #include "attention.cuh"
@@ -55,7 +55,7 @@ struct QueryTile {
 template <int Count>
 struct BiasTile {
   static constexpr bool kIsEarly =
-      kHasBias && !kHasSpans && Bias::lanes == 2 && sizeof(Element) == 2;
+      kHasBias && !kHasSpans && Bias::lanes == 2 && sizeof(Bias::Loaded) <= 4;
   Bias::Loaded early[2][kIsEarly ? Count / 4 : 1];
   Index head;
   Index first;
@@ -67,7 +67,9 @@ struct BiasTile {
     return lesser(row_of(first, half), queries(a) - 1);
   }
   INLINE Index key(const Args& a, int i) const {
-    return lesser(Index(own_key() + distance(i)), keys(a) - Bias::lanes);
+    // Without the bound, the compiler sees which reads are the same.
+    const Index wanted = own_key() + distance(i);
+    return kHasWholeTiles ? wanted : lesser(wanted, keys(a) - Bias::lanes);
   }
 
   INLINE void start(const Args& a, Index tile_head, Index first_query, int tile_key) {
@@ -199,6 +201,8 @@ struct QueryBlock {
 #pragma unroll
         for (int j = 0; j < Bias::lanes; ++j) score(i + j) = biased(score(i + j), bias[j]);
       }
+#pragma unroll
+      for (int i = 0; Plain && kCaps && i < Count / 2; ++i) score(i) = capped(score(i));
       if (tile.first_key < visible[half].begin || tile.first_key + Count * 2 > visible[half].end) {
         const int begin = visible[half].begin - tile.own_key();
         const int end = visible[half].end - tile.own_key();

@@ -78,19 +78,31 @@ struct Work {
 
 // A step never straddles two taps. Past a tap's last channel, A's tile is filled with zeros.
 struct StepAt {
-  int tap;
+  int k;
   int channel;
+  int tap_y;
+  int tap_x;
+
   INLINE StepAt(const Args& a, int step) {
     const u32 per_tap = ceil_div(channels(a), kTileDepth);
-    tap = kRank == 0 ? 0 : u32(step) / per_tap;
+    const u32 tap = kRank == 0 ? 0 : u32(step) / per_tap;
     channel = (step - tap * per_tap) * kTileDepth;
+    k = tap * channels(a) + channel;
+    tap_y = tap / u32(window_axis(a, 1).size);
+    tap_x = tap % u32(window_axis(a, 1).size);
   }
-  INLINE int k(const Args& a) const { return tap * channels(a) + channel; }
+
+  // With no division, which would hold up the one thread that feeds the block.
+  INLINE void advance(const Args& a) {
+    k += kTileDepth, channel += kTileDepth;
+    if (kRank == 0 || channel < channels(a)) return;
+    k += channels(a) - channel, channel = 0;
+    if (++tap_x == window_axis(a, 1).size) tap_x = 0, ++tap_y;
+  }
 };
 
 INLINE void produce(const Args& a, const Work& work, Ring ring) {
-  const auto load_right = [&](const Ring& at, const Tile& tile, int step) {
-    const int k = StepAt(a, work.first_step + step).k(a);
+  const auto load_right = [&](const Ring& at, const Tile& tile, int k) {
     arrive_expecting(at.full(), kLeftBytes + kRightBytes);
     if (kPair) {
       const int half = blockIdx.x % 2 * (kTileColumns / 2);
@@ -100,6 +112,7 @@ INLINE void produce(const Args& a, const Work& work, Ring ring) {
       load_box(at.right(), a.maps[1], at.full(), k, tile.column, tile.batch);
     }
   };
+  const StepAt first(a, work.first_step);
 
   // Weights need not wait for the previous kernel.
   int early = 0;
@@ -107,10 +120,13 @@ INLINE void produce(const Args& a, const Work& work, Ring ring) {
     const Tile tile = Work::tile(a, work.first_tile);
     early = lesser(kStages, work.steps);
     Ring ahead = ring;
-    for (int step = 0; step < early; ++step, ahead.advance()) load_right(ahead, tile, step);
+    StepAt at = first;
+    for (int step = 0; step < early; ++step, ahead.advance(), at.advance(a)) {
+      load_right(ahead, tile, at.k);
+    }
     if (tile.row == 0 && !kPair) {
-      for (int step = early; step < lesser(work.steps, 64); ++step) {
-        prefetch_box(a.maps[1], StepAt(a, work.first_step + step).k(a), tile.column, tile.batch);
+      for (int step = early; step < lesser(work.steps, 64); ++step, at.advance(a)) {
+        prefetch_box(a.maps[1], at.k, tile.column, tile.batch);
       }
     }
   }
@@ -122,20 +138,20 @@ INLINE void produce(const Args& a, const Work& work, Ring ring) {
     const WindowAxis x = window_axis(a, 1);
     const Index row = lesser(tile.row, rows(a) - 1);
     const Reach origin = reach_of_row(a, 0, row);
+    const int image = row / (y.output * x.output);
+    StepAt at = first;
 #pragma unroll 1
-    for (int step = 0; step < work.steps; ++step, --early, ring.advance()) {
+    for (int step = 0; step < work.steps; ++step, --early, ring.advance(), at.advance(a)) {
       if (early <= 0) {
         wait_for_phase(ring.empty(), ring.parity ^ 1);
-        load_right(ring, tile, step);
+        load_right(ring, tile, at.k);
       }
-      const StepAt at(a, work.first_step + step);
       if (kRank == 0) {
         load_box(ring.left(), a.maps[0], ring.full(), at.channel, tile.row, tile.batch);
       } else {
         load_window_cells(ring.left(), a.maps[0], ring.full(), at.channel,
-                          origin.cell[kRank == 0 ? 0 : 1], origin.cell[0],
-                          row / (y.output * x.output), at.tap % x.size * x.dilation,
-                          at.tap / x.size * y.dilation);
+                          origin.cell[kRank == 0 ? 0 : 1], origin.cell[0], image,
+                          at.tap_x * x.dilation, at.tap_y * y.dilation);
       }
     }
   }
@@ -230,8 +246,8 @@ INLINE void sum_tile(Sums& sums, Ring& ring, int steps, int first_row) {
 }
 
 INLINE void mend(const Args& a, const Work& work, Sums& sums, const Tile& corner) {
-  mend_non_finite(a, sums, corner, StepAt(a, work.first_step).k(a),
-                  lesser<Index>(StepAt(a, work.first_step + work.steps).k(a), depth(a)));
+  mend_non_finite(a, sums, corner, StepAt(a, work.first_step).k,
+                  lesser<Index>(StepAt(a, work.first_step + work.steps).k, depth(a)));
 }
 #else
 INLINE void cut_right(const Work& /*work*/, Ring /*ring*/, u8* /*memory*/) {}

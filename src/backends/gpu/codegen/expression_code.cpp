@@ -78,13 +78,22 @@ class Emitter {
                        [&](int operand) { return varies_[operand]; });
   }
 
+  bool is_rounded_by_store(int index) const {
+    const Instruction& last = code_[index];
+    return form_.destination && index + 1 == std::ssize(code_) && last.function == Function::cast &&
+           is_narrow_float(last.dtype) && code_[last.operands[0]].dtype == DType::float32;
+  }
+
   void write_instruction(int index) {
     const Instruction& instruction = code_[index];
     switch (instruction.opcode) {
       case Opcode::load: return write_load(index);
       case Opcode::gather: return write_gather(index);
       case Opcode::anchor: return define(index, true, "anchor[lane]");
-      case Opcode::apply: return define(index, any_varies(instruction), dialect_.call(instruction));
+      case Opcode::apply:
+        return define(index, any_varies(instruction),
+                      is_rounded_by_store(index) ? fmt::format("v{}", instruction.operands[0])
+                                                 : dialect_.call(instruction));
       case Opcode::literal:
         return define(index, false, writer_.literal(instruction.dtype, instruction.literal));
       case Opcode::dim:

@@ -7,9 +7,8 @@ namespace roost::gpu {
 std::unique_ptr<KernelWriter> CodegenContext::writer() const { return platform.writer(*this); }
 
 void KernelWriter::result(const Step& step, int lanes) {
-  const Dims& shape = step.result.shape;
   expression(step.result,
-             {"Result", rows_and_columns(shape), lanes, Access{step.output, Layout::dense(shape)}});
+             {"Result", rows_and_columns(step.result.shape), lanes, step.destination()});
 }
 
 std::string KernelWriter::walk(const Layout& layout, std::string_view index) {

@@ -29,6 +29,8 @@ struct CodegenContext {
   bool wide_indices = false;
   /// Where a family may record that it assumed a bound; null if it may not.
   Guards* guards = nullptr;
+  /// Whether compiling few kernels counts for more than the last few percent of their speed.
+  bool shares_binaries = false;
 
   /// In the platform's language.
   std::unique_ptr<KernelWriter> writer() const;

@@ -1,5 +1,9 @@
 #include "backends/gpu/families/attention.h"
 
+#include <algorithm>
+
+#include "graph/build.h"
+
 namespace roost::gpu {
 
 AttentionShape::AttentionShape(Value node)
@@ -26,6 +30,42 @@ AttentionShape::AttentionShape(DType dtype, const Dims& query, const Dims& value
   width = static_cast<int>(value[3].hint());
 }
 
+namespace {
+
+// Which axes of a bias count heads, queries and keys, if it has more than those.
+std::optional<AxisGroups> bias_axes(const Dims& bias, const AttentionShape& shape) {
+  const auto rank = static_cast<int>(bias.size());
+  int first = rank;
+  const auto reach = [&](const Dim& count) {
+    const int end = first;
+    const auto covered = [&] { return element_count(std::span(bias).first(end).subspan(first)); };
+    while (first > 0 && covered() != count) --first;
+    return covered() == count ? std::optional(AxisGroup{first, end}) : std::nullopt;
+  };
+  const std::optional<AxisGroup> keys = reach(shape.keys);
+  const std::optional<AxisGroup> queries = reach(shape.queries);
+  if (!keys || !queries) return std::nullopt;
+  return AxisGroups{{0, first}, *queries, *keys};
+}
+
+}  // namespace
+
+bool is_sum_of_broadcasts(Value bias, const AttentionShape& shape) {
+  constexpr int kDeepest = 6;
+  const Value fine = without_reshape(bias);
+  const std::optional<AxisGroups> axes = bias_axes(fine.shape(), shape);
+  if (fine.as<Map>() == nullptr || !axes || (fine != bias && fine.rank() == 4)) return false;
+  const auto is_cheap = [&](const auto& self, Value x, int depth) -> bool {
+    if (x.as<Map>() != nullptr) {
+      return depth < kDeepest && std::ranges::all_of(x.node().inputs, [&](Value input) {
+               return self(self, input, depth + 1);
+             });
+    }
+    return repeats_elements(layout_of(x).axes((*axes)[1].begin, x.rank()));
+  };
+  return is_cheap(is_cheap, fine, 0);
+}
+
 void write_attention(KernelWriter& writer, const Step& step, int bias_lanes) {
   const AttentionOperands in(step);
   const AttentionShape shape(step);
@@ -35,13 +75,18 @@ void write_attention(KernelWriter& writer, const Step& step, int bias_lanes) {
   writer.flag("kZeroMaskedRows", in.op.zero_masked_rows);
   writer.flag("kKeepsNan", in.op.keeps_nan);
   writer.flag("kSkipsMasked", in.op.skips_masked && in.bias != nullptr);
+  writer.flag("kCaps", in.op.cap > 0);
+  writer.real("kCap", in.op.cap > 0 ? in.op.cap : 1);
+  writer.flag("kMasksReplace", in.op.masks_replace);
+  writer.real("kHidingBias", hiding_bias(step.dtype));
   writer.flag("kHasBias", in.bias != nullptr);
   writer.define("kDepth", shape.depth);
   writer.define("kWidth", shape.width);
   writer.size("keys", shape.keys);
   writer.size("queries", shape.queries);
-  writer.expression(in.bias != nullptr ? *in.bias : zeros_like(in.query),
-                    {"Bias", kByHead, bias_lanes});
+  const Expression bias = in.bias != nullptr ? *in.bias : zeros_like(in.query);
+  const AxisGroups groups = bias.shape.size() == 4 ? kByHead : bias_axes(bias.shape, shape).value();
+  writer.expression(bias, {"Bias", groups, bias_lanes});
 }
 
 }  // namespace roost::gpu

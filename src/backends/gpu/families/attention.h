@@ -31,6 +31,11 @@ struct AttentionShape {
   AttentionShape(DType dtype, const Dims& query, const Dims& value);
 };
 
+/// Whether a bias is a few maps of terms that each repeat along queries or keys, as decomposed
+/// relative positions are. It is then computed sooner than it is stored and read. See
+/// Absorbs::reshapes.
+bool is_sum_of_broadcasts(Value bias, const AttentionShape& shape);
+
 /// Writes the op's constants, the sizes `keys` and `queries`, and Bias.
 void write_attention(KernelWriter& writer, const Step& step, int bias_lanes);
 

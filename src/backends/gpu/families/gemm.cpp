@@ -45,6 +45,7 @@ bool dequantizes_as_it_reads(Value node) {
 // each column that they cover. Zeros pad the image, and fill whole 16-byte pieces.
 Value stacked_rows(Value x, const WindowAxis& rows, const Dim& columns, const Dim& column_pad) {
   Graph& graph = x.graph();
+  const DType dtype = x.dtype();
   const Dim used = x.dim(3) * rows.size;
   const int piece = full_lanes(x.dtype());
   const Dims shape = {x.dim(0), rows.output, columns, ceil_div(used, piece) * piece};
@@ -57,11 +58,15 @@ Value stacked_rows(Value x, const WindowAxis& rows, const Dim& columns, const Di
   const Value inside = less(depth, number(used)) & less_equal(0, row) &
                        less(row, number(x.dim(1))) & less_equal(0, column) &
                        less(column, number(x.dim(2)));
+  // A gather reads what is stored, so a cast comes after it.
+  if (const Value source = under_view(x); is_map(source, Function::cast)) {
+    x = view(source.input(0), layout_of(x));
+  }
   Dims spread = shape;
   spread.insert(spread.end(), x.shape().begin() + 1, x.shape().end());
   const Value images = broadcast_to(unsqueeze(unsqueeze(unsqueeze(x, 1), 1), 1), spread);
   const Values indices = {row, column, depth / number(rows.size)};
-  return copy(select(inside, gather(images, indices, {.checked = false}), 0));
+  return copy(select(inside, cast(gather(images, indices, {.checked = false}), dtype), 0));
 }
 
 // An image's few channels would waste the tensor cores. With the rows of a window stacked in the

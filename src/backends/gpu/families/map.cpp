@@ -18,7 +18,7 @@ int unroll_for(std::int64_t vectors, const Target& target) {
 Kernel map_kernel(const Step& step, const CodegenContext& context) {
   const Expression result = as_bits(step.result);
   const Dim size = element_count(result.shape);
-  const Access destination{step.output, Layout::dense(result.shape)};
+  const Access destination = step.destination();
   const std::optional<Transposition> transposition = find_transposition(result);
   int lanes = preferred_lanes(result, result.dtype());
   if (transposition) lanes = lanes_dividing(transposition->width, lanes);
@@ -48,28 +48,25 @@ Kernel map_kernel(const Step& step, const CodegenContext& context) {
 Kernel concat_kernel(const Step& step, const CodegenContext& context) {
   const auto* append = std::get_if<Append>(&step.op);
   const int axis = append != nullptr ? append->axis : std::get<Concat>(step.op).axis;
-  const Layout whole = Layout::dense(step.shape);
+  const std::vector<Access> places = places_of_parts(step);
   const int unroll = unroll_for(element_count(step.inputs[0].shape).hint() / full_lanes(step.dtype),
                                 context.target);
 
   const auto writer = context.writer();
   writer->define("kUnroll", unroll);
-  Dim start = append != nullptr ? append->position : 0;
   Dim blocks;
   std::string parts;
   for (std::size_t i = 0; i < step.inputs.size(); ++i) {
     const Expression part = as_bits(step.inputs[i]);
+    if (part.as_load() != nullptr && *part.as_load() == places[i]) continue;
     const std::string name = fmt::format("Part{}", i);
-    const Layout slice =
-        Layout{part.shape, whole.strides, start * whole.strides[axis]}.normalized();
     const int lanes = lanes_dividing(element_count(std::span(part.shape).subspan(axis)),
                                      preferred_lanes(part, part.dtype()));
-    writer->expression(part, {name, all_axes(part), lanes, Access{step.output, slice}});
+    writer->expression(part, {name, all_axes(part), lanes, places[i]});
     writer->varying_size(name + "_size", element_count(part.shape));
     writer->varying_size(name + "_first", blocks);
     parts += fmt::format(" DO({})", name);
     blocks = blocks + ceil_div(element_count(part.shape), lanes * kUsualThreads * unroll);
-    start = start + part.shape[axis];
   }
   writer->define("EACH_PART(DO)", parts);
   writer->include("map");

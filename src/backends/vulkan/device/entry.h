@@ -15,7 +15,8 @@ void check(VkResult result, std::string_view call);
 
 /// From now on, the child of a fork is kept away from the driver, whose threads it lacks.
 void watch_for_forks();
-/// The child then also skips the exit handlers that exist now: NVIDIA's would hang the parent's GPU.
+/// The child then also skips the exit handlers that exist now: NVIDIA's would hang the parent's
+/// GPU.
 void shield_parent_from_exit();
 bool is_inherited();
 /// Raises an Error in such a child. Call it before taking a lock that the parent may have held.

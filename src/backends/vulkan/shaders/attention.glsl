@@ -1,7 +1,8 @@
 // What the attention shaders share. Query, Keys, Values and Bias are indexed (head, position,
 // element), with the batch counted into the head. Needs: those, Result, kDepth, kWidth, kScale,
-// kZeroMaskedRows, kKeepsNan, kSkipsMasked, and the sizes heads() in a batch, group(), queries() and keys().
-// With HAS_SPANS, also Spans, indexed (head, query, field).
+// kZeroMaskedRows, kKeepsNan, kSkipsMasked, kCaps, kCap, kMasksReplace, kHidingBias, and the sizes
+// heads() in a batch, group(), queries() and keys(). With HAS_SPANS, also Spans, indexed (head,
+// query, field).
 
 // The keys that have any weight. If it is plain, the bias says no more than that.
 struct Span {
@@ -48,7 +49,13 @@ Index query_block(Index count) { return remainder(block, count); }
 #endif
 
 float biased(float dot_product, float bias) {
-  return kSkipsMasked != 0 && bias == -INFINITY ? bias : dot_product * kScale + bias;
+  float score = dot_product * kScale;
+#if kCaps
+  score = fn_tanh(score / kCap) * kCap;
+#endif
+  const bool replaces =
+      kMasksReplace != 0 ? bias <= kHidingBias : kSkipsMasked != 0 && bias == -INFINITY;
+  return replaces ? bias : score + bias;
 }
 
 // While every score so far is -inf there is nothing to subtract.

@@ -265,7 +265,6 @@ class Walker {
     const Dims shape = {node.dim(0), node.dim(1), keys_.dim(1)};
     const Value keys = broadcast_to(move_axis(keys_, 0, 1), joined(shape, {keys_.dim(0)}));
     for (int level = 0; level < depth; ++level) {
-      node = position_at(level, node);
       const Value word = field(node, 0);
       const Value key = gather(keys, {word & (std::ldexp(1, column_bits_) - 1)}, kInRange);
       node = map(Function::shift_right, word, column_bits_) +

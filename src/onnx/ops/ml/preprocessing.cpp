@@ -87,9 +87,7 @@ Value label_encoder(OpContext& op) {
   const Value table = constant_list(graph, keys);
   // Gathers clamp, so the last key repeats up to a power of two.
   Value at = filled(graph, x.shape(), DType::int32, 0);
-  int level = 0;
   for (std::size_t step = std::bit_floor(keys.size() - 1); step > 0; step /= 2) {
-    at = position_at(level++, at);
     const Value further = at + static_cast<double>(step);
     at = select(less_equal(take(table, 0, further, kInRange), wanted), further, at);
   }

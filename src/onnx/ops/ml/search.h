@@ -30,11 +30,4 @@ inline Value ordered_keys(Value x) {
   return select(less(bits, 0), scalar(x.graph(), bits.dtype(), sign) - bits, bits);
 }
 
-/// Where a search stands at a level. Every few levels that is stored, which ends a kernel: NVRTC's
-/// time triples with each level in one, from 0.6 s for 8 to 26 s for 12.
-inline Value position_at(int level, Value position) {
-  constexpr int kLevelsInKernel = 6;
-  return level > 1 && level % kLevelsInKernel == 1 ? map(Function::copy, position) : position;
-}
-
 }  // namespace roost::onnx

@@ -1,0 +1,170 @@
+"""Concats, group norms, upsampling and sampling work where the data lies, with no extra pass."""
+
+import numpy as np
+import pytest
+
+import roost
+from support import make_model, node, normal, reference_session, relative_error
+
+F32 = np.float32
+IMAGE = (F32, ["n", 16, "h", "w"])
+
+
+def kernels(device, nodes, weights, outputs="y", precision="exact"):
+    """Checks the answers at two sizes against onnxruntime, and returns what the kernels compute."""
+    model = make_model(nodes, {"x": IMAGE}, dict.fromkeys(outputs.split(), F32), weights, 21)
+    session, reference = roost.Session(model, device, precision), reference_session(model)
+    for shape in [(2, 16, 12, 10), (3, 16, 7, 9)]:
+        feed = {"x": normal(shape)}
+        for pair in zip(session.run(feed), reference.run(None, feed), strict=True):
+            assert relative_error(*pair) < (2e-5 if precision == "exact" else 3e-3)
+    (segment,) = session.profile(feed, timed=False).segments
+    return [kernel.operation for kernel in segment.kernels]
+
+
+def count(word, operations):
+    return sum(word in operation for operation in operations)
+
+
+def filters(**shapes):
+    return {
+        name: normal((*shape, 3, 3), seed=i) / F32(3 * shape[1] ** 0.5)
+        for i, (name, shape) in enumerate(shapes.items())
+    }
+
+
+def unit(x, weight, y):
+    return [
+        node("Conv", f"{x} {weight}", f"{y}_sum", pads=[1] * 4),
+        node("Sigmoid", f"{y}_sum", f"{y}_gate"),
+        node("Mul", f"{y}_sum {y}_gate", y),
+    ]
+
+
+def joined(parts, y):
+    return node("Concat", parts, y, axis=1)
+
+
+# The nodes, the filters, and how many Concats a GPU is left with.
+CONCATS = {
+    "a split stage": (
+        [
+            *unit("x", "w0", "both"),
+            node("Split", "both", "left right", axis=1, num_outputs=2),
+            *unit("right", "w1", "inner"),
+            node("Add", "right inner", "link"),
+            joined("left right link", "all"),
+            *unit("all", "w2", "y"),
+        ],
+        filters(w0=(16, 16), w1=(8, 8), w2=(8, 24)),
+        0,
+    ),
+    "dense layers": (
+        [
+            *unit("x", "w0", "a"),
+            *unit("a", "w1", "b"),
+            joined("a b", "ab"),
+            *unit("ab", "w2", "c"),
+            joined("a b c", "abc"),
+            *unit("abc", "w3", "d"),
+            joined("abc d", "abcd"),
+            *unit("abcd", "w4", "y"),
+        ],
+        filters(w0=(8, 16), w1=(8, 8), w2=(8, 16), w3=(8, 24), w4=(8, 32)),
+        0,
+    ),
+    "a part that comes twice": (
+        [*unit("x", "w0", "a"), *unit("a", "w1", "b"), joined("a b a", "c"), *unit("c", "w2", "y")],
+        filters(w0=(8, 16), w1=(8, 8), w2=(8, 24)),
+        1,
+    ),
+    "parts that are not aligned": (
+        [*unit("x", "w0", "a"), *unit("a", "w1", "b"), joined("a b", "c"), *unit("c", "w2", "y")],
+        filters(w0=(3, 16), w1=(5, 3), w2=(8, 8)),
+        1,
+    ),
+    "parts in two orders": (
+        [
+            *unit("x", "w0", "a"),
+            *unit("a", "w1", "b"),
+            joined("a b", "ab"),
+            joined("b a", "ba"),
+            *unit("ab", "w2", "c"),
+            *unit("ba", "w2", "d"),
+            node("Sub", "c d", "y"),
+        ],
+        filters(w0=(8, 16), w1=(8, 8), w2=(8, 16)),
+        1,
+    ),
+}
+
+
+@pytest.mark.parametrize("precision", ["exact", "float16"])
+@pytest.mark.parametrize("name", CONCATS)
+def test_producers_write_into_a_concat(name, precision, device):
+    nodes, weights, left = CONCATS[name]
+    operations = kernels(device, nodes, weights, precision=precision)
+    assert device == "cpu" or count("Concat", operations) == left, operations
+
+
+def test_a_part_that_is_an_output_keeps_its_own_memory(device):
+    nodes = [node("MatMul", "x m", "a"), node("MatMul", "a m", "b"), joined("a b", "y")]
+    feed, weights = {"x": normal((5, 16))}, {"m": normal((16, 16), seed=1)}
+    model = make_model(nodes, feed, {"y": F32, "a": F32}, weights)
+    results = roost.Session(model, device).run(feed)
+    for pair in zip(results, reference_session(model).run(None, feed), strict=True):
+        assert relative_error(*pair) < 1e-5
+
+
+NORMS = {
+    "group": [node("GroupNormalization", "a gain bias", "b", num_groups=4)],
+    "one group": [node("GroupNormalization", "a gain bias", "b", num_groups=1)],
+    "instance": [node("InstanceNormalization", "a gain bias", "b")],
+    "as PyTorch spells it": [
+        node("Reshape", "a by_group", "groups"),
+        node("InstanceNormalization", "groups ones zeros", "normal"),
+        node("Shape", "a", "shape"),
+        node("Reshape", "normal shape", "b"),
+    ],
+}
+
+
+@pytest.mark.parametrize("name", NORMS)
+def test_a_norm_between_convolutions_transposes_nothing(name, device):
+    nodes = [node("Conv", "x w0 far", "a"), *NORMS[name], *unit("b", "w1", "y")]
+    weights = filters(w0=(24, 16), w1=(8, 24))
+    # onnxruntime's own GroupNormalization loses digits far from zero.
+    weights["far"] = np.full(24, 2 if "group" in name else 20, F32)
+    weights |= {"gain": normal(24), "bias": normal(24, seed=1), "by_group": [0, 4, -1]}
+    weights |= {"ones": np.ones(4, F32), "zeros": np.zeros(4, F32)}
+    operations = kernels(device, nodes, weights)
+    first, last = (i for i, operation in enumerate(operations) if "Conv" in operation)
+    assert count("Norm", operations) == 0 and last - first <= 6, operations
+
+
+def test_upsampling_keeps_the_channels_last(device):
+    nodes = [
+        *unit("x", "w0", "a"),
+        node(
+            "Resize",
+            "a _ twice",
+            "b",
+            coordinate_transformation_mode="asymmetric",
+            nearest_mode="floor",
+        ),
+        node("ConvTranspose", "a w1", "c", strides=[2, 2]),
+        joined("b c", "d"),
+        *unit("d", "w2", "y"),
+    ]
+    weights = filters(w0=(8, 16), w2=(8, 16)) | {"twice": F32([1, 1, 2, 2])}
+    operations = kernels(device, nodes, weights | {"w1": normal((8, 8, 2, 2))})
+    between = operations[next(i for i, text in enumerate(operations) if "Conv" in text) :]
+    assert len(between) - count("Conv", between) <= 4, operations
+
+
+def test_sampling_at_positions_from_data_is_one_kernel(device):
+    feed = {"x": normal((2, 8, 9, 7)), "grid": normal((2, 5, 4, 2), seed=1)}
+    model = make_model([node("GridSample", "x grid", "y")], feed, {"y": F32})
+    session = roost.Session(model, device)
+    assert relative_error(session.run(feed)[0], reference_session(model).run(None, feed)[0]) < 1e-6
+    assert len(session.profile(feed, timed=False).segments[0].kernels) <= 2
