@@ -64,7 +64,7 @@ test-fresh: $(TOOLS)
 # Nearly all of lavapipe's time goes to LLVM, so these are the files with many small shaders, and
 # GALLIVM_PERF turns its optimiser off.
 VULKAN_TESTS = onnx_nodes session segments host_values selection_ops random_ops out_of_memory \
-               derived_sizes precision rewrites ml_ops \
+               derived_sizes precision rewrites ml_ops language_model_ops \
                $(addprefix kernels_,elementwise movement reduce norm pool)
 
 ## Trained models against onnxruntime. It downloads 1.2 GB of them. Then VULKAN_TESTS.
@@ -136,8 +136,8 @@ fuzz: build-sanitize/configured build-sanitize/corpus
 
 build-sanitize/corpus: | setup
 	PYTHONPATH=tests/fuzz $(PYTHON) -m pytest -p seeds --seeds $@ -k 'not cuda and not vulkan' \
-	    $(patsubst %,tests/python/test_%.py,bad_sizes cases gguf_formats microsoft_ops ml_ops onnx_nodes \
-	    onnx_ops ordered_ops rewrites segments selection_ops string_movement)
+	    $(patsubst %,tests/python/test_%.py,bad_sizes cases gguf_formats language_model_ops \
+	    microsoft_ops ml_ops onnx_nodes onnx_ops ordered_ops rewrites segments selection_ops string_movement)
 
 build-sanitize/configured: SANITIZER := address
 build-sanitize-threads/configured: SANITIZER := thread

@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "onnx/definitions.h"
+#include "onnx/node_view.h"
 #include "onnx/resolve.h"
 #include "runtime/session_state.h"
 #include "tensor/device_state.h"
@@ -85,7 +86,9 @@ std::unique_ptr<SharedCaches> SharedCaches::of(const Session& session) {
   const NodeDef* first = nullptr;
   std::vector<CachePorts> ports;
   for (const NodeDef& node : original.nodes) {
+    // The rows of a sliding cache move, so all of it is read and written.
     if (node.op_type != "GroupQueryAttention" || node.function != nullptr ||
+        onnx::NodeView(node, nullptr).flag("sliding_window_cache") ||
         node.inputs.size() <= total_length || node.outputs.size() < 3 ||
         !is_cache(node, past_key) || !is_cache(node, past_value)) {
       continue;

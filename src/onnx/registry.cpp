@@ -45,6 +45,8 @@ const std::vector<OpFamily>& op_families() {
       microsoft_diffusion_ops(),
       microsoft_attention_ops(),
       microsoft_gate_ops(),
+      microsoft_expert_ops(),
+      microsoft_hybrid_ops(),
       microsoft_quantization_ops(),
       microsoft_qlinear_ops(),
       microsoft_other_ops(),

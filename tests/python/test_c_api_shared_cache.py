@@ -18,7 +18,7 @@ STEPS = {
 }
 
 
-def attention_model(is_packed=False, reads_present=False):
+def attention_model(is_packed=False, reads_present=False, **attributes):
     nodes = [
         node("Shape", "mask", "sizes"),
         node("Gather", "sizes one", "length"),
@@ -30,6 +30,7 @@ def attention_model(is_packed=False, reads_present=False):
             domain="com.microsoft",
             num_heads=HEADS,
             kv_num_heads=HEADS,
+            **attributes,
         ),
     ]
     if not is_packed:
@@ -76,6 +77,13 @@ def empty_cache(steps, room=8):
 @pytest.mark.parametrize("kind", [{}, {"is_packed": True}, {"reads_present": True}], ids=str)
 def test_the_present_is_written_over_the_past(api, steps, kind):
     model, cache = attention_model(**kind), empty_cache(steps)
+    assert_generates(api, api.session(model), model, steps, cache, list(map(api.over, cache)))
+
+
+def test_a_sliding_cache_is_written_whole(api):
+    model = attention_model(sliding_window_cache=1, local_window_size=3)
+    steps = STEPS["even"]
+    cache = empty_cache(steps, room=3)
     assert_generates(api, api.session(model), model, steps, cache, list(map(api.over, cache)))
 
 

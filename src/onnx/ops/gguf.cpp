@@ -1,10 +1,12 @@
-// DequantizePacked: the block formats of GGUF files.
+// DequantizePacked and GatherPacked: the block formats of GGUF files.
 #include "onnx/ops/gguf.h"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 
 #include "onnx/ops/common.h"
+#include "onnx/ops/ranges.h"
 
 namespace roost::onnx {
 namespace {
@@ -23,8 +25,8 @@ class Blocks {
   Value signed_bytes(int offset, int count) const {
     return cast(bitcast(slice(bytes_, 1, offset, count), DType::int8), DType::int32);
   }
-  Value half(int offset) const {
-    return cast(bitcast(cast(word(offset, 2), DType::uint16), DType::float16), DType::float32);
+  Value half(int offset, DType dtype = DType::float16) const {
+    return cast(bitcast(cast(word(offset, 2), DType::uint16), dtype), DType::float32);
   }
   Value single(int offset) const { return bitcast(word(offset, 4), DType::float32); }
 
@@ -152,6 +154,9 @@ struct Format {
 
 // clang-format off
 constexpr Format kFormats[] = {
+    {"f32", 1, 4, [](const Blocks& b) { return b.single(0); }},
+    {"f16", 1, 2, [](const Blocks& b) { return b.half(0); }},
+    {"bf16", 1, 2, [](const Blocks& b) { return b.half(0, DType::bfloat16); }},
     {"q1_0", 128, 18, [](const Blocks& b) { return times(b.half(0), b.planes(2, 16, 1, 1) * 2 - 1); }},
     {"q2_0", 64, 18, [](const Blocks& b) { return times(b.half(0), b.planes(2, 16, 2, 1) - 1); }},
     {"q4_0", 32, 18, [](const Blocks& b) { return times(b.half(0), b.planes(2, 16, 4, 16) - 8); }},
@@ -178,7 +183,7 @@ constexpr Format kFormats[] = {
 const Format& format_of(const NodeView& node) {
   const auto& name = node.attribute<std::string>("format");
   for (const Format& format : kFormats) {
-    if (name == fmt::format("gguf:{}", format.name)) return format;
+    if (format.elements > 1 && name == fmt::format("gguf:{}", format.name)) return format;
   }
   fail("format = {} is not supported", name);
 }
@@ -197,7 +202,42 @@ Value dequantize_packed(OpContext& op) {
   return cast(reshape(y, shape), element_type(op.attribute("output_dtype", 1)).dtype);
 }
 
+// By ggml's number for it.
+const Format& packed_type_of(const NodeView& node) {
+  constexpr std::pair<std::int64_t, std::string_view> kTypes[] = {
+      {0, "f32"},   {1, "f16"},     {2, "q4_0"},    {6, "q5_0"},  {8, "q8_0"}, {13, "q5_k"},
+      {14, "q6_k"}, {20, "iq4_nl"}, {23, "iq4_xs"}, {30, "bf16"}, {42, "q2_0"}};
+  const auto type = node.attribute<std::int64_t>("packed_type");
+  for (const auto& [number, name] : kTypes) {
+    if (number == type) return *std::ranges::find(kFormats, name, &Format::name);
+  }
+  fail("packed_type = {} is not supported", type);
+}
+
+// Only the rows that are asked for are decoded. An index out of range stands for row 0.
+Value gather_packed(OpContext& op) {
+  const Format& format = packed_type_of(op);
+  const Value data = op.input(0, 2);
+  if (data.dtype() != DType::uint8) fail("data must be uint8, not {}", name_of(data.dtype()));
+  const Dim blocks = divide_evenly(op.guards(), op.count("K"), format.elements);
+  require_shape(data, {data.dim(0), blocks * format.bytes}, "data");
+  const Value indices = op.input(1);
+  const Value rows =
+      take(data, 0, select(is_within(indices, data.dim(0)), indices, 0), {.checked = false});
+  const Value y =
+      format.decode(Blocks(reshape(rows, {element_count(indices.shape()) * blocks, format.bytes})));
+  return cast(reshape(y, joined(indices.shape(), {op.count("K")})),
+              element_type(op.attribute("output_dtype", 16)).dtype);
+}
+
 }  // namespace
+
+OpSchema gather_packed_op() {
+  return {.name = "GatherPacked",
+          .lower = gather_packed,
+          .note = "No iq2 or iq3 format.",
+          .check = [](const NodeView& node) { packed_type_of(node); }};
+}
 
 OpSchema dequantize_packed_op() {
   return {.name = "DequantizePacked",

@@ -5,5 +5,6 @@
 namespace roost::onnx {
 
 OpSchema dequantize_packed_op();
+OpSchema gather_packed_op();
 
 }  // namespace roost::onnx

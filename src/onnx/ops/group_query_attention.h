@@ -5,5 +5,7 @@
 namespace roost::onnx {
 
 Values group_query_attention(OpContext& op);
+/// The same over a shared buffer, of which a head sees only some blocks.
+Values sparse_attention(OpContext& op);
 
 }  // namespace roost::onnx

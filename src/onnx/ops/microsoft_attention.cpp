@@ -235,8 +235,8 @@ OpFamily microsoft_attention_ops() {
           {
               {"Attention", 1, attention_op, "No do_rotary or shared past buffer."},
               {"GroupQueryAttention", 1, group_query_attention,
-               "A padded batch or a shared buffer copies the cache. No quantized or sliding cache, "
-               "built-in norms, query_seqlens or output_qk."},
+               "A padded batch, a shared buffer or a sliding cache copies the cache. No quantized "
+               "cache, query_seqlens or output_qk."},
               {"MRotaryEmbedding", 1, multimodal_rotary_embedding, "No packed batching."},
               {"MultiHeadAttention", 1, multi_head_attention,
                "No shared past buffer. Unidirectional, it takes one query or "
@@ -245,6 +245,8 @@ OpFamily microsoft_attention_ops() {
               {"RelativePositionBias", 1, relative_position_bias},
               {"RotaryEmbedding", 1, rotary_embedding,
                "No packed batching. As in onnxruntime, `scale` has no effect."},
+              {"SparseAttention", 1, sparse_attention,
+               "It copies the cache, and costs as much as dense attention."},
           },
           kMicrosoftDomain};
 }

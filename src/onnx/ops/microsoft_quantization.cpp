@@ -2,6 +2,7 @@
 
 #include "onnx/ops/common.h"
 #include "onnx/ops/families.h"
+#include "onnx/ops/gguf.h"
 #include "onnx/ops/packing.h"
 #include "onnx/ops/quantization.h"
 #include "onnx/ops/recurrent.h"
@@ -181,6 +182,7 @@ OpFamily microsoft_quantization_ops() {
           {"DynamicQuantizeLSTM", 1, dynamic_quantize_lstm},
           {"DynamicQuantizeMatMul", 1, dynamic_quantize_matmul},
           {"GatherBlockQuantized", 1, gather_block_quantized, "An index out of range is an error."},
+          gather_packed_op(),
           {"MatMulBnb4", 1, matmul_bnb4, "The weights are held as floats."},
           {"MatMulIntegerToFloat", 1, matmul_integer_to_float},
           {"MatMulNBits", 1, matmul_nbits, "2, 4 or 8 bits. `accuracy_level` has no effect."},
