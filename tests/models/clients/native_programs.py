@@ -69,6 +69,19 @@ def use_genai(folder):
     return results
 
 
+def continue_with_genai(folder):
+    """Feeds a tiny model its own tokens: a prompt, and then one at a time."""
+    import onnxruntime_genai as genai
+
+    model = genai.Model(folder)
+    (ids,) = np.load(Path(folder).parent / "answer.npz")["ids"]
+    generator, logits = genai.Generator(model, genai.GeneratorParams(model)), []
+    for tokens in np.split(ids, range(len(ids) // 2, len(ids))):
+        generator.append_tokens(tokens)
+        logits.append(generator.get_logits())
+    return {"logits": logits}
+
+
 if __name__ == "__main__":
     name, result, *paths = sys.argv[1:]
     arrays = globals()[name](*paths)
