@@ -3,19 +3,20 @@
 #include <algorithm>
 #include <optional>
 
+#include "backends/cpu/expression/chains.h"
 #include "backends/cpu/expression/conversions.h"
 #include "backends/cpu/expression/functions.h"
 #include "backends/cpu/expression/lanes.h"
 #include "backends/cpu/integer_range.h"
-#include "backends/cpu/simd/conversions.h"
 
 namespace roost::cpu {
 namespace {
 
 using Kind = Operation::Kind;
+using Links = std::vector<simd::Link>;
 
 /// The x in cast(min(max(x, lowest), highest)) from float32 to a byte. Every quantization ends so,
-/// and one loop does it all.
+/// and one link does it all.
 std::optional<int> saturated_operand(const Expression& expression, const Instruction& cast) {
   const auto applies = [](const Instruction& instruction, Function function) {
     return instruction.opcode == Opcode::apply && instruction.function == function;
@@ -64,6 +65,7 @@ class Translator {
   Code finish(Form form) && {
     const int result = form == Form::stored ? stored(values_.back()) : lanes(values_.back());
     code_.operations.resize(result + 1);
+    join_chains(code_, expression_.shape);
     assign_scratch();
     return std::move(code_);
   }
@@ -83,11 +85,12 @@ class Translator {
     return static_cast<int>(code_.operations.size()) - 1;
   }
 
-  int push_unary(Elementwise loop, int operand, DType result) {
+  int push_unary(Elementwise loop, int operand, DType result, Links links = {}) {
     return push({.element_bytes = bytes_of(result),
                  .operands = {operand},
                  .operand_count = 1,
-                 .loop = loop});
+                 .loop = loop,
+                 .links = std::move(links)});
   }
 
   int push_access(Operation operation, const Instruction& instruction) {
@@ -106,7 +109,8 @@ class Translator {
     if (value.lanes != kAbsent) return value.lanes;
     const DType lane = lane_type(value.dtype);
     if (lane == value.dtype) return value.stored;
-    return value.lanes = push_unary(widening_loop(value.dtype), value.stored, lane);
+    return value.lanes = push_unary(widening_loop(value.dtype), value.stored, lane,
+                                    links_of_cast(value.dtype, lane));
   }
 
   /// Lanes that have been through the dtype's own width.
@@ -138,7 +142,9 @@ class Translator {
     }
     int wide = lanes(value);
     if (to == DType::boolean || lane_type(to) != lane_type(value.dtype)) {
-      wide = push_unary(cast_loop(value.dtype, to), wide, lane_type(to));
+      wide = push_unary(
+          cast_loop(value.dtype, to), wide, lane_type(to),
+          to == DType::boolean ? Links() : links_of_cast(lane_type(value.dtype), lane_type(to)));
     }
     return to == DType::boolean ? computed(to, wide) : narrowed(to, wide);
   }
@@ -177,8 +183,9 @@ class Translator {
   Forms apply(const Instruction& instruction) {
     if (const std::optional<int> source = saturated_operand(expression_, instruction)) {
       const DType dtype = instruction.dtype;
+      const simd::Link link = dtype == DType::int8 ? simd::Link::to_int8 : simd::Link::to_uint8;
       return {.dtype = dtype,
-              .stored = push_unary(simd::saturating_loop(dtype), lanes(values_[*source]), dtype)};
+              .stored = push_unary(nullptr, lanes(values_[*source]), dtype, {link})};
     }
     Forms& last = values_[instruction.operands.back()];
     switch (instruction.function) {
@@ -188,7 +195,8 @@ class Translator {
       default: break;
     }
     Operation operation{.element_bytes = lane_bytes(instruction.dtype),
-                        .loop = function_loop(instruction.function, last.dtype)};
+                        .loop = function_loop(instruction.function, last.dtype),
+                        .links = links_of(instruction.function, lane_type(last.dtype))};
     for (const int operand : instruction.operands) {
       operation.operands.at(operation.operand_count++) = lanes(values_[operand]);
     }

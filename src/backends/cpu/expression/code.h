@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "backends/cpu/block.h"
+#include "backends/cpu/simd/chain.h"
 #include "graph/schedule.h"
 
 namespace roost::cpu {
@@ -25,12 +26,14 @@ struct GatherAxis {
 };
 
 struct Operation {
+  static constexpr int kMostOperands = 12;
+
   enum class Kind : std::uint8_t {
     load,
     index,  // Gives int64.
     literal,
     anchor,
-    loop,
+    loop,      // `loop`, or if that is null, `links`.
     displace,  // Adds to int64 byte offsets the step that int64 indices take along `axis`.
     gather,    // A load, displaced by its operand.
     take,      // Both at once, for a gather that has one index, of int32 or int64.
@@ -39,11 +42,13 @@ struct Operation {
   Kind kind = Kind::loop;
   std::int64_t element_bytes = 0;
   /// Positions of earlier operations.
-  std::array<int, 3> operands{};
+  std::array<int, kMostOperands> operands{};
   int operand_count = 0;
   /// Which tile of scratch memory it may write.
   int scratch = 0;
   Elementwise loop = nullptr;
+  /// What the loop does, if it can be a part of a chain.
+  std::vector<simd::Link> links;
   /// Of a load, an index, a gather or a take: its position in Code::accesses.
   int access = 0;
   std::array<std::byte, 8> literal{};

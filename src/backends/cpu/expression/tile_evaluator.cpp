@@ -273,7 +273,7 @@ void TileEvaluator::compute(const Operation& operation, const Tile& tile, Mutabl
 
 // Rows that follow each other with no gap run as one, which fills the vectors when rows are short.
 void TileEvaluator::run_loop(const Operation& operation, Extent extent, MutableBlock to) const {
-  std::array<Block, 3> operands;
+  std::array<Block, Operation::kMostOperands> operands;
   bool gapless = extent.rows > 1 && to.pitch == extent.columns * operation.element_bytes;
   for (int index = 0; index < operation.operand_count; ++index) {
     const int source = operation.operands[index];
@@ -286,6 +286,8 @@ void TileEvaluator::run_loop(const Operation& operation, Extent extent, MutableB
     for (Block& operand : operands) operand.uniform &= operand.pitch == 0;
     extent = {1, extent.rows * extent.columns};
   }
+  if (operation.loop == nullptr)
+    return simd::run_chain(operation.links, operands.data(), to, extent);
   operation.loop(operands.data(), to, extent);
 }
 

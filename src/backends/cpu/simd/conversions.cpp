@@ -69,16 +69,6 @@ Elementwise promotion_loop() {
   return vector_loop<T>([](auto x) HWY_ATTR { return hn::PromoteTo(kInts, x); });
 }
 
-template <class T>
-Elementwise saturation_loop() {
-  return vector_loop<float>([](auto x) HWY_ATTR {
-    const Floats number = hn::IfThenZeroElse(hn::IsNaN(x), x);
-    const Floats inside =
-        hn::Min(hn::Max(number, splat(hwy::LimitsMin<T>())), splat(hwy::LimitsMax<T>()));
-    return hn::DemoteTo(Tag<T>(), hn::ConvertTo(kInts, inside));
-  });
-}
-
 #if HWY_TARGET == HWY_SCALAR
 constexpr std::int64_t kSquare = 1;
 
@@ -155,10 +145,6 @@ Elementwise find_cast_loop(DType from, DType to) {
   return nullptr;
 }
 
-Elementwise find_saturating_loop(DType to) {
-  return to == DType::int8 ? saturation_loop<std::int8_t>() : saturation_loop<std::uint8_t>();
-}
-
 HWY_FLATTEN void transpose(Block from, MutableBlock to, Extent extent) {
   constexpr std::int64_t kWord = kBytes<std::uint32_t>;
   // The planes of a colour image are too few for a square.
@@ -195,7 +181,6 @@ namespace roost::cpu::simd {
 HWY_EXPORT(find_widening_loop);
 HWY_EXPORT(find_narrowing_loop);
 HWY_EXPORT(find_cast_loop);
-HWY_EXPORT(find_saturating_loop);
 HWY_EXPORT(transpose);
 
 Elementwise widening_loop(DType dtype) { return HWY_DYNAMIC_DISPATCH(find_widening_loop)(dtype); }
@@ -205,8 +190,6 @@ Elementwise narrowing_loop(DType dtype) { return HWY_DYNAMIC_DISPATCH(find_narro
 Elementwise cast_loop(DType from, DType to) {
   return HWY_DYNAMIC_DISPATCH(find_cast_loop)(from, to);
 }
-
-Elementwise saturating_loop(DType to) { return HWY_DYNAMIC_DISPATCH(find_saturating_loop)(to); }
 
 void transpose_words(const Block& from, MutableBlock to, Extent extent) {
   HWY_DYNAMIC_DISPATCH(transpose)(from, to, extent);

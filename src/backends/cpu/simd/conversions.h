@@ -12,9 +12,6 @@ Elementwise narrowing_loop(DType dtype);
 /// The vectorised cast between two lane types, or null if there is none.
 Elementwise cast_loop(DType from, DType to);
 
-/// From float32 to int8 or uint8, truncating, with what lies outside at the ends. NaN is 0.
-Elementwise saturating_loop(DType to);
-
 /// Copies 4-byte elements from the columns of `from` to the rows of `to`, whose extent is given.
 void transpose_words(const Block& from, MutableBlock to, Extent extent);
 
