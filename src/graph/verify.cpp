@@ -176,8 +176,7 @@ class Verifier {
   }
 
   bool accumulates(const Contraction& op) const {
-    if (op.operands.size() != node_.inputs.size() || op.accumulator != accumulator_for(node_.dtype))
-      return false;
+    if (op.operands.size() != node_.inputs.size() || !suits_accumulator(op)) return false;
     const ContractionOperands in(node_);
     const auto is_narrow = [&](const Factor& x) {
       return !x.format && node_.dtype == DType::int32 && is_integer(x.values.dtype()) &&
@@ -187,9 +186,16 @@ class Verifier {
     const auto suits = [&](const Factor& x) {
       if (!x.format) return x.values.dtype() == node_.dtype;
       if (x.scales && !is_float(x.scales->dtype())) return false;
-      return is_float(op.accumulator) || (!x.scales && !is_float(x.values.dtype()));
+      return is_float(node_.dtype) || (!x.scales && !is_float(x.values.dtype()));
     };
     return (is_narrow(in.a) && is_narrow(in.b)) || (suits(in.a) && suits(in.b) && !in.padding);
+  }
+
+  // Floats times blocks of codes may be summed as integers, once the floats are rounded to int8.
+  bool suits_accumulator(const Contraction& op) const {
+    const DType usual = accumulator_for(node_.dtype);
+    return op.accumulator == usual || (op.accumulator == DType::int32 && usual == DType::float32 &&
+                                       !op.a_format && op.b_format && op.b_format->block > 1);
   }
 
   // That of the numbers it stands for, or no axes if its parts do not suit each other.

@@ -94,6 +94,18 @@ def test_gemv_takes_plain_and_4_bit_weights(architecture, dtype):
     assert found.count("GEMV") == 2
 
 
+@pytest.mark.parametrize("rows", [1, 64])
+def test_accuracy_level_changes_no_kernel(architecture, rows):
+    weights = {"codes": np.ones((64, 8, 16), np.uint8), "scales": normal(64 * 8, f16)}
+
+    def at_level(level):
+        sizes = {"K": 256, "N": 64, "bits": 4, "block_size": 32, "accuracy_level": level}
+        nodes = [node("MatMulNBits", "x codes scales", "y", domain="com.microsoft", **sizes)]
+        return kernels(architecture, nodes, {"x": (rows, 256)}, weights, f16)
+
+    assert at_level(4) == at_level(0)
+
+
 def test_a_gemm_of_few_rows_dequantizes_as_it_reads(architecture):
     sizes = {"K": 64, "N": 48, "bits": 8, "block_size": 1}
     nodes = [node("MatMulNBits", "x codes scales zeros", "y", domain="com.microsoft", **sizes)]

@@ -1,8 +1,8 @@
 #include "backends/cpu/backend.h"
 
+#include "backends/cpu/coded_gemm.h"
 #include "backends/cpu/executable.h"
 #include "backends/cpu/integer_gemm.h"
-#include "backends/cpu/kernels/quantized_matmul.h"
 #include "graph/build.h"
 #include "tensor/cpu_count.h"
 
@@ -40,7 +40,7 @@ class CpuBackend final : public Backend {
                               node.as<Attention>() != nullptr;
     if (is_composite && node.dtype() == DType::float64) return std::nullopt;
     const Contraction* op = contraction_of(node.node().op);
-    if (op != nullptr && op->is_quantized() && !suits_coded_dots(node) && !suits_integer_gemm(node))
+    if (op != nullptr && op->is_quantized() && !suits_coded_gemm(node) && !suits_integer_gemm(node))
       return std::nullopt;
     const bool is_in_place = node.as<Append>() != nullptr || node.as<Scatter>() != nullptr;
     return Match{.absorbs = {.inputs = computed_inputs(node), .result = !is_in_place}};
@@ -48,7 +48,9 @@ class CpuBackend final : public Backend {
 
   Value prepare(Value node) const override {
     node = store_repeated_depth(node);
-    return suits_integer_gemm(node) ? as_integer_gemm(node) : node;
+    if (suits_integer_gemm(node)) return as_integer_gemm(node);
+    const std::optional<Value> in_integers = with_integer_sums(node);
+    return in_integers ? *in_integers : with_small_weights(node);
   }
 
   std::unique_ptr<Executable> compile(const Schedule& schedule, Guards& /*guards*/) const override {

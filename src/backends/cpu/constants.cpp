@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "backends/cpu/kernels/panels.h"
+#include "backends/cpu/kernels/quantized_matmul.h"
 #include "backends/cpu/kernels/winograd.h"
 #include "backends/cpu/threads/parallel_copy.h"
 #include "tensor/buffer.h"
@@ -31,16 +32,37 @@ Step with_distinct_weights(Step step) {
   return step;
 }
 
+/// The constant that an input reads, if that is the same for every feed.
+const Tensor* fixed_constant(const Expression& input, const Dims& shape,
+                             std::span<const Slot> slots) {
+  const Access* access = input.as_load();
+  if (access == nullptr) return nullptr;
+  const std::optional<Tensor>& constant = slots[access->slot].constant;
+  const bool is_fixed = constant && all_constant(shape) && all_constant(access->layout.strides) &&
+                        access->layout.offset.is_constant() && element_count(shape) != 0;
+  return is_fixed ? &*constant : nullptr;
+}
+
 /// The slot of a GEMM's second input, if that is the same for every feed.
 std::optional<int> packable_slot(const Step& step, std::span<const Slot> slots) {
   const Contraction* op = contraction_of(step.op);
   if (op == nullptr || op->is_quantized()) return std::nullopt;
-  const Access* access = step.inputs[1].as_load();
-  if (access == nullptr || !slots[access->slot].constant) return std::nullopt;
   const Dims shape = with_distinct_weights(step).inputs[1].shape;
-  const bool is_fixed = all_constant(shape) && all_constant(access->layout.strides) &&
-                        access->layout.offset.is_constant();
-  return is_fixed && element_count(shape) != 0 ? std::optional(access->slot) : std::nullopt;
+  if (fixed_constant(step.inputs[1], shape, slots) == nullptr) return std::nullopt;
+  return step.inputs[1].as_load()->slot;
+}
+
+/// The codes, zero points and scales of a quantized GEMM; none unless all of them are fixed.
+std::vector<Tensor> packable_codes(const Step& step, std::span<const Slot> slots) {
+  const Contraction* op = contraction_of(step.op);
+  if (op == nullptr || !op->is_quantized()) return {};
+  std::vector<Tensor> parts;
+  for (const Expression& input : std::span(step.inputs).subspan(1)) {
+    const Tensor* part = fixed_constant(input, input.shape, slots);
+    if (part == nullptr) return {};
+    parts.push_back(*part);
+  }
+  return parts;
 }
 
 BufferPtr pack_weight(const Step& step, const Tensor& constant, int threads) {
@@ -84,8 +106,12 @@ Constants::Constants(std::span<const Step> steps, std::span<const Slot> slots,
     const Step& step = steps[index];
     const std::optional<int> weight = packable_slot(step, slots);
     if (weight) pending_[*weight].packing_steps.push_back(index);
+    std::vector<Tensor> codes = packable_codes(step, slots);
+    const std::size_t packed_inputs = weight ? 1 : codes.size();
+    if (!codes.empty())
+      pending_[step.inputs[1].as_load()->slot].coded_steps.emplace_back(index, std::move(codes));
     for (std::size_t input = 0; input < step.inputs.size(); ++input) {
-      if (input != 1 || !weight) note_reads(step.inputs[input]);
+      if (input == 0 || input > packed_inputs) note_reads(step.inputs[input]);
     }
     note_reads(step.result);
   }
@@ -115,13 +141,15 @@ void Constants::prepare_slot(std::size_t slot, int threads) {
   for (const std::size_t step : pending.packing_steps) {
     packed_[step] = pack_weight(with_distinct_weights(steps_[step]), constant, threads);
   }
+  for (const auto& [step, parts] : pending.coded_steps)
+    packed_[step] = pack_codes(steps_[step], parts, threads);
   if (pending.is_read_unpacked) {
     const Tensor& kept = unpacked_[slot].emplace(
         storage_ == ConstantStorage::resident ? resident(constant, threads) : constant);
     // No step writes a constant's slot.
     addresses_[slot] = const_cast<std::byte*>(kept.bytes().data());
   }
-  pending.constant.reset();
+  pending = Pending();
 }
 
 const std::byte* Constants::packed_weight(std::size_t step) const {

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "backends/cpu/backend.h"
@@ -39,6 +40,8 @@ class Constants {
   struct Pending {
     std::optional<Tensor> constant;
     std::vector<std::size_t> packing_steps;
+    /// Steps whose codes it holds, each with the constants of its inputs after the first.
+    std::vector<std::pair<std::size_t, std::vector<Tensor>>> coded_steps;
     bool is_read_unpacked = false;
   };
 

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 #include "backends/cpu/integer_range.h"
+#include "backends/cpu/quantized_operands.h"
 #include "backends/cpu/simd/word_gemm.h"
 #include "graph/build.h"
 
@@ -34,17 +36,6 @@ std::int64_t magnitude(const Factor& x) {
   const IntegerRange codes = range_of(x.values);
   const IntegerRange zeros = range_of(zero_points_of(x));
   return std::max(codes.high - zeros.low, zeros.high - codes.low);
-}
-
-/// `x` with each of these axes cut to one cell, if it is broadcast along them all.
-std::optional<Value> once_along(Value x, const Axes& axes) {
-  const Dims strides = layout_of(x).strides;
-  Layout first = Layout::dense(x.shape());
-  for (const int axis : axes) {
-    if (strides[axis] != 0) return std::nullopt;
-    first.shape[axis] = 1;
-  }
-  return view(x, std::move(first));
 }
 
 /// A MatMul or a Conv, seen as sums over a depth.
@@ -103,14 +94,15 @@ class IntegerGemm {
     const Dim size = floor_div(x.dim(axis), groups);
     const Dim wanted = ceil_div(size, terms) * terms;
     if (x.guards().less_equal(wanted, size)) return x;
+    // An image of a few channels is computed faster in the order that it had.
+    if (!x.node().constant && under_view(x).as<Map>() != nullptr)
+      x = view(map(Function::copy, under_view(x)), layout_of(x));
     Dims shape = x.shape();
     shape[axis] = groups * wanted;
     Dims split = x.shape();
     split[axis] = size;
     split.insert(split.begin() + axis, groups);
-    Dims after(split.size());
-    after[axis + 1] = wanted - size;
-    return reshape(pad(reshape(x, split), Dims(split.size()), after, scalar_like(x, 0)), shape);
+    return reshape(padded(reshape(x, split), axis + 1, wanted), shape);
   }
 
   Value node_;
@@ -156,7 +148,49 @@ std::optional<Value> in_bytes(const IntegerGemm& gemm) {
   return is_symmetric ? sums : sums - gemm.row_sums() * gemm.by_column(b.zero);
 }
 
+/// The factors side by side, if none has a zero point or a scale that varies along these axes.
+/// Its scales have one cell along them.
+std::optional<Factor> scaled_outside(const std::vector<Factor>& factors, const Axes& axes) {
+  Values codes;
+  Values zeros;
+  Values scales;
+  for (const Factor& x : factors) {
+    const std::optional<Value> zero = once_along(x.zero_points.value(), axes);
+    const std::optional<Value> scale = once_along(x.scales.value(), axes);
+    if (!zero || !scale || !scale->node().constant) return std::nullopt;
+    codes.push_back(x.values);
+    zeros.push_back(*zero);
+    scales.push_back(*scale);
+  }
+  if (factors.empty()) return std::nullopt;
+  Factor joined = quantized(concat(codes, -1), concat(zeros, -1));
+  joined.scales = concat(scales, -1);
+  return joined;
+}
+
 }  // namespace
+
+std::optional<Value> with_integer_sums(Value node) {
+  // No sum of so many products of bytes overflows int32.
+  constexpr std::int64_t kDeepest = std::numeric_limits<std::int32_t>::max() / (255 * 255);
+  if (!is_plain_contraction(node) || node.node().constant || node.dtype() != DType::float32)
+    return std::nullopt;
+  const std::optional<Factor> left = codes_under(node.input(0));
+  if (!left) return std::nullopt;
+  const IntegerGemm gemm(node);
+  const Value right = node.input(1);
+  const std::vector<Factor> columns = codes_under_columns(right);
+  // The last axis of a Conv's filters is a part of the depth.
+  if (node.as<Conv>() != nullptr && columns.size() > 1) return std::nullopt;
+  std::optional<Factor> a = scaled_outside({*left}, axis_range(0, node.rank()));
+  std::optional<Factor> b = scaled_outside(columns, gemm.right_axes());
+  if (!a || !b || !node.guards().less_equal(gemm.depth(), kDeepest)) return std::nullopt;
+  const Value scale = reshape(std::exchange(a->scales, {}).value(), {}) *
+                      gemm.by_column(std::exchange(b->scales, {}).value());
+  const Value sums = contract(node.node().op, *a, *b, DType::int32, node.shape());
+  if (!suits_integer_gemm(sums)) return std::nullopt;
+  return cast(as_integer_gemm(sums), DType::float32) * scale;
+}
 
 bool suits_integer_gemm(Value node) {
   const Contraction* op = contraction_of(node.node().op);

@@ -39,6 +39,11 @@ IntegerRange range_of(Value x) {
   if (const std::optional<Scalar> number = known_scalar(x))
     return {number->integer, number->integer};
   const IntegerRange type = byte_range(x.dtype()).value();
+  if (const Value whole = viewed(x); whole.as<Concat>() != nullptr) {
+    IntegerRange range{type.high, type.low};
+    for (const Value part : whole.node().inputs) range = range.with(range_of(part));
+    return range;
+  }
   const auto* constant = viewed(x).as<Constant>();
   return constant == nullptr ? type : range_of_bytes(constant->tensor.bytes(), type);
 }

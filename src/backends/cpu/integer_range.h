@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 
@@ -13,6 +14,9 @@ struct IntegerRange {
   std::int64_t high = 0;
 
   bool within(const IntegerRange& other) const { return low >= other.low && high <= other.high; }
+  IntegerRange with(const IntegerRange& other) const {
+    return {std::min(low, other.low), std::max(high, other.high)};
+  }
   bool operator==(const IntegerRange&) const = default;
 };
 

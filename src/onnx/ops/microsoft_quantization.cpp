@@ -81,6 +81,16 @@ Value matmul_bnb4(OpContext& op) {
   return matmul(a, op.flag("transB", true) ? move_axis(b, 0, 1) : b);
 }
 
+// Lets a kernel round each block of the floats to int8, and sum it as integers.
+Value allowing_int8(Value product) {
+  const Value node = under_view(product);
+  if (!is_weight_only_matmul(node) || node.dtype() == DType::float64) return product;
+  MatMul op = *node.as<MatMul>();
+  op.accumulator = DType::int32;
+  return view(node.graph().add(op, node.node().inputs, node.dtype(), node.shape()),
+              layout_of(product));
+}
+
 Value matmul_nbits(OpContext& op) {
   Value a = op.input(0);
   const int bits = bits_of(op);
@@ -120,7 +130,10 @@ Value matmul_nbits(OpContext& op) {
     lines.values = reordered(lines.values, bits, *order);
   }
   const Factor b = with_parts(lines, [](Value part) { return move_axis(part, 0, 1); });
-  return plus_input(matmul(pad_axis(a, -1, 0, blocks * block - depth), b), op, 5);
+  const Value product = matmul(pad_axis(a, -1, 0, blocks * block - depth), b);
+  constexpr int kInt8Level = 4;
+  const bool is_allowed = op.attribute("accuracy_level", 0) == kInt8Level;
+  return plus_input(is_allowed ? allowing_int8(product) : product, op, 5);
 }
 
 // Only the rows that are asked for are unpacked and scaled.
@@ -185,7 +198,8 @@ OpFamily microsoft_quantization_ops() {
           gather_packed_op(),
           {"MatMulBnb4", 1, matmul_bnb4, "The weights are held as floats."},
           {"MatMulIntegerToFloat", 1, matmul_integer_to_float},
-          {"MatMulNBits", 1, matmul_nbits, "2, 4 or 8 bits. `accuracy_level` has no effect."},
+          {"MatMulNBits", 1, matmul_nbits,
+           "2, 4 or 8 bits. With `accuracy_level` 4, an x86 CPU rounds blocks of A to int8."},
           {"QuantizeLinear", 1, quantize_linear},
       },
       kMicrosoftDomain};

@@ -1,13 +1,14 @@
 #pragma once
 
+#include <span>
+
 #include "backends/cpu/kernels/kernel.h"
-#include "graph/graph.h"
 
 namespace roost::cpu {
 
-/// Whether it is a MatMul by blocks of codes, with so few rows that each is best multiplied by the
-/// codes as they lie. With more, unpacking the weights once for all of them costs less.
-bool suits_coded_dots(Value node);
+/// The resident panels of a MatMul by blocks of codes. `parts` are the constants that its inputs
+/// after the first read.
+std::shared_ptr<Buffer> pack_codes(const Step& step, std::span<const Tensor> parts, int threads);
 
 KernelPtr bind_quantized_matmul(const StepBinding& binding);
 

@@ -1,15 +1,12 @@
 #include "backends/cpu/simd/word_gemm.h"
 
-#ifdef __x86_64__
-#include <cpuid.h>
-#endif
-
 // clang-format off
 #include "backends/cpu/simd/targets.h"
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/simd/word_gemm.cpp"
 #include <hwy/foreach_target.h>
 #include "backends/cpu/simd/panel_gemm-inl.h"
+#include "backends/cpu/simd/word_terms-inl.h"
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
@@ -19,68 +16,6 @@ namespace {
 constexpr int kWordBits = 32;
 
 #if HWY_ARCH_X86_64 && (HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2)
-
-// Highway 1.0 has none of these instructions. As assembly, VNNI needs no target of its own, and
-// the compiler cannot regroup the sums into more registers than there are.
-
-struct PairTerms {
-  using Lane = std::int32_t;
-  HWY_INLINE static Ints add(Ints left, Ints right, Ints sum) {
-    Ints products;
-    asm("vpmaddwd %3, %2, %1\n vpaddd %1, %0, %0"
-        : "+v"(sum.raw), "=&v"(products.raw)
-        : "v"(left.raw), "v"(right.raw));
-    return sum;
-  }
-};
-
-struct QuadTerms {
-  using Lane = std::int32_t;
-  HWY_INLINE static Ints add(Ints left, Ints right, Ints sum) {
-    Ints products;
-#if HWY_TARGET == HWY_AVX3
-    const Ints ones = splat_int(0x10001);
-#define ROOST_ONES "v"(ones.raw)
-#else  // Sixteen registers leave none for the ones.
-    alignas(kVectorBytes) static constexpr std::array<std::int16_t, 16> kOnes = {
-        1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
-#define ROOST_ONES "m"(kOnes)
-#endif
-    asm("vpmaddubsw %3, %2, %1\n vpmaddwd %4, %1, %1\n vpaddd %1, %0, %0"
-        : "+v"(sum.raw), "=&v"(products.raw)
-        : "v"(left.raw), "v"(right.raw), ROOST_ONES);
-#undef ROOST_ONES
-    return sum;
-  }
-};
-
-struct VnniTerms {
-  using Lane = std::int32_t;
-  HWY_INLINE static Ints add(Ints left, Ints right, Ints sum) {
-#if HWY_TARGET == HWY_AVX3
-    asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(left.raw), "v"(right.raw));
-#else
-    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(left.raw), "x"(right.raw));
-#endif
-    return sum;
-  }
-};
-
-bool asks_for_vnni() {
-  constexpr unsigned kFeatureLeaf = 7;
-  constexpr bool kWide = HWY_TARGET == HWY_AVX3;
-  unsigned eax = 0;
-  unsigned ebx = 0;
-  unsigned ecx = 0;
-  unsigned edx = 0;
-  __get_cpuid_count(kFeatureLeaf, kWide ? 0 : 1, &eax, &ebx, &ecx, &edx);
-  return (kWide ? ecx & bit_AVX512VNNI : eax & bit_AVXVNNI) != 0;
-}
-
-bool quads_saturate() {
-  static const bool has_vnni = asks_for_vnni();
-  return !has_vnni;
-}
 
 PanelMultiplier quad_multiplier() {
   return quads_saturate() ? multiply_by<QuadTerms> : multiply_by<VnniTerms>;

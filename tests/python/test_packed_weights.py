@@ -1,0 +1,247 @@
+"""Quantized weights stay packed on the CPU, and QDQ files are multiplied as integers."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+from onnx.reference import ReferenceEvaluator
+
+import roost
+from support import assert_same, counting, make_model, node, normal, relative_error
+
+# One row, a few, and more than a task takes.
+ROWS = [1, 7, 300]
+
+
+def pack(codes, bits):
+    """Along the last axis, from the low bits."""
+    fields = 8 // bits
+    codes = np.pad(codes, [(0, 0), (0, -codes.shape[1] % fields)]).reshape(len(codes), -1, fields)
+    return (codes << np.arange(0, 8, bits)).sum(-1).astype(np.uint8)
+
+
+class NBits:
+    """A MatMulNBits, and the matrix that it stands for."""
+
+    def __init__(self, bits, zeros, depth=600, columns=150, block=32, dtype=np.float32, level=0):
+        rng = np.random.default_rng(bits)
+        shape = (columns, -(-depth // block))
+        codes = rng.integers(0, 2**bits, (columns, shape[1] * block))
+        scales = rng.uniform(-0.05, 0.05, shape).astype(dtype)
+        self.weights = {"codes": pack(codes, bits).reshape(*shape, -1), "scales": scales}
+        points = np.full(shape, 2 ** (bits - 1))
+        if zeros == "packed":
+            points = rng.integers(0, 2**bits, shape)
+            self.weights["zeros"] = pack(points, bits)
+        elif zeros == "floats":
+            self.weights["zeros"] = points = rng.uniform(0, 2**bits, shape).astype(dtype)
+        steps = codes - points.astype(np.float64).repeat(block, 1)
+        self.matrix = (steps * scales.repeat(block, 1))[:, :depth].T
+        self.input = {"x": (dtype, ["rows", depth])}
+        self.sizes = {"K": depth, "N": columns, "bits": bits, "block_size": block}
+        self.sizes["accuracy_level"] = level
+
+    def model(self, fed=False):
+        inputs = " ".join(["x", *self.weights])
+        nodes = [node("MatMulNBits", inputs, "y", domain="com.microsoft", **self.sizes)]
+        result = {"y": self.input["x"][0]}
+        if fed:
+            return make_model(nodes, self.input | self.weights, result)
+        return make_model(nodes, self.input, result, self.weights)
+
+    @property
+    def bytes(self):
+        return sum(part.nbytes for part in self.weights.values())
+
+
+def weight_bytes(session, feed):
+    (segment,) = session.profile(feed).segments
+    return segment.weight_bytes
+
+
+def rounded(x, block):
+    """As `accuracy_level` 4 allows."""
+    blocks = np.pad(x, [(0, 0), (0, -x.shape[1] % block)]).reshape(len(x), -1, block)
+    scales = np.abs(blocks).max(-1, keepdims=True) / np.float32(127)
+    return (np.rint(blocks / scales) * scales).reshape(len(x), -1)[:, : x.shape[1]]
+
+
+@pytest.mark.parametrize("zeros", [None, "packed", "floats"])
+@pytest.mark.parametrize("bits, block", [(2, 16), (4, 32), (4, 256), (8, 64)])
+@pytest.mark.parametrize("level", [0, 4])
+def test_nbits_at_any_number_of_rows(device, bits, block, zeros, level):
+    layer = NBits(bits, zeros, block=block, level=level)
+    session = roost.Session(layer.model(), device)
+    for rows in ROWS:
+        feed = {"x": normal((rows, 600))}
+        rounds = "int8 gemm" in session.explain(feed)
+        assert level == 4 or not rounds
+        x = rounded(feed["x"], block) if rounds else feed["x"]
+        assert relative_error(session.run(feed)[0], x @ layer.matrix) < 1e-5
+
+
+@pytest.mark.parametrize("level", [0, 4])
+def test_nbits_whose_weights_are_fed(device, level):
+    layer = NBits(4, "packed", dtype=np.float16, level=level)
+    session = roost.Session(layer.model(fed=True), device)
+    for rows in ROWS:
+        x = normal((rows, 600), np.float16)
+        y = session.run({"x": x} | layer.weights)[0]
+        assert relative_error(y, x @ layer.matrix) < (0.01 if level else 0.002)
+
+
+def test_rounding_keeps_zeros_and_what_is_not_finite():
+    x = np.zeros((4, 600), np.float32)
+    x[1, 5], x[2, 599], x[3] = np.nan, np.inf, 1e-44
+    y = roost.Session(NBits(4, None, level=4).model(), "cpu").run({"x": x})[0].numpy()
+    assert (y[0] == 0).all()
+    assert not np.isfinite(y[1:3]).any()
+    assert (np.abs(y[3]) < 1e-40).all()
+
+
+@pytest.mark.parametrize("level", [0, 4])
+def test_threads_do_not_change_the_result(level):
+    model, feed = NBits(4, "packed", level=level).model(), {"x": normal((70, 600))}
+    one, three = (roost.Session(model, "cpu", threads=n).run(feed)[0].numpy() for n in (1, 3))
+    assert one.tobytes() == three.tobytes()
+
+
+@pytest.mark.parametrize("zeros", [None, "packed"])
+@pytest.mark.parametrize("bits", [2, 4, 8])
+def test_nbits_stay_packed_and_all_plans_share_them(bits, zeros):
+    layer = NBits(bits, zeros, depth=512, columns=2048)
+    first, second = (roost.Session(layer.model(), "cpu") for _ in range(2))
+    first.run({"x": normal((1, 512))})
+    with counting("cpu") as change:
+        second.run({"x": normal((40, 512))})
+    assert change["bytes_in_use"] < layer.bytes / 2
+    for rows in ROWS:
+        assert weight_bytes(first, {"x": normal((rows, 512))}) < 1.1 * layer.bytes
+
+
+def test_act_order_stays_packed():
+    layer = NBits(4, "packed", depth=512, columns=256)
+    groups = np.random.default_rng(0).permutation(512).astype(np.int32) // 32
+    layer.weights["groups"] = groups
+    session = roost.Session(layer.model(), "cpu")
+    assert weight_bytes(session, {"x": normal((64, 512))}) < 1.1 * layer.bytes
+
+
+@pytest.mark.parametrize("has_zeros", [False, True])
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize(
+    "dtype, depth, block, scale_dtype",
+    [
+        (ml_dtypes.int4, 512, 32, np.float32),
+        (ml_dtypes.uint4, 500, 64, np.float16),
+        (np.int8, 510, 0, np.float32),
+        (np.uint8, 512, 128, np.float32),
+    ],
+)
+def test_dequantized_weights_stay_packed(
+    device, dtype, depth, block, scale_dtype, transposed, has_zeros
+):
+    rng, info = np.random.default_rng(0), ml_dtypes.iinfo(dtype)
+    size = block or depth
+    shape = (-(-depth // size), 96)
+    nodes, weights, matrices = [], {}, []
+    # Two projections of one input, which merge.
+    for name in "qk":
+        codes = rng.integers(info.min, info.max + 1, (depth, 96))
+        zeros = rng.integers(info.min, info.max + 1, shape) * has_zeros
+        scales = rng.uniform(0.01, 0.05, shape).astype(scale_dtype)
+        matrices.append((codes - zeros.repeat(size, 0)[:depth]) * scales.repeat(size, 0)[:depth])
+        parts = [codes.astype(dtype), scales, zeros.astype(dtype)][: 2 + has_zeros]
+        names = [f"{name}{index}" for index in range(len(parts))]
+        parts = [part.T if transposed else part for part in parts]
+        parts[1:] = [part if block else part.ravel() for part in parts[1:]]
+        weights |= dict(zip(names, parts, strict=True))
+        axis = int(transposed == bool(block))
+        nodes += [
+            node("DequantizeLinear", " ".join(names), f"{name}w", axis=axis, block_size=block),
+            node("Gemm", f"x {name}w", name, transB=int(transposed)),
+        ]
+    nodes.append(node("Sub", "q k", "y"))
+    model = make_model(
+        nodes, {"x": (scale_dtype, ["rows", depth])}, {"y": scale_dtype}, weights, 21
+    )
+    session = roost.Session(model, device)
+    for rows in (1, 40):
+        feed = {"x": normal((rows, depth), scale_dtype)}
+        error = relative_error(session.run(feed)[0], feed["x"] @ (matrices[0] - matrices[1]))
+        assert error < (1e-5 if scale_dtype is np.float32 else 2e-3)
+    if device == "cpu":
+        assert weight_bytes(session, feed) < 1.1 * 2 * 96 * (512 * info.bits / 8 + 5 * shape[0])
+
+
+def qdq(name, codes, zero, scale, axis=0):
+    weights = {f"{name}_scale": np.asarray(scale, np.float32)}
+    weights[f"{name}_zero"] = np.asarray(zero).astype(codes.dtype)
+    inputs = " ".join([f"{name}_codes", *weights])
+    return node("DequantizeLinear", inputs, name, axis=axis), weights
+
+
+def codes_of(shape, dtype, seed=0):
+    info = np.iinfo(dtype)
+    return np.random.default_rng(seed).integers(info.min, info.max + 1, shape).astype(dtype)
+
+
+CONVS = {"pads": [1, 2, 1, 0], "strides": [1, 2]}
+
+
+@pytest.mark.parametrize("dtype, zero", [(np.uint8, 0), (np.uint8, 131), (np.int8, -7)])
+@pytest.mark.parametrize(
+    "op, shapes, axis, attributes, in_integers",
+    [
+        ("Conv", [(2, 6, 9, 8), (20, 6, 3, 3)], 0, CONVS, True),
+        ("Conv", [(2, 8, 9, 8), (20, 4, 3, 3)], 0, CONVS | {"group": 2}, True),
+        ("MatMul", [(2, 5, 37), (37, 20)], 1, {}, True),
+        ("MatMul", [(2, 5, 37), (2, 37, 20)], 2, {}, True),
+        ("Gemm", [(5, 37), (20, 37)], 0, {"transB": 1}, True),
+        # A scale that varies along the depth cannot leave the sum.
+        ("Conv", [(2, 20, 9, 8), (6, 20, 3, 3)], 1, CONVS, False),
+        ("MatMul", [(5, 20), (20, 37)], 0, {}, False),
+    ],
+)
+def test_qdq_is_multiplied_as_integers(op, shapes, axis, attributes, in_integers, dtype, zero):
+    x, w = codes_of(shapes[0], dtype), codes_of(shapes[1], np.int8, 1)
+    first, of_x = qdq("x", x, zero, 0.02)
+    second, of_w = qdq("w", w, np.arange(20) % 3 * (zero < 0), np.linspace(0.01, 0.03, 20), axis)
+    nodes = [first, second, node(op, "x w", "y", **attributes)]
+    feed = {"x_codes": x}
+    model = make_model(nodes, feed, {"y": np.float32}, of_x | of_w | {"w_codes": w})
+    session = roost.Session(model, "cpu")
+    expected = ReferenceEvaluator(model).run(None, feed)[0]
+    assert relative_error(session.run(feed)[0], expected) < 1e-5
+    assert ("float32 gemm" not in session.explain(feed)) == in_integers
+
+
+def test_qdq_whose_sums_overflow_int32_stays_in_floats():
+    x, w = np.full((1, 40000), 255, np.uint8), np.full((40000, 2), 255, np.uint8)
+    (first, of_x), (second, of_w) = qdq("x", x, 0, 1), qdq("w", w, 0, 1)
+    nodes = [first, second, node("MatMul", "x w", "y")]
+    model = make_model(nodes, {"x_codes": x}, {"y": np.float32}, of_x | of_w | {"w_codes": w})
+    y = roost.Session(model, "cpu").run({"x_codes": x})[0]
+    assert relative_error(y, np.full((1, 2), 40000 * 255**2)) < 1e-3
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+@pytest.mark.parametrize("columns", [1, 23, 64 + 5, 3 * 256 + 64 + 17])
+def test_a_requantized_sum_is_exact(dtype, columns):
+    x, other = 9 * normal((5, columns)), codes_of((5, columns), dtype)
+    x[1:, 0] = np.nan, np.inf, -np.inf, 0.15
+    scale, zero, info = np.float32(0.1), dtype(3), np.iinfo(dtype)
+    nodes = [
+        node("QuantizeLinear", "x scale zero", "codes"),
+        node("DequantizeLinear", "codes scale zero", "a"),
+        node("DequantizeLinear", "other scale zero", "b"),
+        node("Add", "a b", "sum"),
+        node("QuantizeLinear", "sum scale zero", "y"),
+    ]
+    feed = {"x": x, "other": other}
+    model = make_model(nodes, feed, {"y": dtype}, {"scale": scale, "zero": zero})
+
+    def quantize(numbers):
+        return np.nan_to_num((np.rint(numbers / scale) + 3).clip(info.min, info.max))
+
+    expected = quantize((quantize(x) - 3) * scale + (other.astype(np.float32) - 3) * scale)
+    assert_same(roost.Session(model, "cpu").run(feed)[0], expected.astype(dtype))
