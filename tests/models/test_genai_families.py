@@ -33,7 +33,7 @@ def built(pytestconfig):
 
 
 def exact(model):
-    """Keeps onnxruntime from rounding activations to int8."""
+    """Keeps an engine from rounding activations to int8."""
     for node in model.graph.node:
         for attribute in node.attribute:
             if attribute.name == "accuracy_level":
@@ -41,7 +41,7 @@ def exact(model):
     return model.SerializeToString()
 
 
-def logits_of(folder, device=None):
+def logits_of(folder, device=None, rounds=False):
     """Feeds the family's tokens in chunks. Without a device, onnxruntime does."""
     path = str(folder / "model.onnx")
     decoder = json.loads((folder / "genai_config.json").read_text())["model"]["decoder"]
@@ -66,7 +66,8 @@ def logits_of(folder, device=None):
         feed[value.name] = np.zeros(shape, onnx.helper.tensor_dtype_to_np_dtype(kind.elem_type))
     pasts = [name for name in feed if name.startswith("past")]
     names = ["logits", *(re.sub(r"^past(_key_values)?", "present", name) for name in pasts)]
-    session = roost.Session(path, device) if device else reference_session(exact(model))
+    source = path if rounds else exact(model)
+    session = roost.Session(source, device) if device else reference_session(source)
     order = [value.name for value in declared.output]
     logits = []
     for end, count in zip(np.cumsum(CHUNKS), CHUNKS, strict=True):
@@ -100,7 +101,7 @@ def test_float32_agrees_with_onnxruntime(built, family, device):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_one_plan_serves_every_single_token(built, family):
     with counting("cpu") as change:
-        logits_of(built / family / "int4-cpu", "cpu")
+        logits_of(built / family / "int4-cpu", "cpu", rounds=True)
     assert change["plans_compiled"] <= len(set(CHUNKS))
 
 
@@ -125,6 +126,14 @@ def test_floats_agree_with_transformers(built, name, device):
 def test_int4_agrees_with_onnxruntime_on_the_file_for_the_cpu(built, family, provider, device):
     logits = logits_of(built / family / f"int4-{provider}", device)
     assert typical_error(logits, logits_of(built / family / "int4-cpu")) < 1e-2
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_rounding_to_int8_costs_no_more_than_in_onnxruntime(built, family):
+    folder = built / family / "int4-cpu"
+    answer = logits_of(folder)
+    ours, theirs = (typical_error(logits_of(folder, each, True), answer) for each in ("cpu", None))
+    assert ours < 2 * theirs
 
 
 def test_experts_of_8_bits_are_the_same_in_the_layout_for_cuda(built, device):
