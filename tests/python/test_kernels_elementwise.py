@@ -111,6 +111,16 @@ def test_vectorised_functions_keep_their_digits_in_the_tails():
         assert_within_ulps(results[op], function(*wide(x)), 4, op)
 
 
+def test_vectorised_waves_keep_their_digits_near_zeros_and_far_out():
+    zeros = np.arange(-70000, 70000) * np.pi / 2
+    sizes = np.geomspace(1e-40, 3e38, 20001)
+    x = np.random.default_rng(0).permutation(f32([*zeros, *sizes, *-sizes, -0.0]))
+    results = run_stacked("cpu", [node(op, "x", op) for op in ("Sin", "Cos")], {"x": x})
+    for op, result in results.items():
+        assert_within_ulps(result, UNARY[op](*wide(x)), 2, op)
+    np.testing.assert_array_equal(np.signbit(results["Sin"]), np.signbit(np.sin(*wide(x))))
+
+
 @for_dtypes(f32, f16, bf16, f64)
 def test_binary_functions(device, dtype):
     functions = {"Add": np.add, "Sub": np.subtract, "Mul": np.multiply, "Div": np.divide}

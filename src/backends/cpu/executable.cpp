@@ -16,6 +16,9 @@
 namespace roost::cpu {
 namespace {
 
+/// Asking whether to cancel may read a clock, which takes a tenth as long as a short trip.
+constexpr std::int64_t kTripsPerCheck = 8;
+
 /// The stages [first, end), which run once for each trip.
 struct StageLoop {
   BoundLoop bound;
@@ -47,7 +50,7 @@ class CpuInstance final : public Instance {
       for (std::int64_t trip = 0; trip < loop.bound.trips(); ++trip) {
         loop.bound.move_to(trip, slots_);
         run(loop.first, loop.end);
-        CancelScope::check();
+        if (trip % kTripsPerCheck == 0) CancelScope::check();
       }
     }
     run(done, stages_.size());

@@ -5,6 +5,7 @@
 #include <type_traits>
 
 #include "backends/cpu/expression/lanes.h"
+#include "backends/cpu/expression/trigonometry.h"
 #include "backends/cpu/simd/elementwise.h"
 #include "tensor/fail.h"
 
@@ -153,6 +154,9 @@ Elementwise function_loop(Function function, DType dtype) {
     return scalar_loop<Truth>([](Truth x) { return x ^ 1; });
   }
   Elementwise loop = simd::function_loop(function, lane_type(dtype));
+  if (loop == nullptr && lane_type(dtype) == DType::float32) {
+    loop = simd::trigonometric_loop(function);
+  }
   if (loop == nullptr) {
     loop = visit_lane(dtype, [&](auto lane) { return lane_loop<decltype(lane)>(function); });
   }

@@ -16,6 +16,17 @@ using Run = IndexMap::Run;
 /// The extra cache lines keep the tiles from falling on the same sets of the cache.
 constexpr std::int64_t kScratchBytes = Formula::kTileSize * kBytes<double> + 320;
 
+/// An operation on one row. It has nowhere to write if its result exists already.
+struct RowCall {
+  std::array<Block, Operation::kMostOperands> operands;
+  std::byte* to = nullptr;
+};
+
+void call_loop(const Operation& operation, const Block* operands, MutableBlock to, Extent extent) {
+  if (operation.loop == nullptr) return simd::run_chain(operation.links, operands, to, extent);
+  operation.loop(operands, to, extent);
+}
+
 Run row_run(const IndexMap& rows, const Tile& tile, std::int64_t done) {
   const std::int64_t limit = tile.row_step == 1 || rows.is_linear() ? tile.extent.rows - done : 1;
   return rows.run(tile.row + done * tile.row_step, limit);
@@ -190,11 +201,13 @@ TileEvaluator::TileEvaluator(const Code& code, std::span<const MatrixAccess> acc
     : operations_(code.operations), accesses_(accesses), frame_(frame) {
   thread_local Scratch scratch;
   const std::int64_t tile_bytes = code.scratch_count * kScratchBytes;
-  scratch_ = scratch.reserve(tile_bytes + std::ssize(operations_) * kBytes<Block>);
+  scratch_ =
+      scratch.reserve(tile_bytes + std::ssize(operations_) * (kBytes<Block> + kBytes<RowCall>));
   results_ = reinterpret_cast<Block*>(scratch_ + tile_bytes);
 }
 
 void TileEvaluator::run(const Tile& tile, MutableBlock to, const Block& anchor) {
+  if (tile.extent.rows == 1) return run_row(tile, to, anchor);
   for (std::size_t index = 0; index + 1 < operations_.size(); ++index) {
     const Operation& operation = operations_[index];
     if (const std::optional<Block> found = find(operation, tile, anchor)) {
@@ -214,6 +227,55 @@ void TileEvaluator::run(const Tile& tile, MutableBlock to, const Block& anchor) 
     copy_block(*found, to, tile.extent, last.element_bytes);
   } else {
     compute(last, tile, to);
+  }
+}
+
+// A short row, as in each step of a recurrent layer, would spend longer on the rules for blocks
+// than on arithmetic. Blocks are set field by field, and all before the first loop runs: a
+// processor that reads in one piece what was just written in several waits until all earlier work
+// is done.
+void TileEvaluator::run_row(const Tile& tile, MutableBlock to, const Block& anchor) {
+  const auto set = [](Block& block, const std::byte* data, bool uniform) {
+    block.data = data;
+    block.pitch = 0;
+    block.uniform = uniform;
+  };
+  const std::size_t count = operations_.size();
+  auto* calls = reinterpret_cast<RowCall*>(results_ + count);
+  for (std::size_t index = 0; index < count; ++index) {
+    const Operation& operation = operations_[index];
+    RowCall& call = calls[index];
+    bool uniform = true;
+    if (operation.kind == Kind::loop) {
+      for (int i = 0; i < operation.operand_count; ++i) {
+        const Block& operand = results_[operation.operands[i]];
+        set(call.operands[i], operand.data, operand.uniform);
+        uniform &= operand.uniform;
+      }
+    } else if (const std::optional<Block> found = find(operation, tile, anchor)) {
+      set(results_[index], found->data, found->uniform);
+      call.to = nullptr;
+      continue;
+    } else {
+      uniform = varying_extent(operation, tile).columns == 1;
+    }
+    const bool is_last = index + 1 == count;
+    call.to = is_last ? to.data : scratch_ + operation.scratch * kScratchBytes;
+    set(results_[index], call.to, uniform && !is_last);
+  }
+  for (std::size_t index = 0; index < count; ++index) {
+    const Operation& operation = operations_[index];
+    const RowCall& call = calls[index];
+    if (call.to == nullptr) continue;
+    const Extent extent{1, results_[index].uniform ? 1 : tile.extent.columns};
+    if (operation.kind == Kind::loop) {
+      call_loop(operation, call.operands.data(), {call.to, 0}, extent);
+    } else {
+      compute(operation, {tile.row, tile.column, extent, tile.row_step}, {call.to, 0});
+    }
+  }
+  if (calls[count - 1].to == nullptr) {
+    copy_block(results_[count - 1], to, tile.extent, operations_.back().element_bytes);
   }
 }
 
@@ -286,9 +348,7 @@ void TileEvaluator::run_loop(const Operation& operation, Extent extent, MutableB
     for (Block& operand : operands) operand.uniform &= operand.pitch == 0;
     extent = {1, extent.rows * extent.columns};
   }
-  if (operation.loop == nullptr)
-    return simd::run_chain(operation.links, operands.data(), to, extent);
-  operation.loop(operands.data(), to, extent);
+  call_loop(operation, operands.data(), to, extent);
 }
 
 }  // namespace roost::cpu

@@ -20,6 +20,7 @@ class TileEvaluator {
   void run(const Tile& tile, MutableBlock to, const Block& anchor);
 
  private:
+  void run_row(const Tile& tile, MutableBlock to, const Block& anchor);
   /// The result, if it exists without being computed.
   std::optional<Block> find(const Operation& operation, const Tile& tile,
                             const Block& anchor) const;

@@ -1,4 +1,5 @@
 #include "backends/cpu/kernels/kernel.h"
+#include "backends/cpu/kernels/tiling.h"
 
 namespace roost::cpu {
 namespace {
@@ -28,11 +29,14 @@ class MapKernel final : public Kernel {
   explicit MapKernel(const StepBinding& binding)
       : formula_(binding.step.result, binding.symbols,
                  longest_rows(binding.step.result, binding.symbols), Form::stored),
-        output_(binding.step.output) {}
+        output_(binding.step.output),
+        is_one_task_(Tiling::of(formula_).count() == 1) {}
 
   void run(const RunContext& context) const override {
-    write_all(context, formula_,
-              {context.slots[output_], formula_.extent().columns * formula_.element_bytes()});
+    const MutableBlock to{context.slots[output_],
+                          formula_.extent().columns * formula_.element_bytes()};
+    if (is_one_task_) return formula_.write(context, {.extent = formula_.extent()}, to);
+    write_all(context, formula_, to);
   }
 
   std::string describe() const override {
@@ -43,6 +47,7 @@ class MapKernel final : public Kernel {
  private:
   Formula formula_;
   int output_;
+  bool is_one_task_;
 };
 
 }  // namespace
