@@ -190,6 +190,26 @@ def test_a_scale_that_follows_from_data_compiles_nothing_new(device):
     assert plans_for(model, device, pictures()) == 2
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_slice_takes_any_fed_steps(sign, device):
+    nodes = [
+        node("Transpose", "x", "turned"),
+        node("Slice", "turned starts ends _ steps", "part"),
+        node("Reshape", "part flat", "y"),
+    ]
+    inputs = {"x": (F32, ["h", "w"]), "steps": (I64, [2])}
+    weights = {"starts": I64([sign, 2 * sign]), "ends": I64([sign * 2**62] * 2), "flat": I64([-1])}
+    model = make_model(nodes, inputs, {"y": F32}, weights)
+    steps = [(1, 1), (2, 3), (3, 1), (7, 5), (1, 4), (100, 2), (2, 2**29)]
+    feeds = [{"x": normal((20 + n, 31)), "steps": sign * I64(two)} for n, two in enumerate(steps)]
+    assert plans_for(model, device, feeds) == 1
+    assert plans_for(model, device, feeds[::-1]) == 1
+    session = roost.Session(model, device)
+    session.run(feeds[0])
+    with pytest.raises(roost.Error, match="a step is 0"):
+        session.run(feeds[0] | {"steps": I64([sign, 0])})
+
+
 def test_stft_takes_any_fed_step(device):
     inputs = {"x": (F32, [1, "n", 1]), "step": (I64, [])}
     model = make_model([node("STFT", "x step _ frame", "y")], inputs, {"y": F32}, {"frame": 16})

@@ -41,25 +41,31 @@ Dim slice_bound(Guards& guards, Dim position, const Dim& size, const Dim& low, c
   return guards.min(guards.max(position, low), high);
 }
 
-Value slice_axis(Value x, int axis, const Dim& start, const Dim& end, std::int64_t step) {
-  if (step == 0) fail("a step is 0");
+Value slice_axis(Value x, int axis, const Dim& start, const Dim& end, Dim step) {
   Guards& guards = x.guards();
+  // No tensor is as long as such a step, and a stride times it would overflow.
+  const bool one_step = step.hint() >= kBeyond || step.hint() <= -kBeyond;
+  if (one_step) step = guards.fix(step) > 0 ? 1 : -1;
+  const bool forward = guards.less(0, step);
+  if (!forward && !guards.less(step, 0)) fail("a step is 0");
   const Dim& size = x.dim(axis);
   if (guards.equal(size, 0)) return x;
-  step = std::clamp(step, -kBeyond, kBeyond);
-  const Dim high = step > 0 ? size : size - 1;
+  const Dim high = forward ? size : size - 1;
   const Dim first = slice_bound(guards, start, size, 0, high);
   // Exporters write the largest integer for "to the end" in both directions, as onnxruntime reads
   // it.
-  const bool to_start = step < 0 && (end == std::numeric_limits<std::int64_t>::max() ||
+  const bool to_start = !forward && (end == std::numeric_limits<std::int64_t>::max() ||
                                      end == std::numeric_limits<std::int32_t>::max());
-  const Dim stop = to_start ? -1 : slice_bound(guards, end, size, step > 0 ? 0 : -1, high);
-  const Dim distance = guards.max(step > 0 ? stop - first : first - stop, 0);
-  // No tensor is as long as such a step, and a stride times it would overflow.
-  const bool one_step = std::abs(step) == kBeyond;
-  return slice(
-      x, axis, first,
-      one_step ? Dim(guards.less(0, distance) ? 1 : 0) : ceil_div(distance, std::abs(step)), step);
+  const Dim stop = to_start ? -1 : slice_bound(guards, end, size, forward ? 0 : -1, high);
+  const Dim distance = guards.max(forward ? stop - first : first - stop, 0);
+  if (one_step) return slice(x, axis, first, guards.less(0, distance) ? 1 : 0);
+  const Dim count = ceil_div(distance, forward ? step : -step);
+  if (step.is_constant() || count == 0) return slice(x, axis, first, count, step.hint());
+  Layout layout = Layout::dense(x.shape());
+  layout.shape[axis] = count;
+  layout.offset = first * layout.strides[axis];
+  layout.strides[axis] = layout.strides[axis] * step;
+  return view(x, std::move(layout));
 }
 
 Value slice_op(OpContext& op) {
@@ -108,7 +114,7 @@ Value slice_axes(Value x, const Dims& starts, const Dims& ends, const Dims& list
          axes.size(), steps.size());
   }
   for (std::size_t i = 0; i < axes.size(); ++i) {
-    x = slice_axis(x, axes[i], starts[i], ends[i], x.guards().fix(steps[i]));
+    x = slice_axis(x, axes[i], starts[i], ends[i], steps[i]);
   }
   return x;
 }
