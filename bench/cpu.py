@@ -48,8 +48,9 @@ def open_roost(path: Path, threads: int | None) -> Run:
     return lambda feed: [output.numpy() for output in session.run(feed)]
 
 
-def open_peer(path: Path, threads: int | None) -> Run:
+def open_peer(path: Path, threads: int | None, arena: bool = True) -> Run:
     options = onnxruntime.SessionOptions()
+    options.enable_cpu_mem_arena = arena
     options.intra_op_num_threads = threads or 0
     session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
     return partial(session.run, None)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 WHEELS = {
     "silero-vad==6.3": {"vad": "silero_vad/data/silero_vad.onnx"},
+    "faster-whisper==1.2.1": {"whisper_vad": "faster_whisper/assets/silero_vad_v6.onnx"},
     "magika==1.0.3": {"magika": "magika/models/standard_v3_3/model.onnx"},
     "rapidocr==3.10.0": {
         "text_detection": "rapidocr/models/PP-OCRv6_det_small.onnx",

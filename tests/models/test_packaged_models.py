@@ -7,7 +7,9 @@ import pytest
 
 import packaged
 import roost
-from support import reference_session, relative_error
+from cpu import open_peer, open_roost
+from recurrent import detect_voice, vowel
+from support import counting, reference_session, relative_error
 
 LETTERS = {
     "H": "#...# #...# #...# ##### #...# #...# #...#",
@@ -19,17 +21,28 @@ LETTERS = {
 
 
 @pytest.fixture
-def load(pytestconfig, device):
-    """From a name to a function that runs that model, and checks and returns the result."""
+def find(pytestconfig):
+    """From a model's name to its file."""
     prepared = pytestconfig.getoption("--models")
     folder = Path(prepared) if prepared else pytestconfig.cache.mkdir("packaged_models")
     if not prepared:
         packaged.download(folder)
 
-    def load(name):
+    def find(name):
         path = folder / f"{name}.onnx"
         if not path.exists():
             pytest.skip(f"{folder} has no {path.name}")
+        return path
+
+    return find
+
+
+@pytest.fixture
+def load(find, device):
+    """From a name to a function that runs that model, and checks and returns the result."""
+
+    def load(name):
+        path = find(name)
         session, reference = roost.Session(path, device), reference_session(path)
 
         def run(**feed):
@@ -42,14 +55,6 @@ def load(pytestconfig, device):
         return run
 
     return load
-
-
-def vowel(rate, pitch):
-    """Half a second of harmonics, shaped by the formants of an "ah"."""
-    time = np.arange(rate // 2) / rate
-    harmonics = np.arange(pitch, 3000, pitch)[:, None]
-    gains = sum(1 / (1 + ((harmonics - formant) / 90) ** 2) for formant in (700, 1200, 2600))
-    return (gains * np.sin(2 * np.pi * harmonics * time * (1 + time / 5))).sum(0) / 10
 
 
 def page(word, height, width):
@@ -69,6 +74,19 @@ def test_voice_detection_with_its_state_fed_back(load):
         state = np.zeros((2, len(pitches), 128), np.float32)
         for start in range(0, sound.shape[1] - chunk, chunk):
             _, state = run(input=sound[:, start : start + chunk], state=state, sr=np.array(rate))
+
+
+def test_faster_whispers_voice_detector_on_an_hour_of_sound(find):
+    ours, theirs = (detect_voice(each(find("whisper_vad"), 1)) for each in (open_roost, open_peer))
+    with counting("cpu") as first:
+        results = [next(ours).copy()]
+    with counting("cpu") as later:
+        results += [result.copy() for result in ours]
+    voiced, expected = np.concatenate(results), np.concatenate(list(theirs))
+    assert len(voiced) == 112_501 and expected.min() < 0.1 and expected.max() > 0.5
+    np.testing.assert_allclose(voiced, expected, atol=1e-3)
+    assert (first["plans_compiled"], later["plans_compiled"]) == (1, 0)
+    assert first["bytes_in_use"] < 100e6 and later["bytes_in_use"] < 1e6
 
 
 def test_file_types(load):

@@ -9,9 +9,11 @@ import pytest
 from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
+import recurrent
 import roost
 import speech
 import trained
+from cpu import open_peer, open_roost
 from support import counting, declare, normal, reference_session, relative_error
 
 TOLERANCE = {"float32": 1e-4, "float16": 1e-2}
@@ -130,12 +132,55 @@ def test_quantized_minilm(device, folder):
     assert np.min(errors) < 1e-5
 
 
-def test_quantized_kokoro_from_each_rounding_to_the_next(device, folder):
-    """One activation that rounds to the next code upsets all that follows, even the length of the
-    sound. So whatever is rounded is compared, and then replaced by onnxruntime's."""
+@pytest.fixture
+def kokoro(folder):
+    """From the name of one of its files to the path."""
     if folder is not None:
         pytest.skip("Kokoro is not among the prepared models")
-    path = hf_hub_download(trained.KOKORO, "onnx/model_quantized.onnx")
+    return functools.partial(hf_hub_download, recurrent.KOKORO)
+
+
+def test_kokoro_on_ten_lengths(kokoro):
+    path = kokoro("onnx/model.onnx")
+    style = recurrent.kokoro_style(onnx.load(path))
+    ours, theirs = (recurrent.speak(style, each(path, 1)) for each in (open_roost, open_peer))
+    with counting("cpu") as longest:
+        results = [next(ours)]
+    with counting("cpu") as later:
+        results += ours
+    errors = [relative_error(*pair) for pair in zip(results, theirs, strict=True)]
+    assert len({len(result) for result in results}) == 10
+    assert np.max(errors) < recurrent.SPECTROGRAM_TOLERANCE, errors
+    # One for each side of the durations that it predicts.
+    assert (longest["plans_compiled"], later["plans_compiled"]) == (2, 0)
+    assert later["bytes_in_use"] < 1e6
+
+
+def test_kokoro_with_the_phases_that_onnxruntime_finds(kokoro):
+    """They are all that keeps the two waveforms apart."""
+    model = onnx.load(kokoro("onnx/model.onnx"))
+    style, phases = recurrent.kokoro_style(model), "/decoder/decoder/generator/Where_1_output_0"
+    feeds = [recurrent.kokoro_feed(style, length) for length in (14, 4, 24)]
+    model.graph.output.append(onnx.ValueInfoProto(name=phases))
+    answers = list(
+        map(functools.partial(reference_session(model.SerializeToString()).run, None), feeds)
+    )
+    model.graph.input.append(
+        onnx.helper.make_tensor_value_info("given", onnx.TensorProto.FLOAT, [1, 11, "frames"])
+    )
+    (reader,) = (node for node in model.graph.node if phases in node.input)
+    reader.input[1] = "given"
+    session = roost.Session(model.SerializeToString(), "cpu")
+    for feed, (sound, given) in zip(feeds, answers, strict=True):
+        error = relative_error(session.run(feed | {"given": given})[0], sound)
+        print(f"kokoro {sound.shape}: relative error {error:.1e}")
+        assert error < 5e-3
+
+
+def test_quantized_kokoro_from_each_rounding_to_the_next(device, kokoro):
+    """One activation that rounds to the next code upsets all that follows, even the length of the
+    sound. So whatever is rounded is compared, and then replaced by onnxruntime's."""
+    path = kokoro("onnx/model_quantized.onnx")
     ids = np.int64([[0, 92, 156, 135, 46, 16, 55, 156, 76, 158, 123, 56, 102, 112, 4, 0]])
     feed = {"input_ids": ids, "style": normal((1, 256)) / 100, "speed": np.float32([1])}
     sound = roost.Session(path, device).run(feed)[0].numpy()

@@ -18,7 +18,6 @@ import resnet
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
 RESNET = "timm/resnet18.a1_in1k"
-KOKORO = "onnx-community/Kokoro-82M-v1.0-ONNX"
 PIPER = "rhasspy/piper-voices"
 VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 DOWNLOADS = {
