@@ -5,15 +5,10 @@
 
 #include "graph/build.h"
 #include "runtime/folding_budget.h"
+#include "runtime/retracing.h"
 #include "tensor/fail.h"
 
 namespace roost {
-namespace {
-
-// A derived symbol whose formula is spelled anew in each trace could be merged for ever.
-constexpr int kMostTraces = 16;
-
-}  // namespace
 
 Plan::Plan(const Source& source, const Backend& backend, std::span<const Tensor> feed) {
   for (std::size_t i = 0; i < feed.size(); ++i) expect(feed[i], source.inputs[i]);
@@ -25,19 +20,15 @@ Plan::Plan(const Source& source, const Backend& backend, std::span<const Tensor>
   const auto evaluator = [&](const Values& values) { return run({values, guards_}); };
   const auto deriver = [&](const Values& values) { return derived_.derive(values, guards_, run); };
 
-  // Tracing finds which symbols are equal. Tracing again from merged symbols gives equal dims one
-  // spelling, which is what lets views fold and patterns match.
   std::unique_ptr<Graph> graph;
   Values outputs;
-  for (int merges = -1, traces = 0; merges != guards_.merge_count() && traces < kMostTraces;
-       ++traces) {
-    merges = guards_.merge_count();
+  trace_until_merged(guards_, [&] {
     budget = {};
     // It holds the weights that it read, which spares the new trace from reading them again.
     const auto earlier = std::exchange(graph, std::make_unique<Graph>(guards_, evaluator, deriver));
     outputs = trace(*graph, source.tracer);
     if (source.pipeline.optimize) fix_single_steps(outputs);
-  }
+  });
   derived_.finish(guards_);
   for (const int input : graph->fixed_inputs()) {
     const std::span<const std::byte> bytes = feed[input].bytes();

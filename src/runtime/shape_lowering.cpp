@@ -6,6 +6,7 @@
 #include "passes/independent_rows.h"
 #include "runtime/folding_budget.h"
 #include "runtime/host_computation.h"
+#include "runtime/retracing.h"
 #include "tensor/fail.h"
 
 namespace roost {
@@ -38,10 +39,8 @@ Graph::Evaluator evaluator(Guards& guards, std::optional<int> row_symbol) {
 ShapeLowering lower_for_shapes(const onnx::Model& model, std::span<const Dims> shapes,
                                Guards& guards, std::optional<int> row_symbol) {
   const std::vector<int> outputs = axis_range(0, static_cast<int>(model.outputs().size()));
-  // As for a plan, tracing again from merged symbols gives equal dims one spelling.
   ShapeLowering lowering;
-  for (int merges = -1; merges != guards.merge_count();) {
-    merges = guards.merge_count();
+  trace_until_merged(guards, [&] {
     auto graph = std::make_unique<Graph>(guards, evaluator(guards, row_symbol), fixed_values);
     std::vector<std::optional<Value>> inputs(shapes.size() + model.overridable_inputs().size());
     for (int i = 0; i < std::ssize(shapes); ++i) {
@@ -51,7 +50,7 @@ ShapeLowering lower_for_shapes(const onnx::Model& model, std::span<const Dims> s
     }
     lowering.outputs = model.lower(*graph, inputs, outputs);
     lowering.graph = std::move(graph);
-  }
+  });
   return lowering;
 }
 
