@@ -5,6 +5,7 @@
 #include <map>
 
 #include "onnx/ops/families.h"
+#include "onnx/ops/tensorrt.h"
 
 namespace roost::onnx {
 
@@ -52,6 +53,7 @@ const std::vector<OpFamily>& op_families() {
       microsoft_other_ops(),
       ml_preprocessing_ops(),
       ml_model_ops(),
+      tensorrt_ops(),
       preview_ops(),
       optimizer_ops(),
   };

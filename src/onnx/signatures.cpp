@@ -8,6 +8,7 @@
 #include <map>
 #include <span>
 
+#include "onnx/ops/tensorrt.h"
 #include "onnx/registry.h"
 #include "tensor/fail.h"
 
@@ -324,6 +325,11 @@ constexpr Row kMl[] = {
     {"ZipMap", 1, "classlabels_int64s classlabels_strings"},
 };
 
+constexpr Row kTensorRt[] = {
+    {"DequantizeLinear QuantizeLinear", 3, "axis block_size output_dtype"},
+    {"TRT_FP8DequantizeLinear TRT_FP8QuantizeLinear", 2, "axis"},
+};
+
 constexpr Row kPreview[] = {{"FlexAttention", 3, "prob_mod scale score_mod softmax_precision"}};
 constexpr Row kTraining[] = {
     {"Adagrad", kAny, "decay_factor epsilon norm_coefficient"},
@@ -331,7 +337,8 @@ constexpr Row kTraining[] = {
     {"Momentum", kAny, "alpha beta mode norm_coefficient"},
 };
 
-/// Attributes of com.microsoft of which only these values are supported.
+/// Attributes of which only these values are supported, in any domain that has the op. Lowerings
+/// look at them only on the first run, which is too late to list them or to fall back.
 struct Restriction {
   std::string_view ops;
   std::string_view attributes;
@@ -367,6 +374,51 @@ constexpr Restriction kRestrictions[] = {
     {"QAttention", "past_present_share_buffer", "0"},
     {"MRotaryEmbedding RotaryEmbedding", "is_packed_batching", "0"},
     {"SkipGroupNorm", "channels_last", "1"},
+
+    {"Attention", "qk_matmul_output_mode", "0 1 2 3"},
+    {"AveragePool Conv ConvInteger ConvTranspose ConvTransposeWithDynamicPads FusedConv LpPool "
+     "MaxPool NhwcConv NhwcMaxPool QLinearAveragePool QLinearConv",
+     "auto_pad", "NOTSET SAME_LOWER SAME_UPPER VALID"},
+    {"BitShift", "direction", "LEFT RIGHT"},
+    {"CDist", "metric", "euclidean sqeuclidean"},
+    {"Cast CastLike", "round_mode", "down nearest up"},
+    {"CastMap", "cast_to", "TO_FLOAT TO_INT64 TO_STRING"},
+    {"CastMap", "map_form", "DENSE SPARSE"},
+    {"CausalConvWithState VarlenCausalConvWithState", "activation", "none silu swish"},
+    {"CropAndResize", "mode", "bilinear nearest"},
+    {"DepthToSpace SpaceToDepth", "mode", "CRD DCR"},
+    {"DynamicQuantizeLSTM GRU LSTM RNN", "direction", "bidirectional forward reverse"},
+    {"GatedDeltaNet", "beta_activation", "none sigmoid"},
+    {"GatedDeltaNet", "gate_activation", "kda none qwen sigmoid softplus"},
+    {"GatedDeltaNet LinearAttention", "update_rule", "delta gated gated_delta linear"},
+    {"GatedRMSNorm", "activation", "sigmoid silu swish"},
+    {"GeGLU Gelu", "approximate", "none tanh"},
+    {"GridSample", "mode", "bicubic bilinear cubic linear nearest"},
+    {"GridSample", "padding_mode", "border reflection zeros"},
+    {"LinearClassifier LinearRegressor SVMClassifier SVMRegressor TreeEnsembleClassifier "
+     "TreeEnsembleRegressor",
+     "post_transform", "LOGISTIC NONE PROBIT SOFTMAX SOFTMAX_ZERO"},
+    {"LpNormalization", "p", "1 2"},
+    {"Momentum", "mode", "nesterov standard"},
+    {"NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss", "reduction", "mean none sum"},
+    {"Normalizer", "norm", "L1 L2 MAX"},
+    {"Pad", "mode", "constant edge reflect wrap"},
+    {"Resize", "coordinate_transformation_mode",
+     "align_corners asymmetric half_pixel half_pixel_symmetric pytorch_half_pixel "
+     "tf_crop_and_resize tf_half_pixel_for_nn"},
+    {"Resize", "keep_aspect_ratio_policy", "not_larger not_smaller stretch"},
+    {"Resize", "nearest_mode", "ceil floor round_prefer_ceil round_prefer_floor"},
+    {"Resize Upsample", "mode", "bilinear cubic linear nearest"},
+    {"RoiAlign", "coordinate_transformation_mode", "half_pixel output_half_pixel"},
+    {"RoiAlign", "mode", "avg max"},
+    {"SVMClassifier SVMRegressor", "kernel_type", "LINEAR POLY RBF SIGMOID"},
+    {"ScatterElements ScatterND", "reduction", "add max mean min mul none"},
+    {"StringNormalizer", "case_change_action", "LOWER NONE UPPER"},
+    {"TensorScatter", "mode", "circular linear"},
+    {"TfIdfVectorizer", "mode", "IDF TF TFIDF"},
+    {"TreeEnsemble", "aggregate_function", "0 1 2 3"},
+    {"TreeEnsemble", "post_transform", "0 1 2 3 4"},
+    {"TreeEnsembleRegressor", "aggregate_function", "AVERAGE MAX MIN SUM"},
 };
 
 std::vector<std::string_view> words_of(std::string_view text) {
@@ -381,15 +433,14 @@ bool contains(const std::vector<std::string_view>& words, std::string_view word)
   return std::find(words.begin(), words.end(), word) != words.end();
 }
 
-std::optional<std::string> breach_of(const Restriction& restriction, std::string_view name,
-                                     const NodeView& node) {
+std::optional<std::string> breach_of(const std::vector<std::string_view>& values,
+                                     std::string_view name, const NodeView& node) {
   if (!node.has_attribute(name)) return std::nullopt;
-  const bool is_number = std::isdigit(restriction.values.front()) != 0;
+  const bool is_number = std::isdigit(values.front().front()) != 0;
   const std::string value = is_number ? std::to_string(node.attribute<std::int64_t>(name))
                                       : node.attribute<std::string>(name);
-  if (value.empty() || contains(words_of(restriction.values), value)) return std::nullopt;
-  return fmt::format("{} = {} is not supported, only {}", name, value,
-                     fmt::join(words_of(restriction.values), ", "));
+  if (value.empty() || contains(values, value)) return std::nullopt;
+  return fmt::format("{} = {} is not supported, only {}", name, value, fmt::join(values, ", "));
 }
 
 }  // namespace
@@ -407,8 +458,19 @@ const Signature* find_signature(std::string_view domain, std::string_view op) {
     add("", kStandard);
     add(kMicrosoftDomain, kMicrosoft);
     add(kMlDomain, kMl);
+    add(kTensorRtDomain, kTensorRt);
     add("ai.onnx.preview", kPreview);
     add("ai.onnx.preview.training", kTraining);
+    for (const Restriction& restriction : kRestrictions) {
+      const std::vector ops = words_of(restriction.ops);
+      for (auto& [key, signature] : all) {
+        if (!contains(ops, key.second)) continue;
+        for (const std::string_view name : words_of(restriction.attributes)) {
+          if (contains(signature.attributes, name))
+            signature.values[name] = words_of(restriction.values);
+        }
+      }
+    }
     return new auto(std::move(all));
   }();
   const auto found = by_name.find({domain, op});
@@ -433,12 +495,8 @@ Names unsupported_parts(const NodeView& view) {
     if (name.starts_with("__") || contains(known->attributes, name)) continue;
     parts.push_back(fmt::format("attribute \"{}\" is not supported", name));
   }
-  for (const Restriction& restriction : kRestrictions) {
-    if (node.domain != kMicrosoftDomain || !contains(words_of(restriction.ops), node.op_type))
-      continue;
-    for (const std::string_view name : words_of(restriction.attributes)) {
-      if (auto breach = breach_of(restriction, name, view)) parts.push_back(std::move(*breach));
-    }
+  for (const auto& [name, values] : known->values) {
+    if (auto breach = breach_of(values, name, view)) parts.push_back(std::move(*breach));
   }
   try {
     if (node.schema->check != nullptr) node.schema->check(view);

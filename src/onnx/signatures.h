@@ -2,6 +2,7 @@
 // silence.
 #pragma once
 
+#include <map>
 #include <string_view>
 #include <vector>
 
@@ -12,6 +13,8 @@ namespace roost::onnx {
 struct Signature {
   int inputs = 0;
   std::vector<std::string_view> attributes;
+  /// Of the attributes that may have only some values, those values.
+  std::map<std::string_view, std::vector<std::string_view>> values;
 };
 
 /// Null for an op that is not supported.

@@ -449,3 +449,16 @@ def test_attention_gives_its_scores(device):
 )
 def test_what_cannot_be_honoured_is_refused(case, message):
     case.assert_raises(message)
+
+
+@pytest.mark.parametrize(
+    ("depth", "columns"), [(256, 64), (70, 9), (67, 5)], ids=["blocks", "even", "odd"]
+)
+def test_bnb4_weights_stay_packed(depth, columns, device):
+    count = depth * columns
+    operands = normal((3, depth)), packed(-(-count // 2)), weight(-(-count // 64))
+    sizes = {"K": depth, "N": columns, "block_size": 64}
+    (case,) = microsoft("MatMulBnb4", *operands, quant_type=1, **sizes).values
+    case.assert_agrees(device)
+    (segment,) = roost.Session(case.model, device).profile(case.feed, timed=False).segments
+    assert segment.weight_bytes < count

@@ -204,7 +204,7 @@ def test_opsets_out_of_range():
         (node("Softmax", "x", "y", axis=2), "axis 2 is out of range"),
         (node("Softmax", "x", "y", axis=1.5), 'attribute "axis" has the wrong type'),
         (node("Concat", "x x", "y"), 'attribute "axis" is missing'),
-        (node("Gelu", "x", "y", approximate="fast"), 'cannot be "fast"'),
+        (node("Gelu", "x", "y", approximate="fast"), "approximate = fast is not supported"),
         (node("Transpose", "x", "y", perm=[0, 0]), "twice"),
         (node("Add", "x", "y"), "input 1 is missing"),
         (node("Neg", "x", "y z"), "lists 2 outputs"),

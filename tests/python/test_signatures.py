@@ -85,6 +85,33 @@ def test_an_attribute_that_a_function_passes_on_is_checked_on_loading():
         roost.Session(model.SerializeToString(), "cpu")
 
 
+# Attributes that hold text, and not one of a few choices.
+FREE_TEXT = {"default_string", "delimiter", "equation", "locale", "pattern", "value_string"}
+
+
+def test_no_op_leaves_an_unknown_choice_to_the_first_run():
+    choices = {
+        (schema.domain, schema.name, name)
+        for schema in onnx.defs.get_all_schemas()
+        for name, attribute in schema.attributes.items()
+        if attribute.type == schema.AttrType.STRING and name not in FREE_TEXT
+    }
+    assert len(choices) > 40
+    unchecked = set()
+    for domain, op, name in choices:
+        nodes = [node(op, "x", "y", domain=domain, **{name: "novel"})]
+        model = onnx.load_from_string(
+            make_model(nodes, {"x": "f4"}, {"y": "f4"}, opset=NEWEST_OPSET)
+        )
+        del model.opset_import[1:]
+        try:
+            roost.Session(model.SerializeToString(), "cpu")
+            unchecked.add((op, name))
+        except roost.Error as error:
+            assert re.search("novel is not supported|ops that are not supported", str(error))
+    assert not unchecked
+
+
 def is_supported(domain, op):
     model = make_model(
         [node(op, "", "y", domain=domain)], {}, {"y": np.float32}, opset=NEWEST_OPSET

@@ -68,17 +68,40 @@ Value matmul_bnb4(OpContext& op) {
   const Dims shape = {op.count("N"), op.count("K")};
   const Dim count = element_count(shape);
   const Dim block = op.count("block_size");
-  const Value bytes = op.input(1, 1);
+  const Dim blocks = ceil_div(count, block);
+  Value bytes = op.input(1, 1);
   if (bytes.dtype() != DType::uint8) fail("B must be uint8, not {}", name_of(bytes.dtype()));
   require_shape(bytes, {ceil_div(count, 2)}, "B");
-  require_shape(op.input(2), {ceil_div(count, block)}, "absmax");
-  const Value codes = merge_axes(flip(unpack_fields(unsqueeze(bytes, 1), 4, 2), 1), 0, 2);
+  require_shape(op.input(2), {blocks}, "absmax");
+  const Dim block_bytes = divide_evenly(op.guards(), block, 2);
+  bytes = pad_axis(bytes, 0, 0, blocks * block_bytes - bytes.dim(0));
+  if (bytes.node().constant) {
+    bytes = op.graph().add(Constant{op.graph().fix(bytes), true}, {}, bytes.dtype(), bytes.shape());
+  }
+  bytes = reshape(bytes, {blocks, block_bytes});
   const Value book = constant_list(op.graph(), op.flag("quant_type") ? kNormal4 : kFloat4);
-  const Value numbers =
-      take(book, 0, cast(slice(codes, 0, 0, count), DType::int32), {.checked = false});
-  const Value scales = slice(repeat_each(cast(op.input(2), DType::float32), 0, block), 0, 0, count);
-  const Value b = cast(reshape(numbers * scales, shape), a.dtype());
-  return matmul(a, op.flag("transB", true) ? move_axis(b, 0, 1) : b);
+  const Value scales = unsqueeze(cast(op.input(2), DType::float32), 1);
+  const auto decoded = [&](Value codes) {
+    const Value numbers = take(book, 0, cast(codes, DType::int32), {.checked = false});
+    return slice(merge_axes(cast(numbers * scales, a.dtype()), 0, 2), 0, 0, ceil_div(count, 2));
+  };
+  const Values halves = {decoded(map(Function::shift_right, bytes, 4)), decoded(bytes & 15)};
+
+  const bool is_transposed = op.flag("transB", true);
+  if (!is_transposed || op.count("K") % 2 != 0) {
+    const Value b = reshape(slice(merge_axes(stack(halves, 1), 0, 2), 0, 0, count), shape);
+    return matmul(a, is_transposed ? move_axis(b, 0, 1) : b);
+  }
+  // Interleaving the halves takes longer than decoding them, so each meets its own columns of A.
+  if (a.rank() == 0 || !op.guards().equal(a.dim(-1), shape[1])) {
+    fail("input {} does not end in K = {}", shape_text(a), op.count("K"));
+  }
+  const Dim pairs = op.count("K") / 2;
+  const auto product = [&](int half) {
+    return matmul(slice(a, -1, half, pairs, 2),
+                  move_axis(reshape(halves[half], {shape[0], pairs}), 0, 1));
+  };
+  return product(0) + product(1);
 }
 
 // Lets a kernel round each block of the floats to int8, and sum it as integers.
@@ -196,7 +219,7 @@ OpFamily microsoft_quantization_ops() {
           {"DynamicQuantizeMatMul", 1, dynamic_quantize_matmul},
           {"GatherBlockQuantized", 1, gather_block_quantized, "An index out of range is an error."},
           gather_packed_op(),
-          {"MatMulBnb4", 1, matmul_bnb4, "The weights are held as floats."},
+          {"MatMulBnb4", 1, matmul_bnb4, "The weights stay packed, and each run unpacks them."},
           {"MatMulIntegerToFloat", 1, matmul_integer_to_float},
           {"MatMulNBits", 1, matmul_nbits,
            "2, 4 or 8 bits. With `accuracy_level` 4, an x86 CPU rounds blocks of A to int8."},

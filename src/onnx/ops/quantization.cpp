@@ -96,11 +96,8 @@ Item to_codes(Value steps, std::optional<Value> zero_point, const ElementType& t
   return {cast(saturated, type.dtype), type};
 }
 
-Item quantize_linear(OpContext& op) {
+Item quantize_to(const OpContext& op, const ElementType& type) {
   const Value x = op.input(0);
-  const ElementType& type = op.has_input(2)
-                                ? op.input_type(2)
-                                : type_attribute(op, "output_dtype", element_type(DType::uint8));
   const Granularity granularity = granularity_of(op);
   const DType natural = is_float(op.input(1).dtype()) ? op.input(1).dtype() : DType::float32;
   const DType precision = type_attribute(op, "precision", element_type(natural)).dtype;
@@ -109,6 +106,12 @@ Item quantize_linear(OpContext& op) {
   std::optional<Value> zero_point = op.optional_input(2);
   if (zero_point) zero_point = spread_over(x, *zero_point, granularity);
   return to_codes(steps, zero_point, type, op.flag("saturate", true));
+}
+
+Item quantize_linear(OpContext& op) {
+  return quantize_to(op, op.has_input(2)
+                             ? op.input_type(2)
+                             : type_attribute(op, "output_dtype", element_type(DType::uint8)));
 }
 
 Item dequantize_linear(OpContext& op) {

@@ -23,6 +23,8 @@ Value dequantize(Value x, Value scale, std::optional<Value> zero_point, Granular
 /// floats may be told not to.
 Item to_codes(Value steps, std::optional<Value> zero_point, const ElementType& type,
               bool saturate = true);
+/// QuantizeLinear, to codes of that type.
+Item quantize_to(const OpContext& op, const ElementType& type);
 /// The ops themselves, which com.microsoft has too.
 Item quantize_linear(OpContext& op);
 Item dequantize_linear(OpContext& op);
