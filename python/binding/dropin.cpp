@@ -6,6 +6,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "arguments.h"
+#include "arrays.h"
 #include "dropin/errors.h"
 #include "dropin/options.h"
 #include "paths.h"
@@ -70,15 +71,40 @@ std::optional<std::uintptr_t> stream(const Setup& self) {
   return reinterpret_cast<std::uintptr_t>(self.placement.stream->handle);
 }
 
-void save_model(const Setup& self, nb::handle model) {
+/// `use` takes the model's bytes or its path, and runs without the GIL.
+template <class Use>
+auto with_model(nb::handle model, const Use& use) {
   if (nb::isinstance<nb::bytes>(model)) {
     const auto bytes = nb::borrow<nb::bytes>(model);
     const std::span contents(static_cast<const std::byte*>(bytes.data()), bytes.size());
-    without_gil([&] { self.save_model(contents); });
-  } else {
-    const std::filesystem::path file = encoded(model);
-    without_gil([&] { self.save_model(file); });
+    return without_gil([&] { return use(contents); });
   }
+  const std::filesystem::path file = encoded(model);
+  return without_gil([&] { return use(file); });
+}
+
+std::map<std::string, Tensor> copies_on_host(const nb::dict& arrays) {
+  std::map<std::string, Tensor> copies;
+  for (const auto& [name, array] : arrays) {
+    copies.emplace(encoded(name), copy_to(view_tensor(array), device("cpu")));
+  }
+  return copies;
+}
+
+Session open(const Setup& self, nb::handle model, const nb::dict& shared, const nb::dict& external,
+             const nb::dict& files) {
+  onnx::Supplies supplies = {.shared = copies_on_host(shared),
+                             .external = copies_on_host(external)};
+  std::vector<Tensor> views;
+  for (const auto& [location, array] : files) {
+    const std::span bytes = views.emplace_back(view_tensor(array)).bytes();
+    supplies.files[encoded(location)] = {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+  }
+  return with_model(model, [&](const auto& given) { return self.open(given, supplies); });
+}
+
+void save_model(const Setup& self, nb::handle model, const Session& opened) {
+  with_model(model, [&](const auto& given) { self.save_model(given, opened); });
 }
 
 void set_overrides(std::optional<std::string> device, const std::optional<std::string>& precision) {
@@ -115,12 +141,10 @@ void bind_dropin(nb::module_& module) {
       .def_prop_ro("precision",
                    [](const Setup& self) { return dropin::precision_name(self.session.precision); })
       .def_prop_ro("threads", [](const Setup& self) { return self.session.threads; })
-      .def_prop_ro("deterministic", [](const Setup& self) { return self.session.deterministic; })
-      .def_prop_ro("external_data_folder",
-                   [](const Setup& self) { return decoded(self.session.external_data_folder); })
       .def_prop_ro("stream", &stream)
       .def_prop_ro("providers", &providers_in_force)
       .def_prop_ro("warnings", &warnings)
+      .def("open", &open)
       .def("save_model", &save_model);
 }
 

@@ -257,7 +257,6 @@ void bind_session(nb::module_& module) {
       .def_prop_ro("device", &Session::device)
       .def("metadata", &metadata)
       .def("unread_inputs", &unread_inputs)
-      .def("with_any_shape_for_scalars", &dropin::with_any_shape_for_scalars)
       .def("run", &run, "feed"_a, "outputs"_a, "is_cancelled"_a = nb::none())
       .def("run_any", &run_any, "feed"_a, "outputs"_a, "is_cancelled"_a = nb::none())
       .def("warmup", &warmup)

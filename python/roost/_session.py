@@ -106,11 +106,20 @@ class Session:
             device, str(precision), threads or 0, bool(deterministic), folder
         )
         if isinstance(path_or_bytes, bytes | bytearray | memoryview):
-            self._core = _core.Session.from_bytes(bytes(path_or_bytes), options)
+            self._adopt(_core.Session.from_bytes(bytes(path_or_bytes), options))
         elif isinstance(path_or_bytes, str | os.PathLike):
-            self._core = _core.Session.from_file(os.fsencode(path_or_bytes), options)
+            self._adopt(_core.Session.from_file(os.fsencode(path_or_bytes), options))
         else:
             raise Error(f"a model is a path or bytes, not {type(path_or_bytes).__name__}")
+
+    @classmethod
+    def _of(cls, core: _core.Session) -> Session:
+        session = cls.__new__(cls)
+        session._adopt(core)
+        return session
+
+    def _adopt(self, core: _core.Session) -> None:
+        self._core = core
         self._output_names = tuple(output.name for output in self.outputs)
         self._only_tensors = not any(
             v.sequence or v.optional or v.key_dtype is not None for v in self.inputs + self.outputs

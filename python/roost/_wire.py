@@ -46,13 +46,6 @@ def read_varint(data: memoryview, position: int = 0) -> tuple[int, int]:
     raise Error("the message is not protobuf: a number does not end")
 
 
-def varints(data: memoryview) -> Iterator[int]:
-    position = 0
-    while position < len(data):
-        number, position = read_varint(data, position)
-        yield number
-
-
 def varint(number: int) -> bytes:
     data = bytearray()
     while number >= 0x80:

@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "capi/environment.h"
+#include "capi/initializers.h"
 #include "capi/key_values.h"
 #include "capi/type_info.h"
 #include "dropin/options.h"
@@ -19,6 +20,7 @@ namespace roost::capi {
 struct SessionOptions {
   dropin::Options options;
   AxisSizes axis_sizes;
+  Initializers initializers;
   /// What is not set here is the environment's. A negative severity is not set.
   Logger logger = {.least = Severity{-1}};
   /// Only handed back.
@@ -37,6 +39,18 @@ struct SessionOptions {
   void enable_memory_pattern() { memory_pattern = true; }
   void disable_memory_pattern() { memory_pattern = false; }
   void set_execution_mode(int mode) { execution_mode = mode; }
+
+  void add_initializer(std::string_view name, const Value& value) {
+    initializers.add_shared(name, value);
+  }
+  void add_external_initializers(const char* const* names, const Value* const* values,
+                                 std::size_t count) {
+    initializers.add_external(names, values, count);
+  }
+  void add_external_files(const char* const* names, char* const* contents,
+                          const std::size_t* lengths, std::size_t count) {
+    initializers.add_files(names, contents, lengths, count);
+  }
 
   void add_entry(std::string_view key, std::string_view value);
   bool has_entry(std::string_view key) const { return options.entries.contains(key); }

@@ -12,8 +12,8 @@ std::unique_ptr<Session> open(const Env& env, const Model& model, const SessionO
   SessionOptions options = given != nullptr ? *given : SessionOptions();
   options.options.shared_threads = env.shared_threads();
   const dropin::Setup setup = dropin::set_up(options.options);
-  const roost::Session session(model, setup.session);
-  setup.save_model(model);
+  const roost::Session session = setup.open(model, options.initializers.supplies());
+  setup.save_model(model, session);
 
   const Logger logger = options.logger_in(env);
   // Many programs hide warnings, and a model that is not where they asked must not go unnoticed.
@@ -60,8 +60,7 @@ void run_into(const Runner& runner, Call& call, Value** outputs) {
 }  // namespace
 
 Session::Session(const roost::Session& session, Stream stream, AxisSizes axis_sizes)
-    : runner_(dropin::with_any_shape_for_scalars(session), stream),
-      axis_sizes_(std::move(axis_sizes)) {}
+    : runner_(session, stream), axis_sizes_(std::move(axis_sizes)) {}
 
 std::unique_ptr<Session> Session::from_file(const Env& env, std::string_view path,
                                             const SessionOptions* options) {

@@ -5,6 +5,7 @@ namespace roost::dropin {
 ErrorCode code_of(std::string_view text) {
   if (text.starts_with("cannot load")) {
     if (text.find("not an ONNX model") != text.npos) return ErrorCode::invalid_protobuf;
+    if (text.ends_with(" supplied")) return ErrorCode::fail;
     return text.ends_with("it is empty") ? ErrorCode::invalid_argument : ErrorCode::invalid_graph;
   }
   for (const char* start : {"input ", "missing input", "unknown input", "unknown output "}) {

@@ -15,7 +15,4 @@ Metadata metadata(const Session& session);
 /// The initializers that a feed may override.
 const std::vector<ValueInfo>& overridable_inputs(const Session& session);
 
-/// The same model, where an input that is declared with no axes takes any shape.
-Session with_any_shape_for_scalars(const Session& session);
-
 }  // namespace roost::dropin

@@ -7,6 +7,7 @@
 #include <fstream>
 
 #include "dropin/errors.h"
+#include "runtime/session_state.h"
 
 namespace roost::dropin {
 namespace {
@@ -16,6 +17,23 @@ constexpr std::string_view kGpuOnly = "session.disable_cpu_ep_fallback";
 
 void check_saved(const std::filesystem::path& file, const std::error_code& error) {
   if (error) refuse(ErrorCode::fail, "cannot write \"{}\": {}", file.string(), error.message());
+}
+
+void check_holds_no_data(const std::filesystem::path& file, const Session& session) {
+  for (const std::filesystem::path& data : session.state().model().data_files()) {
+    if (std::error_code missing; std::filesystem::equivalent(data, file, missing)) {
+      refuse(ErrorCode::fail,
+             "the optimized model \"{}\" would overwrite the model's external data, \"{}\": name "
+             "another file",
+             file.string(), data.string());
+    }
+  }
+}
+
+Session with_any_shape_for_scalars(const Session& session) {
+  const Session::State& state = session.state();
+  return Session(std::make_shared<Session::State>(state.model(), state.device(), state.options(),
+                                                  ScalarInputs::any_shape));
 }
 
 std::vector<std::string> warnings_for(const Options& options, const Placement& placement) {
@@ -53,19 +71,29 @@ Setup set_up(const Options& options) {
   return {session, placement, warnings_for(options, placement), options.optimized_model};
 }
 
-void Setup::save_model(const std::filesystem::path& model) const {
+Session Setup::open(const std::filesystem::path& model, const onnx::Supplies& supplies) const {
+  return with_any_shape_for_scalars(open_session(model, session, supplies));
+}
+
+Session Setup::open(std::span<const std::byte> model, const onnx::Supplies& supplies) const {
+  return with_any_shape_for_scalars(open_session(model, session, supplies));
+}
+
+void Setup::save_model(const std::filesystem::path& model, const Session& opened) const {
   namespace fs = std::filesystem;
   std::error_code error;
   const fs::path& file = optimized_model;
   if (file.empty() || fs::equivalent(model, file, error)) return;
+  check_holds_no_data(file, opened);
   fs::copy_file(model, file, fs::copy_options::overwrite_existing, error);
   // The copy of a read-only model could not be replaced the next time.
   if (!error) fs::permissions(file, fs::perms::owner_write, fs::perm_options::add, error);
   check_saved(file, error);
 }
 
-void Setup::save_model(std::span<const std::byte> model) const {
+void Setup::save_model(std::span<const std::byte> model, const Session& opened) const {
   if (optimized_model.empty()) return;
+  check_holds_no_data(optimized_model, opened);
   std::ofstream file(optimized_model, std::ios::binary);
   file.write(reinterpret_cast<const char*>(model.data()), std::ssize(model));
   file.close();

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "dropin/providers.h"
+#include "onnx/reader/supplies.h"
 
 namespace roost::dropin {
 
@@ -30,9 +31,14 @@ struct Setup {
   std::vector<std::string> warnings;
   std::filesystem::path optimized_model;
 
+  /// An input that is declared with no axes takes any shape.
+  Session open(const std::filesystem::path& model, const onnx::Supplies& supplies) const;
+  Session open(std::span<const std::byte> model, const onnx::Supplies& supplies) const;
+
   /// Callers go on to load `optimized_model`, if they name one, so it gets a copy of the model.
-  void save_model(const std::filesystem::path& model) const;
-  void save_model(std::span<const std::byte> model) const;
+  /// Raises an Error if that file holds the session's external data.
+  void save_model(const std::filesystem::path& model, const Session& opened) const;
+  void save_model(std::span<const std::byte> model, const Session& opened) const;
 };
 
 /// Opens the device.

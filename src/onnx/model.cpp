@@ -46,7 +46,10 @@ ValueInfo describe_output(const PortDef& port) {
 }  // namespace
 
 struct Model::State {
-  explicit State(Source source) : message(source.model()), definition(parse_model(source)) {
+  explicit State(Source source)
+      : message(source.model()),
+        definition(parse_model(source)),
+        data_files(source.data_files().begin(), source.data_files().end()) {
     check_structure(definition);
     resolve_ops(definition);
     const GraphDef& graph = definition.graph;
@@ -64,6 +67,7 @@ struct Model::State {
 
   Bytes message;
   ModelDef definition;
+  std::vector<std::filesystem::path> data_files;
   std::vector<ValueInfo> inputs;
   std::vector<ValueInfo> overridable_inputs;
   std::vector<ValueInfo> outputs;
@@ -73,18 +77,18 @@ struct Model::State {
   std::shared_ptr<const State> origin;
 };
 
-Model Model::read(const std::filesystem::path& path) {
+Model Model::read(const std::filesystem::path& path, const Supplies& supplies) {
   try {
-    return Model(std::make_shared<const State>(Source::of_model_file(path)));
+    return Model(std::make_shared<const State>(Source::of_model_file(path, supplies)));
   } catch (const Error& error) {
     fail("cannot load \"{}\": {}", path.string(), error.what());
   }
 }
 
-Model Model::read(std::span<const std::byte> bytes) {
+Model Model::read(std::span<const std::byte> bytes, const Supplies& supplies) {
   try {
     const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-    return Model(std::make_shared<const State>(Source::of_copy(text)));
+    return Model(std::make_shared<const State>(Source::of_copy(text, supplies)));
   } catch (const Error& error) {
     fail("cannot load the model from bytes: {}", error.what());
   }
@@ -97,6 +101,8 @@ const std::vector<ValueInfo>& Model::overridable_inputs() const {
 const std::vector<ValueInfo>& Model::outputs() const { return state_->outputs; }
 
 Metadata Model::metadata() const { return parse_metadata(state_->message.data); }
+
+const std::vector<std::filesystem::path>& Model::data_files() const { return state_->data_files; }
 
 const GraphDef& Model::graph() const { return state_->definition.graph; }
 

@@ -14,14 +14,15 @@ namespace roost::onnx {
 struct GraphDef;
 struct Metadata;
 struct PortDef;
+struct Supplies;
 
 /// A model that has been read and checked: its structure is sound and every op is known.
 class Model {
  public:
   /// Large tensors stay in their files, and are read whenever a plan needs them.
-  static Model read(const std::filesystem::path& path);
+  static Model read(const std::filesystem::path& path, const Supplies& supplies);
   /// Copies the bytes.
-  static Model read(std::span<const std::byte> bytes);
+  static Model read(std::span<const std::byte> bytes, const Supplies& supplies);
 
   /// What a feed must supply, and the initializers that it may override.
   const std::vector<ValueInfo>& inputs() const;
@@ -35,6 +36,8 @@ class Model {
                std::span<const int> outputs) const;
 
   Metadata metadata() const;
+  /// Where its external data is stored.
+  const std::vector<std::filesystem::path>& data_files() const;
 
   const GraphDef& graph() const;
   /// With another graph, which is checked and resolved already and has the same inputs.

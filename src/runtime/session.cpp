@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "graph/build.h"
-#include "onnx/reader/data_folder.h"
+#include "onnx/reader/supplies.h"
 #include "runtime/exec_watcher.h"
 #include "runtime/profile/printable.h"
 #include "runtime/session_state.h"
@@ -16,11 +16,12 @@ constexpr std::size_t kMostRoutes = 32;
 AnyFeed as_any(const Feed& feed) { return {feed.begin(), feed.end()}; }
 
 template <class Source>
-std::shared_ptr<Session::State> open(const Source& source, const SessionOptions& options) try {
+std::shared_ptr<Session::State> open(const Source& source, const SessionOptions& options,
+                                     onnx::Supplies supplies = {}) try {
   if (options.threads < 0) fail("threads must be positive, not {}", options.threads);
-  const onnx::DataFolderScope folder(options.external_data_folder);
+  supplies.data_folder = options.external_data_folder;
   tell_exec_watcher();
-  onnx::Model model = onnx::Model::read(source);
+  onnx::Model model = onnx::Model::read(source, supplies);
   return std::make_shared<Session::State>(std::move(model), device(options.device),
                                           ProgramOptions{.precision = options.precision,
                                                          .threads = options.threads,
@@ -72,6 +73,16 @@ Session::Session(const std::filesystem::path& path, const SessionOptions& option
 
 Session::Session(std::span<const std::byte> model, const SessionOptions& options)
     : state_(open(model, options)) {}
+
+Session open_session(const std::filesystem::path& path, const SessionOptions& options,
+                     const onnx::Supplies& supplies) {
+  return Session(open(path, options, supplies));
+}
+
+Session open_session(std::span<const std::byte> model, const SessionOptions& options,
+                     const onnx::Supplies& supplies) {
+  return Session(open(model, options, supplies));
+}
 
 const std::vector<ValueInfo>& Session::inputs() const { return state_->model().inputs(); }
 const std::vector<ValueInfo>& Session::outputs() const { return state_->model().outputs(); }

@@ -33,4 +33,10 @@ class Session::State {
   std::map<std::pair<std::vector<int>, std::vector<std::string>>, std::shared_ptr<Route>> routes_;
 };
 
+/// As Session's constructors. The folder of the external data is that of the options.
+Session open_session(const std::filesystem::path& path, const SessionOptions& options,
+                     const onnx::Supplies& supplies);
+Session open_session(std::span<const std::byte> model, const SessionOptions& options,
+                     const onnx::Supplies& supplies);
+
 }  // namespace roost

@@ -442,17 +442,16 @@ def test_with_no_providers_the_best_device_is_taken():
     assert ort.get_device() == ("CPU" if result.device.name == "cpu" else "GPU")
 
 
-def test_thread_counts_reach_the_engine(monkeypatch):
-    asked, load = [], roost.Session
-    monkeypatch.setattr(
-        roost, "Session", lambda *given, **_: asked.append(given[-1]) or load(*given)
-    )
-    ort.InferenceSession(SQUARE, ort.SessionOptions(intra_op_num_threads=1), [CPU])
-    ort.InferenceSession(SQUARE, None, [CPU])
+def test_thread_counts_reach_the_engine():
+    def threads(**options):
+        return ort.InferenceSession(
+            SQUARE, ort.SessionOptions(**options), [CPU]
+        )._sess.setup.threads
+
     ort.set_global_thread_pool_sizes(3, 1)
-    ort.InferenceSession(SQUARE, ort.SessionOptions(use_per_session_threads=False), [CPU])
+    asked = [threads(intra_op_num_threads=1), threads(), threads(use_per_session_threads=False)]
     ort.set_global_thread_pool_sizes(0, 0)
-    assert asked == [1, None, 3]
+    assert asked == [1, 0, 3]
 
 
 def test_tf32_is_on_unless_it_is_turned_off(cuda):

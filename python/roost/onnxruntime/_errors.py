@@ -78,8 +78,6 @@ def translated(error: Error) -> Error:
     message = str(error)
     if message.startswith(("missing input", "unknown input")):
         return UsageError(message)
-    if message.startswith("the message is not protobuf"):  # From roost._wire.
-        return InvalidProtobuf(message)
     return KINDS[_core.error_code_of(message)](message)
 
 

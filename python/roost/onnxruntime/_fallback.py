@@ -17,8 +17,7 @@ from roost._choices import OutputKind
 from roost._session import Feed
 from roost.onnxruntime import _errors
 from roost.onnxruntime._background import Background
-from roost.onnxruntime._initializers import Supplied
-from roost.onnxruntime._options import RunOptions, SessionOptions
+from roost.onnxruntime._options import RunOptions, SessionOptions, Supplied
 from roost.onnxruntime._providers import CPU, Options, Request
 from roost.onnxruntime._runner import Names
 from roost.onnxruntime._runtime import shared_pool

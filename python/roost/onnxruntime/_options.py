@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from roost import _core
 from roost.onnxruntime import _errors
-from roost.onnxruntime._initializers import Supplied
 from roost.onnxruntime._providers import Request
 from roost.onnxruntime._runtime import shared_pool
 from roost.onnxruntime._value import OrtValue
@@ -34,6 +33,15 @@ class ExecutionOrder(enum.IntEnum):
     DEFAULT = 0
     PRIORITY_BASED = 1
     MEMORY_EFFICIENT = 2
+
+
+@dataclass
+class Supplied:
+    """Weights that take the place of a model's own."""
+
+    shared: dict[str, NDArray[Any]] = field(default_factory=dict)
+    external: dict[str, NDArray[Any]] = field(default_factory=dict)
+    files: dict[str, NDArray[np.uint8]] = field(default_factory=dict)
 
 
 @dataclass(slots=True, eq=False)

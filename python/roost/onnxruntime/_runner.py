@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import functools
-import os
 from collections.abc import Collection, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,7 +17,6 @@ from roost._session import Feed, ValueInfo
 from roost.onnxruntime._background import Background
 from roost.onnxruntime._errors import Fail, InvalidArgument, translated
 from roost.onnxruntime._feedback import Feedback
-from roost.onnxruntime._initializers import with_initializers
 from roost.onnxruntime._options import RunOptions, SessionOptions
 from roost.onnxruntime._streams import wait_for_caller
 from roost.onnxruntime._types import Description, ModelMetadata, node_arg, output_args
@@ -32,26 +29,12 @@ class Runner:
     def __init__(
         self, model: str | bytes, setup: _core.Setup, options: SessionOptions, outputs: OutputKind
     ) -> None:
-        folder = setup.external_data_folder
+        supplied = options._supplied
         try:
-            if options._supplied:
-                if isinstance(model, str):
-                    folder, model = (
-                        folder or os.path.dirname(model) or ".",
-                        Path(model).read_bytes(),
-                    )
-                model = with_initializers(model, options._supplied)
-            self.session = roost.Session(
-                model,
-                setup.device,
-                setup.precision,
-                setup.threads or None,
-                deterministic=setup.deterministic,
-                external_data_folder=folder,
-            )
+            core = setup.open(model, supplied.shared, supplied.external, supplied.files)
         except Error as error:
             raise translated(error) from None
-        core = self.session._core = self.session._core.with_any_shape_for_scalars()
+        self.session = roost.Session._of(core)
         self.setup = setup
         self._axis_sizes = dict(options._axis_sizes)
         self._overridable = [ValueInfo(*declared) for declared in core.overridable_inputs]

@@ -194,7 +194,7 @@ class InferenceSession:
                 raise type(error)(f"{error}. Nor can onnxruntime: {refusal}") from None
             self.__warn_of(runner, error)
         else:
-            setup.save_model(model)
+            setup.save_model(model, runner.session._core)
             for message in setup.warnings:
                 warnings.warn(message, stacklevel=3)
         self.__requests = requests

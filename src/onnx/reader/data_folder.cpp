@@ -14,8 +14,6 @@ namespace fs = std::filesystem;
 /// As many as Linux follows.
 constexpr int kMostLinks = 40;
 
-thread_local fs::path chosen_folder;
-
 fs::path real_path(const fs::path& path) {
   std::error_code error;
   fs::path real = fs::canonical(path, error);
@@ -59,14 +57,9 @@ bool is_hub_blob(const fs::path& file, fs::path folder) {
 
 }  // namespace
 
-DataFolderScope::DataFolderScope(fs::path folder)
-    : outer_(std::exchange(chosen_folder, std::move(folder))) {}
-
-DataFolderScope::~DataFolderScope() { chosen_folder = std::move(outer_); }
-
-DataFolder::DataFolder(std::optional<fs::path> model)
+DataFolder::DataFolder(std::optional<fs::path> model, fs::path chosen)
     : model_(std::move(model)),
-      folder_(chosen_folder.empty() && model_ ? folder_of(*model_) : chosen_folder) {}
+      folder_(chosen.empty() && model_ ? folder_of(*model_) : std::move(chosen)) {}
 
 void DataFolder::check_spelling(const std::string& location) const {
   if (folder_.empty()) {

@@ -6,24 +6,15 @@
 
 namespace roost::onnx {
 
-/// While it lives, the models that this thread reads have their external data in this folder. An
-/// empty path leaves it beside the model's file.
-class DataFolderScope {
- public:
-  explicit DataFolderScope(std::filesystem::path folder);
-  DataFolderScope(const DataFolderScope&) = delete;
-  DataFolderScope& operator=(const DataFolderScope&) = delete;
-  ~DataFolderScope();
-
- private:
-  std::filesystem::path outer_;
-};
-
 /// Where a model's external data lies. It keeps a stranger's model from reading other files.
 class DataFolder {
  public:
-  /// A model given as bytes has no path.
-  explicit DataFolder(std::optional<std::filesystem::path> model = {});
+  /// A model given as bytes has no path. With no folder chosen, it is that of the model's file.
+  explicit DataFolder(std::optional<std::filesystem::path> model = {},
+                      std::filesystem::path chosen = {});
+
+  /// Empty if there is none.
+  const std::filesystem::path& path() const { return folder_; }
 
   /// Raises an Error if the location, as it is spelled, leads out of the folder.
   void check_spelling(const std::string& location) const;

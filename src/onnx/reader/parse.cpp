@@ -123,6 +123,11 @@ class Parser {
     if (!graph_message) fail("it has no graph, so it is truncated or not an ONNX model");
     if (model.opsets.empty()) fail("it imports no opset, so it is truncated or not an ONNX model");
     model.graph = graph(*graph_message, 0);
+    for (const auto& [name, tensor] : source_.supplies().external) {
+      if (!model.graph.initializers.contains(name)) {
+        fail("it has no initializer \"{}\", which was supplied", name);
+      }
+    }
     return model;
   }
 
@@ -142,6 +147,7 @@ class Parser {
     if (depth > kMaxNesting) fail("subgraphs are nested more than {} deep", kMaxNesting);
     GraphDef graph;
     graph.nodes.reserve(count_nodes(message, 1));
+    const auto read_dense = depth == 0 ? read_initializer : read_tensor;
     // Exporters store a shared weight once for each use. As in onnxruntime, the last one counts.
     const auto add_initializer = [&](const NamedTensor& tensor) {
       graph.initializers.insert_or_assign(tensor.name, tensor.stored);
@@ -149,7 +155,7 @@ class Parser {
     for (Fields field(message); field.next();) {
       switch (field.number()) {
         case 1: graph.nodes.push_back(node(field.bytes(), depth)); break;
-        case 5: add_initializer(read_tensor(field.bytes(), source_)); break;
+        case 5: add_initializer(read_dense(field.bytes(), source_)); break;
         case 11: graph.inputs.push_back(read_port(field.bytes())); break;
         case 12: graph.outputs.push_back(read_port(field.bytes())); break;
         case 15: add_initializer(read_sparse_tensor(field.bytes(), source_)); break;

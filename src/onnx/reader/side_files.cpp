@@ -8,7 +8,7 @@
 namespace roost::onnx {
 
 void visit_external_files(const std::filesystem::path& model, Source::Visitor visit) {
-  Source source = Source::of_model_file(model, std::move(visit));
+  Source source = Source::of_model_file(model, {}, std::move(visit));
   parse_model(source);
 }
 

@@ -17,6 +17,11 @@ constexpr std::uint64_t kHeadBytes = 512;
 /// How much of a model's external data gets snapshots. The rest may be too large to copy.
 constexpr std::uint64_t kMostSnapshotBytes = 64U << 20U;
 
+Bytes copy_of(std::string_view bytes) {
+  const auto copy = std::make_shared<const std::string>(bytes);
+  return {*copy, copy};
+}
+
 }  // namespace
 
 StoredBytes StoredBytes::of(Bytes bytes) {
@@ -24,12 +29,13 @@ StoredBytes StoredBytes::of(Bytes bytes) {
   return {size, [bytes = std::move(bytes)] { return bytes; }};
 }
 
-Source Source::of_model_file(const fs::path& path, Visitor visit) {
+Source Source::of_model_file(const fs::path& path, Supplies supplies, Visitor visit) {
   Source source;
   source.visit_ = std::move(visit);
   source.model_file_ = {std::make_shared<const File>(path), !source.visit_};
   source.model_ = read_skeleton(*source.model_file_.file);
-  source.folder_ = DataFolder(path);
+  source.folder_ = DataFolder(path, supplies.data_folder);
+  source.supplies_ = std::move(supplies);
   return source;
 }
 
@@ -41,10 +47,11 @@ Source Source::of_whole_file(const fs::path& path) {
   return source;
 }
 
-Source Source::of_copy(std::string_view bytes) {
-  const auto copy = std::make_shared<const std::string>(bytes);
+Source Source::of_copy(std::string_view bytes, Supplies supplies) {
   Source source;
-  source.model_ = {*copy, copy};
+  source.model_ = copy_of(bytes);
+  source.folder_ = DataFolder(std::nullopt, supplies.data_folder);
+  source.supplies_ = std::move(supplies);
   return source;
 }
 
@@ -86,9 +93,18 @@ Source::Opened& Source::open(const std::string& location) {
 StoredBytes Source::external(const std::string& location, std::uint64_t offset,
                              std::uint64_t length) {
   try {
+    const auto fits_in = [&](std::uint64_t size) {
+      return offset <= size && length <= size - offset;
+    };
+    if (const auto given = supplies_.files.find(location); given != supplies_.files.end()) {
+      if (!fits_in(given->second.size())) {
+        fail("{} bytes are needed from offset {}, but {} were supplied", length, offset,
+             given->second.size());
+      }
+      return StoredBytes::of(copy_of(given->second.substr(offset, length)));
+    }
     Opened& opened = open(location);
-    const std::uint64_t size = opened.file->size();
-    if (offset > size || length > size - offset) {
+    if (const std::uint64_t size = opened.file->size(); !fits_in(size)) {
       fail("it is truncated: it has {} bytes, but {} are needed from offset {}", size, length,
            offset);
     }
@@ -96,6 +112,10 @@ StoredBytes Source::external(const std::string& location, std::uint64_t offset,
   } catch (const Error& error) {
     fail("external data file \"{}\": {}", location.c_str(), error.what());
   }
+}
+
+void Source::note_location(const std::string& location) {
+  if (!folder_.path().empty()) data_files_.insert(folder_.path() / location);
 }
 
 void Source::note_densified(std::uint64_t bytes) {

@@ -6,11 +6,13 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 
 #include "onnx/reader/data_folder.h"
 #include "onnx/reader/file.h"
+#include "onnx/reader/supplies.h"
 
 namespace roost::onnx {
 
@@ -30,17 +32,22 @@ class Source {
   using Visitor = std::function<void(const std::string& location)>;
 
   /// Large tensors are left in a snapshot of the file, unless the model is only visited.
-  static Source of_model_file(const std::filesystem::path& path, Visitor visit = {});
+  static Source of_model_file(const std::filesystem::path& path, Supplies supplies,
+                              Visitor visit = {});
   /// A file that holds any other message.
   static Source of_whole_file(const std::filesystem::path& path);
-  static Source of_copy(std::string_view bytes);
+  static Source of_copy(std::string_view bytes, Supplies supplies);
 
   /// A tensor's raw data may be missing from it, and must be reached through `raw_data`.
   const Bytes& model() const { return model_; }
   StoredBytes raw_data(std::string_view field);
   /// A range of a file in the model's folder.
   StoredBytes external(const std::string& location, std::uint64_t offset, std::uint64_t length);
+  const Supplies& supplies() const { return supplies_; }
 
+  /// The files that the model names, also where what was supplied took their place.
+  const std::set<std::filesystem::path>& data_files() const { return data_files_; }
+  void note_location(const std::string& location);
   /// Counts memory that the files do not account for, and raises an Error beyond its limit.
   void note_densified(std::uint64_t bytes);
 
@@ -61,7 +68,9 @@ class Source {
   /// It has no file if `model_` has no holes.
   Opened model_file_;
   Visitor visit_;
+  Supplies supplies_;
   DataFolder folder_;
+  std::set<std::filesystem::path> data_files_;
   /// By location.
   std::map<std::string, Opened> files_;
   /// The one among them that may not stay open.

@@ -213,15 +213,41 @@ Bytes densify(const Tensor& values, const Tensor& indices, const Shape& shape, S
   return {{dense.get(), count * size}, dense};
 }
 
-}  // namespace
+std::optional<StoredTensor> supplied_for(const TensorFields& tensor, const Supplies& supplies) {
+  const bool is_shared = supplies.shared.contains(tensor.name);
+  if (!is_shared && !supplies.external.contains(tensor.name)) return std::nullopt;
+  const Tensor& given = (is_shared ? supplies.shared : supplies.external).at(tensor.name);
+  const ElementType& type = element_type(tensor.element_code);
+  if (type.widened || type.dtype != given.dtype() ||
+      (!is_shared && given.shape() != tensor.shape)) {
+    fail("it is {} {}, but {} {} was supplied", type.name, to_string(tensor.shape),
+         name_of(given.dtype()), to_string(given.shape()));
+  }
+  return StoredTensor{&type, [given] { return Tensor(given); }};
+}
 
-NamedTensor read_tensor(std::string_view message, Source& source) {
+NamedTensor read_unless_supplied(std::string_view message, Source& source,
+                                 const Supplies& supplies) {
   TensorFields tensor = read_fields(message);
+  if (tensor.is_external && tensor.external.contains("location")) {
+    source.note_location(tensor.external.at("location"));
+  }
   try {
-    return {tensor.name, decode(tensor, source)};
+    const std::optional<StoredTensor> supplied = supplied_for(tensor, supplies);
+    return {tensor.name, supplied ? *supplied : decode(tensor, source)};
   } catch (const Error& error) {
     fail("tensor \"{}\": {}", tensor.name, error.what());
   }
+}
+
+}  // namespace
+
+NamedTensor read_tensor(std::string_view message, Source& source) {
+  return read_unless_supplied(message, source, {});
+}
+
+NamedTensor read_initializer(std::string_view message, Source& source) {
+  return read_unless_supplied(message, source, source.supplies());
 }
 
 NamedTensor read_sparse_tensor(std::string_view message, Source& source) {

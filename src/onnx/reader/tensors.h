@@ -16,6 +16,8 @@ struct NamedTensor {
 /// Decodes a TensorProto that lies in the source's model. Raw and external data stay where the
 /// source has them, unless their type is a widened one.
 NamedTensor read_tensor(std::string_view message, Source& source);
+/// The same for an initializer of the main graph, which the caller may have supplied.
+NamedTensor read_initializer(std::string_view message, Source& source);
 /// Decodes a SparseTensorProto into its dense form.
 NamedTensor read_sparse_tensor(std::string_view message, Source& source);
 
