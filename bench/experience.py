@@ -124,7 +124,7 @@ def varying_shapes(bench: Bench) -> Iterator[str]:
         new_ms, repeated_ms = np.array(rows).T
         median, high, highest = np.percentile(new_ms / repeated_ms, [50, 99, 100])
         yield (
-            f"{name} {precision} new_ms={np.median(new_ms):.3f} "
+            f"{name} {precision} new_ms={np.median(new_ms):.3f} worst_ms={new_ms.max():.3f} "
             f"repeated_ms={np.median(repeated_ms):.3f} "
             f"ratio_median={median:.2f} ratio_p99={high:.2f} ratio_max={highest:.2f}"
         )

@@ -64,8 +64,8 @@ struct Absorbs {
   bool norm = false;
   /// See Step::appends.
   bool appends = false;
-  /// A Concat of its result with others; see Step::placement.
-  bool concat = false;
+  /// A Concat or a copy of its result; see Step::placement.
+  bool placement = false;
   /// The inputs that may come in the shape that they had before a reshape, which has more axes.
   std::uint32_t reshapes = 0;
 

@@ -232,6 +232,13 @@ using Window = std::vector<WindowAxis>;
 struct Conv : Contraction {
   Window window;
   std::int64_t groups = 1;
+  /// Set by a back end that has merged groups: the size of the blocks that they were. The zeros
+  /// outside those are no terms of the sums, and so spread no NaN.
+  struct Diagonal {
+    std::int64_t channels = 0;
+    std::int64_t filters = 0;
+    bool operator==(const Diagonal&) const = default;
+  } diagonal;
   bool operator==(const Conv&) const = default;
 };
 

@@ -104,8 +104,11 @@ struct Step {
   /// axes may be grouped differently.
   Expression result;
   int output = -1;
-  /// Where `result` lies in the output slot, if it is only a part of that.
+  /// Where `result` lies in the output slot, unless it fills that in row-major order.
   std::optional<Layout> placement;
+  /// How many of the placement's last axes make up that of `result`. A Map's and a Concat's
+  /// placement has the shape of their result.
+  int placed_columns = 1;
   /// The source nodes that it computes.
   std::vector<std::string> origins;
 

@@ -155,26 +155,33 @@ void Fusion::study(const Values& nodes, const Backend& backend) {
     }
   }
   find_sampling(nodes);
-  cut_searches(nodes);
+  cut_searches(nodes, edges);
 }
 
-// NVRTC's time triples with each gather whose index comes from another: 0.6 s for 8, 26 s for 12.
-void Fusion::cut_searches(const Values& nodes) {
-  constexpr int kMostDependentGathers = 6;
-  std::unordered_map<int, int> depths;
+// NVRTC's time triples with each level of a search, whose position both picks what is read and goes
+// on with the outcome: 0.6 s for 8 levels, and 26 s for 12.
+void Fusion::cut_searches(const Values& nodes, const std::unordered_map<int, int>& edges) {
+  constexpr int kMostLevels = 6;
+  // Twice the levels since the last cut, plus one if a gather has followed the last.
+  std::unordered_map<int, int> progress;
   for (const Value node : nodes) {
     const bool gathers = node.as<Gather>() != nullptr;
     if (!is_elementwise(node)) continue;
-    int depth = 0;
+    int own = 0;
     for (const Value input : std::span(node.node().inputs).subspan(gathers ? 1 : 0)) {
-      int& own = depths[viewed(input).id()];
-      if (gathers && own >= kMostDependentGathers) {
-        addressed_.insert(viewed(input).id());
-        own = 0;
-      }
-      depth = std::max(depth, own);
+      own = std::max(own, progress[viewed(input).id()]);
     }
-    depths[node.id()] = depth + (gathers ? 1 : 0);
+    const auto readers = edges.find(node.id());
+    if (gathers) {
+      own |= 1;
+    } else if (is_integer(node.dtype()) && readers != edges.end() && readers->second > 1) {
+      own += own % 2;
+    }
+    if (own == 2 * kMostLevels) {
+      addressed_.insert(node.id());
+      own = 0;
+    }
+    progress[node.id()] = own;
   }
 }
 
@@ -192,8 +199,16 @@ void Fusion::find_sampling(const Values& nodes) {
     }
   }
   std::unordered_map<int, int> costs;
+  // A search, whose positions come from what it has read, is better off in a few long kernels.
+  std::unordered_map<int, int> reads;
   for (const Value node : nodes) {
-    if (node.as<Map>() == nullptr || is_map(node, Function::copy) ||
+    const int own = node.as<Gather>() != nullptr ? 1 : 0;
+    if (!is_elementwise(node)) continue;
+    for (const Value input : std::span(node.node().inputs).subspan(own)) {
+      const int before = reads[viewed(input).id()];
+      reads[node.id()] = std::max(reads[node.id()], before + own);
+    }
+    if (own == 1 || reads[node.id()] > 1 || is_map(node, Function::copy) ||
         node.dtype() == DType::float64 || index_costs_.contains(node.id()) ||
         epilogues_.contains(node.id()) || element_count(node.shape()).hint() > kMostElements) {
       continue;
@@ -267,11 +282,15 @@ bool Fusion::can_join(Value node, const std::vector<Reader>& readers) const {
       (lead->second.as<Norm>() == nullptr || !takes_norm(reader))) {
     return false;
   }
-  // Where its anchor cannot follow it, it is better stored narrow than the anchor is wide.
-  if (const auto lead = epilogues_.find(node.id());
-      lead != epilogues_.end() && !reader.read.layout.is_dense() &&
-      size_of(node.dtype()) < size_of(lead->second.dtype())) {
-    return false;
+  // Where its anchor cannot follow it, it is better stored narrow than the anchor is wide. And a
+  // step that only copies may be left to the anchor's kernel.
+  if (const auto lead = epilogues_.find(node.id()); lead != epilogues_.end()) {
+    const auto other = epilogues_.find(reader.root.id());
+    const bool is_apart = !reader.read.layout.is_dense() ||
+                          (other != epilogues_.end() && other->second != lead->second);
+    const bool copies = viewed(reader.root) == node && match_of(lead->second).absorbs.placement;
+    if (is_apart && size_of(node.dtype()) < size_of(lead->second.dtype()) + (copies ? 1 : 0))
+      return false;
   }
   const bool repeats =
       element_count(reader.read.layout.shape).hint() > element_count(node.shape()).hint();

@@ -62,7 +62,7 @@ class Fusion {
   };
 
   void study(const Values& nodes, const Backend& backend);
-  void cut_searches(const Values& nodes);
+  void cut_searches(const Values& nodes, const std::unordered_map<int, int>& edges);
   void find_sampling(const Values& nodes);
   void decide(Value node, bool is_root);
   bool is_shareable(Value node) const;

@@ -19,6 +19,9 @@ Schedule run_passes(Values outputs, const Backend& backend, const PipelineOption
       outputs = rewrite(outputs, rule);
     }
     outputs = rewrite(merge_projections(outputs, merged), follow_layout);
+    outputs = rewrite(rewrite(outputs, keep_codes), [&](Value node, const Uses& /*uses*/) {
+      return recognize_byte_gemm(node, backend);
+    });
   }
   if (options.narrow_to_float16) outputs = narrow_to_float16(outputs);
   if (folds) {

@@ -4,12 +4,12 @@
 #include <map>
 #include <set>
 
-#include "passes/concat_in_place.h"
 #include "passes/fusion.h"
 #include "passes/loop_layout.h"
 #include "passes/moving_slots.h"
 #include "passes/patterns.h"
 #include "passes/slot_table.h"
+#include "passes/store_in_place.h"
 
 namespace roost {
 namespace {
@@ -305,8 +305,9 @@ Schedule make_schedule(Values outputs, const Backend& backend, bool fuse,
              anchor && fusion.match_of(*anchor).absorbs.appends && !fusion.loop_of(root), schedule);
     // A copy with no anchor may be there for the layout that it gives.
     if (fuse && !fusion.loop_of(root) &&
-        (anchor ? fusion.match_of(*anchor).absorbs.concat
-                : !is_map(root, Function::copy) && backend.select(root).value().absorbs.concat)) {
+        (anchor
+             ? fusion.match_of(*anchor).absorbs.placement
+             : !is_map(root, Function::copy) && backend.select(root).value().absorbs.placement)) {
       movable_slots.push_back(tables.slots.of(root));
     }
   };
@@ -336,7 +337,7 @@ Schedule make_schedule(Values outputs, const Backend& backend, bool fuse,
   if (!movable_slots.empty()) {
     std::vector<bool> movable(schedule.slots.size());
     for (const int slot : movable_slots) movable[slot] = true;
-    concat_in_place(schedule, movable, outputs.front().guards());
+    store_in_place(schedule, movable, outputs.front().guards());
   }
   schedule.fault_sites = std::move(tables.sites).finish();
   return schedule;

@@ -72,6 +72,16 @@ def test_convolutions(architecture):
     assert ("fma" if architecture == "sm_61" else "mma") in found
 
 
+@pytest.mark.parametrize(
+    "image, filters, group",
+    [((8, 128, 56, 56), (128, 4, 3, 3), 32), ((2, 64, 9, 28, 28), (64, 64, 3, 3, 3), 1)],
+)
+def test_narrow_groups_and_volumes_use_the_tensor_cores(architecture, image, filters, group):
+    nodes = [node("Conv", "x w", "y", group=group)]
+    found = kernels(architecture, nodes, {"x": image}, {"w": normal(filters, f16)})
+    assert {"sm_61": "fma", "sm_90a": "wgmma"}.get(architecture, "mma") in found
+
+
 @pytest.mark.parametrize("dtype, precision", [(f16, "exact"), (bf16, "exact"), (f32, "tf32")])
 def test_a_deep_gemm_splits_k_on_the_tensor_cores(architecture, dtype, precision):
     nodes, weights = [node("MatMul", "x w", "y")], {"w": normal((8192, 128), dtype)}
@@ -104,6 +114,29 @@ def test_accuracy_level_changes_no_kernel(architecture, rows):
         return kernels(architecture, nodes, {"x": (rows, 256)}, weights, f16)
 
     assert at_level(4) == at_level(0)
+
+
+@pytest.mark.parametrize("dtype", [f16, f32])
+def test_a_gemm_of_many_rows_reads_4_bit_weights(architecture, dtype):
+    sizes = {"K": 1024, "N": 512, "bits": 4, "block_size": 32}
+    nodes = [node("MatMulNBits", "x codes scales", "y", domain="com.microsoft", **sizes)]
+    weights = {"codes": np.ones((512, 32, 16), np.uint8), "scales": normal(512 * 32, dtype)}
+    found = kernels(architecture, nodes, {"x": (200, 1024)}, weights, dtype)
+    # Only in a data centre's GPUs do pieces of float32 on the tensor cores beat multiply-adds.
+    takers = ARCHITECTURES if dtype is f16 else ["sm_80", "sm_90a", "sm_100"]
+    assert ("of 4-bit codes" in found) == (architecture in takers)
+
+
+def test_qdq_runs_on_the_integer_tensor_cores(architecture):
+    nodes = [
+        node("QuantizeLinear", "x scale zero", "codes"),
+        node("DequantizeLinear", "codes scale zero", "a"),
+        node("DequantizeLinear", "w scale", "b"),
+        node("Conv", "a b", "y", pads=[1] * 4),
+    ]
+    weights = {"w": np.ones((64, 64, 3, 3), np.int8), "scale": f32(0.1), "zero": np.int8(-128)}
+    found = kernels(architecture, nodes, {"x": (8, 64, 28, 28)}, weights, f32)
+    assert ("of int8" in found) == (architecture != "sm_61")
 
 
 def test_a_gemm_of_few_rows_dequantizes_as_it_reads(architecture):

@@ -45,7 +45,7 @@ def test_the_best_device_comes_first_and_the_cpu_last():
 
 
 def test_importing_does_not_start_cuda():
-    result = run_python("-c", "import roost; print(open('/proc/self/maps').read())")
+    result = run_python("-c", "from roost import *; print(open('/proc/self/maps').read())")
     assert "libroost" in result.stdout
     assert "libcuda" not in result.stdout
     assert "libnvrtc" not in result.stdout

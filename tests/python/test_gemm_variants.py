@@ -9,6 +9,7 @@ from roost import _testing
 from support import counting, make_model, node, normal, reference_session, relative_error
 
 CANDIDATES = 8
+VOLUME = {"pads": [1, 0, 2, 1, 1, 0], "strides": [2, 1, 1], "dilations": [1, 3, 2]}
 # The op, its attributes, and the shapes of its input and its weight.
 GEMMS = {
     "large": ("MatMul", {}, (4001, 520), (520, 1160)),
@@ -22,6 +23,9 @@ GEMMS = {
     "large conv": ("Conv", {"pads": [1, 0, 1, 2]}, (9, 72, 45, 43), (136, 72, 3, 3)),
     "deep conv": ("Conv", {"pads": [1] * 4, "strides": [2, 1]}, (1, 264, 13, 7), (88, 264, 3, 3)),
     "line conv": ("Conv", {"pads": [25, 24], "dilations": [5]}, (2, 40, 3001), (72, 40, 11)),
+    "volume": ("Conv", VOLUME, (2, 72, 7, 13, 11), (40, 72, 3, 2, 3)),
+    "narrow groups": ("Conv", {"pads": [1] * 4, "group": 32}, (3, 128, 29, 27), (192, 4, 3, 3)),
+    "odd groups": ("Conv", {"strides": [2, 2], "group": 7}, (3, 21, 29, 27), (35, 3, 3, 3)),
     "shallow": ("MatMul", {}, (9001, 72), (72, 264)),
     "depthwise": ("Conv", {"pads": [3] * 4, "group": 40}, (3, 40, 30, 19), (40, 1, 7, 7)),
     "image conv": ("Conv", {"pads": [3] * 4, "strides": [2, 2]}, (3, 3, 61, 50), (40, 3, 7, 7)),
@@ -47,6 +51,38 @@ def test_every_candidate_is_right(cuda, name, precision):
         variant = _testing.with_diagnostics(session, kernel_choice=choice)
         feed = {"x": x.astype(dtype)}
         assert relative_error(variant.run(feed)[0], expected) < tolerance, variant.explain(feed)
+
+
+BYTE_GEMMS = {
+    "large": ("MatMulInteger", {}, (4001, 528), (528, 1160)),
+    "split": ("MatMulInteger", {}, (37, 8200), (8200, 136)),
+    "conv": ("ConvInteger", {"pads": [1, 0, 1, 2]}, (9, 80, 45, 43), (136, 80, 3, 3)),
+    "image conv": (
+        "ConvInteger",
+        {"pads": [3] * 4, "strides": [2, 2]},
+        (3, 3, 61, 50),
+        (40, 3, 7, 7),
+    ),
+}
+
+
+@pytest.mark.parametrize("zero", [np.uint8(0), np.int8(-9)], ids=["uint8", "int8"])
+@pytest.mark.parametrize("name", BYTE_GEMMS)
+def test_every_candidate_for_bytes_is_exact(cuda, name, zero):
+    op, attributes, input_shape, weight_shape = BYTE_GEMMS[name]
+    rng = np.random.default_rng(0)
+    feed = {"x": rng.integers(0, 256, input_shape).astype(zero.dtype)}
+    weights = {"w": rng.integers(-128, 128, weight_shape).astype(np.int8), "zero": zero}
+    model = make_model([node(op, "x w zero", "y", **attributes)], feed, {"y": np.int32}, weights)
+    # The sums of these operands stay below 2^24, where float32 is exact.
+    floats = {"x": feed["x"].astype(np.float32) - zero}
+    nodes = [node(op.removesuffix("Integer"), "x w", "y", **attributes)]
+    reference = make_model(nodes, floats, {"y": np.float32}, {"w": weights["w"].astype(np.float32)})
+    expected = reference_session(reference).run(None, floats)[0]
+    session = roost.Session(model, cuda)
+    for choice in range(CANDIDATES):
+        variant = _testing.with_diagnostics(session, kernel_choice=choice)
+        np.testing.assert_array_equal(variant.run(feed)[0], expected, variant.explain(feed))
 
 
 # Enough work for larger tiles to pay, in too few of them to fill the GPU.

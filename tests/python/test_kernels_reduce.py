@@ -40,6 +40,8 @@ def reduce(device, op, x, axes):
         "columns": ("Sum", bf16, (515, 301), (0,)),
         "few long columns": ("Max", f32, (40001, 5), (0,)),
         "few long rows": ("Min", f16, (3, 70001), (1,)),
+        "one long row": ("Sum", f16, (2, 1 << 18), (0, 1)),
+        "many rows to one": ("Min", f32, (3, 701, 130), (0, 1, 2)),
         "axes apart": ("Mean", f32, (5, 7, 9, 11), (0, 2)),
         "all but channels": ("Sum", f64, (4, 6, 15, 15), (0, 2, 3)),
         "product": ("Prod", f32, (33, 7), (1,)),

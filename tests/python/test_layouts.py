@@ -162,6 +162,68 @@ def test_upsampling_keeps_the_channels_last(device):
     assert len(between) - count("Conv", between) <= 4, operations
 
 
+@pytest.mark.parametrize("precision", ["exact", "float16"])
+@pytest.mark.parametrize("size, pad, passes", [(2, 0, 0), (4, 1, 1)])
+def test_a_transposed_convolution_interleaves_as_it_stores(device, precision, size, pad, passes):
+    nodes = [
+        *unit("x", "w0", "a"),
+        node("ConvTranspose", "a w1 bias", "b", strides=[2, 2], pads=[pad] * 4),
+        node("Relu", "b", "c"),
+        node("ConvTranspose", "a w3", "d", strides=[2, 2], pads=[pad] * 4),
+        joined("c d", "e"),
+        *unit("e", "w2", "y"),
+    ]
+    weights = filters(w0=(8, 16), w2=(8, 48)) | {
+        "w1": normal((8, 24, size, size)),
+        "w3": normal((8, 24, size, size), seed=1),
+        "bias": normal(24),
+    }
+    operations = kernels(device, nodes, weights, precision=precision)
+    convolutions = [i for i, text in enumerate(operations) if "Conv" in text]
+    between = operations[convolutions[0] : convolutions[-1]]
+    assert device == "cpu" or len(between) - count("Conv", between) == passes, operations
+
+
+def rolled(x, y, axis, shift):
+    weights = {
+        f"{y}_{name}": [at] for name, at in {"axis": axis, "0": 0, "cut": shift, "end": 99}.items()
+    }
+    nodes = [
+        node("Slice", f"{x} {y}_cut {y}_end {y}_axis", f"{y}_high"),
+        node("Slice", f"{x} {y}_0 {y}_cut {y}_axis", f"{y}_low"),
+        node("Concat", f"{y}_high {y}_low", y, axis=axis),
+    ]
+    return nodes, weights
+
+
+@pytest.mark.parametrize("precision", ["exact", "float16"])
+@pytest.mark.parametrize("axes, passes", [((2, 3), 1), ((1, 2), 1), ((3, 3), 2)])
+def test_a_shift_of_windows_is_one_pass(device, precision, axes, passes):
+    (first, cuts), (second, more) = rolled("a", "b", axes[0], 3), rolled("b", "c", axes[1], -2)
+    nodes = [*unit("x", "w0", "a"), *first, *second, *unit("c", "w1", "y")]
+    weights = filters(w0=(8, 16), w1=(8, 8)) | cuts | more
+    operations = kernels(device, nodes, weights, precision=precision)
+    assert count("Concat", operations) == 0, operations
+    first, last = (i for i, operation in enumerate(operations) if "Conv" in operation)
+    assert last - first - 1 == passes, operations
+
+
+def test_a_norm_stores_its_rows_by_window(device):
+    nodes = [
+        node("LayerNormalization", "x gain", "a"),
+        node("Reshape", "a split", "b"),
+        node("Transpose", "b", "c", perm=[0, 1, 3, 2, 4, 5]),
+        node("Reshape", "c windows", "d"),
+        node("MatMul", "d m", "y"),
+    ]
+    weights = {"gain": normal(24), "split": [2, 3, 4, 2, 5, 24], "windows": [-1, 20, 24]}
+    feed = {"x": normal((2, 120, 24))}
+    model = make_model(nodes, feed, {"y": F32}, weights | {"m": normal((24, 8))})
+    session = roost.Session(model, device)
+    assert relative_error(session.run(feed)[0], reference_session(model).run(None, feed)[0]) < 1e-5
+    assert device == "cpu" or len(session.profile(feed, timed=False).segments[0].kernels) == 2
+
+
 def test_sampling_at_positions_from_data_is_one_kernel(device):
     feed = {"x": normal((2, 8, 9, 7)), "grid": normal((2, 5, 4, 2), seed=1)}
     model = make_model([node("GridSample", "x grid", "y")], feed, {"y": F32})

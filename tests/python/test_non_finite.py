@@ -63,6 +63,8 @@ def assert_reaches_its_dependents(session_of, reference_of, clean):
         transposed(LINE, normal((8, 3, 2)), strides=[2], output_padding=[1], into=1),
         planted("Conv", normal((1, 32, 12, 12)), weight(32, 32, 3, 3), pads=[1, 1, 1, 1]),
         planted("Conv", IMAGE, weight(8, 1, 2, 2), dilations=[2, 2], strides=[1, 2], group=8),
+        planted("Conv", normal((1, 128, 6, 7)), weight(64, 4, 3, 3), pads=[1] * 4, group=32),
+        planted("Conv", normal((1, 40, 21)), weight(80, 1, 3), group=40),
         planted("Col2Im", normal((1, 12, 9)), ints(7, 6), ints(3, 2), strides=[2, 2]),
         resized(9, "linear"),
         resized(9, "cubic"),

@@ -1,4 +1,4 @@
-"""Quantized weights stay packed on the CPU, and QDQ files are multiplied as integers."""
+"""Quantized weights stay packed, and QDQ files are multiplied as integers."""
 
 import ml_dtypes
 import numpy as np
@@ -6,6 +6,7 @@ import pytest
 from onnx.reference import ReferenceEvaluator
 
 import roost
+from roost import _testing
 from support import assert_same, counting, make_model, node, normal, relative_error
 
 # One row, a few, and more than a task takes.
@@ -118,6 +119,34 @@ def test_nbits_stay_packed_and_all_plans_share_them(bits, zeros):
         assert weight_bytes(first, {"x": normal((rows, 512))}) < 1.1 * layer.bytes
 
 
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+@pytest.mark.parametrize(
+    "bits, block, zeros", [(4, 32, None), (4, 128, "packed"), (8, 32, "floats")]
+)
+@pytest.mark.parametrize("rows, depth, columns", [(37, 4224, 200), (1301, 640, 1163)])
+def test_every_cuda_gemm_of_codes(cuda, rows, depth, columns, bits, block, zeros, dtype):
+    layer = NBits(bits, zeros, depth, columns, block, dtype)
+    session, feed = roost.Session(layer.model(), cuda), {"x": normal((rows, depth), dtype)}
+    expected = feed["x"] @ layer.matrix
+    for choice in range(6):
+        variant = _testing.with_diagnostics(session, kernel_choice=choice)
+        error = relative_error(variant.run(feed)[0], expected)
+        assert error < (2e-6 if dtype is np.float32 else 1e-3), variant.explain(feed)
+
+
+def test_a_prompt_and_a_step_share_their_codes_on_cuda(cuda, pytestconfig):
+    if pytestconfig.getoption("--as") == "sm_61":
+        pytest.skip("a GEMM reads codes only on the tensor cores")
+    layer = NBits(4, None, depth=512, columns=256, dtype=np.float16)
+    session = roost.Session(layer.model(), cuda)
+    session.run({"x": normal((1, 512), np.float16)})
+    feed = {"x": normal((300, 512), np.float16)}
+    with counting(cuda) as change:
+        session.run(feed)
+    assert change["bytes_to_device"] == feed["x"].nbytes
+    assert weight_bytes(session, feed) == layer.bytes
+
+
 def test_act_order_stays_packed():
     layer = NBits(4, "packed", depth=512, columns=256)
     groups = np.random.default_rng(0).permutation(512).astype(np.int32) // 32
@@ -188,7 +217,9 @@ def codes_of(shape, dtype, seed=0):
 CONVS = {"pads": [1, 2, 1, 0], "strides": [1, 2]}
 
 
-@pytest.mark.parametrize("dtype, zero", [(np.uint8, 0), (np.uint8, 131), (np.int8, -7)])
+@pytest.mark.parametrize(
+    "dtype, zero", [(np.uint8, 0), (np.uint8, 131), (np.int8, -7), (np.int8, -128)]
+)
 @pytest.mark.parametrize(
     "op, shapes, axis, attributes, in_integers",
     [
@@ -202,17 +233,20 @@ CONVS = {"pads": [1, 2, 1, 0], "strides": [1, 2]}
         ("MatMul", [(5, 20), (20, 37)], 0, {}, False),
     ],
 )
-def test_qdq_is_multiplied_as_integers(op, shapes, axis, attributes, in_integers, dtype, zero):
+def test_qdq_is_multiplied_as_integers(
+    device, op, shapes, axis, attributes, in_integers, dtype, zero
+):
     x, w = codes_of(shapes[0], dtype), codes_of(shapes[1], np.int8, 1)
     first, of_x = qdq("x", x, zero, 0.02)
     second, of_w = qdq("w", w, np.arange(20) % 3 * (zero < 0), np.linspace(0.01, 0.03, 20), axis)
     nodes = [first, second, node(op, "x w", "y", **attributes)]
     feed = {"x_codes": x}
     model = make_model(nodes, feed, {"y": np.float32}, of_x | of_w | {"w_codes": w})
-    session = roost.Session(model, "cpu")
+    session = roost.Session(model, device)
     expected = ReferenceEvaluator(model).run(None, feed)[0]
     assert relative_error(session.run(feed)[0], expected) < 1e-5
-    assert ("float32 gemm" not in session.explain(feed)) == in_integers
+    if device == "cpu":
+        assert ("float32 gemm" not in session.explain(feed)) == in_integers
 
 
 def test_qdq_whose_sums_overflow_int32_stays_in_floats():
@@ -226,7 +260,7 @@ def test_qdq_whose_sums_overflow_int32_stays_in_floats():
 
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8])
 @pytest.mark.parametrize("columns", [1, 23, 64 + 5, 3 * 256 + 64 + 17])
-def test_a_requantized_sum_is_exact(dtype, columns):
+def test_a_requantized_sum_is_exact(device, dtype, columns):
     x, other = 9 * normal((5, columns)), codes_of((5, columns), dtype)
     x[1:, 0] = np.nan, np.inf, -np.inf, 0.15
     scale, zero, info = np.float32(0.1), dtype(3), np.iinfo(dtype)
@@ -244,4 +278,35 @@ def test_a_requantized_sum_is_exact(dtype, columns):
         return np.nan_to_num((np.rint(numbers / scale) + 3).clip(info.min, info.max))
 
     expected = quantize((quantize(x) - 3) * scale + (other.astype(np.float32) - 3) * scale)
-    assert_same(roost.Session(model, "cpu").run(feed)[0], expected.astype(dtype))
+    assert_same(roost.Session(model, device).run(feed)[0], expected.astype(dtype))
+
+
+@pytest.mark.parametrize("dtype, zero", [(np.uint8, 131), (np.int8, 0), (np.int16, -3)])
+@pytest.mark.parametrize("scale", [0.1, 1.9999999, 3e-12, -7.3])
+def test_quantizing_by_a_constant_rounds_as_a_division_does(device, dtype, zero, scale):
+    info, scale = np.iinfo(dtype), np.float32(scale)
+    ties = (np.arange(-400, 400, dtype=np.float32) + 0.5) * scale
+    near = [np.nextafter(ties, np.float32(limit)) for limit in (-np.inf, np.inf)]
+    x = np.concatenate([ties, *near, np.float32([np.inf, -np.inf, 3e38, -3e38, 1e-45, -1.3e7])])
+    weights = {"scale": scale, "zero": dtype(zero)}
+    nodes = [node("QuantizeLinear", "x scale zero", "y")]
+    y = roost.Session(make_model(nodes, {"x": x}, {"y": dtype}, weights, 21), device).run({"x": x})
+    with np.errstate(over="ignore"):
+        expected = np.clip(np.rint(x / scale) + zero, info.min, info.max)
+    np.testing.assert_array_equal(y[0], expected.astype(dtype))
+
+
+@pytest.mark.parametrize("scale_after, stays", [(0.02, True), (0.03, False)])
+def test_a_max_pool_between_like_quantizers_reads_codes(device, scale_after, stays):
+    feed = {"x_codes": codes_of((2, 8, 9, 9), np.int8)}
+    first, weights = qdq("x", feed["x_codes"], -5, 0.02)
+    nodes = [
+        first,
+        node("MaxPool", "x", "pooled", kernel_shape=[3, 3], pads=[1] * 4),
+        node("QuantizeLinear", "pooled after x_zero", "y"),
+    ]
+    model = make_model(nodes, feed, {"y": np.int8}, weights | {"after": np.float32(scale_after)})
+    session = roost.Session(model, device)
+    expected = ReferenceEvaluator(model).run(None, feed)[0]
+    np.testing.assert_array_equal(session.run(feed)[0], expected)
+    assert ("round" not in session.explain(feed)) == stays

@@ -3,7 +3,7 @@
 #include "backends/cpu/coded_gemm.h"
 #include "backends/cpu/executable.h"
 #include "backends/cpu/integer_gemm.h"
-#include "graph/build.h"
+#include "graph/quantized/byte_gemm.h"
 #include "tensor/cpu_count.h"
 
 namespace roost::cpu {
@@ -40,7 +40,7 @@ class CpuBackend final : public Backend {
                               node.as<Attention>() != nullptr;
     if (is_composite && node.dtype() == DType::float64) return std::nullopt;
     const Contraction* op = contraction_of(node.node().op);
-    if (op != nullptr && op->is_quantized() && !suits_coded_gemm(node) && !suits_integer_gemm(node))
+    if (op != nullptr && op->is_quantized() && !suits_coded_gemm(node) && !is_byte_gemm(node))
       return std::nullopt;
     const bool is_in_place = node.as<Append>() != nullptr || node.as<Scatter>() != nullptr;
     return Match{.absorbs = {.inputs = computed_inputs(node), .result = !is_in_place}};
@@ -48,9 +48,7 @@ class CpuBackend final : public Backend {
 
   Value prepare(Value node) const override {
     node = store_repeated_depth(node);
-    if (suits_integer_gemm(node)) return as_integer_gemm(node);
-    const std::optional<Value> in_integers = with_integer_sums(node);
-    return in_integers ? *in_integers : with_small_weights(node);
+    return is_byte_gemm(node) ? as_integer_gemm(node) : with_small_weights(node);
   }
 
   std::unique_ptr<Executable> compile(const Schedule& schedule, Guards& /*guards*/) const override {

@@ -1,8 +1,8 @@
 #include "backends/cpu/coded_gemm.h"
 
 #include "backends/cpu/block.h"
-#include "backends/cpu/integer_range.h"
-#include "backends/cpu/quantized_operands.h"
+#include "graph/quantized/integer_range.h"
+#include "graph/quantized/operands.h"
 
 namespace roost::cpu {
 namespace {

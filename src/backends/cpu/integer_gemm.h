@@ -2,20 +2,13 @@
 // or int16 by int16, and want the depth, or the channels of a group, to fill whole 32-bit words.
 #pragma once
 
-#include <optional>
-
 #include "graph/graph.h"
 #include "graph/schedule.h"
 
 namespace roost::cpu {
 
-bool suits_integer_gemm(Value node);
-/// An equal computation on operands that are not quantized, for a node that suits.
+/// An equal computation on operands that are not quantized, for a byte GEMM.
 Value as_integer_gemm(Value node);
-
-/// A float32 MatMul or Conv of two dequantized operands, as an integer GEMM of their codes, times
-/// their scales. Nothing for any other node.
-std::optional<Value> with_integer_sums(Value node);
 
 /// How many terms of the depth lie in a word of the accumulator; 1 unless the step is such a GEMM.
 int terms_per_word(const Step& step);

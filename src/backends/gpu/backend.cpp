@@ -27,7 +27,7 @@ class GpuBackend final : public Backend {
     for (int family = 0; family < std::ssize(table_.families); ++family) {
       if (std::optional<Absorbs> absorbs = table_.families[family]->match(node, table_.target)) {
         // The code that stores a result is generated, and so follows any strides.
-        absorbs->concat = absorbs->result || node.as<Concat>() != nullptr;
+        absorbs->placement = absorbs->result || node.as<Concat>() != nullptr;
         return Match{family, *absorbs};
       }
     }

@@ -36,15 +36,18 @@ struct Pointer {
   bool operator==(const Pointer&) const = default;
 };
 
-/// What TMA fetches: boxes of `lines` lines of 128 bytes, swizzled for wgmma.
+/// What TMA fetches: boxes of `lines` lines.
 struct TensorMapSpec {
   int pointer = 0;
   DType dtype = DType::float16;
   /// The contiguous axis is last.
   Layout layout;
   int lines = 0;
-  /// If set, the layout is [image, y, x, channel], and a box holds one tap of successive windows.
+  /// If set, the layout is [image, *spatial, channel], and a box holds one tap of successive
+  /// windows.
   Window window;
+  /// Lines of 128 are swizzled for wgmma.
+  int line_bytes = 128;
 };
 
 /// What changes on every step of a generation reaches kernels through device memory, not as

@@ -14,7 +14,8 @@ namespace roost::gpu {
 /// Every GPU that Roost opens has blocks this large, so kernels may count on them.
 constexpr int kUsualThreads = 256;
 
-/// A warp multiplies tiles [m, k] and [k, n] of this type, and sums in float32. float32 means tf32.
+/// A warp multiplies tiles [m, k] and [k, n] of this type, and sums in float32 or int32. float32
+/// means tf32, and int8 any two of int8 and uint8.
 struct MatrixInstruction {
   DType dtype;
   int m, n, k;
@@ -99,6 +100,7 @@ struct Target {
 
   /// Null if it has none.
   const MatrixInstruction* mma_for(DType dtype) const {
+    if (dtype == DType::uint8) dtype = DType::int8;
     const auto found = std::ranges::find(mma, dtype, &MatrixInstruction::dtype);
     return found == mma.end() ? nullptr : &*found;
   }

@@ -18,8 +18,10 @@ Value from_codes(Value codes, const Factor& x, DType dtype) {
 // The depth is the last axis.
 Value from_blocks(Factor x, DType dtype) {
   Graph& graph = x.values.graph();
-  if (const auto* constant = x.values.as<Constant>()) {
-    x.values = graph.add(Constant{constant->tensor, true}, {}, x.values.dtype(), x.values.shape());
+  const Value stored = under_view(x.values);
+  if (const auto* constant = stored.as<Constant>()) {
+    x.values = view(graph.add(Constant{constant->tensor, true}, {}, stored.dtype(), stored.shape()),
+                    layout_of(x.values));
   }
   const CodeFormat format = *x.format;
   const int per_element = format.codes_per_element();
@@ -90,7 +92,7 @@ Value contract(Op op, const Factor& a, const Factor& b, DType dtype, Dims shape,
     inputs.push_back(*part);
   }
   if (const auto* conv = std::get_if<Conv>(&op)) {
-    op = Conv{std::move(stated), conv->window, conv->groups};
+    op = Conv{std::move(stated), conv->window, conv->groups, conv->diagonal};
   } else {
     op = MatMul{std::move(stated)};
   }

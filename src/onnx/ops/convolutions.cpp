@@ -147,8 +147,8 @@ bool suits_phases(Value weight, const WindowSpec& window) {
   return fixed_real(largest) < kInfinity;
 }
 
-Value transpose_by_phases(Value x, Value weight, const WindowSpec& window, const Dims& sizes,
-                          std::int64_t groups) {
+Value transpose_by_phases(Value x, Value weight, std::optional<Value> bias,
+                          const WindowSpec& window, const Dims& sizes, std::int64_t groups) {
   Guards& guards = x.guards();
   const Value filters = filters_by_phase(weight, window, groups);
   // The plain convolution makes just the cells that the output reads from.
@@ -162,7 +162,15 @@ Value transpose_by_phases(Value x, Value weight, const WindowSpec& window, const
     plain.pads_after.push_back(guards.max(end - x.dim(i + 2), 0));
     skipped.push_back(window.pads_before[i] - first * window.strides[i]);
   }
-  Value y = interleave_phases(conv(x, filters, plain, groups), window.strides, groups);
+  Value y = conv(x, filters, plain, groups);
+  if (bias) {
+    // Before the phases are interleaved, it can join the convolution's kernel.
+    const Dim& each = weight.dim(1);
+    const Dims all = {groups, element_count(to_dims(window.strides)), each};
+    const Value spread = broadcast_to(reshape(*bias, {groups, 1, each}), all);
+    y = y + along_axis_of(reshape(spread, {y.dim(1)}), 1, y);
+  }
+  y = interleave_phases(y, window.strides, groups);
   for (int i = 0; i < x.rank() - 2; ++i) {
     y = pad_axis(y, i + 2, -skipped[i], skipped[i] + sizes[i] - y.dim(i + 2));
   }
@@ -219,8 +227,11 @@ Value conv_transpose(OpContext& op) {
     if (op.guards().less(size, 0)) fail("its pads remove more than the whole output");
   }
   const std::int64_t groups = op.attribute("group", 1);
-  const auto transpose = suits_phases(weight, window) ? transpose_by_phases : transpose_by_blocks;
-  return plus_channel_bias(transpose(x, weight, window, sizes, groups), op, takes_pads ? 3 : 2);
+  const int bias = takes_pads ? 3 : 2;
+  if (suits_phases(weight, window)) {
+    return transpose_by_phases(x, weight, op.optional_input(bias), window, sizes, groups);
+  }
+  return plus_channel_bias(transpose_by_blocks(x, weight, window, sizes, groups), op, bias);
 }
 
 Value col2im(OpContext& op) {

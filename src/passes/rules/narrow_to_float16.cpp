@@ -42,6 +42,14 @@ bool only_selects(Value node) {
          (node.as<Concat>() != nullptr || (pool != nullptr && pool->reduction == Reduction::max));
 }
 
+// As a roll does, of what a kernel has just made.
+bool only_moves(Value node) {
+  if (node.as<Gather>() == nullptr || node.dtype() != DType::float32) return false;
+  const Value data = viewed(node.input(0));
+  return !data.node().constant && !data.node().inputs.empty() &&
+         element_count(data.shape()) == element_count(node.shape());
+}
+
 // Its result is about as large as its inputs, so they fit in float16 if it does.
 bool keeps_size(Value node) {
   return is_map(node, Function::add) || is_map(node, Function::max) ||
@@ -164,7 +172,9 @@ std::unordered_map<int, Readers> readers_in(const Values& outputs) {
   for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
     if (node->as<View>() != nullptr) continue;
     const bool narrow = keeps_size(*node) && readers[node->id()].fit_float16();
-    const bool rounds = only_selects(*node) && readers[node->id()].matmuls > 0;
+    const bool rounds =
+        (only_selects(*node) || (only_moves(*node) && readers[node->id()].others == 0)) &&
+        readers[node->id()].matmuls > 0;
     const bool escapes = (node->as<Map>() == nullptr && node->as<Gather>() == nullptr) ||
                          readers[node->id()].escapes;
     for (int i = 0; i < std::ssize(node->node().inputs); ++i) {
@@ -204,6 +214,9 @@ Values narrow_to_float16(const Values& outputs) {
       return lies_between_matmuls(old) ? stored_narrow(in_float16(node)) : in_float16(node);
     }
     if (node.as<Map>() != nullptr && lies_between_matmuls(old)) return stored_narrow(node);
+    if (only_moves(old) && readers[old.id()].matmuls > 0 && readers[old.id()].others == 0) {
+      return gathered_narrow(node);
+    }
     if (node.as<Gather>() != nullptr && is_widened(node.input(0)) &&
         (readers[viewed(old.input(0)).id()].matmuls > 0 ||
          is_map(viewed(node.input(0)).input(0), Function::copy))) {

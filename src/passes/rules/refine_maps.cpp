@@ -5,6 +5,38 @@
 #include "passes/rules/rules.h"
 
 namespace roost {
+namespace {
+
+// A view of a view takes a copy. A map of one such and of numbers goes before both, where it can
+// join the kernel that makes their source.
+std::optional<Value> before_shuffle(Value node) {
+  std::optional<Value> shuffled;
+  Values inputs;
+  for (const Value input : node.node().inputs) {
+    if (element_count(viewed(input).shape()) == 1) {
+      inputs.push_back(reshape(viewed(input), {}));
+      continue;
+    }
+    const Value inner = under_view(input);
+    if (inner == input || inner.as<View>() == nullptr || input.node().constant) return std::nullopt;
+    if (shuffled && (layout_of(input) != layout_of(*shuffled) ||
+                     layout_of(inner) != layout_of(shuffled->input(0)) ||
+                     inner.input(0).shape() != shuffled->input(0).input(0).shape())) {
+      return std::nullopt;
+    }
+    shuffled = input;
+    inputs.push_back(inner.input(0));
+  }
+  if (!shuffled) return std::nullopt;
+  const Dims shape = shuffled->input(0).input(0).shape();
+  // A border may be cropped.
+  if (element_count(shape).hint() * 4 > element_count(node.shape()).hint() * 5) return std::nullopt;
+  for (Value& input : inputs) input = broadcast_to(input, shape);
+  const Value early = node.graph().add(node.node().op, std::move(inputs), node.dtype(), shape);
+  return view(view(early, layout_of(shuffled->input(0))), layout_of(*shuffled));
+}
+
+}  // namespace
 
 Values refine_maps(const Values& outputs) {
   std::unordered_set<int> refined;
@@ -12,6 +44,7 @@ Values refine_maps(const Values& outputs) {
     if (node.as<Map>() == nullptr || is_map(node, Function::copy) || node.node().constant) {
       return std::nullopt;
     }
+    if (const std::optional<Value> early = before_shuffle(node)) return early;
     for (const Value input : node.node().inputs) {
       const Value inner = without_reshape(input);
       // The last axis stays, so that the map can still be a GEMM's epilogue.

@@ -1,6 +1,7 @@
 // The rewrites, a file each. pipeline.cpp gives their order.
 #pragma once
 
+#include "graph/backend.h"
 #include "passes/origins.h"
 #include "passes/rewrite.h"
 
@@ -17,10 +18,17 @@ std::optional<Value> recognize_gelu(Value node, const Uses& uses);
 std::optional<Value> recognize_norm(Value node, const Uses& uses);
 std::optional<Value> recognize_attention(Value node, const Uses& uses);
 
+/// Codes that are dequantized, perhaps moved or pooled, and quantized alike again, stay codes.
+std::optional<Value> keep_codes(Value node, const Uses& uses);
+
+/// A float32 MatMul or Conv of two dequantized operands, as QDQ files have them, becomes one of
+/// their codes, times their scales. That is if the back end has a kernel for it.
+std::optional<Value> recognize_byte_gemm(Value node, const Backend& backend);
+
 /// Tells attention which keys its mask hides from each query, so that kernels skip them.
 std::optional<Value> find_visible_keys(Value node, const Uses& uses);
 
-/// The half-turn of a rotary embedding becomes a gather.
+/// A roll, such as a shift of windows or the half-turn of a rotary embedding, becomes a gather.
 std::optional<Value> rotate_by_gather(Value node, const Uses& uses);
 
 /// Runs the float32 matmuls, convolutions and attention of a model in float16.

@@ -7,7 +7,7 @@
 #include "backends/cpu/expression/conversions.h"
 #include "backends/cpu/expression/functions.h"
 #include "backends/cpu/expression/lanes.h"
-#include "backends/cpu/integer_range.h"
+#include "graph/quantized/integer_range.h"
 
 namespace roost::cpu {
 namespace {

@@ -1,4 +1,5 @@
 #include "backends/cuda/codegen/cuda_writer.h"
+#include "backends/cuda/codegen/quantizers.h"
 #include "backends/gpu/codegen/names.h"
 
 namespace roost::cuda {
@@ -20,7 +21,7 @@ std::string callee_of(Function function, DType dtype) {
 class CudaDialect final : public Dialect {
  public:
   CudaDialect(CudaWriter& writer, const Expression& expression)
-      : writer_(writer), code_(expression.code) {}
+      : writer_(writer), code_(expression.code), quantizes_(find_quantizer_steps(code_)) {}
 
   std::string_view loaded() const override { return "in"; }
   std::string_view each_lane() const override {
@@ -63,8 +64,10 @@ class CudaDialect final : public Dialect {
     if (const std::string_view infix = infix_of(instruction.function); !infix.empty()) {
       return fmt::format("v{} {} v{}", x[0], infix, x[1]);
     }
-    return fmt::format("{}(v{}{})", callee_of(instruction.function, instruction.dtype), x[0],
-                       x.size() > 1 ? fmt::format(", v{}", x[1]) : "");
+    const std::string callee = quantizes_[&instruction - code_.data()]
+                                   ? fmt::format("quantizer::{}", name_of(instruction.function))
+                                   : callee_of(instruction.function, instruction.dtype);
+    return fmt::format("{}(v{}{})", callee, x[0], x.size() > 1 ? fmt::format(", v{}", x[1]) : "");
   }
 
   std::string cell(int index, std::string_view extent,
@@ -84,6 +87,7 @@ class CudaDialect final : public Dialect {
 
   CudaWriter& writer_;
   const std::vector<Instruction>& code_;
+  std::vector<bool> quantizes_;
 };
 
 }  // namespace

@@ -4,26 +4,32 @@ namespace roost::cuda {
 
 void write_wgmma(CudaWriter& writer, const WgmmaForm& form) {
   const int count = form.columns / 2;
+  const bool has_bytes = !form.byte_types.empty();
   std::string registers;
   std::string sums;
   for (int i = 0; i < count; ++i) {
     registers += fmt::format("{}%{}", i == 0 ? "" : ", ", i);
-    sums += fmt::format("{}\"+f\"(sums[{}])", i == 0 ? "" : ", ", i);
+    sums += fmt::format("{}\"+{}\"(sums[{}])", i == 0 ? "" : ", ", has_bytes ? 'r' : 'f', i);
   }
-  const bool tf32 = form.dtype == DType::float32;
+  const std::string kind = has_bytes ? fmt::format("k32.s32.{}", form.byte_types)
+                           : form.dtype == DType::float32
+                               ? "k8.f32.tf32.tf32"
+                               : fmt::format("k16.f32.{0}.{0}", stored_type(form.dtype));
+  // The signs of A and B, and which of those in shared memory are transposed.
+  std::string options = has_bytes ? "" : ", 1, 1";
+  if (size_of(form.dtype) == 2) {
+    options += fmt::format("{}, {:d}", form.from_registers ? "" : ", 0", form.transposes);
+  }
   const int x = count + 2;
-  writer.line("INLINE void {}(float (&sums)[{}], {}, u64 y, bool accumulate) {{", form.name, count,
+  writer.line("INLINE void {}({} (&sums)[{}], {}, u64 y, bool accumulate) {{", form.name,
+              has_bytes ? "i32" : "float", count,
               form.from_registers ? "const u32 (&x)[4]" : "u64 x");
   writer.line(R"(  asm volatile("{{ .reg .pred p; setp.ne.b32 p, %{}, 0; ")", count + 1);
-  writer.line(
-      R"(    "wgmma.mma_async.sync.aligned.m64n{0}k{1}.f32.{2}.{2} {{{3}}}, {4}, %{5}, p, 1, 1{6}; }}")",
-      form.columns, tf32 ? 8 : 16, tf32 ? "tf32" : stored_type(form.dtype), registers,
-      form.from_registers ? fmt::format("{{%{}, %{}, %{}, %{}}}", x, x + 1, x + 2, x + 3)
-                          : fmt::format("%{}", x),
-      count,
-      tf32                  ? ""
-      : form.from_registers ? (form.transposes ? ", 1" : ", 0")
-                            : ", 0, 0");
+  writer.line(R"(    "wgmma.mma_async.sync.aligned.m64n{}{} {{{}}}, {}, %{}, p{}; }}")",
+              form.columns, kind, registers,
+              form.from_registers ? fmt::format("{{%{}, %{}, %{}, %{}}}", x, x + 1, x + 2, x + 3)
+                                  : fmt::format("%{}", x),
+              count, options);
   writer.line(R"(    : {} : "l"(y), "r"(int(accumulate)), {});)", sums,
               form.from_registers ? R"("r"(x[0]), "r"(x[1]), "r"(x[2]), "r"(x[3]))" : R"("l"(x))");
   writer.line("}}");

@@ -13,6 +13,8 @@ struct WgmmaForm {
   bool from_registers = false;
   /// B has a line for each k, and not k along its lines.
   bool transposes = false;
+  /// For bytes, the types of A and B, such as "u8.s8".
+  std::string_view byte_types;
 };
 
 /// Defines name(sums, x, y, accumulate). The instruction names every register of the sums.

@@ -14,8 +14,10 @@ using gpu::AsyncCopy;
 // sum in float32 at half the rate of their float16.
 const std::vector<GpuModel>& generations() {
   static const auto* const all = [] {
-    const std::vector<gpu::MatrixInstruction> ampere_mma = {
-        {DType::float16, 16, 8, 16}, {DType::bfloat16, 16, 8, 16}, {DType::float32, 16, 8, 8}};
+    const std::vector<gpu::MatrixInstruction> ampere_mma = {{DType::float16, 16, 8, 16},
+                                                            {DType::bfloat16, 16, 8, 16},
+                                                            {DType::float32, 16, 8, 8},
+                                                            {DType::int8, 16, 8, 32}};
     const std::vector<std::string_view> volta_ptx = {"HAS_GRID_CONSTANT"};
     const std::vector<std::string_view> turing_ptx = {"HAS_GRID_CONSTANT", "HAS_CACHE_HINTS"};
     const std::vector<std::string_view> ampere_ptx = {
@@ -39,7 +41,7 @@ const std::vector<GpuModel>& generations() {
         // T4
         {75,
          {.name = "sm_75",
-          .mma = {{DType::float16, 16, 8, 8}},
+          .mma = {{DType::float16, 16, 8, 8}, {DType::int8, 8, 8, 16}},
           .shared_bytes = 64 << 10,
           .cores = 40,
           .cache_bytes = 4 << 20,

@@ -16,7 +16,7 @@ class TensorMapEncoder {
   CUtensorMap encode(std::byte* base) const;
 
  private:
-  static constexpr int kMostAxes = 4;
+  static constexpr int kMostAxes = 5;
 
   CUtensorMapDataType dtype_;
   std::int64_t byte_offset_;
@@ -25,10 +25,11 @@ class TensorMapEncoder {
   cuuint64_t sizes_[kMostAxes] = {};
   cuuint64_t byte_strides_[kMostAxes - 1] = {};
   cuuint32_t box_[kMostAxes] = {};
-  cuuint32_t steps_[kMostAxes] = {1, 1, 1, 1};
+  cuuint32_t steps_[kMostAxes] = {1, 1, 1, 1, 1};
   bool windowed_;
-  int lower_corner_[2] = {};
-  int upper_corner_[2] = {};
+  CUtensorMapSwizzle swizzle_;
+  int lower_corner_[kMostAxes - 2] = {};
+  int upper_corner_[kMostAxes - 2] = {};
 };
 
 }  // namespace roost::cuda

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <map>
 
+#include "backends/gpu/families/integer_gemm.h"
+#include "backends/gpu/families/operands.h"
+
 namespace roost::cuda {
 namespace {
 
@@ -13,7 +16,8 @@ Variants variants(const Step& step, const CodegenContext& context) {
   GemmCandidates candidates;
   if (gemm->suits_tensor_cores) {
     add_wgmma_candidates(*gemm, candidates);
-    if (candidates.empty() || !context.shares_binaries) add_mma_candidates(*gemm, candidates);
+    if (candidates.empty() || !context.shares_binaries || gemm->codes)
+      add_mma_candidates(*gemm, candidates);
   } else {
     add_fma_candidates(*gemm, candidates);
   }
@@ -27,9 +31,29 @@ Variants variants(const Step& step, const CodegenContext& context) {
   return variants;
 }
 
+bool dequantizes_blocks(Value node, const Target& target) {
+  return has_lines_of_codes(node) && has_work(node) && target.uses_tensor_cores(node.dtype());
+}
+
+std::optional<Absorbs> match(Value node, const Target& target) {
+  if (dequantizes_blocks(node, target) || multiplies_bytes(node, target)) {
+    return Absorbs{.result = true};
+  }
+  return match_gemm(node, target);
+}
+
+Value prepare(Value node, const Target& target) {
+  if (const std::optional<Value> in_bytes = as_byte_gemm(node, target)) return *in_bytes;
+  if (!dequantizes_blocks(node, target))
+    return prepare_gemm(with_wide_groups(node, target), target);
+  Values inputs = node.node().inputs;
+  inputs[0] = aligned_lines(inputs[0]);
+  return with_inputs(node, std::move(inputs));
+}
+
 }  // namespace
 
-const Family kGemm = {match_gemm, variants, prepare_gemm, overlapped_wgmma};
+const Family kGemm = {match, variants, prepare, overlapped_wgmma};
 
 std::optional<WeightPacking> packing_for(const Access& right, int batch_rank,
                                          const CodegenContext& context) {
@@ -47,21 +71,24 @@ std::optional<WeightPacking> packing_for(const Access& right, int batch_rank,
 }
 
 Gemm::Gemm(const Step& step, const CodegenContext& context)
-    : GemmForm(step), step(step), context(context) {
-  if (!context.target.uses_tensor_cores(step.dtype) || right.as_load() == nullptr ||
-      depth.hint() == 0 || !has_aligned_left(step.dtype)) {
+    : GemmForm(step), step(step), context(context), element(step.inputs[0].dtype()) {
+  if (const auto* conv = std::get_if<Conv>(&step.op)) diagonal = conv->diagonal;
+  if (const auto b = ContractionOperands(step).b; b.is_blocked()) codes = b.format;
+  if (!context.target.uses_tensor_cores(element) || right.as_load() == nullptr ||
+      depth.hint() == 0 || !has_aligned_left(element)) {
     return;
   }
   if (step.dtype == DType::float32 && !context.target.rounds_to_tf32) {
     // The error of a plain sum grows with its depth, and that of the pieces must stay near it.
     constexpr std::int64_t kShallow = 16;
     constexpr std::int64_t kDeep = 128;
-    if (depth.is_constant() && depth.hint() < kShallow) return;
+    if (!codes && depth.is_constant() && depth.hint() < kShallow) return;
     emulation =
         depth.is_constant() && depth.hint() >= kDeep ? Emulation::tf32_bf16 : Emulation::three_tf32;
   }
-  packing = packing_for(*right.as_load(), right_batch_rank, context);
-  suits_tensor_cores = (packing || right_lines()) && has_aligned_lines(stored_right(), step.dtype);
+  if (!codes) packing = packing_for(*right.as_load(), right_batch_rank, context);
+  suits_tensor_cores =
+      (packing || right_lines()) && has_aligned_lines(stored_right(), right.dtype());
 }
 
 Pointer Gemm::right_pointer() const { return {right.as_load()->slot, packing}; }
@@ -87,17 +114,35 @@ int Gemm::passes() const {
   return emulation == Emulation::none ? 1 : emulation == Emulation::tf32_bf16 ? 2 : 3;
 }
 
-std::string_view Gemm::emulation_note() const {
-  return emulation == Emulation::none        ? ""
-         : emulation == Emulation::tf32_bf16 ? " in tf32 + bf16"
-                                             : " in 3 x tf32";
+std::string Gemm::note() const {
+  const std::string_view pieces = emulation == Emulation::none        ? ""
+                                  : emulation == Emulation::tf32_bf16 ? " in tf32 + bf16"
+                                                                      : " in 3 x tf32";
+  return fmt::format("{}{}{}", codes ? fmt::format(" of {}-bit codes", codes->bits) : "",
+                     size_of(element) == 1 ? " of int8" : "", pieces);
+}
+
+std::string Gemm::byte_types() const {
+  if (size_of(element) != 1) return "";
+  const auto sign = [](DType dtype) { return dtype == DType::int8 ? 's' : 'u'; };
+  return fmt::format("{}8.{}8", sign(element), sign(right.dtype()));
 }
 
 // Weights are stored interleaved, in whole blocks of 32 lines.
 void Gemm::write_right(CudaWriter& writer, bool interleaves) const {
+  if (codes) {
+    const BasicFactor<Expression> b = ContractionOperands(step).b;
+    writer.define("kBits", codes->bits);
+    writer.define("kBlock", codes->block);
+    writer.flag("kHasZeros", b.zero_points.has_value());
+    writer.pointer("codes", right_pointer(), DType::uint8);
+    writer.pointer("scales", {b.scales->as_load()->slot}, element);
+    writer.pointer("zeros", {b.zero_points.value_or(*b.scales).as_load()->slot}, element);
+    return;
+  }
   const Layout lines = stored_right();
   const int column_axis = lines.rank() - 2;
-  writer.pointer("right", right_pointer(), step.dtype);
+  writer.pointer("right", right_pointer(), right.dtype());
   const std::string start = writer.text(lines.offset);
   const std::string batch = writer.walk(lines.axes(0, column_axis), "batch");
   const std::string count = writer.text(lines.shape[column_axis]);
@@ -111,7 +156,14 @@ void Gemm::write_right(CudaWriter& writer, bool interleaves) const {
 
 void Gemm::write(CudaWriter& writer, int run) const {
   writer.define("kEmulation", static_cast<int>(emulation));
-  writer.element(step.dtype);
+  writer.flag("kHasCodes", codes.has_value());
+  writer.flag("kMends", mends());
+  writer.define("kDiagonalChannels", diagonal.channels);
+  writer.define("kDiagonalFilters", diagonal.filters);
+  if (size_of(element) == 1) writer.define("BYTE_TYPES", fmt::format("\"{}\"", byte_types()));
+  writer.element(element);
+  writer.line("using Sum = {};",
+              register_type(suits_tensor_cores ? accumulator_for(step.dtype) : step.dtype));
   writer.flag("kGrouped", grouped);
   writer.window(window, left);
   writer.size("batches", batches);
@@ -120,7 +172,7 @@ void Gemm::write(CudaWriter& writer, int run) const {
   writer.size("channels", channels);
   writer.size("depth", depth);
   writer.size("channel_step", left.strides.back());
-  writer.pointer("left", {step.inputs[0].as_load()->slot}, step.dtype);
+  writer.pointer("left", {step.inputs[0].as_load()->slot}, element);
   const std::string start = writer.text(left.offset);
   const std::string batch = writer.walk(left_batch, "batch");
   writer.line(

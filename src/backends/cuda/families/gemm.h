@@ -14,6 +14,11 @@ struct Gemm : GemmForm {
   const Step& step;
   const CodegenContext& context;
 
+  /// Of A.
+  DType element;
+  /// Set if B is blocks of codes.
+  std::optional<CodeFormat> codes;
+  Conv::Diagonal diagonal;
   /// Whether both operands are laid out as the tensor cores need.
   bool suits_tensor_cores = false;
   Emulation emulation = Emulation::none;
@@ -28,12 +33,17 @@ struct Gemm : GemmForm {
 
   /// The tensor cores' time for a byte of the depth, over that for a byte of 16-bit floats.
   int passes() const;
+  /// Whether sums that are not finite must be computed again, as non_finite.cuh does.
+  bool mends() const { return emulation != Emulation::none || diagonal.channels > 0; }
   /// Follows a kernel's name.
-  std::string_view emulation_note() const;
+  std::string note() const;
+  /// As PTX names A's and B's, if they are bytes.
+  std::string byte_types() const;
 
   /// Writes what gemm.cuh needs; a thread's results come in runs of `run`.
   void write(CudaWriter& writer, int run) const;
   /// Defines right(a), and right_line(a, batch, n): where the tensor cores' line `n` of B starts.
+  /// Or else what codes.cuh needs.
   void write_right(CudaWriter& writer, bool interleaves) const;
 };
 
@@ -56,5 +66,9 @@ void add_wgmma_candidates(const Gemm& gemm, GemmCandidates& candidates);
 /// See Family::overlapped.
 std::optional<Kernel> overlapped_wgmma(const Step& step, const CodegenContext& context,
                                        const Kernel& alone);
+
+/// A Conv whose groups are too narrow for the tensor cores, as one of fewer groups with filters
+/// that are block-diagonal. Any other node as it is.
+Value with_wide_groups(Value node, const Target& target);
 
 }  // namespace roost::cuda

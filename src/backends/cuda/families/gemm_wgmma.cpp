@@ -21,22 +21,30 @@ struct WgmmaTile {
   int parts = 1;
   /// It lets the next kernel in late.
   bool overlapped = false;
-  /// Three more warps cut B into pieces, which have a second tile in each stage.
+  /// B is cut into pieces, which have a second tile in each stage.
   bool cuts = false;
+  /// Of a line of B in one step, if that comes as codes.
+  int code_bytes = 0;
 
+  /// Whether three more warps work on B.
+  bool converts() const { return cuts || code_bytes > 0; }
   int sums_per_thread() const {
     return rows / (alternate ? 1 : groups) * columns / 128 * (parts > 1 ? 2 : 1);
   }
   // Consumers with many sums borrow registers from a whole warpgroup of producers.
   bool borrows() const { return groups > 1 && sums_per_thread() > (cuts ? 32 : 64); }
   int registers() const { return cuts ? 2 * sums_per_thread() + 62 : sums_per_thread() + 46; }
-  int threads() const { return groups * 128 + (borrows() || cuts ? 128 : 32); }
-  int stage_bytes() const { return (rows + columns * (cuts ? 2 : 1)) * 128; }
-  int other_bytes() const { return (split > 1 ? rows * columns * 4 : 0) + (cuts ? 320 : 256); }
+  int threads() const { return groups * 128 + (borrows() || converts() ? 128 : 32); }
+  int stage_bytes() const {
+    return (rows + columns * (cuts ? 2 : 1)) * 128 + (columns * code_bytes + 1023) / 1024 * 1024;
+  }
+  int other_bytes() const {
+    return (split > 1 ? rows * columns * 4 : 0) + (converts() ? 320 : 256);
+  }
   int cluster() const { return pair ? 2 : split; }
 };
 
-int tile_depth(const Gemm& gemm) { return 8 * full_lanes(gemm.step.dtype); }
+int tile_depth(const Gemm& gemm) { return 8 * full_lanes(gemm.element); }
 
 std::int64_t step_count(const Gemm& gemm) {
   return gemm.depth.hint() / gemm.channels.hint() * tiles_in(gemm.channels, tile_depth(gemm));
@@ -56,18 +64,29 @@ std::optional<Layout> as_box_source(const Layout& batch, const Layout& lines) {
                 lines.offset};
 }
 
-bool suits_im2col(const Gemm& gemm) {
-  constexpr std::int64_t kFarthestCorner = 127;
-  if (gemm.window.size() != 2 || gemm.batches != 1) return false;
-  for (std::size_t i = 0; i < 2; ++i) {
+// [image, *spatial, channel] with the channels of all groups, if TMA can walk it in windows.
+std::optional<Layout> as_window_source(const Gemm& gemm) {
+  const std::size_t rank = gemm.window.size();
+  const std::int64_t farthest = rank == 2 ? 127 : 15;
+  // A box must end with its group.
+  if (rank < 2 || rank > 3 ||
+      (gemm.batches != 1 && !gemm.channels.always_multiple_of(tile_depth(gemm)))) {
+    return std::nullopt;
+  }
+  for (std::size_t i = 0; i < rank; ++i) {
     const WindowAxis& axis = gemm.window[i];
-    const std::int64_t overhang = (axis.output * axis.stride - gemm.left.shape[i + 1]).hint();
-    if (!axis.pad.is_constant() || axis.pad.hint() < 0 || axis.stride > 8 ||
-        axis.pad.hint() + std::abs(overhang) + axis.size * axis.dilation + 16 > kFarthestCorner) {
-      return false;
+    const std::int64_t last =
+        ((axis.output - 1) * axis.stride - axis.pad + 1 - gemm.left.shape[i + 1]).hint();
+    // At another size, the last window starts up to a stride from where it does now.
+    const std::int64_t reach = std::max(
+        {axis.pad.hint(), std::abs(last) + 2 * axis.stride, (axis.size - 1) * axis.dilation});
+    if (!axis.pad.is_constant() || axis.pad.hint() < 0 || axis.stride > 8 || reach > farthest) {
+      return std::nullopt;
     }
   }
-  return true;
+  Layout all = gemm.left;
+  all.shape.back() = gemm.channels * gemm.batches;
+  return all;
 }
 
 struct Sources {
@@ -77,9 +96,8 @@ struct Sources {
 
 std::optional<Sources> tma_sources(const Gemm& gemm) {
   if (!gemm.context.target.warpgroup_mma || gemm.context.wide_indices) return std::nullopt;
-  if (!gemm.window.empty() && !suits_im2col(gemm)) return std::nullopt;
   const std::optional<Layout> left =
-      gemm.window.empty() ? as_box_source(gemm.left_batch, gemm.left) : gemm.left;
+      gemm.window.empty() ? as_box_source(gemm.left_batch, gemm.left) : as_window_source(gemm);
   const Layout lines = gemm.stored_right();
   const std::optional<Layout> right =
       as_box_source(lines.axes(0, lines.rank() - 2), lines.axes(lines.rank() - 2, lines.rank()));
@@ -91,23 +109,26 @@ std::optional<Sources> tma_sources(const Gemm& gemm) {
 
 std::string describe(const Gemm& gemm, const WgmmaTile& tile) {
   return fmt::format(
-      "wgmma {}x{}{}{}{}{}, {} stages, {} resident", tile.rows, tile.columns, gemm.emulation_note(),
+      "wgmma {}x{}{}{}{}{}, {} stages, {} resident", tile.rows, tile.columns, gemm.note(),
       tile.alternate ? " alternating" : "", tile.pair ? " in pairs" : "",
       tile.split > 1 ? fmt::format(" split-K {}", tile.split) : "", tile.stages, tile.resident);
 }
 
 Kernel wgmma_kernel(const Gemm& gemm, const Sources& sources, const WgmmaTile& tile) {
   // TMA would round float32.
-  const DType dtype = tile.cuts ? DType::uint32 : gemm.step.dtype;
-  const bool interleaved = gemm.packing.has_value();
+  const DType dtype = tile.cuts ? DType::uint32 : gemm.element;
+  const bool interleaved = gemm.packing || gemm.codes;
   CudaWriter writer(gemm.context);
   // Sizes matter little to a kernel whose addresses TMA computes.
   if (gemm.context.shares_binaries) writer.pass_all_sizes();
   gemm.write(writer, interleaved ? 8 : 2);
   writer.add_map({writer.pointer_index({gemm.step.inputs[0].as_load()->slot}), dtype, sources.left,
                   tile.rows, gemm.window});
-  writer.add_map({writer.pointer_index(gemm.right_pointer()), dtype, sources.right,
-                  tile.columns / (tile.pair ? 2 : 1)});
+  writer.add_map({.pointer = writer.pointer_index(gemm.right_pointer()),
+                  .dtype = gemm.codes ? DType::uint8 : dtype,
+                  .layout = sources.right,
+                  .lines = tile.columns / (tile.pair ? 2 : 1),
+                  .line_bytes = gemm.codes ? tile.code_bytes : 128});
   writer.define("kTileRows", tile.rows);
   writer.define("kTileColumns", tile.columns);
   writer.define("kGroups", tile.groups);
@@ -123,11 +144,9 @@ Kernel wgmma_kernel(const Gemm& gemm, const Sources& sources, const WgmmaTile& t
   writer.flag("kInterleaved", interleaved);
   writer.flag("kRightIsWeight", interleaved);
   writer.flag("kBorrowsRegisters", tile.borrows());
-  write_wgmma(writer, {"wgmma", gemm.step.dtype, tile.columns, tile.cuts});
-  if (tile.cuts) {
-    write_wgmma(writer, {"wgmma_bf16", DType::bfloat16, tile.columns, true});
-    gemm.write_right(writer, false);
-  }
+  write_wgmma(writer, {"wgmma", gemm.element, tile.columns, tile.cuts, false, gemm.byte_types()});
+  if (tile.cuts) write_wgmma(writer, {"wgmma_bf16", DType::bfloat16, tile.columns, true});
+  if (gemm.mends() || gemm.codes) gemm.write_right(writer, false);
   writer.include("gemm_wgmma");
   Kernel kernel =
       writer.finish("gemm_wgmma", describe(gemm, tile),
@@ -174,15 +193,25 @@ double cycles(const Gemm& gemm, const WgmmaTile& tile) {
   const auto rounds = static_cast<double>(tiles_in(blocks, usable));
   const auto steps = static_cast<double>(tiles_in(step_count(gemm), tile.split));
   const double area = tile.rows * tile.columns;
-  const double fetched = (tile.rows + tile.columns / (tile.pair ? 1.8 : 1.0)) * 128;
+  const double fetched = tile.rows * 128 + tile.columns * (gemm.codes  ? tile.code_bytes
+                                                           : tile.pair ? 128 / 1.8
+                                                                       : 128);
   // TMA fetches half as much again as cp.async, and more while half of the cores rest.
   const double bandwidth = rates.fetch * (blocks * 2 <= cores ? 1.72 : 1.5);
   const double shared = tile.rows / 64.0 * (64 + tile.columns * gemm.passes()) * 128 +
-                        (tile.rows + tile.columns * (tile.cuts ? 7 : 1)) * 64;
+                        (tile.rows + tile.columns * (tile.cuts    ? 7
+                                                     : gemm.codes ? 3
+                                                                  : 1)) *
+                            64;
   // A warpgroup cuts A and takes its sums out while the tensor cores serve another.
   const double turn = tile.cuts ? 300.0 + tile.columns * (2 * gemm.passes() + 0.5) : 0;
+  // Three warps take turns over the codes, in pieces of 16 bytes. A second block helps little.
+  const double converting =
+      gemm.codes
+          ? 350.0 + 250.0 * static_cast<double>(tiles_in(tile.columns * tile.code_bytes / 16, 96))
+          : 0;
   const double step = std::max({area / 32 * gemm.passes(), fetched / bandwidth, shared / 128,
-                                std::max(turn, 1000.0 / tile.stages) / tile.resident});
+                                converting, std::max(turn, 1000.0 / tile.stages) / tile.resident});
   const double sums = steps * step;
   const auto operations = static_cast<double>(gemm.step.result.code.size());
   const double epilogue =
@@ -221,11 +250,14 @@ std::vector<WgmmaTile> tiles_to_consider(const Gemm& gemm) {
   for (const int columns : {32, 64, 96, 128, 192, 256}) {
     if (is_sparing && !std::has_single_bit<unsigned>(columns)) continue;
     if (columns > 32 && columns - gemm.columns.hint() >= std::max(32, columns / 4)) continue;
-    for (const WgmmaTile& shape : shapes_of(columns, gemm.emulation != Emulation::none)) {
+    for (WgmmaTile shape : shapes_of(columns, gemm.emulation != Emulation::none)) {
+      if (gemm.codes) shape.code_bytes = tile_depth(gemm) * gemm.codes->bits / 8;
+      // A converting warp holds the scales of its codes in few registers.
+      if (columns * shape.code_bytes > 8192) continue;
       const std::int64_t blocks = block_count(gemm, shape).hint();
       if (shape.alternate && blocks <= cores) continue;
       tiles.push_back(shape);
-      if (blocks * 3 >= cores * 2 && step_count(gemm) >= 4 && columns >= 128) {
+      if (blocks * 3 >= cores * 2 && step_count(gemm) >= 4 && columns >= 128 && !gemm.codes) {
         tiles.emplace_back(shape).pair = true;
       }
       const bool can_split = !shape.alternate && shape.groups <= 2 &&
@@ -277,7 +309,8 @@ std::optional<Kernel> overlapped_wgmma(const Step& step, const CodegenContext& c
                                 context.read_plain, context.table, context.wide_indices};
   const Gemm gemm(step, share);
   const Dim work = gemm.batches * gemm.rows * gemm.columns * gemm.depth;
-  if (work.hint() < kLeastWork * cores || gemm.emulation != Emulation::none) return std::nullopt;
+  if (work.hint() < kLeastWork * cores || gemm.emulation != Emulation::none || gemm.codes)
+    return std::nullopt;
 
   std::optional<WgmmaTile> best;
   for (WgmmaTile tile : tiles_to_consider(Gemm(step, context))) {

@@ -3,19 +3,32 @@
 
 #include "types.cuh"
 
+INLINE void store_shared(u32 to, uint4 words) {
+  asm volatile("st.shared.v4.u32 [%0], {%1, %2, %3, %4};" ::"r"(to), "r"(words.x), "r"(words.y),
+               "r"(words.z), "r"(words.w)
+               : "memory");
+}
+
 // Up to Count for each thread. A list calls its argument with (i, to, from, valid) for each copy;
 // if that is not valid, it writes zeros and does not read. Without cp.async the bytes wait in
-// registers until `land` gets the same list.
-template <int Count>
+// registers until `land` gets the same list. With Ahead, the cache fetches the rest of each 128
+// bytes too.
+template <int Count, bool Ahead = false>
 class Copies {
  public:
 #if HAS_ASYNC_COPY
   template <class List>
   INLINE void start(List list) {
     list([](int /*i*/, u32 to, const void* from, bool valid) {
-      asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
-                   "r"(valid ? 16 : 0)
-                   : "memory");
+      const int size = valid ? 16 : 0;
+      if (Ahead) {
+        asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
+                     "r"(size)
+                     : "memory");
+      } else {
+        asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(size)
+                     : "memory");
+      }
     });
   }
   template <class List>
@@ -30,11 +43,7 @@ class Copies {
   }
   template <class List>
   INLINE void land(List list) {
-    list([&](int i, u32 to, const void* /*from*/, bool /*valid*/) {
-      asm volatile("st.shared.v4.u32 [%0], {%1, %2, %3, %4};" ::"r"(to), "r"(held_[i].x),
-                   "r"(held_[i].y), "r"(held_[i].z), "r"(held_[i].w)
-                   : "memory");
-    });
+    list([&](int i, u32 to, const void* /*from*/, bool /*valid*/) { store_shared(to, held_[i]); });
   }
 
  private:

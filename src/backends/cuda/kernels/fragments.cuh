@@ -11,12 +11,20 @@ struct FragmentColumns {
   INLINE int operator()(int i) const { return kInterleaved ? i : i / 2 * 8 + i % 2; }
 };
 
+// How blocks hand each other their parts of a sum.
+using FourSums = Pack<Sum, 4>;
+
+INLINE void add_four(Sum* to, FourSums more) {
+#pragma unroll
+  for (int i = 0; i < 4; ++i) to[i] = fn::add(to[i], more[i]);
+}
+
 // A warp's sums: Blocks blocks of 16 rows, BlockStride rows apart, by Columns columns.
 template <int Blocks, int BlockStride, int Columns>
 struct Accumulators {
   static constexpr int kFragments = Blocks * 2 * (Columns / 32);
   // The order of both mma and wgmma: for each 8 columns, two sums of a row and two of row + 8.
-  float sums[Blocks][Columns / 2];
+  Sum sums[Blocks][Columns / 2];
 
   INLINE static Tile origin_of(int fragment, const Tile& corner, int lane) {
     const int line = fragment / (Columns / 32);
@@ -24,7 +32,7 @@ struct Accumulators {
             corner.column + fragment % (Columns / 32) * 32 + lane % 4 * (kInterleaved ? 8 : 2)};
   }
 
-  INLINE void extract(int fragment, float* values) const {
+  INLINE void extract(int fragment, Sum* values) const {
     const int line = fragment / (Columns / 32);
 #pragma unroll
     for (int i = 0; i < 8; ++i) {
@@ -52,7 +60,7 @@ class Epilogue {
       if (i + kAhead < Sums::kFragments) {
         outlets_[i % kAhead].load(a_, origin(i + kAhead), FragmentColumns());
       }
-      float values[8];
+      Sum values[8];
       sums.extract(i, values);
       outlet.store(a_, origin(i), values, FragmentColumns());
     }

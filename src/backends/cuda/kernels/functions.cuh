@@ -143,6 +143,9 @@ INLINE float sticky(double x) {
   return __uint_as_float(__float_as_uint(toward_zero) | u32(x == x && double(toward_zero) != x));
 }
 
+// The last place of the floats near it is 1.
+constexpr float kWholeUnits = 12582912.0f;
+
 template <class To, class From>
 INLINE auto cast(From x) {
   if constexpr (!is_same<decltype(widen(To())), To>) {
@@ -153,10 +156,15 @@ INLINE auto cast(From x) {
     }
   } else if constexpr (is_same<To, bool>) {
     return x != From(0);
+  } else if constexpr (is_same<To, float> && sizeof(From) == 1 && !is_same<From, bool>) {
+    // The instruction that converts a byte has an eighth of the rate of these.
+    return __int_as_float(__float_as_int(kWholeUnits) + x) - kWholeUnits;
   } else if constexpr (!is_real<From> || is_real<To>) {
     return To(x);
   } else if constexpr (sizeof(To) < 4) {
     return To(cast<i32>(x));
+  } else if constexpr (is_same<To, i32> && is_same<From, float>) {
+    return __float2int_rz(x);  // It gives 0 for NaN.
   } else {
     return x != x ? To(0) : To(x);  // The conversion instructions saturate.
   }
@@ -197,6 +205,19 @@ INLINE Index check_index(T index, Index extent, u64* fault, Index site) {
 }
 
 }  // namespace fn
+
+// For values that go on to be clamped to a code. They give the same code as the plain functions.
+namespace quantizer {
+
+// With the reciprocal of a constant, one correction rounds rightly (Brisebarre, Muller and Raina).
+INLINE float div(float x, float scale) {
+  const float reciprocal = 1 / scale;
+  const float rough = __fmul_rn(x, reciprocal);
+  return fabsf(rough) < fn::kWholeUnits ? fmaf(fmaf(-rough, scale, x), reciprocal, rough) : rough;
+}
+INLINE float round(float x) { return __fadd_rn(x, fn::kWholeUnits) - fn::kWholeUnits; }
+
+}  // namespace quantizer
 
 // For results that are stored as narrow floats, whose rounding is far coarser than these errors.
 namespace fast {

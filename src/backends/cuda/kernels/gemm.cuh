@@ -1,7 +1,7 @@
 // What the three GEMM kernels share. MatMul and Conv are one problem: for each batch,
 // result[row, column] = sum over k of A[row, k] * B[column, k]. For Conv a batch is a group, a
 // row is an output cell, and k runs over the taps and then the channels.
-// Needs: Element, Result, kRank, kGrouped, window_axis(a, i), the sizes batches(a), rows(a),
+// Needs: Element, Sum, Result, kRank, kGrouped, window_axis(a, i), the sizes batches(a), rows(a),
 // columns(a), channels(a) and depth(a), and left(a), left_offset(a, batch, image) and
 // channel_step(a) for A.
 #pragma once

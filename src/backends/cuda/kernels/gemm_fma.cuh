@@ -7,8 +7,6 @@
 
 #include "gemm.cuh"
 
-using Sum = decltype(widen(Element()));
-
 // Which elements of a Lines x kTileDepth tile a thread fetches. Neighbouring threads follow the
 // axis along which the operand is contiguous.
 template <int Lines, bool AlongDepth>

@@ -7,7 +7,12 @@
 #include "copies.cuh"
 #include "fragments.cuh"
 #include "pieces.cuh"
-#if kEmulation != kUnsplit
+#if kHasCodes
+#include "codes_mma.cuh"
+#else
+constexpr int kRightBytes = kTileColumns * kChunks * 16;
+#endif
+#if kMends
 #include "non_finite.cuh"
 #endif
 
@@ -27,7 +32,7 @@ INLINE bool gather_parts(const Args& a, Sums& sums, Index tile, int rank) {
 #pragma unroll
   for (int i = 0; i < kVectors; ++i) {
     __stcg(parts + (rank * kVectors + i) * kThreads,
-           float4{own(i)[0], own(i)[1], own(i)[2], own(i)[3]});
+           bit_cast<float4>(FourSums{own(i)[0], own(i)[1], own(i)[2], own(i)[3]}));
   }
   if (!is_last_to_arrive(a, tile, kSplit)) return false;
   sums = {};
@@ -35,8 +40,7 @@ INLINE bool gather_parts(const Args& a, Sums& sums, Index tile, int rank) {
   for (int other = 0; other < kSplit; ++other) {
 #pragma unroll
     for (int i = 0; i < kVectors; ++i) {
-      const float4 part = __ldcg(parts + (other * kVectors + i) * kThreads);
-      own(i)[0] += part.x, own(i)[1] += part.y, own(i)[2] += part.z, own(i)[3] += part.w;
+      add_four(own(i), bit_cast<FourSums>(__ldcg(parts + (other * kVectors + i) * kThreads)));
     }
   }
   return true;
@@ -50,14 +54,14 @@ INLINE void run(const Args& a) {
   constexpr int kTileDepth = kChunks * kPerChunk;
   constexpr int kLinesAtOnce = kThreads / kChunks;
   constexpr int kLeftCopies = ceil_div(kTileRows, kLinesAtOnce);
-  constexpr int kRightCopies = ceil_div(kTileColumns, kLinesAtOnce);
-  constexpr int kStageBytes = (kTileRows + kTileColumns) * kChunks * 16;
+  constexpr int kLeftBytes = kTileRows * kChunks * 16;
+  constexpr int kStageBytes = kLeftBytes + kRightBytes;
   constexpr int kWarpRows = kTileRows / (kThreads / 32 / kWarpsAcross);
   constexpr int kWarpColumns = kTileColumns / kWarpsAcross;
   using Sums = Accumulators<kWarpRows / 16, 16, kWarpColumns>;
   extern __shared__ __align__(128) u8 ring[];
   const u32 left_ring = shared_address(ring);
-  const u32 right_ring = left_ring + kTileRows * kChunks * 16;
+  const u32 right_ring = left_ring + kLeftBytes;
 
   const Index tile_index = blockIdx.x / kSplit;
   const int rank = blockIdx.x % kSplit;
@@ -68,15 +72,10 @@ INLINE void run(const Args& a) {
   const int chunk = threadIdx.x % kChunks;
   const int first_line = threadIdx.x / kChunks;
   Reach row_reach[kLeftCopies];
-  Index right_start[kRightCopies];
 #pragma unroll
   for (int i = 0; i < kLeftCopies; ++i) {
     const Index row = tile.row + first_line + i * kLinesAtOnce;
     row_reach[i] = reach_of_row(a, tile.batch, lesser(row, rows(a) - 1));
-  }
-#pragma unroll
-  for (int i = 0; i < kRightCopies; ++i) {
-    right_start[i] = right_line(a, tile.batch, tile.column + first_line + i * kLinesAtOnce);
   }
 
   const int all_steps = ceil_div(depth(a), kTileDepth);
@@ -96,6 +95,27 @@ INLINE void run(const Args& a) {
       }
     };
   };
+  Copies<kLeftCopies> left_copies;
+  // With one stage there is one step. Copies that pass through registers have at most two stages.
+  constexpr int kLead = greater(kStages - 1, 1);
+#if kHasCodes
+  CodeCopies right_copies(a, tile.column);
+  CodeCopies::Held scalings[kLead];
+  const auto start_right = [&](int step, int place) {
+    scalings[place] = right_copies.start(right_ring + step % kStages * kStageBytes,
+                                         (first_step + step) * kTileDepth);
+  };
+  const auto land_right = [&](int step, int place) {
+    right_copies.land(ring + kLeftBytes + step % kStages * kStageBytes,
+                      (first_step + step) * kTileDepth, scalings[place]);
+  };
+#else
+  constexpr int kRightCopies = ceil_div(kTileColumns, kLinesAtOnce);
+  Index right_start[kRightCopies];
+#pragma unroll
+  for (int i = 0; i < kRightCopies; ++i) {
+    right_start[i] = right_line(a, tile.batch, tile.column + first_line + i * kLinesAtOnce);
+  }
   const auto right_of = [&](int step) {
     return [&, step](auto copy) {
       const Index k = (first_step + step) * kTileDepth + chunk * kPerChunk;
@@ -108,19 +128,19 @@ INLINE void run(const Args& a) {
       }
     };
   };
-  Copies<kLeftCopies> left_copies;
   Copies<kRightCopies> right_copies;
-  const auto land = [&](int step) {
+  const auto start_right = [&](int step, int /*place*/) { right_copies.start(right_of(step)); };
+  const auto land_right = [&](int step, int /*place*/) { right_copies.land(right_of(step)); };
+#endif
+  const auto land = [&](int step, int place) {
     left_copies.land(left_of(step));
-    right_copies.land(right_of(step));
+    land_right(step, place);
   };
 
-  // With one stage there is one step. Copies that pass through registers have at most two stages.
-  constexpr int kLead = greater(kStages - 1, 1);
   if (!kRightIsWeight) wait_for_inputs();
 #pragma unroll
   for (int step = 0; step < kLead; ++step) {
-    if (step < steps) right_copies.start(right_of(step));
+    if (step < steps) start_right(step, step);
   }
   if (kRightIsWeight) wait_for_inputs();
 #pragma unroll
@@ -128,7 +148,10 @@ INLINE void run(const Args& a) {
     if (step < steps) left_copies.start(left_of(step));
     commit_copies();
   }
-  if (steps > 0) land(0);
+#pragma unroll
+  for (int step = 0; step < kLead; ++step) {
+    if (step < steps) land(step, step);
+  }
 
   const int lane = threadIdx.x % 32;
   const int warp_row = threadIdx.x / 32 / kWarpsAcross * kWarpRows;
@@ -145,10 +168,13 @@ INLINE void run(const Args& a) {
     const bool fetches = kStages > 1 && step + kLead < steps;
     if (fetches) {
       left_copies.start(left_of(step + kLead));
-      right_copies.start(right_of(step + kLead));
+      start_right(step + kLead, 0);
     }
     commit_copies();
     const u32 stage = step % kStages * kStageBytes;
+#if kHasCodes
+    CodeFragments<kWarpColumns / 8> fragments(ring + stage + kLeftBytes, warp_column);
+#endif
 #pragma unroll
     for (int pair = 0; pair < kChunks; pair += 2) {
       LeftOperand x[kWarpRows / 16];
@@ -161,16 +187,20 @@ INLINE void run(const Args& a) {
 #pragma unroll
       for (int n = 0; n < kWarpColumns / 16; ++n) {
         RightOperand y;
+#if kHasCodes
+        fragments.load(y.high, pair, n * 2);
+#else
         const int line = warp_column + n * 16 + lane / 16 * 8 + lane % 8;
         load_matrices(y.high, right_ring + stage + swizzled(line, pair + lane / 8 % 2));
+#endif
         y.cut();
 #pragma unroll
         for (int m = 0; m < kWarpRows / 16; ++m) multiply_add(&sums.sums[m][n * 8], x[m], y);
       }
     }
-    if (fetches) land(step + kLead);
+    if (fetches) land(step + kLead, 0);
   }
-#if kEmulation != kUnsplit
+#if kMends
   mend_non_finite(a, sums, corner, Index(first_step) * kTileDepth,
                   lesser(Index(first_step + steps) * kTileDepth, depth(a)));
 #endif

@@ -4,8 +4,7 @@
 //               other's sums; otherwise they split the rows of each tile
 //   kPair       two blocks with neighbouring rows each fetch half of B for both
 //   kSplit      that many blocks each sum a part of k for one tile, and then trade their sums
-// With kEmulation, three warps cut each tile of B into pieces where it lies, so weights are held
-// once, as they are. The consumers cut A in their registers.
+// With kEmulation the consumers cut A in their registers; convert_right.cuh has B.
 // Needs, beyond fragments.cuh and pieces.cuh: kTileRows, kTileColumns, kRightIsWeight,
 // kDepthSlices, kParts, kOverlapped, kBorrowsRegisters, wgmma(), and the tensor maps of A and B.
 #pragma once
@@ -13,17 +12,21 @@
 #include "cluster.cuh"
 #include "fragments.cuh"
 #include "hopper.cuh"
-#include "pieces.cuh"
-#if kEmulation != kUnsplit
+#if kHasCodes
+#include "codes.cuh"
+#endif
+#include "convert_right.cuh"
+#if kMends
 #include "non_finite.cuh"
 #endif
 
 constexpr int kTileDepth = 128 / sizeof(Element);
 constexpr int kLeftBytes = kTileRows * 128;
-constexpr int kRightBytes = kTileColumns * 128;
 constexpr bool kCuts = kEmulation != kUnsplit;
-constexpr int kCutters = 96;
-constexpr int kStageBytes = kLeftBytes + kRightBytes * (kCuts ? 2 : 1);
+constexpr bool kConverts = kCuts || kHasCodes;
+constexpr int kFetchedLine = kHasCodes ? kCodeBytes : 128;
+constexpr int kStageBytes =
+    kLeftBytes + kConvertedBytes + ceil_div(kTileColumns * kCodeBytes, 1024) * 1024;
 constexpr int kSharers = kAlternate ? 1 : kGroups;
 constexpr int kGroupRows = kTileRows / kSharers;
 constexpr int kPeers = kPair ? 2 : 1;
@@ -41,7 +44,7 @@ struct Ring {
   INLINE u32 full() const { return barriers + stage * 8; }
   INLINE u32 empty() const { return barriers + (kStages + stage) * 8; }
   INLINE u32 turn(int group) const { return barriers + (2 * kStages + group) * 8; }
-  INLINE u32 cut() const { return barriers + (2 * kStages + 2 + stage) * 8; }
+  INLINE u32 ready() const { return kConverts ? barriers + (2 * kStages + 2 + stage) * 8 : full(); }
   INLINE void advance() {
     if (++stage == kStages) stage = 0, parity ^= 1;
   }
@@ -80,6 +83,7 @@ struct Work {
 struct StepAt {
   int k;
   int channel;
+  int tap_z = 0;
   int tap_y;
   int tap_x;
 
@@ -88,8 +92,9 @@ struct StepAt {
     const u32 tap = kRank == 0 ? 0 : u32(step) / per_tap;
     channel = (step - tap * per_tap) * kTileDepth;
     k = tap * channels(a) + channel;
-    tap_y = tap / u32(window_axis(a, 1).size);
-    tap_x = tap % u32(window_axis(a, 1).size);
+    tap_y = tap / u32(window_axis(a, kRank - 1).size);
+    tap_x = tap % u32(window_axis(a, kRank - 1).size);
+    if (kRank == 3) tap_z = tap_y / window_axis(a, 1).size, tap_y %= window_axis(a, 1).size;
   }
 
   // With no division, which would hold up the one thread that feeds the block.
@@ -97,14 +102,20 @@ struct StepAt {
     k += kTileDepth, channel += kTileDepth;
     if (kRank == 0 || channel < channels(a)) return;
     k += channels(a) - channel, channel = 0;
-    if (++tap_x == window_axis(a, 1).size) tap_x = 0, ++tap_y;
+    if (++tap_x == window_axis(a, kRank - 1).size) tap_x = 0, ++tap_y;
+    if (kRank == 3 && tap_y == window_axis(a, 1).size) tap_y = 0, ++tap_z;
   }
 };
 
+// Codes are fetched as bytes.
+INLINE int fetched_at(int k) { return kHasCodes ? u32(k) / kTileDepth * kCodeBytes : k; }
+
 INLINE void produce(const Args& a, const Work& work, Ring ring) {
   const auto load_right = [&](const Ring& at, const Tile& tile, int k) {
-    arrive_expecting(at.full(), kLeftBytes + kRightBytes);
-    if (kPair) {
+    arrive_expecting(at.full(), kLeftBytes + kTileColumns * kFetchedLine);
+    if (kHasCodes) {
+      load_box(at.right() + kConvertedBytes, a.maps[1], at.full(), fetched_at(k), tile.column, 0);
+    } else if (kPair) {
       const int half = blockIdx.x % 2 * (kTileColumns / 2);
       broadcast_box(at.right() + half * 128, a.maps[1], at.full(), k, tile.column + half,
                     tile.batch, 3);
@@ -126,7 +137,7 @@ INLINE void produce(const Args& a, const Work& work, Ring ring) {
     }
     if (tile.row == 0 && !kPair) {
       for (int step = early; step < lesser(work.steps, 64); ++step, at.advance(a)) {
-        prefetch_box(a.maps[1], at.k, tile.column, tile.batch);
+        prefetch_box(a.maps[1], fetched_at(at.k), tile.column, tile.batch);
       }
     }
   }
@@ -134,11 +145,13 @@ INLINE void produce(const Args& a, const Work& work, Ring ring) {
 
   for (int index = work.first_tile; index < work.tiles; index += work.tile_stride) {
     const Tile tile = Work::tile(a, index);
-    const WindowAxis y = window_axis(a, 0);
-    const WindowAxis x = window_axis(a, 1);
+    const WindowAxis z = window_axis(a, kRank - 3);
+    const WindowAxis y = window_axis(a, kRank - 2);
+    const WindowAxis x = window_axis(a, kRank - 1);
     const Index row = lesser(tile.row, rows(a) - 1);
     const Reach origin = reach_of_row(a, 0, row);
-    const int image = row / (y.output * x.output);
+    const int image = row / (z.output * y.output * x.output);
+    const int first_channel = tile.batch * channels(a);
     StepAt at = first;
 #pragma unroll 1
     for (int step = 0; step < work.steps; ++step, --early, ring.advance(), at.advance(a)) {
@@ -149,9 +162,10 @@ INLINE void produce(const Args& a, const Work& work, Ring ring) {
       if (kRank == 0) {
         load_box(ring.left(), a.maps[0], ring.full(), at.channel, tile.row, tile.batch);
       } else {
-        load_window_cells(ring.left(), a.maps[0], ring.full(), at.channel,
-                          origin.cell[kRank == 0 ? 0 : 1], origin.cell[0], image,
-                          at.tap_x * x.dilation, at.tap_y * y.dilation);
+        const u16 taps[] = {u16(at.tap_x * x.dilation), u16(at.tap_y * y.dilation),
+                            u16(at.tap_z * z.dilation)};
+        load_window_cells(ring.left(), a.maps[0], ring.full(), first_channel + at.channel,
+                          origin.cell, image, taps);
       }
     }
   }
@@ -167,42 +181,22 @@ INLINE void release(u32 empty) {
   }
 }
 
-#if kEmulation != kUnsplit
-// The high pieces replace B, and the rests follow it.
-INLINE void cut_right(const Work& work, Ring ring, u8* memory) {
-  constexpr int kChunks = kRightBytes / 16;
-  constexpr int kAtOnce = 4;
-  const int thread = threadIdx.x - (kThreads - kCutters);
+INLINE void convert(const Args& a, const Work& work, Ring ring, u8* memory) {
+  Converter converter(a, threadIdx.x - (kThreads - kConverters));
   for (int index = work.first_tile; index < work.tiles; index += work.tile_stride) {
+    converter.start(Work::tile(a, index), work.first_step * kTileDepth);
 #pragma unroll 1
     for (int step = 0; step < work.steps; ++step, ring.advance()) {
-      uint4* const own =
-          reinterpret_cast<uint4*>(memory + ring.stage * kStageBytes + kLeftBytes) + thread;
-      const auto has = [&](int at) { return at + kCutters <= kChunks || at + thread < kChunks; };
       wait_for_phase(ring.full(), ring.parity);
-#pragma unroll
-      for (int first = 0; first < kChunks; first += kAtOnce * kCutters) {
-        uint4 words[kAtOnce];
-#pragma unroll
-        for (int i = 0, at = first; i < kAtOnce && at < kChunks; ++i, at += kCutters) {
-          if (has(at)) words[i] = own[at];
-        }
-#pragma unroll
-        for (int i = 0, at = first; i < kAtOnce && at < kChunks; ++i, at += kCutters) {
-          if (!has(at)) continue;
-          uint4& y = words[i];
-          own[kChunks + at] = {cut_rest<Side::right>(y.x), cut_rest<Side::right>(y.y),
-                               cut_rest<Side::right>(y.z), cut_rest<Side::right>(y.w)};
-          own[at] = y;
-        }
-      }
+      converter.convert(reinterpret_cast<uint4*>(memory + ring.stage * kStageBytes + kLeftBytes));
       publish_to_async_proxy();
       __syncwarp();
-      if (thread % 32 == 0) arrive(ring.cut());
+      if (threadIdx.x % 32 == 0) arrive(ring.ready());
     }
   }
 }
 
+#if kEmulation != kUnsplit
 INLINE void sum_tile(Sums& sums, Ring& ring, int steps, int first_row) {
   const int lane = threadIdx.x % 32;
   const int line = first_row + threadIdx.x % 128 / 32 * 16 + lane % 16;
@@ -210,7 +204,7 @@ INLINE void sum_tile(Sums& sums, Ring& ring, int steps, int first_row) {
   sums = {};
 #pragma unroll 1
   for (int step = 0; step < steps; ++step, ring.advance()) {
-    wait_for_phase(ring.cut(), ring.parity);
+    wait_for_phase(ring.ready(), ring.parity);
     LeftOperand x[kDepthSlices];
 #pragma unroll
     for (int slice = 0; slice < kDepthSlices; ++slice) {
@@ -220,7 +214,7 @@ INLINE void sum_tile(Sums& sums, Ring& ring, int steps, int first_row) {
 #pragma unroll
     for (LeftOperand& slice : x) slice.cut(), pin_registers(slice.high), pin_registers(slice.rest);
     const u64 high = matrix_descriptor(ring.right());
-    const u64 rest = matrix_descriptor(ring.right() + kRightBytes);
+    const u64 rest = matrix_descriptor(ring.right() + kRightChunks * 16);
     begin_wgmma();
     // The small terms come first, while the sum is too small to truncate them.
 #pragma unroll
@@ -244,20 +238,12 @@ INLINE void sum_tile(Sums& sums, Ring& ring, int steps, int first_row) {
     for (int i = 0; i < kTileColumns / 2; ++i) sums.sums[0][i] += part[i];
   }
 }
-
-INLINE void mend(const Args& a, const Work& work, Sums& sums, const Tile& corner) {
-  mend_non_finite(a, sums, corner, StepAt(a, work.first_step).k,
-                  lesser<Index>(StepAt(a, work.first_step + work.steps).k, depth(a)));
-}
 #else
-INLINE void cut_right(const Work& /*work*/, Ring /*ring*/, u8* /*memory*/) {}
-INLINE void mend(const Args& /*a*/, const Work& /*work*/, Sums& /*sums*/, const Tile& /*corner*/) {}
-
 INLINE void sum_tile(Sums& sums, Ring& ring, int steps, int first_row) {
   u32 previous = 0;
 #pragma unroll 1
   for (int step = 0; step < steps; ++step, ring.advance()) {
-    wait_for_phase(ring.full(), ring.parity);
+    wait_for_phase(ring.ready(), ring.parity);
     const u64 x = matrix_descriptor(ring.left() + first_row * 128);
     const u64 y = matrix_descriptor(ring.right());
     begin_wgmma();
@@ -282,6 +268,13 @@ INLINE void sum_tile(Sums& sums, Ring& ring, int steps, int first_row) {
 }
 #endif
 
+INLINE void mend(const Args& a, const Work& work, Sums& sums, const Tile& corner) {
+#if kMends
+  mend_non_finite(a, sums, corner, StepAt(a, work.first_step).k,
+                  lesser<Index>(StepAt(a, work.first_step + work.steps).k, depth(a)));
+#endif
+}
+
 // One block adds up what a cluster of kParts would, in the same order.
 INLINE void sum_parts(Sums& total, Ring& ring, int steps, int first_row) {
   total = {};
@@ -292,7 +285,8 @@ INLINE void sum_parts(Sums& total, Ring& ring, int steps, int first_row) {
 #pragma unroll
     for (int block = 0; block < kGroupRows / 64; ++block) {
 #pragma unroll
-      for (int i = 0; i < kTileColumns / 2; ++i) total.sums[block][i] += sums.sums[block][i];
+      for (int i = 0; i < kTileColumns / 2; ++i)
+        total.sums[block][i] = fn::add(total.sums[block][i], sums.sums[block][i]);
     }
   }
 }
@@ -333,7 +327,7 @@ INLINE void consume(const Args& a, const Work& work, Ring ring) {
 
 // Each block of the cluster owns a share of the tile's fragments, is sent the others' sums for
 // it, and adds them in the order of k.
-INLINE void consume_split(const Args& a, const Work& work, Ring ring, float4* inbox) {
+INLINE void consume_split(const Args& a, const Work& work, Ring ring, FourSums* inbox) {
   constexpr int kConsumers = kGroups * 128;
   constexpr int kShare = Sums::kFragments * kConsumers / kSplit;
   constexpr int kRounds = ceil_div(kShare, kConsumers);
@@ -355,8 +349,8 @@ INLINE void consume_split(const Args& a, const Work& work, Ring ring, float4* in
 #pragma unroll
   for (int fragment = 0; fragment < Sums::kFragments; ++fragment) {
     const int unit = fragment * kConsumers + threadIdx.x;
-    float4* to = in_block(inbox + part * 2 * kShare + unit % kShare, unit / kShare);
-    float v[8];
+    FourSums* to = in_block(inbox + part * 2 * kShare + unit % kShare, unit / kShare);
+    Sum v[8];
     sums.extract(fragment, v);
     to[0] = {v[0], v[1], v[2], v[3]};
     to[kShare] = {v[4], v[5], v[6], v[7]};
@@ -368,12 +362,10 @@ INLINE void consume_split(const Args& a, const Work& work, Ring ring, float4* in
   for (int i = 0; i < kRounds; ++i) {
     const int unit = i * kConsumers + threadIdx.x;
     if (unit >= kShare) break;
-    float total[8] = {};
+    Sum total[8] = {};
 #pragma unroll
     for (int half = 0; half < 2 * kSplit; ++half) {
-      const float4 v = inbox[half * kShare + unit];
-      float* into = total + half % 2 * 4;
-      into[0] += v.x, into[1] += v.y, into[2] += v.z, into[3] += v.w;
+      add_four(total + half % 2 * 4, inbox[half * kShare + unit]);
     }
     outlets[i].store(a, origin(i), total, FragmentColumns());
   }
@@ -391,7 +383,7 @@ INLINE void run(const Args& a) {
     for (Ring at = ring; at.parity == 0; at.advance()) {
       init_barrier(at.full(), 1);
       init_barrier(at.empty(), kSharers * kPeers);
-      if (kCuts) init_barrier(at.cut(), kCutters / 32);
+      if (kConverts) init_barrier(at.ready(), kConverters / 32);
     }
     init_barrier(ring.turn(0), 1);
     init_barrier(ring.turn(1), 1);
@@ -404,16 +396,16 @@ INLINE void run(const Args& a) {
 
   const Work work(a);
   if (threadIdx.x >= kGroups * 128) {
-    if (kBorrowsRegisters) give_up_registers<kCuts ? 56 : kGroups == 2 ? 40 : 32>();
+    if (kBorrowsRegisters) give_up_registers<kConverts ? 56 : kGroups == 2 ? 40 : 32>();
     if (threadIdx.x == kGroups * 128) produce(a, work, ring);
-    if (threadIdx.x >= kGroups * 128 + 32) cut_right(work, ring, memory);
+    if (kConverts && threadIdx.x >= kGroups * 128 + 32) convert(a, work, ring, memory);
     __syncwarp();
     if (kSplit > 1) cluster_wait();
     if (kSplit > 1 || kPair) cluster_arrive(), cluster_wait();
   } else {
-    if (kBorrowsRegisters) claim_registers<kCuts ? 224 : kGroups == 2 ? 232 : 160>();
+    if (kBorrowsRegisters) claim_registers<(kGroups == 2 ? 232 : 160) - (kConverts ? 8 : 0)>();
     if constexpr (Split > 1) {
-      consume_split(a, work, ring, reinterpret_cast<float4*>(inbox));
+      consume_split(a, work, ring, reinterpret_cast<FourSums*>(inbox));
     } else {
       consume(a, work, ring);
       if (kPair) cluster_arrive(), cluster_wait();

@@ -69,14 +69,26 @@ INLINE void prefetch_box(const TensorMap& map, int x, int y, int z) {
                "r"(y), "r"(z)
                : "memory");
 }
-// The cells that one tap of successive windows reads, from the window at (image, y, x).
-INLINE void load_window_cells(u32 to, const TensorMap& map, u32 barrier, int channel, int x, int y,
-                              int image, u16 tap_x, u16 tap_y) {
-  asm volatile(
-      "cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes"
-      " [%0], [%1, {%3, %4, %5, %6}], [%2], {%7, %8};" ::"r"(to),
-      "l"(&map), "r"(barrier), "r"(channel), "r"(x), "r"(y), "r"(image), "h"(tap_x), "h"(tap_y)
-      : "memory");
+// The cells that one tap of successive windows reads, from the window at `corner` of an image or a
+// volume. `taps` starts with the innermost axis.
+template <class Cell, int Rank>
+INLINE void load_window_cells(u32 to, const TensorMap& map, u32 barrier, int channel,
+                              const Cell (&corner)[Rank], int image, const u16 (&taps)[3]) {
+  if constexpr (Rank == 2) {
+    asm volatile(
+        "cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes"
+        " [%0], [%1, {%3, %4, %5, %6}], [%2], {%7, %8};" ::"r"(to),
+        "l"(&map), "r"(barrier), "r"(channel), "r"(int(corner[1])), "r"(int(corner[0])), "r"(image),
+        "h"(taps[0]), "h"(taps[1])
+        : "memory");
+  } else if constexpr (Rank == 3) {
+    asm volatile(
+        "cp.async.bulk.tensor.5d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes"
+        " [%0], [%1, {%3, %4, %5, %6, %7}], [%2], {%8, %9, %10};" ::"r"(to),
+        "l"(&map), "r"(barrier), "r"(channel), "r"(int(corner[2])), "r"(int(corner[1])),
+        "r"(int(corner[0])), "r"(image), "h"(taps[0]), "h"(taps[1]), "h"(taps[2])
+        : "memory");
+  }
 }
 
 // Lines of 128 bytes with the 128-byte swizzle, in groups of eight that are 1024 bytes apart.
@@ -95,10 +107,10 @@ INLINE void pin_registers(float (&values)[N]) {
 #pragma unroll
   for (float& value : values) asm volatile("" : "+f"(value)::"memory");
 }
-template <int N>
-INLINE void pin_registers(u32 (&values)[N]) {
+template <class Integer, int N>
+INLINE void pin_registers(Integer (&values)[N]) {
 #pragma unroll
-  for (u32& value : values) asm volatile("" : "+r"(value)::"memory");
+  for (Integer& value : values) asm volatile("" : "+r"(value)::"memory");
 }
 
 template <int Count>

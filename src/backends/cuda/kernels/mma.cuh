@@ -45,6 +45,26 @@ INLINE void mma(float* sums, const u32* x, const u32* y) {
 #endif
 }
 
+#ifdef BYTE_TYPES
+// The same for bytes, which are summed exactly. BYTE_TYPES names those of x and y.
+template <class T>
+INLINE void mma(i32* sums, const u32* x, const u32* y) {
+#if HAS_SHORT_MMA
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    asm("mma.sync.aligned.m8n8k16.row.col.s32." BYTE_TYPES ".s32 {%0, %1}, {%2}, {%3}, {%0, %1};"
+        : "+r"(sums[i % 2 * 2]), "+r"(sums[i % 2 * 2 + 1])
+        : "r"(x[i]), "r"(y[i / 2]));
+  }
+#else
+  asm("mma.sync.aligned.m16n8k32.row.col.s32." BYTE_TYPES
+      ".s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])
+      : "r"(x[0]), "r"(x[1]), "r"(x[2]), "r"(x[3]), "r"(y[0]), "r"(y[1]));
+#endif
+}
+#endif
+
 // The tensor cores would truncate.
 template <class T>
 INLINE void round_for_mma(u32 (&r)[4]) {

@@ -1,23 +1,39 @@
-// Pieces turn an infinity into NaN, and may overflow where the whole would not. So a sum that came
-// out not finite is computed again by plain multiply-adds, which costs nothing while all are
-// finite. Needs, beyond fragments.cuh: right(a) and right_line(a, batch, n).
+// Pieces turn an infinity into NaN, and may overflow where the whole would not. The zeros between
+// merged groups carry it to the others. So a sum that came out not finite is computed again by
+// plain multiply-adds, which costs next to nothing while all are finite. Needs, beyond
+// fragments.cuh: kDiagonalChannels and kDiagonalFilters, which may be 0; and codes.cuh, or right(a)
+// and right_line(a, batch, n).
 #pragma once
 
 #include "fragments.cuh"
 
+// `line` is the tensor cores' line of B.
+INLINE bool is_term(const Args& a, Index line, Index k) {
+  if (kDiagonalChannels == 0) return true;
+  const Index column = kInterleaved ? interleaved_column(line) : line;
+  return k % channels(a) / greater(kDiagonalChannels, 1) == column / greater(kDiagonalFilters, 1);
+}
+
 // Over k in [begin, end), which are multiples of 4.
 INLINE float plain_sum(const Args& a, const Tile& at, Index begin, Index end) {
   const Reach row = reach_of_row(a, at.batch, lesser(at.row, rows(a) - 1));
-  const float* const line = right(a) + right_line(a, at.batch, at.column);
   float sum = 0;
 #pragma unroll 1
   for (Index k = begin; k < end && sum == sum; k += 4) {
     const Reach reach = reach_of_depth(a, k);
     if (!is_inside(a, row, reach)) continue;
     const auto x = load_pack<4>(left(a) + (row.offset + reach.offset));
-    const auto y = load_pack<4>(line + k);
+#if kHasCodes
+    const Index column = column_of_line(a, at.column);
+    const auto y = bit_cast<Pack<float, 4>>(
+        dequantize(codes_at(a, column, k), scaling_of(a, block_at(a, column, k))));
+#else
+    const auto y = load_pack<4>(right(a) + right_line(a, at.batch, at.column) + k);
+#endif
 #pragma unroll
-    for (int i = 0; i < 4; ++i) sum = fmaf(x[i], y[i], sum);
+    for (int i = 0; i < 4; ++i) {
+      if (is_term(a, at.column, k + i)) sum = fmaf(widen(x[i]), widen(y[i]), sum);
+    }
   }
   return sum;
 }

@@ -42,7 +42,8 @@ using LeftOperand = Operand<Side::left>;
 using RightOperand = Operand<Side::right>;
 
 // `y` holds two tiles of 8 columns, and `sums` both of theirs.
-INLINE void multiply_add(float* sums, const LeftOperand& x, const RightOperand& y) {
+template <class Total>
+INLINE void multiply_add(Total* sums, const LeftOperand& x, const RightOperand& y) {
 #pragma unroll
   for (int tile = 0; tile < 2; ++tile) {
 #if kEmulation == kUnsplit

@@ -12,10 +12,14 @@ class Emitter {
  public:
   Emitter(KernelWriter& writer, Dialect& dialect, const Expression& expression,
           const ExpressionForm& form)
-      : writer_(writer), dialect_(dialect), code_(expression.code), form_(form) {}
+      : writer_(writer),
+        dialect_(dialect),
+        code_(expression.code),
+        form_(form),
+        groups_(form.groups) {}
 
   ExpressionCode emit() && {
-    for (std::size_t group = 0; group < form_.groups.size(); ++group) {
+    for (std::size_t group = 0; group < groups_.size(); ++group) {
       out_.parameters += fmt::format(", Index i{}", group);
     }
     for (int i = 0; i < std::ssize(code_); ++i) write_instruction(i);
@@ -25,7 +29,7 @@ class Emitter {
 
  private:
   Layout lane_axes(const Layout& layout) const {
-    return layout.axes(form_.groups.back().begin, form_.groups.back().end).coalesced();
+    return layout.axes(groups_.back().begin, groups_.back().end).coalesced();
   }
 
   Spread spread_of(const Layout& layout, DType dtype) const {
@@ -39,7 +43,7 @@ class Emitter {
     Dims jumps(along.strides.begin(), along.strides.end() - 1);
     jumps.push_back(layout.offset);
     for (int axis = 0; axis < layout.rank(); ++axis) {
-      if (axis < form_.groups.back().begin || axis >= form_.groups.back().end) {
+      if (axis < groups_.back().begin || axis >= groups_.back().end) {
         jumps.push_back(layout.strides[axis]);
       }
     }
@@ -55,9 +59,9 @@ class Emitter {
   // Of the vector's first element, or with `of_lane` of the one that `lane` names.
   std::string offset(const Layout& layout, Spread spread, bool of_lane) {
     std::string sum = writer_.text(layout.offset);
-    for (std::size_t i = 0; i < form_.groups.size(); ++i) {
-      const bool moves = of_lane && spread == Spread::scattered && i + 1 == form_.groups.size();
-      sum += " + " + writer_.walk(layout.axes(form_.groups[i].begin, form_.groups[i].end),
+    for (std::size_t i = 0; i < groups_.size(); ++i) {
+      const bool moves = of_lane && spread == Spread::scattered && i + 1 == groups_.size();
+      sum += " + " + writer_.walk(layout.axes(groups_[i].begin, groups_[i].end),
                                   fmt::format("i{}{}", i, moves ? " + lane" : ""));
     }
     if (of_lane && spread != Spread::scattered && spread != Spread::same) {
@@ -162,6 +166,7 @@ class Emitter {
   }
 
   void write_store(const Access& to, DType dtype) {
+    if (!form_.destination_groups.empty()) groups_ = form_.destination_groups;
     const Spread spread = spread_of(to.layout, dtype);
     const std::string base = dialect_.address(to.slot, dtype);
     out_.stores_pack = spread == Spread::aligned;
@@ -172,6 +177,8 @@ class Emitter {
   Dialect& dialect_;
   const std::vector<Instruction>& code_;
   const ExpressionForm& form_;
+  /// Those of the layouts that are being written out.
+  AxisGroups groups_;
   ExpressionCode out_;
   /// Whether each instruction's value differs between lanes.
   std::vector<bool> varies_;

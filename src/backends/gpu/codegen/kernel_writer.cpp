@@ -7,8 +7,13 @@ namespace roost::gpu {
 std::unique_ptr<KernelWriter> CodegenContext::writer() const { return platform.writer(*this); }
 
 void KernelWriter::result(const Step& step, int lanes) {
-  expression(step.result,
-             {"Result", rows_and_columns(step.result.shape), lanes, step.destination()});
+  const Access to = step.destination();
+  const int columns = std::max(to.layout.rank() - step.placed_columns, 0);
+  expression(step.result, {"Result",
+                           rows_and_columns(step.result.shape),
+                           lanes,
+                           to,
+                           {{0, columns}, {columns, to.layout.rank()}}});
 }
 
 std::string KernelWriter::walk(const Layout& layout, std::string_view index) {

@@ -44,6 +44,8 @@ struct ExpressionForm {
   int lanes = 1;
   /// Where store() writes, if the expression is a result.
   std::optional<Access> destination;
+  /// The destination's own axes for each group, if they differ.
+  AxisGroups destination_groups;
 };
 
 struct LaunchShape {

@@ -92,7 +92,8 @@ Value fold_window_into_channels(Value node, const Window& window) {
 Value prepare_matmul(Value node, bool tensor_cores) {
   const Value a = node.input(0);
   const Value b = node.input(1);
-  if (!b.node().constant && node.guards().equal(a.dim(-2), 1)) return as_reduction(node);
+  if (!b.node().constant && is_plain_contraction(node) && node.guards().equal(a.dim(-2), 1))
+    return as_reduction(node);
   if (!tensor_cores) return node;
   return with_inputs(node, {aligned_lines(padded_lines(a)),
                             move_axis(right_operand(move_axis(b, -1, -2)), -1, -2)});
@@ -135,8 +136,8 @@ std::optional<Absorbs> match_gemm(Value node, const Target& /*target*/) {
 }
 
 Value prepare_gemm(Value node, const Target& target) {
-  if (!has_work(node) || !is_plain_contraction(node)) return node;
-  const bool tensor_cores = target.uses_tensor_cores(node.dtype());
+  if (!has_work(node) || contraction_of(node.node().op)->is_quantized()) return node;
+  const bool tensor_cores = target.uses_tensor_cores(node.input(0).dtype());
   const auto* conv = node.as<Conv>();
   return conv != nullptr ? prepare_conv(node, *conv, tensor_cores)
                          : prepare_matmul(node, tensor_cores);

@@ -34,10 +34,10 @@ void combine(Function function, Expression& x, Expression y) {
   x.code.push_back({.dtype = dtype, .function = function, .operands = {start - 1, last}});
 }
 
-// The loader of B: its numbers, from however they are stored.
+// The loader of B: its numbers, from however they are stored. Blocks of codes are left to a kernel.
 Expression load_right(const Step& step) {
   BasicFactor<Expression> b = ContractionOperands(step).b;
-  if (!b.scales) return b.values;
+  if (!b.scales || b.is_blocked()) return b.values;
   cast_to(b.scales->dtype(), b.values);
   if (b.zero_points) combine(Function::sub, b.values, *b.zero_points);
   combine(Function::mul, b.values, *b.scales);
@@ -124,6 +124,7 @@ GemmForm::GemmForm(const Step& step) {
   columns = right.shape[right_batch_rank];
   channels = left.shape.back();
   depth = element_count(std::span(right.shape).subspan(right_batch_rank + 1));
+  if (ContractionOperands(step).b.is_blocked()) depth = channels;
 }
 
 }  // namespace roost::gpu

@@ -28,6 +28,14 @@ bool lies_in_lines(Value x) { return layout_of(x).permuted(Axes{1, 0}).is_dense(
 
 }  // namespace
 
+bool has_lines_of_codes(Value node) {
+  if (!is_weight_only_matmul(node)) return false;
+  const CodeFormat& format = node.as<MatMul>()->b_format.value();
+  return format.bits >= 4 && format.block * format.bits % 128 == 0 &&
+         std::ranges::all_of(std::span(node.node().inputs).subspan(1),
+                             [](Value x) { return is_weight(x) && lies_in_lines(x); });
+}
+
 std::optional<Absorbs> match_gemv(Value node, const Target& target, GemvLimit limit) {
   const auto* matmul = node.as<MatMul>();
   if (matmul == nullptr || !(is_plain_contraction(node) || is_weight_only_matmul(node)))
@@ -39,9 +47,7 @@ std::optional<Absorbs> match_gemv(Value node, const Target& target, GemvLimit li
   const GemvRows most = rows_for(node.dtype(), left, target, limit);
   const bool takes = !quantized ? under_view(weights[0]).as<Constant>() != nullptr &&
                                       has_few_rows(left, layout_of(weights[0]), most)
-                                : most.quantized > 0 && quantized->bits >= 4 &&
-                                      quantized->block * quantized->bits % 128 == 0 &&
-                                      std::ranges::all_of(weights, lies_in_lines) &&
+                                : most.quantized > 0 && has_lines_of_codes(node) &&
                                       node.guards().less_equal(left[0], most.quantized);
   if (!takes) return std::nullopt;
   return Absorbs{.inputs = Absorbs::input(0), .result = true, .norm = true};

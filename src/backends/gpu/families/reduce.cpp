@@ -2,6 +2,7 @@
 
 #include "backends/gpu/codegen/teams.h"
 #include "backends/gpu/families/family.h"
+#include "backends/gpu/families/operands.h"
 
 namespace roost::gpu {
 namespace {
@@ -63,8 +64,31 @@ Kernel reduce_kernel(const Step& step, const CodegenContext& context) {
                         launch);
 }
 
+// A few results would leave most cores idle, so they are reached in two steps.
+Value prepare(Value node, const Target& target) {
+  constexpr std::int64_t kLongExtent = 1 << 18;
+  constexpr std::int64_t kPiece = 1024;
+  const Reduction reduction = node.as<Reduce>()->reduction;
+  Value x = node.input(0);
+  const std::int64_t results = element_count(node.shape()).hint();
+  if (!has_work(node) || !is_float(node.dtype()) || results * target.cluster * 4 > target.cores ||
+      element_count(x.shape()).hint() / results < kLongExtent) {
+    return node;
+  }
+  if (x.dim(-1).hint() < kPiece / 16) return node;
+  if (x.dim(-1).hint() >= kLongExtent / 16) {
+    if (!x.dim(-1).always_multiple_of(kPiece)) return node;
+    Dims shape = x.shape();
+    shape.back() = floor_div(shape.back(), kPiece);
+    shape.emplace_back(kPiece);
+    x = reshape(x, shape);
+  }
+  const Value rows = reduce(widened(x), reduction, {-1});
+  return cast(reduce(rows, reduction, axis_range(node.rank(), rows.rank())), node.dtype());
+}
+
 }  // namespace
 
-const Family kReduce = {match_ops<true, Reduce>, one_variant<reduce_kernel>};
+const Family kReduce = {match_ops<true, Reduce>, one_variant<reduce_kernel>, prepare};
 
 }  // namespace roost::gpu

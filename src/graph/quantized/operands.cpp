@@ -1,10 +1,10 @@
-#include "backends/cpu/quantized_operands.h"
+#include "graph/quantized/operands.h"
 
 #include <cmath>
 
-#include "backends/cpu/integer_range.h"
+#include "graph/quantized/integer_range.h"
 
-namespace roost::cpu {
+namespace roost {
 namespace {
 
 // A single zero point has become a float constant by now.
@@ -88,4 +88,4 @@ Value padded(Value x, int axis, const Dim& size) {
   return rest[axis] == 0 ? x : concat({x, broadcast_to(scalar_like(x, 0), rest)}, axis);
 }
 
-}  // namespace roost::cpu
+}  // namespace roost

@@ -1,10 +1,10 @@
-#include "backends/cpu/integer_range.h"
+#include "graph/quantized/integer_range.h"
 
 #include <limits>
 
 #include "graph/build.h"
 
-namespace roost::cpu {
+namespace roost {
 namespace {
 
 // With the sign bit flipped, int8 orders as uint8 does.
@@ -48,4 +48,4 @@ IntegerRange range_of(Value x) {
   return constant == nullptr ? type : range_of_bytes(constant->tensor.bytes(), type);
 }
 
-}  // namespace roost::cpu
+}  // namespace roost

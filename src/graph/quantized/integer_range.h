@@ -6,7 +6,7 @@
 
 #include "graph/graph.h"
 
-namespace roost::cpu {
+namespace roost {
 
 /// Both ends are included.
 struct IntegerRange {
@@ -26,4 +26,4 @@ std::optional<IntegerRange> byte_range(DType dtype);
 /// Bounds on the elements of an int8 or uint8 value that has some. It reads constants through.
 IntegerRange range_of(Value x);
 
-}  // namespace roost::cpu
+}  // namespace roost

@@ -7,7 +7,7 @@
 
 #include "graph/build.h"
 
-namespace roost::cpu {
+namespace roost {
 
 /// The int8 or uint8 values that these floats were cast from, if they were.
 std::optional<Value> bytes_under(Value x);
@@ -25,4 +25,4 @@ std::optional<Value> once_along(Value x, const Axes& axes);
 /// `x` with zeros at the end of the axis, up to this size.
 Value padded(Value x, int axis, const Dim& size);
 
-}  // namespace roost::cpu
+}  // namespace roost
