@@ -13,6 +13,7 @@ VOLUME = {"pads": [1, 0, 2, 1, 1, 0], "strides": [2, 1, 1], "dilations": [1, 3, 
 # The op, its attributes, and the shapes of its input and its weight.
 GEMMS = {
     "large": ("MatMul", {}, (4001, 520), (520, 1160)),
+    "bands": ("MatMul", {}, (2300, 1032), (1032, 8200)),
     "one wave": ("MatMul", {}, (6290, 1032), (1032, 760)),
     "one wave conv": ("Conv", {"pads": [1] * 4}, (8, 120, 29, 27), (760, 120, 3, 3)),
     "deep": ("MatMul", {}, (70, 3080), (3080, 200)),

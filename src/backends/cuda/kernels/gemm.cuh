@@ -1,8 +1,8 @@
 // What the three GEMM kernels share. MatMul and Conv are one problem: for each batch,
 // result[row, column] = sum over k of A[row, k] * B[column, k]. For Conv a batch is a group, a
 // row is an output cell, and k runs over the taps and then the channels.
-// Needs: Element, Sum, Result, kRank, kGrouped, window_axis(a, i), the sizes batches(a), rows(a),
-// columns(a), channels(a) and depth(a), and left(a), left_offset(a, batch, image) and
+// Needs: Element, Sum, Result, kRank, kGrouped, kBandRows, window_axis(a, i), the sizes batches(a),
+// rows(a), columns(a), channels(a) and depth(a), and left(a), left_offset(a, batch, image) and
 // channel_step(a) for A.
 #pragma once
 
@@ -54,15 +54,20 @@ struct Tile {
   Index column;
 };
 
-// Neighbouring tiles share their rows of A.
+// Neighbouring tiles share their rows of A, and find B in the cache. If B is too large for that,
+// they go down a band of kBandRows first, so that it is read from memory once for each band.
 template <int Rows, int Columns>
 INLINE Tile tile_at(const Args& a, UIndex index) {
+  constexpr UIndex kBand = greater(kBandRows / Rows, 1);
   const UIndex across = ceil_div(columns(a), Columns);
   const UIndex down = ceil_div(rows(a), Rows);
-  const UIndex line = index / across;
+  const UIndex first = index / (across * kBand) * kBand;
+  const UIndex height = kBand == 1 ? 1 : lesser<UIndex>(kBand, batches(a) * down - first);
+  const UIndex in_band = index % (across * kBand);
+  const UIndex line = first + in_band % height;
   const bool single = batches(a) == 1;
   return {Index(single ? 0 : line / down), Index(single ? line : line % down) * Rows,
-          Index(index % across) * Columns};
+          Index(in_band / height) * Columns};
 }
 
 // Width results of one row, in vectors of Result::lanes. `place(i)` is how far element i lies
