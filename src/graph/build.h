@@ -181,6 +181,9 @@ Value norm(Value x, int first_axis, Norm options);
 /// As the core op, but `bias` broadcasts and the result is [B, H, S, E].
 Value attention(Value q, Value k, Value v, std::optional<Value> bias, Attention options);
 
+/// [B, G, T, D] from a pool [G, rows, D]: for each key, the row that `pages` [B, T] names.
+Value rows_of_pool(Value pool, Value pages);
+
 /// A composite or quantized op in terms of the others; nothing for any other op.
 std::optional<Value> decompose(Value composite);
 

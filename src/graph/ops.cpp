@@ -40,6 +40,11 @@ bool is_loop_op(const Op& op) {
          std::holds_alternative<Loop>(op);
 }
 
+bool updates_input(const Op& op) {
+  const auto* scatter = std::get_if<Scatter>(&op);
+  return scatter != nullptr && scatter->in_place;
+}
+
 std::optional<int> Attention::position_of(Operand operand) const {
   const auto found = std::find(operands.begin(), operands.end(), operand);
   if (found == operands.end()) return std::nullopt;

@@ -162,6 +162,10 @@ struct Sort {
 struct Scatter {
   /// Sum, product, max or min; none replaces the element.
   std::optional<Reduction> reduction;
+  /// The base is an Input, which the run changes where it lies. Its owner feeds it to one run at a
+  /// time, and what reads the Input itself must come before the updates. As an output, it gives no
+  /// tensor.
+  bool in_place = false;
   bool operator==(const Scatter&) const = default;
 };
 
@@ -329,6 +333,9 @@ struct Attention {
     // int32 [B, H, S, 3]. It sums up each row of the bias, and so may be ignored: the first key
     // that has any weight, the end of those keys, and whether their bias is all zeros.
     spans,
+    // int32 [B, T]: a page table, with pages of one key. The key and the value are then pools
+    // [1, G, rows, D] that the batch shares, and this names a row of both. It is clamped.
+    pages,
   };
 
   double scale = 1;
@@ -363,7 +370,8 @@ struct AttentionOperands {
         key(*find(whole.inputs, Attention::Operand::key)),
         value(*find(whole.inputs, Attention::Operand::value)),
         bias(find(whole.inputs, Attention::Operand::bias)),
-        spans(find(whole.inputs, Attention::Operand::spans)) {}
+        spans(find(whole.inputs, Attention::Operand::spans)),
+        pages(find(whole.inputs, Attention::Operand::pages)) {}
 
   const Attention& op;
   const Input& query;
@@ -371,6 +379,7 @@ struct AttentionOperands {
   const Input& value;
   const Input* bias;
   const Input* spans;
+  const Input* pages;
 
  private:
   const Input* find(const std::vector<Input>& inputs, Attention::Operand operand) const {
@@ -388,6 +397,8 @@ using Op = std::variant<Input, Constant, DimValues, Iota, View, Map, Gather, Red
 std::string_view name_of(const Op& op);
 /// Whether it is Scanned, Carried or Loop, which need no kernel.
 bool is_loop_op(const Op& op);
+/// Whether it is a Scatter in place.
+bool updates_input(const Op& op);
 /// Of a Conv or a Pool, else null.
 const Window* window_of(const Op& op);
 /// Of a MatMul or a Conv, else null.

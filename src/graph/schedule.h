@@ -22,6 +22,8 @@ struct Slot {
   Dims shape;
   /// Of an input: its position in the feed.
   int input = -1;
+  /// Of an input: whether a Scatter changes it in place.
+  bool is_updated = false;
   /// Of a constant: its elements, on the host and possibly unaligned. The back end makes it
   /// resident, in whatever packing it likes; the run supplies every other slot's address.
   std::optional<Tensor> constant;

@@ -66,6 +66,7 @@ class Verifier {
   bool operator()(const Scatter& scatter) const {
     // The builder widens what it reduces, so kernels combine whole words.
     return input(0) == shape_ && input(1) == input(2) &&
+           (!scatter.in_place || node_.inputs[0].as<Input>() != nullptr) &&
            (!scatter.reduction || size_of(node_.dtype) >= 4);
   }
 
@@ -153,10 +154,13 @@ class Verifier {
     };
     const Shape q = hints(in.query.shape());
     const Shape v = hints(in.value.shape());
-    return q.size() == 4 && v.size() == 4 && shape_ == Shape{q[0], q[2], q[1], v[3]} &&
-           has(&in.key, {q[0], v[1], v[2], q[3]}) && v[0] == q[0] &&
-           (v[1] == q[1] || q[1] % v[1] == 0) && has(in.bias, {q[0], q[1], q[2], v[2]}) &&
-           has(in.spans, {q[0], q[1], q[2], 3});
+    if (q.size() != 4 || v.size() != 4) return false;
+    const bool is_paged = in.pages != nullptr;
+    const std::int64_t keys = is_paged ? in.pages->dim(-1).hint() : v[2];
+    return shape_ == Shape{q[0], q[2], q[1], v[3]} && has(&in.key, {v[0], v[1], v[2], q[3]}) &&
+           v[0] == (is_paged ? 1 : q[0]) && (v[1] == q[1] || q[1] % v[1] == 0) &&
+           has(in.bias, {q[0], q[1], q[2], keys}) && has(in.spans, {q[0], q[1], q[2], 3}) &&
+           has(in.pages, {q[0], keys});
   }
 
  private:

@@ -122,9 +122,9 @@ const PortDef& Model::input_port(int index) const {
 }
 
 Values Model::lower(Graph& graph, std::span<const std::optional<Value>> inputs,
-                    std::span<const int> outputs) const {
+                    std::span<const int> outputs, bool pads_on_left) const {
   const GraphDef& definition = state_->definition.graph;
-  Trace trace{graph};
+  Trace trace{.graph = graph, .pads_on_left = pads_on_left};
   Scope scope(trace, definition, nullptr, nullptr);
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (!inputs[i]) continue;

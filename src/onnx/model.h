@@ -32,8 +32,11 @@ class Model {
   /// Builds the outputs at these positions. `inputs` follows inputs() and then
   /// overridable_inputs(), where an absent value means the initializer. Thread-safe. Raises a Cut
   /// if the model has to run in segments.
+  ///
+  /// With `pads_on_left`, every entry of a KV cache ends at its last key, and starts with at least
+  /// one key of zeros that the mask hides. Ops that would write inside the past then append to it.
   Values lower(Graph& graph, std::span<const std::optional<Value>> inputs,
-               std::span<const int> outputs) const;
+               std::span<const int> outputs, bool pads_on_left = false) const;
 
   Metadata metadata() const;
   /// Where its external data is stored.

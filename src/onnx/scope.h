@@ -21,6 +21,8 @@ struct Trace {
   std::vector<bool> computed;
   /// Two uint64: the Session's entropy, and a count of its draws. Only a segment has them.
   std::optional<Value> seed;
+  /// See Model::lower.
+  bool pads_on_left = false;
   int random_nodes = 0;
   /// Nodes of the model, and its subgraphs, each as often as it was lowered.
   std::int64_t lowerings = 0;

@@ -15,7 +15,7 @@ Schedule run_passes(Values outputs, const Backend& backend, const PipelineOption
     outputs =
         fold_constants(outputs, [](Value value) { return element_count(value.shape()) == 1; });
     for (const auto rule :
-         {recognize_gelu, recognize_norm, recognize_attention, rotate_by_gather}) {
+         {recognize_gelu, recognize_norm, recognize_attention, attend_in_pages, rotate_by_gather}) {
       outputs = rewrite(outputs, rule);
     }
     outputs = rewrite(merge_projections(outputs, merged), follow_layout);

@@ -222,6 +222,8 @@ void add_step(Step step, bool absorbs_appends, Schedule& schedule) {
     schedule.growing.push_back(
         {step.output, append->axis, append->position + step.inputs[1].shape[append->axis]});
     step.inputs.erase(step.inputs.begin());
+  } else if (updates_input(step.op)) {
+    step.inputs.erase(step.inputs.begin());
   } else if (std::holds_alternative<Scatter>(step.op)) {
     steps.push_back({.op = Map{},
                      .dtype = step.dtype,
@@ -330,6 +332,7 @@ Schedule make_schedule(Values outputs, const Backend& backend, bool fuse,
     }
   }
   for (std::size_t i = 0; i < outputs.size(); ++i) {
+    if (updates_input(roots[i].node().op)) continue;
     const int slot = tables.slots.of(roots[i]);
     if (roots[i].as<Append>() == nullptr) schedule.slots[slot].kind = Slot::Kind::output;
     schedule.outputs.push_back({slot, outputs[i].shape()});

@@ -15,6 +15,11 @@ class SlotTable {
 
   int of(Value value) {
     if (value.as<Append>() != nullptr) return of(value.input(0));
+    if (updates_input(value.node().op)) {
+      const int slot = of(value.input(0));
+      slots_[slot].is_updated = true;
+      return slot;
+    }
     const auto [entry, added] = indices_.emplace(value.id(), static_cast<int>(slots_.size()));
     if (!added) return entry->second;
     Slot& slot = slots_.emplace_back(Slot{.dtype = value.dtype(), .shape = value.shape()});

@@ -108,6 +108,7 @@ std::vector<Tensor> Binding::run(std::span<const Tensor> feed, const Site& site,
                                  std::vector<double>* step_seconds) {
   Queue& queue = site.queue;
   std::vector<BufferPtr> reads;
+  std::vector<BufferPtr> updates;
   std::vector<StatusPtr> inherited;
   const auto inherit = [&](const Tensor& tensor) {
     if (!inherited.empty() && tensor.state().own_status == inherited.back()) return;
@@ -121,7 +122,11 @@ std::vector<Tensor> Binding::run(std::span<const Tensor> feed, const Site& site,
   for (const auto& [slot, position] : inputs_) {
     if (uploads.add(feed[position], addresses_[slot])) continue;
     const Tensor input = kernel_ready(feed[position], site.device, queue);
-    reads.emplace_back(input.state().buffer)->before_read(queue);
+    if (schedule_.slots[slot].is_updated) {
+      updates.emplace_back(input.state().buffer)->before_write(queue);
+    } else {
+      reads.emplace_back(input.state().buffer)->before_read(queue);
+    }
     addresses_[slot] = input.state().data();
     inherit(input);
   }
@@ -166,6 +171,7 @@ std::vector<Tensor> Binding::run(std::span<const Tensor> feed, const Site& site,
     if (site.end != nullptr) *site.end = done;
     if (status) status->ends_at(done);
     for (const BufferPtr& buffer : reads) buffer->after_read(queue, done);
+    for (const BufferPtr& buffer : updates) buffer->after_write(queue, done);
     for (std::size_t i = 0; i < writes.size(); ++i) {
       writes[i]->after_write(queue, done, written_[i].growing == nullptr ? status : nullptr);
     }

@@ -85,6 +85,18 @@ Value decompose_attention(const AttentionOperands<Value>& in) {
       masked ? mix_unmasked(weights, values, *masked) : by_shared_head(weights, values), 1, 2);
 }
 
+Value without_pages(Value node) {
+  const AttentionOperands in(node.node());
+  Values inputs = node.node().inputs;
+  for (Value& pool : std::span(inputs).subspan(1, 2)) {
+    pool = rows_of_pool(squeeze(pool, 0), *in.pages);
+  }
+  Attention op = in.op;
+  inputs.erase(inputs.begin() + op.position_of(Attention::Operand::pages).value());
+  std::erase(op.operands, Attention::Operand::pages);
+  return node.graph().add(op, std::move(inputs), node.dtype(), node.shape());
+}
+
 Value decompose_quantized(Value node) {
   const ContractionOperands in(node.node());
   const auto numbers = [&](const Factor& x, int depth_axis) {
@@ -142,6 +154,13 @@ Value attention(Value q, Value k, Value v, std::optional<Value> bias, Attention 
   return move_axis(q.graph().add(options, std::move(inputs), q.dtype(), shape), 2, 1);
 }
 
+Value rows_of_pool(Value pool, Value pages) {
+  const Dims shape = {pages.dim(0), pool.dim(0), pages.dim(1), pool.dim(2), pool.dim(1)};
+  const Dims strides = Layout::dense(pool.shape()).strides;
+  return gather(view(pool, {shape, {0, strides[0], 0, strides[2], strides[1]}, 0}),
+                {reshape(pages, {pages.dim(0), 1, pages.dim(1), 1})}, {.checked = false});
+}
+
 std::optional<Value> decompose(Value composite) {
   std::optional<Value> wide;
   if (composite.as<Softmax>() != nullptr) {
@@ -151,7 +170,8 @@ std::optional<Value> decompose(Value composite) {
   } else if (composite.as<Recurrence>() != nullptr) {
     wide = decompose_recurrence(composite);
   } else if (composite.as<Attention>() != nullptr) {
-    wide = decompose_attention(AttentionOperands(composite.node()));
+    const AttentionOperands in(composite.node());
+    wide = in.pages != nullptr ? without_pages(composite) : decompose_attention(in);
   } else if (const Contraction* op = contraction_of(composite.node().op);
              op != nullptr && op->is_quantized()) {
     wide = decompose_quantized(composite);

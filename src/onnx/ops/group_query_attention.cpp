@@ -7,6 +7,7 @@
 #include "onnx/ops/normalization.h"
 #include "onnx/ops/ranges.h"
 #include "onnx/ops/slicing.h"
+#include "onnx/scope.h"
 
 namespace roost::onnx {
 namespace {
@@ -21,6 +22,8 @@ struct Placement {
   Dim length;
   /// Whether they follow the whole past in every entry, so that the cache can grow in place.
   bool appends = false;
+  /// If the cache is padded on the left: by how many keys, in each entry.
+  std::optional<Value> padding;
 };
 
 // A prompt may be padded on the right. Later tokens end at their batch entry's last key.
@@ -30,7 +33,7 @@ Value start_of(Value last_key, Value total, const Dim& tokens) {
 
 // The lengths are data, and change on every step. Asking what they imply, and not what they are,
 // keeps one plan for a whole generation.
-Placement placement_of(const OpContext& op, const Dim& batch, const Dim& tokens) {
+Placement placement_of(const OpContext& op, const Dim& batch, const Dim& tokens, bool only_reads) {
   const Value last_key = reshape(cast(op.input(5), DType::int64), {batch});
   const Dim past = op.has_input(3) ? op.input(3, 4).dim(2) : 0;
   const Dim joined = past + tokens;
@@ -39,6 +42,11 @@ Placement placement_of(const OpContext& op, const Dim& batch, const Dim& tokens)
   const auto everywhere = [&](const Dim& dim) {
     return broadcast_to(number(dim), last_key.shape());
   };
+  if (op.scope().trace().pads_on_left && op.has_input(3)) {
+    const Dim keys = only_reads ? past : joined;
+    return {everywhere(keys - tokens),  everywhere(keys - 1), keys, keys, true,
+            number(keys - 1) - last_key};
+  }
   const Value start = start_of(last_key, total, tokens);
   if (op.flag("sliding_window_cache")) return {start, last_key, past, past};
   const auto copying = [&](const Dim& keys, const Dim& length) -> Placement {
@@ -140,6 +148,9 @@ Value visible_blocks(Value starts, Value columns) {
 // Of the positions that are given for a first prompt, only the first counts.
 Value rotary_positions(const OpContext& op, const Placement& place, const Dim& tokens) {
   const Value steps = iota(op.graph(), tokens);
+  if (!op.has_input(9) && place.padding) {
+    return maximum(along(place.start - *place.padding, 0, 2) + steps, 0);
+  }
   if (!op.has_input(9)) return along(place.start, 0, 2) + steps;
   const Value given = cast(op.input(9, 2), DType::int64);
   if (place.appends && place.keys != tokens) return given;
@@ -162,7 +173,7 @@ Values group_query_attention(OpContext& op) {
     fail("{} queries cannot have {} new keys and {} new values", tokens.hint(),
          qkv[1].dim(2).hint(), qkv[2].dim(2).hint());
   }
-  const Placement place = placement_of(op, qkv[0].dim(0), tokens);
+  const Placement place = placement_of(op, qkv[0].dim(0), tokens, only_reads);
   if (op.has_input(12) || op.has_input(13)) fail("k_scale and v_scale need a quantized cache");
   if (op.has_input(14) || op.has_input(15)) {
     qkv[0] = normalized_heads(op, qkv[0], 14, "q_norm_epsilon");
@@ -172,7 +183,7 @@ Values group_query_attention(OpContext& op) {
     const Value positions = rotary_positions(op, place, tokens);
     for (int i = 0; i < (only_reads ? 1 : 2); ++i) qkv[i] = rotated(op, qkv[i], 7, positions);
   }
-  const bool slides = op.flag("sliding_window_cache");
+  const bool slides = op.flag("sliding_window_cache") && !place.padding;
   Value start = place.start;
   Value last_key = place.last_key;
   const auto present = [&](int past, Value x) {
@@ -212,11 +223,21 @@ Values group_query_attention(OpContext& op) {
   if (const std::int64_t window = op.attribute("local_window_size", -1); window > 0) {
     allowed = allowed & less(query - key, dim_like(key, window));
   }
+  std::optional<Value> sink = op.optional_input(11);
+  if (!sink && op.attribute("smooth_softmax", 0) == 1) sink = scalar_like(k, 0);
+  if (place.padding) {
+    // A query that is padding itself sees its own key, and so has no others to visit.
+    allowed = allowed & less_equal(minimum(along(*place.padding, 0, 4), query), key);
+  }
+  if (place.padding && sink) {
+    // The first key is zeros, as a sink is, so the cache need not be copied to add one.
+    bias = select(equal(key, 0), along_axis_of(cast(*sink, k.dtype()), 1, qkv[0]),
+                  cast(bias.value_or(scalar_like(k, 0)), k.dtype()));
+    allowed = allowed | equal(key, 0);
+  }
   if (bias) attention.add_bias(*bias);
   attention.skip_unless(allowed);
-  if (op.has_input(11) || op.attribute("smooth_softmax", 0) == 1) {
-    attention.add_sink(op.has_input(11) ? op.input(11) : scalar_like(k, 0));
-  }
+  if (sink && !place.padding) attention.add_sink(*sink);
   return {merge_heads(attention.result()), k, v};
 }
 

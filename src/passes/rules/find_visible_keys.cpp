@@ -24,10 +24,11 @@ std::optional<Value> find_visible_keys(Value node, const Uses& /*uses*/) {
   Value mask = *in.bias;
   const Dims shape = mask.shape();
   const Dims strides = layout_of(mask).strides;
-  // A bias that differs from head to head is more likely learned than a mask.
-  if (strides[1] != 0 || is_at_most(shape[2], kFewQueries) ||
-      is_at_most(shape[3], strides[2] == 0 ? kFewPaddedKeys : kFewKeys) ||
-      element_count(shape).hint() == 0) {
+  const bool is_small = is_at_most(shape[2], kFewQueries) ||
+                        is_at_most(shape[3], strides[2] == 0 ? kFewPaddedKeys : kFewKeys);
+  // A bias that differs from head to head is more likely learned than a mask. Much of a page table
+  // is padding, even for one query.
+  if (strides[1] != 0 || (is_small && in.pages == nullptr) || element_count(shape).hint() == 0) {
     return std::nullopt;
   }
   for (const int axis : {0, 1, 2}) {

@@ -18,6 +18,9 @@ std::optional<Value> recognize_gelu(Value node, const Uses& uses);
 std::optional<Value> recognize_norm(Value node, const Uses& uses);
 std::optional<Value> recognize_attention(Value node, const Uses& uses);
 
+/// Attention over rows that are gathered from a pool reads them where they lie.
+std::optional<Value> attend_in_pages(Value node, const Uses& uses);
+
 /// Codes that are dequantized, perhaps moved or pooled, and quantized alike again, stay codes.
 std::optional<Value> keep_codes(Value node, const Uses& uses);
 

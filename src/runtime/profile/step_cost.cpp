@@ -21,7 +21,8 @@ std::int64_t multiply_adds(const Step& step) {
   if (std::holds_alternative<Attention>(step.op)) {
     const AttentionOperands in(step);
     const std::int64_t width = in.value.shape[3].hint();
-    return results / width * in.key.shape[2].hint() * (in.key.shape[3].hint() + width);
+    const Dim& keys = in.pages != nullptr ? in.pages->shape[1] : in.key.shape[2];
+    return results / width * keys.hint() * (in.key.shape[3].hint() + width);
   }
   return 0;
 }

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "backends/cpu/expression/functions.h"
+#include "backends/cpu/expression/strided_copy.h"
 #include "backends/cpu/kernels/panels.h"
 #include "backends/cpu/kernels/result.h"
 #include "backends/cpu/simd/panel_gemm.h"
@@ -24,25 +25,25 @@ constexpr std::int64_t kFloat = kBytes<float>;
 const MatrixAxes kByPosition{{0, 1, 2}, {3}};
 const MatrixAxes kByFeature{{0, 1, 3}, {2}};
 
-/// to = left * the slice of `right`, plus what `to` holds if it accumulates.
+/// to = left * panel, plus what `to` holds if it accumulates.
 struct SliceGemm {
   Block left;
   std::int64_t rows = 0;
-  const Panels& right;
-  PanelSlice slice;
+  Block panel;
+  /// Of the panel.
+  Extent extent;
   MutableBlock to;
   bool accumulates = false;
 };
 
-void multiply(const Frame& frame, const SliceGemm& job) {
-  thread_local Scratch scratch;
+void multiply(const SliceGemm& job) {
   std::array<const std::byte*, kMostQueries> rows;  // NOLINT(*-member-init)
   for (std::int64_t row = 0; row < job.rows; ++row) rows[row] = job.left.row(row);
-  const IndexMap::Run piece{0, job.slice.depth};
+  const IndexMap::Run piece{0, job.extent.rows};
   PanelGemm gemm{.rows = std::span(rows).first(job.rows),
                  .pieces = {&piece, 1},
-                 .panel = job.right.read(frame, job.slice, scratch),
-                 .columns = job.right.layout().columns(job.slice.panel),
+                 .panel = job.panel,
+                 .columns = job.extent.columns,
                  .to = job.to};
   if (job.accumulates) gemm.finish.add(job.to);
   simd::multiply_panel(gemm);
@@ -53,6 +54,14 @@ struct KeySpan {
   std::int32_t first = 0;
   std::int32_t end = 0;
   std::int32_t unbiased = 0;
+};
+
+/// Keys that follow each other, and so do their rows in the key and the value.
+struct KeyRun {
+  /// From the start of the range that was asked for.
+  std::int64_t offset = 0;
+  std::int64_t row = 0;
+  std::int64_t count = 0;
 };
 
 class AttentionKernel final : public Kernel {
@@ -71,10 +80,16 @@ class AttentionKernel final : public Kernel {
         values_({in.value, binding.symbols, kByPosition, Form::lanes},
                 {{value[2], value[3]}, simd::panel_width()}),
         result_(Result::by_rows(binding)),
-        length_(query[2]) {
+        length_(query[2]),
+        key_count_(in.pages != nullptr ? in.pages->shape[1].evaluate(binding.symbols) : value[2]),
+        joins_heads_(in.pages != nullptr && length_ == 1 && group_ <= kMostQueries),
+        skips_masked_(in.bias != nullptr && in.op.skips_masked) {
     if (in.bias != nullptr) bias_.emplace(*in.bias, binding.symbols, kByPosition, Form::lanes);
     if (in.spans != nullptr) spans_.emplace(*in.spans, binding.symbols, kByPosition, Form::stored);
-    if (in.bias != nullptr && in.op.skips_masked) {
+    if (in.pages != nullptr) {
+      pages_.emplace(*in.pages, binding.symbols, MatrixAxes::last(2), Form::stored);
+    }
+    if (skips_masked_ || pages_) {
       key_rows_.emplace(in.key, binding.symbols, kByPosition, Form::lanes);
       value_rows_.emplace(in.value, binding.symbols, kByPosition, Form::lanes);
     }
@@ -86,6 +101,11 @@ class AttentionKernel final : public Kernel {
   }
 
   void run(const RunContext& context) const override {
+    if (joins_heads_) {
+      return parallel_for(context.threads, all_heads_ / group_, [&](std::int64_t task) {
+        attend(context, {.head = task * group_, .count = group_});
+      });
+    }
     parallel_for(context.threads, all_heads_ * tiling_.count(), [&](std::int64_t task) {
       const Tile tile = tiling_[task % tiling_.count()];
       attend(context,
@@ -93,7 +113,7 @@ class AttentionKernel final : public Kernel {
     });
   }
 
-  std::string describe() const override { return "flash attention"; }
+  std::string describe() const override { return pages_ ? "paged attention" : "flash attention"; }
 
  private:
   struct Queries {
@@ -102,6 +122,52 @@ class AttentionKernel final : public Kernel {
     std::int64_t first = 0;
     std::int64_t count = 0;
   };
+
+  std::int64_t key_head(std::int64_t head) const {
+    return (pages_ ? head % heads_ : head) / group_;
+  }
+  std::int64_t stored_rows() const { return keys_.layout().extent.columns; }
+
+  // Of `count` keys from `first` on.
+  template <class Visit>
+  void visit_runs(const Frame& frame, std::int64_t head, std::int64_t first, std::int64_t count,
+                  const Visit& visit) const {
+    if (!pages_) return visit(KeyRun{0, first, count});
+    thread_local Scratch scratch;
+    const std::byte* pages = pages_->read(frame, {head / heads_, first, {1, count}}, scratch).data;
+    const auto row_of = [&](std::int64_t key) {
+      return std::clamp<std::int64_t>(element<std::int32_t>(pages, key), 0, stored_rows() - 1);
+    };
+    for (KeyRun run; run.offset < count; run.offset += run.count) {
+      run = {run.offset, row_of(run.offset), 1};
+      while (run.offset + run.count < count &&
+             row_of(run.offset + run.count) == run.row + run.count) {
+        ++run.count;
+      }
+      visit(run);
+    }
+  }
+
+  // A column for each key. Without pages, `first` starts a panel.
+  Block key_panel(const Frame& frame, std::int64_t head, std::int64_t first, Extent extent) const {
+    thread_local Scratch scratch;
+    thread_local Scratch row_scratch;
+    if (!pages_) {
+      return keys_.read(frame, {key_head(head), first / keys_.layout().width, 0, extent.rows},
+                        scratch);
+    }
+    const MutableBlock panel =
+        scratch.matrix({extent.rows, round_up(extent.columns, kPanelPadding)}, kFloat);
+    // Stale bits in the padding could be subnormal, and so slow.
+    if (extent.columns % kPanelPadding != 0) std::memset(panel.data, 0, extent.rows * panel.pitch);
+    visit_runs(frame, head, first, extent.columns, [&](const KeyRun& run) {
+      const Tile tile{key_head(head) * stored_rows() + run.row, 0, {run.count, extent.rows}};
+      const Block rows = key_rows_->read(frame, tile, row_scratch);
+      copy_strided({rows.data, kFloat, rows.pitch}, panel.from(0, run.offset * kFloat),
+                   {extent.rows, run.count}, kFloat);
+    });
+    return panel;
+  }
 
   // Plain spans give the bias sooner than the mask's expression does.
   Block read_bias(const Frame& frame, const Tile& tile, const Block& spans) const {
@@ -162,10 +228,11 @@ class AttentionKernel final : public Kernel {
   float attend_to_unmasked(const Frame& frame, const Row& row) const {
     thread_local Scratch scratch[3];
     const std::int64_t features = keys_.layout().extent.rows;
-    const std::int64_t count = keys_.layout().extent.columns;
+    const std::int64_t count = key_count_;
     const auto line = [&](const Formula& all, std::int64_t key, Scratch& space) {
-      return all.read(frame, {row.head / group_ * count + key, 0, {1, all.extent().columns}}, space)
-          .data;
+      std::int64_t stored = key_head(row.head) * stored_rows();
+      visit_runs(frame, row.head, key, 1, [&](const KeyRun& run) { stored += run.row; });
+      return all.read(frame, {stored, 0, {1, all.extent().columns}}, space).data;
     };
     const std::byte* bias = bias_->read(frame, {row.position, 0, {1, count}}, scratch[0]).data;
     OnlineSoftmax running;
@@ -192,14 +259,15 @@ class AttentionKernel final : public Kernel {
     thread_local Scratch score_scratch;
     thread_local Scratch span_scratch;
     thread_local Scratch sum_scratch;
-    const auto [features, key_count] = keys_.layout().extent;
+    thread_local Scratch value_scratch;
+    const std::int64_t features = keys_.layout().extent.rows;
     const std::int64_t rows = queries.count;
     const std::int64_t input_row = queries.head * length_ + queries.first;
     const Block query = queries_.read(frame, {input_row, 0, {rows, features}}, query_scratch);
     const Tile tile{
         .row = (queries.head / heads_ * length_ + queries.first) * heads_ + queries.head % heads_,
         .extent = {rows, values_.layout().extent.columns},
-        .row_step = heads_};
+        .row_step = joins_heads_ ? 1 : heads_};
     const MutableBlock sums = sum_scratch.matrix(tile.extent, kFloat);
     std::array<OnlineSoftmax, kMostQueries> running;
     const auto rescale = [&](Elementwise loop, const float& first_factor) {
@@ -211,35 +279,41 @@ class AttentionKernel final : public Kernel {
     const std::int64_t width = keys_.layout().width;
     const Block spans =
         spans_ ? spans_->read(frame, {input_row, 0, {rows, 3}}, span_scratch) : Block{};
-    std::int64_t begin = spans_ ? key_count : 0;
-    std::int64_t end = spans_ ? 0 : key_count;
+    std::int64_t begin = spans_ ? key_count_ : 0;
+    std::int64_t end = spans_ ? 0 : key_count_;
+    const std::int64_t unit = pages_ ? 1 : width;
     for (std::int64_t row = 0; spans_ && row < rows; ++row) {
       const auto span = element<KeySpan>(spans.row(row));
-      begin = std::min(begin, span.first / width * width);
-      end = std::max(end, std::min(round_up(span.end, width), key_count));
+      begin = std::min(begin, span.first / unit * unit);
+      end = std::max(end, std::min(round_up(span.end, unit), key_count_));
     }
     for (std::int64_t first = begin; first == begin || first < end; first += kMostKeys) {
       const Extent block{rows, std::min(kMostKeys, end - first)};
       const MutableBlock scores =
           score_scratch.matrix({rows, round_up(block.columns, kPanelPadding)}, kFloat);
       for (std::int64_t key = 0; key < block.columns; key += width) {
-        const PanelSlice slice{queries.head / group_, (first + key) / width, 0, features};
-        multiply(frame, {query, rows, keys_, slice, scores.from(0, key * kFloat)});
+        const Extent extent{features, std::min(width, block.columns - key)};
+        multiply({query, rows, key_panel(frame, queries.head, first + key, extent), extent,
+                  scores.from(0, key * kFloat)});
       }
       const Block bias = read_bias(frame, {input_row, first, block}, spans);
       weigh(scores, block, bias, running.data());
       if (first > begin) rescale(multiply_, running[0].correction);
-      for (std::int64_t panel = 0; panel < values_.layout().count(); ++panel) {
-        const PanelSlice slice{queries.head / group_, panel, first, block.columns};
-        multiply(frame, {scores, rows, values_, slice, sums.from(0, panel * width * kFloat),
-                         first > begin});
-      }
+      visit_runs(frame, queries.head, first, block.columns, [&](const KeyRun& run) {
+        for (std::int64_t panel = 0; panel < values_.layout().count(); ++panel) {
+          const PanelSlice slice{key_head(queries.head), panel, run.row, run.count};
+          multiply({scores.from(0, run.offset * kFloat), rows,
+                    values_.read(frame, slice, value_scratch),
+                    Extent{run.count, values_.layout().columns(panel)},
+                    sums.from(0, panel * width * kFloat), first + run.offset > begin});
+        }
+      });
     }
-    if (key_count > 0) rescale(divide_, running[0].total);
+    if (key_count_ > 0) rescale(divide_, running[0].total);
     for (std::int64_t row = 0; row < rows; ++row) {
       const std::span line(reinterpret_cast<float*>(sums.row(row)), tile.extent.columns);
       float total = running[row].total;
-      if (key_rows_ && total != 0 &&
+      if (skips_masked_ && total != 0 &&
           !std::ranges::all_of(line, [](float x) { return std::isfinite(x); })) {
         total = attend_to_unmasked(frame, {queries.head, input_row + row, query.row(row), line});
       }
@@ -262,13 +336,18 @@ class AttentionKernel final : public Kernel {
   Panels values_;
   std::optional<Formula> bias_;
   std::optional<Formula> spans_;
-  /// Only if masked keys are skipped.
+  std::optional<Formula> pages_;
+  /// Only with pages, or if masked keys are skipped.
   std::optional<Formula> key_rows_;
   std::optional<Formula> value_rows_;
   Result result_;
   /// The queries of a head, and how they are cut into tasks.
   std::int64_t length_;
   Tiling tiling_;
+  std::int64_t key_count_;
+  /// A task takes the one query of all the heads that share a head of the keys.
+  bool joins_heads_;
+  bool skips_masked_;
   Elementwise multiply_ = function_loop(Function::mul, DType::float32);
   Elementwise tanh_ = function_loop(Function::tanh, DType::float32);
   Elementwise divide_ = function_loop(Function::div, DType::float32);

@@ -36,6 +36,22 @@ void write_row_address(CudaWriter& writer, std::string_view name, const Access& 
       name, base, start, head, writer.text(access.layout.strides[2]));
 }
 
+void write_cache_rows(CudaWriter& writer, const Step& step, const Dim& repeats) {
+  const AttentionOperands in(step);
+  for (const Expression* cache : {&in.key, &in.value}) {
+    const std::string name = cache == &in.key ? "key_row" : "value_row";
+    write_row_address(writer, in.pages != nullptr ? name + "_in_pool" : name,
+                      *per_batch_entry(step, *cache).as_load(), repeats);
+    if (in.pages == nullptr) continue;
+    writer.line(
+        "INLINE Element* {0}(const Args& a, Index head, Index at) {{\n"
+        "  Pages::Type row;\n"
+        "  evaluate<Pages>(a, &row, Index(UIndex(head) / UIndex({1})), at);\n"
+        "  return {0}_in_pool(a, head, fn::clamp_index(row, pool_rows(a)));\n}}",
+        name, writer.text(repeats));
+  }
+}
+
 void write_result_row(CudaWriter& writer, const Step& step) {
   const std::vector<int> heads_first = {0, 2, 1, 3};
   write_row_address(writer, "result_row",

@@ -15,6 +15,8 @@ Value with_aligned(Value node, std::initializer_list<Attention::Operand> operand
 /// Defines name(a, head, position). Each head of the tensor serves `repeats` of those counted.
 void write_row_address(CudaWriter& writer, std::string_view name, const Access& access,
                        const Dim& repeats = 1);
+/// Defines key_row and value_row in the same way, through the page table if there is one.
+void write_cache_rows(CudaWriter& writer, const Step& step, const Dim& repeats = 1);
 /// Defines result_row.
 void write_result_row(CudaWriter& writer, const Step& step);
 

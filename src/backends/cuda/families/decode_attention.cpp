@@ -41,8 +41,11 @@ Kernel decode_kernel(const Step& step, const CodegenContext& context, const Deco
   CudaWriter writer(context);
   write_attention(writer, step, 1);
   write_result_row(writer, step);
-  write_row_address(writer, "key_row", *in.key.as_load());
-  write_row_address(writer, "value_row", *in.value.as_load());
+  write_cache_rows(writer, step);
+  if (in.pages != nullptr && in.spans != nullptr) {
+    writer.flag("SKIPS_PADDING", true);
+    writer.expression(*in.spans, {"Span", kByHead});
+  }
   writer.define("kGroup", shape.group.hint());
   writer.define("kQueries", shape.queries.hint());
   writer.define("kSplit", plan.split);

@@ -41,8 +41,7 @@ void write_rows(CudaWriter& writer, const Step& step, int tile_queries, int tile
   write_attention(writer, step, lanes_dividing(shape.keys, 2));
   write_result_row(writer, step);
   write_row_address(writer, "query_row", *in.query.as_load());
-  write_row_address(writer, "key_row", *in.key.as_load(), shape.group);
-  write_row_address(writer, "value_row", *in.value.as_load(), shape.group);
+  write_cache_rows(writer, step, shape.group);
   writer.flag("kHasSpans", in.spans != nullptr);
   writer.expression(in.spans != nullptr ? *in.spans : zeros_like(in.query), {"Span", kByHead});
   writer.define("kTileQueries", tile_queries);
@@ -104,6 +103,7 @@ std::vector<WarpPlan> warp_plans(const AttentionShape& shape, const Target& targ
 bool suits_wgmma(const Step& step, const CodegenContext& context) {
   const AttentionOperands in(step);
   const AttentionShape shape(step);
+  if (in.pages != nullptr) return false;
   // Tensor maps hold the count of keys, so each step of a generation would patch its graph.
   if (shape.queries == 1 && context.table->changes(shape.keys)) return false;
   return context.target.warpgroup_mma && !context.wide_indices && size_of(step.dtype) == 2 &&
@@ -166,6 +166,10 @@ std::optional<Absorbs> match(Value node, const Target& target) {
   const auto* attention = node.as<Attention>();
   if (attention == nullptr) return std::nullopt;
   AttentionShape shape(node);
+  // To pad the heads would copy the whole pool.
+  if (AttentionOperands(node.node()).pages != nullptr && !has_usual_heads(shape)) {
+    return std::nullopt;
+  }
   for (int* size : {&shape.depth, &shape.width}) *size = (*size + 7) / 8 * 8;
   if (!has_usual_heads(shape) || warp_plans(shape, target).empty()) return std::nullopt;
   if (const std::optional<int> bias = attention->position_of(Attention::Operand::bias);

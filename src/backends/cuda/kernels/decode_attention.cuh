@@ -7,7 +7,8 @@
 // Needs, beyond attention.cuh: Query, NewKeys and NewValues (indexed head, position, feature),
 // kHasBias, kWidth, kGroup, kQueries, kNewKeys, kNewValues, kSplit, kInFlight, kOnTensorCores,
 // key_row, value_row and result_row (a, head, position), Running from decode_mma.cuh or
-// decode_fma.cuh, and workspace.cuh if the blocks are in no cluster.
+// decode_fma.cuh, and workspace.cuh if the blocks are in no cluster. With SKIPS_PADDING, also Span
+// (indexed head, query, field).
 #pragma once
 
 #include "cluster.cuh"
@@ -94,22 +95,40 @@ struct Exchange {
 };
 #endif
 
+// The first key of the first chunk that any of the block's queries sees.
+INLINE Index first_visible(const Args& a, Index head) {
+#ifdef SKIPS_PADDING
+  wait_for_inputs();
+  Index first = keys(a) - 1;
+#pragma unroll
+  for (int row = 0; row < kRows; ++row) {
+    Span::Type begin;
+    evaluate<Span>(a, &begin, head * kGroup + row / kQueries, Index(row % kQueries), Index(0));
+    first = lesser(first, Index(begin));
+  }
+  return greater(first, Index(0)) / 16 * 16;
+#else
+  return 0;
+#endif
+}
+
 INLINE void run(const Args& a) {
   extern __shared__ __align__(16) u8 memory[];
   Shared& shared = *reinterpret_cast<Shared*>(memory);
   const Index head = blockIdx.x / kSplit;
   const int rank = blockIdx.x % kSplit;
+  const Index skipped = first_visible(a, head);
 #if kSplit > 1
   const Exchange exchange{shared, head, rank};
   // For a short context, merging across blocks would cost more than it saves.
-  const bool alone = keys(a) <= kWarps * 16 * (kInFlight + 2) || !exchange.has_room();
+  const bool alone = keys(a) - skipped <= kWarps * 16 * (kInFlight + 2) || !exchange.has_room();
   if (alone && rank > 0) return;
   if (!alone) exchange.start();
 #else
   constexpr bool alone = true;
 #endif
   const Index stride = (alone ? 1 : kSplit) * kWarps * 16;
-  const Index start = (rank * kWarps + threadIdx.x / 32) * 16;
+  const Index start = skipped + (rank * kWarps + threadIdx.x / 32) * 16;
 
   constexpr bool kIsOld = kNewKeys > 0 && kNewValues > 0;
   if (!kIsOld) wait_for_inputs();

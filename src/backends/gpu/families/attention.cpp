@@ -6,21 +6,37 @@
 
 namespace roost::gpu {
 
+namespace {
+
+const Dims& shape_of(Value x) { return x.shape(); }
+const Dims& shape_of(const Expression& x) { return x.shape; }
+
+// A load with one more axis, along which it repeats.
+Expression repeated(Expression load, int axis, const Dim& count) {
+  Layout& layout = load.code.front().access.layout;
+  layout.shape.insert(layout.shape.begin() + axis, count);
+  layout.strides.insert(layout.strides.begin() + axis, 0);
+  load.shape = layout.shape;
+  return load;
+}
+
+}  // namespace
+
 AttentionShape::AttentionShape(Value node)
-    : AttentionShape(node.dtype(), AttentionOperands(node.node()).query.shape(),
-                     AttentionOperands(node.node()).value.shape()) {}
+    : AttentionShape(node.dtype(), AttentionOperands(node.node())) {}
 
 AttentionShape::AttentionShape(const Step& step)
-    : AttentionShape(step.dtype, AttentionOperands(step).query.shape,
-                     AttentionOperands(step).value.shape) {}
+    : AttentionShape(step.dtype, AttentionOperands(step)) {}
 
-AttentionShape::AttentionShape(DType dtype, const Dims& query, const Dims& value)
-    : dtype(dtype),
-      query_heads(query[0] * query[1]),
-      key_heads(value[0] * value[1]),
-      group(query[1] == value[1] ? 1 : floor_div(query[1], value[1])),
-      queries(query[2]),
-      keys(value[2]) {
+template <class Input>
+AttentionShape::AttentionShape(DType dtype, const AttentionOperands<Input>& in) : dtype(dtype) {
+  const Dims& query = shape_of(in.query);
+  const Dims& value = shape_of(in.value);
+  query_heads = query[0] * query[1];
+  key_heads = query[0] * value[1];
+  group = query[1] == value[1] ? 1 : floor_div(query[1], value[1]);
+  queries = query[2];
+  keys = in.pages != nullptr ? shape_of(*in.pages)[1] : value[2];
   constexpr std::int64_t kLargest = 1 << 16;
   const auto is_known = [](const Dim& size) {
     return size.is_constant() && size.hint() > 0 && size.hint() <= kLargest;
@@ -28,6 +44,13 @@ AttentionShape::AttentionShape(DType dtype, const Dims& query, const Dims& value
   if (!is_known(query[3]) || !is_known(value[3])) return;
   depth = static_cast<int>(query[3].hint());
   width = static_cast<int>(value[3].hint());
+}
+
+Expression per_batch_entry(const Step& step, const Expression& cache) {
+  const AttentionOperands in(step);
+  Expression all = cache;
+  if (in.pages != nullptr) all.shape[0] = all.code.front().access.layout.shape[0] = step.shape[0];
+  return all;
 }
 
 namespace {
@@ -84,6 +107,11 @@ void write_attention(KernelWriter& writer, const Step& step, int bias_lanes) {
   writer.define("kWidth", shape.width);
   writer.size("keys", shape.keys);
   writer.size("queries", shape.queries);
+  if (in.pages != nullptr) {
+    writer.flag("HAS_PAGES", true);
+    writer.varying_size("pool_rows", in.key.shape[2]);
+    writer.expression(repeated(*in.pages, 1, in.key.shape[1]), {"Pages", {{0, 2}, {2, 3}}});
+  }
   const Expression bias = in.bias != nullptr ? *in.bias : zeros_like(in.query);
   const AxisGroups groups = bias.shape.size() == 4 ? kByHead : bias_axes(bias.shape, shape).value();
   writer.expression(bias, {"Bias", groups, bias_lanes});

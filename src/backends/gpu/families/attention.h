@@ -28,15 +28,21 @@ struct AttentionShape {
   Dim tile_count(int tile_queries) const { return query_heads * ceil_div(queries, tile_queries); }
 
  private:
-  AttentionShape(DType dtype, const Dims& query, const Dims& value);
+  template <class Input>
+  AttentionShape(DType dtype, const AttentionOperands<Input>& in);
 };
+
+/// The step's key or value. A pool is repeated for each entry of the batch, so that heads count
+/// over the batch as they do without pages.
+Expression per_batch_entry(const Step& step, const Expression& cache);
 
 /// Whether a bias is a few maps of terms that each repeat along queries or keys, as decomposed
 /// relative positions are. It is then computed sooner than it is stored and read. See
 /// Absorbs::reshapes.
 bool is_sum_of_broadcasts(Value bias, const AttentionShape& shape);
 
-/// Writes the op's constants, the sizes `keys` and `queries`, and Bias.
+/// Writes the op's constants, the sizes `keys` and `queries`, and Bias. With pages, also Pages,
+/// indexed (head of the keys, key), and the size `pool_rows`.
 void write_attention(KernelWriter& writer, const Step& step, int bias_lanes);
 
 }  // namespace roost::gpu

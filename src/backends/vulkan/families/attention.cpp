@@ -21,8 +21,8 @@ void write_common(ShaderWriter& writer, const Step& step, int bias_lanes) {
   writer.size("heads", in.query.shape[1]);
   writer.size("group", shape.group);
   writer.expression(in.query, {"Query", kByHead, lanes});
-  writer.expression(in.key, {"Keys", kByHead, lanes});
-  writer.expression(in.value, {"Values", kByHead, lanes});
+  writer.expression(per_batch_entry(step, in.key), {"Keys", kByHead, lanes});
+  writer.expression(per_batch_entry(step, in.value), {"Values", kByHead, lanes});
   if (in.spans != nullptr) {
     writer.flag("HAS_SPANS", true);
     writer.expression(*in.spans, {"Spans", kByHead});
@@ -94,7 +94,7 @@ void write_piece_reader(ShaderWriter& writer, std::string_view name, const Acces
   const Layout& layout = access.layout;
   writer.line(
       "uvec4 {}(Index head, Index key, int element) {{\n"
-      "  return load_piece16(address({}, {} + {} + key * {} + element, 2));\n}}",
+      "  return load_piece16(address({}, {} + {} + row_of_key(head, key) * {} + element, 2));\n}}",
       name, writer.address(access.slot), writer.text(layout.offset),
       writer.walk(layout.axes(0, 2), "head"), writer.text(layout.strides[2]));
 }
@@ -106,8 +106,8 @@ Kernel matrix_attention(const Step& step, const CodegenContext& context, const M
   write_common(writer, step, lanes_dividing(shape.keys, 8));
   writer.define("kKeys", plan.keys);
   writer.define("kOwnPieces", plan.own_pieces(shape));
-  write_piece_reader(writer, "key_piece", *in.key.as_load());
-  write_piece_reader(writer, "value_piece", *in.value.as_load());
+  write_piece_reader(writer, "key_piece", *per_batch_entry(step, in.key).as_load());
+  write_piece_reader(writer, "value_piece", *per_batch_entry(step, in.value).as_load());
   writer.matrices(plan.pieces(shape));
   writer.include("attention_matrices");
   return writer.finish(
@@ -161,7 +161,7 @@ Value prepare(Value node, const Target& target) {
   for (const Value& input : node.node().inputs) {
     // A mask that all queries share is one short line, and its spans would cost three more
     // launches.
-    if (&input == in.spans && layout_of(*in.bias).strides[2] == 0) {
+    if (&input == in.spans && in.pages == nullptr && layout_of(*in.bias).strides[2] == 0) {
       std::erase(op.operands, Attention::Operand::spans);
     } else {
       inputs.push_back(aligns && (&input == &in.key || &input == &in.value) ? aligned_lines(input)

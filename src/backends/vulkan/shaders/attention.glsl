@@ -2,7 +2,18 @@
 // element), with the batch counted into the head. Needs: those, Result, kDepth, kWidth, kScale,
 // kZeroMaskedRows, kKeepsNan, kSkipsMasked, kCaps, kCap, kMasksReplace, kHidingBias, and the sizes
 // heads() in a batch, group(), queries() and keys(). With HAS_SPANS, also Spans, indexed (head,
-// query, field).
+// query, field). With HAS_PAGES, also Pages and pool_rows().
+
+// The position in Keys and Values.
+Index row_of_key(Index key_head, Index key) {
+#ifdef HAS_PAGES
+  int row[1];
+  Pages_evaluate(row, key_head, key);
+  return clamp(row[0], 0, pool_rows() - 1);
+#else
+  return key;
+#endif
+}
 
 // The keys that have any weight. If it is plain, the bias says no more than that.
 struct Span {

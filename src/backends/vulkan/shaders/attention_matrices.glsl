@@ -100,13 +100,14 @@ void repair(inout float sums[8], float largest, float total, Index head, Index q
     float bias[Bias_lanes], x[8], y[8], dot_product = 0.0;
     Bias_evaluate(bias, head, query, key - key % Bias_lanes);
     if (bias[key % Bias_lanes] == -INFINITY) continue;
+    const Index row = row_of_key(quotient(head, group()), key);
     LOOP for (int k = 0; k < kDepth; k += 8) {
       Query_evaluate(x, head, query, k);
-      Keys_evaluate(y, quotient(head, group()), key, k);
+      Keys_evaluate(y, quotient(head, group()), row, k);
       UNROLL for (int i = 0; i < 8; ++i) dot_product += x[i] * y[i];
     }
     const float weight = exp(biased(dot_product, bias[key % Bias_lanes]) - reference(largest));
-    Values_evaluate(y, quotient(head, group()), key, column);
+    Values_evaluate(y, quotient(head, group()), row, column);
     UNROLL for (int i = 0; i < 8; ++i) sums[i] += weight * y[i];
   }
 }

@@ -107,18 +107,19 @@ void run() {
     Keys_Loaded own_keys[kInFlight];
     Values_Loaded own_values[kInFlight];
     Bias_Loaded biases[kInFlight];
-    Index at[kInFlight];
+    Index at[kInFlight], rows[kInFlight];
     UNROLL for (int i = 0; i < kInFlight; ++i) {
       at[i] = min(start + i * kParts + part, stored - 1);
-      own_keys[i] = Keys_load(key_head, at[i], in_key);
-      own_values[i] = Values_load(key_head, at[i], in_value);
+      rows[i] = row_of_key(key_head, at[i]);
+      own_keys[i] = Keys_load(key_head, rows[i], in_key);
+      own_values[i] = Values_load(key_head, rows[i], in_value);
       if (!span.is_plain) biases[i] = Bias_load(head, query, at[i]);
     }
     float scores[kInFlight];
     const float before = largest;
     UNROLL for (int i = 0; i < kInFlight; ++i) {
       float key[kLanes], bias[1];
-      Keys_compute(own_keys[i], key, key_head, at[i], in_key);
+      Keys_compute(own_keys[i], key, key_head, rows[i], in_key);
       bias[0] = plain_bias(span, at[i]);
       if (!span.is_plain) Bias_compute(biases[i], bias, head, query, at[i]);
       const float score = score_of(own_query, key, bias[0]);
@@ -128,7 +129,7 @@ void run() {
     rescale(result, exp(before - reference(largest)));
     UNROLL for (int i = 0; i < kInFlight; ++i) {
       float value[kLanes];
-      Values_compute(own_values[i], value, key_head, at[i], in_value);
+      Values_compute(own_values[i], value, key_head, rows[i], in_value);
       if (start + i * kParts + part < stored && has_part(scores[i]))
         add(result, exp(scores[i] - reference(largest)), value);
     }
