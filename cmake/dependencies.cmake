@@ -67,6 +67,15 @@ macro(require_protozero)
   endif()
 endmacro()
 
+# Sets JSON_DIR.
+macro(require_json)
+  find_path(JSON_DIR nlohmann/json.hpp)
+  if(NOT JSON_DIR)
+    fetch_sources(json nlohmann/json v3.11.2 json_sources)
+    set(JSON_DIR ${json_sources}/include)
+  endif()
+endmacro()
+
 # Sets XXHASH_DIR. Only the header is used, with XXH_INLINE_ALL.
 macro(require_xxhash)
   find_path(XXHASH_DIR xxhash.h)

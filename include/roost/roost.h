@@ -7,6 +7,7 @@
 #include "roost/dtype.h"
 #include "roost/error.h"
 #include "roost/interop.h"
+#include "roost/language_model.h"
 #include "roost/ops.h"
 #include "roost/profile.h"
 #include "roost/quantized.h"

@@ -41,6 +41,7 @@ void bind_arithmetic(nb::module_& module, nb::class_<Tensor>& tensor);
 void bind_quantization(nb::module_& module);
 void bind_layers(nb::module_& module);
 void bind_session(nb::module_& module);
+void bind_language_model(nb::module_& module);
 void bind_foreign_memory(nb::module_& module);
 void bind_dropin(nb::module_& module);
 void bind_inventory(nb::module_& module);

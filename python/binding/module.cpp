@@ -30,6 +30,7 @@ NB_MODULE(_core, module) {
   python::bind_quantization(module);
   python::bind_layers(module);
   python::bind_session(module);
+  python::bind_language_model(module);
   python::bind_foreign_memory(module);
   python::bind_dropin(module);
   python::bind_inventory(module);

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from roost._cache import Cache
     from roost._core import (
         Device,
+        Generation,
         QuantizedTensor,
         Tensor,
         device,
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     )
     from roost._errors import Error
     from roost._install import install
+    from roost._language_model import LanguageModel, TextGeneration
     from roost._profile import Profile
     from roost._session import Outputs, Session, ValueInfo
 
@@ -27,11 +29,14 @@ __all__ = [
     "Cache",
     "Device",
     "Error",
+    "Generation",
+    "LanguageModel",
     "Outputs",
     "Profile",
     "QuantizedTensor",
     "Session",
     "Tensor",
+    "TextGeneration",
     "ValueInfo",
     "device",
     "devices",
@@ -47,6 +52,7 @@ _HOMES = {
     "Error": "_errors",
     "Profile": "_profile",
     "install": "_install",
+    **dict.fromkeys(("LanguageModel", "TextGeneration"), "_language_model"),
     **dict.fromkeys(("Outputs", "Session", "ValueInfo"), "_session"),
 }
 

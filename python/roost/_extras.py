@@ -44,6 +44,11 @@ _SERVE = Extra(
     ),
 )
 EXTRAS = {
+    "chat": Extra(
+        "text in and out of language models",
+        ("jinja2", "tokenizers"),
+        ("jinja2>=3.1.6", "tokenizers==0.23.*"),
+    ),
     "serve": _SERVE,
     "ray": Extra(
         "roost.ray", ("ray", *_SERVE.modules), ("ray[data,serve]>=2.61", *_SERVE.requirements)

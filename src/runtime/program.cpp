@@ -96,6 +96,12 @@ class Program::State {
                        action, step_seconds);
   }
 
+  bool compile(std::span<const Tensor> feed) {
+    if (find_plan(feed)) return false;
+    plan_for(feed);
+    return true;
+  }
+
   FedPlan fed_plan(std::span<const Tensor> feed) {
     return {plan_for(feed).first, device_, options_, inputs_, feed};
   }
@@ -239,6 +245,8 @@ const Tracer& Program::tracer() const { return state_->tracer(); }
 std::vector<Tensor> Program::run(std::span<const Tensor> inputs, std::optional<Stream> stream) {
   return state_->run(inputs, stream, Binding::Action::launch);
 }
+
+bool Program::compile(std::span<const Tensor> inputs) { return state_->compile(inputs); }
 
 void Program::warm_up(std::span<const Tensor> inputs) {
   state_->run(inputs, std::nullopt, Binding::Action::warm_up);

@@ -55,6 +55,8 @@ class Program {
 
   /// Inputs may be on any device, with any strides.
   std::vector<Tensor> run(std::span<const Tensor> inputs, std::optional<Stream> stream = {});
+  /// Compiles a plan for the feed, unless one serves it already. Returns whether it did.
+  bool compile(std::span<const Tensor> inputs);
   void warm_up(std::span<const Tensor> inputs);
   /// Warms up, and gives the seconds of each step, or none if the back end cannot tell.
   std::vector<double> time_steps(std::span<const Tensor> inputs);

@@ -2,11 +2,21 @@
 
 #include "backends/cuda/backend.h"
 #include "onnx/cut.h"
+#include "runtime/generation/engine.h"
 #include "runtime/plan.h"
 #include "runtime/session_state.h"
 #include "tensor/fail.h"
 
 namespace roost::testing {
+namespace {
+
+void describe_kernels(const Plan& plan, std::vector<std::string>& kernels) {
+  for (int step = 0; step < std::ssize(plan.schedule().steps); ++step) {
+    kernels.push_back(plan.executable().describe(step, plan.guards().symbol_hints()));
+  }
+}
+
+}  // namespace
 
 Session with_diagnostics(const Session& session, const Diagnostics& diagnostics) {
   const Session::State& state = session.state();
@@ -32,10 +42,7 @@ std::vector<std::string> compile_for_cuda(const Session& session, const Feed& fe
                      {.optimize = options.diagnostics.optimize,
                       .narrow_to_float16 = options.precision == Precision::float16}},
                     *backend, tensors);
-    kernels.reserve(kernels.size() + plan.schedule().steps.size());
-    for (int step = 0; step < std::ssize(plan.schedule().steps); ++step) {
-      kernels.push_back(plan.executable().describe(step, plan.guards().symbol_hints()));
-    }
+    describe_kernels(plan, kernels);
   };
   const std::vector<int> inputs = state.feeds().positions(ordered.overrides);
   const std::vector<int> outputs = state.output_positions({});
@@ -50,6 +57,18 @@ std::vector<std::string> compile_for_cuda(const Session& session, const Feed& fe
     segments::SegmentedModel(state.model(), state.device(), options, inputs, outputs)
         .run(std::vector<AnyValue>(ordered.values.begin(), ordered.values.end()), {prepare});
   }
+  return kernels;
+}
+
+std::vector<std::string> compile_for_cuda(const LanguageModel& model,
+                                          const std::string& architecture) {
+  const std::shared_ptr<Backend> backend =
+      cuda::make_offline_backend(cuda::model_named(architecture), {.is_model = true});
+  std::vector<std::string> kernels;
+  model.engine().decoder().visit_steps(
+      [&](std::string_view /*title*/, Program& step, const std::vector<Tensor>& feed) {
+        describe_kernels(Plan({step.inputs(), step.tracer(), {}}, *backend, feed), kernels);
+      });
   return kernels;
 }
 

@@ -12,9 +12,11 @@ DeviceState::DeviceState(Description description)
     : name_(std::move(description.name)),
       is_host_(description.is_host),
       is_unified_(description.is_unified),
+      total_memory_(description.total_memory),
       pool_(*this),
       status_words_([this](std::size_t count) { return allocate_shared_words(count); }),
-      weights_(std::make_unique<WeightStore>(*this, description.idle_weight_allowance)),
+      // So many bytes of weights may stay resident with no one holding them.
+      weights_(std::make_unique<WeightStore>(*this, is_host_ ? 256U << 20U : total_memory_ / 4)),
       cache_(make_named_cache(*this)) {}
 
 DeviceState::~DeviceState() = default;

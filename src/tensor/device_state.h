@@ -58,6 +58,8 @@ class DeviceState : public std::enable_shared_from_this<DeviceState>, private Me
   /// Whether the host can read and write its memory in place, at the same addresses. Its
   /// upload_queue then works on the host, at once.
   bool is_unified() const { return is_unified_; }
+  /// In bytes.
+  std::size_t total_memory() const { return total_memory_; }
   Counters& counters() { return counters_; }
 
   /// Where work goes unless it runs beside other work.
@@ -102,8 +104,7 @@ class DeviceState : public std::enable_shared_from_this<DeviceState>, private Me
     std::string name;
     bool is_host = false;
     bool is_unified = is_host;
-    /// How many bytes of weights may stay resident with no one holding them.
-    std::size_t idle_weight_allowance = 0;
+    std::size_t total_memory = 0;
   };
 
   explicit DeviceState(Description description);
@@ -120,6 +121,7 @@ class DeviceState : public std::enable_shared_from_this<DeviceState>, private Me
   std::string name_;
   bool is_host_;
   bool is_unified_;
+  std::size_t total_memory_;
   Counters counters_;
   MemoryPool pool_;
   StatusWords status_words_;

@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <cstdlib>
 #include <cstring>
 #include <list>
@@ -36,10 +38,12 @@ class HostQueue final : public Queue {
   Counters& counters_;
 };
 
+std::size_t physical_memory() { return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE); }
+
 class Host final : public DeviceState {
  public:
   Host()
-      : DeviceState({.name = "cpu", .is_host = true, .idle_weight_allowance = 256U << 20U}),
+      : DeviceState({.name = "cpu", .is_host = true, .total_memory = physical_memory()}),
         queue_(std::make_shared<HostQueue>(counters())) {}
 
   Queue& queue() override { return *queue_; }

@@ -13,6 +13,7 @@ from huggingface_hub import hf_hub_download
 from onnx import helper
 
 import packaged
+import roost
 import speech
 import trained
 from support import relative_error
@@ -133,3 +134,6 @@ def test_genai_generates_with_smollm2(run, compare, pytestconfig):
         (folder / "done").touch()
     results = compare("use_genai", folder)
     assert all("Paris" in str(results[f"{way}_text"]) for way in ("shared", "growing", "beams"))
+    question = [{"role": "user", "content": "What is the capital of France?"}]
+    answer = roost.LanguageModel(folder, max_streams=1).chat(question, max_tokens=16)
+    assert "".join(answer) == results["shared_text"]

@@ -106,3 +106,8 @@ def test_optimum_generates_with_and_without_io_binding(run, compare, pytestconfi
         (folder / "done").touch()
     results = compare("use_optimum", folder)
     assert results["plain_texts"].tolist() == results["bound_texts"].tolist()
+    model = roost.LanguageModel(folder, max_streams=2)
+    texts = [text.replace("<|endoftext|>", "") for text in results["plain_texts"]]
+    answers = [model.complete(str(prompt), max_tokens=12) for prompt in results["prompts"]]
+    for text, prompt, answer in zip(texts, results["prompts"], answers, strict=True):
+        assert prompt + "".join(answer) == text

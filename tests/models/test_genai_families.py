@@ -41,11 +41,11 @@ def exact(model):
     return model.SerializeToString()
 
 
-def logits_of(folder, device=None, rounds=False):
-    """Feeds the family's tokens in chunks. Without a device, onnxruntime does."""
+def logits_of(folder, device=None, rounds=False, ids=None, chunks=CHUNKS):
+    """Feeds these tokens, or the family's, in chunks. Without a device, onnxruntime does."""
     path = str(folder / "model.onnx")
     decoder = json.loads((folder / "genai_config.json").read_text())["model"]["decoder"]
-    ids = np.load(folder.parent / "answer.npz")["ids"]
+    ids = np.load(folder.parent / "answer.npz")["ids"] if ids is None else ids
     model = onnx.load(path)
     declared = model.graph
     sliding = {
@@ -70,7 +70,7 @@ def logits_of(folder, device=None, rounds=False):
     session = roost.Session(source, device) if device else reference_session(source)
     order = [value.name for value in declared.output]
     logits = []
-    for end, count in zip(np.cumsum(CHUNKS), CHUNKS, strict=True):
+    for end, count in zip(np.cumsum(chunks), chunks, strict=True):
         feed |= {
             "input_ids": ids[:, end - count : end],
             "attention_mask": np.ones((1, end), np.int64),
@@ -96,6 +96,26 @@ def typical_error(logits, answer):
 def test_float32_agrees_with_onnxruntime(built, family, device):
     folder = built / family / "fp32-cpu"
     assert relative_error(logits_of(folder, device), logits_of(folder)) < 1e-4
+
+
+@pytest.mark.parametrize("target", ["fp32-cpu", "fp16-cuda", "int4-webgpu"])
+@pytest.mark.parametrize("family", [*FAMILIES, "gemma4"])
+def test_streams_of_a_language_model_get_the_tokens_of_the_plain_loop(
+    built, family, target, device
+):
+    folder = built / family / target
+    model = roost.LanguageModel(folder, device, max_streams=4, chunk_tokens=32)
+    (ids,) = np.load(folder.parent / "answer.npz")["ids"].tolist()
+    prompts = [ids, ids[:35], ids[20:23], ids[5:22], ids[:1]]
+    streams = [model.generate(prompt, max_tokens=12, stop_tokens=[]) for prompt in prompts]
+    gaps = []
+    for prompt, stream in zip(prompts, streams, strict=True):
+        tokens = [*prompt, *stream]
+        (logits,) = logits_of(folder, "cpu", True, np.array([tokens]), [len(tokens)])
+        logits = logits[len(prompt) - 1 : -1]
+        gaps += list(logits.max(1) - logits[range(12), tokens[-12:]])
+    # In float16, rounding may send a token to another expert.
+    assert max(gaps) < 1e-3 if target == "fp32-cpu" else np.quantile(gaps, 0.95) < 2e-2
 
 
 @pytest.mark.parametrize("family", FAMILIES)

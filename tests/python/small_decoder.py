@@ -20,6 +20,13 @@ class Decoder:
     bits: int = 0  # 0 for plain weights
     zero_points: bool = False
     op: str = ""  # "Attention" or "GroupQueryAttention", in place of the spelled-out form
+    # Of GroupQueryAttention.
+    window: int = 0
+    sinks: bool = False
+    # Each token is first mixed with the one before, which a state carries from run to run.
+    state: bool = False
+    vocabulary: int = VOCABULARY
+    tied: bool = True  # With random weights, a head that is the embedding only repeats its token.
 
     @property
     def width(self):
@@ -30,7 +37,8 @@ class Decoder:
 
     def empty_past(self, batch=1):
         shape = (batch, self.key_heads, 0, self.head_size)
-        return {name: np.zeros(shape, self.dtype) for name in self.past_names()}
+        state = {"past_state": np.zeros((batch, 1, self.width), self.dtype)} if self.state else {}
+        return {name: np.zeros(shape, self.dtype) for name in self.past_names()} | state
 
     def model(self, dtype=None):
         """With `dtype`, the same rounded weights in a model of another type."""
@@ -129,6 +137,10 @@ class _Builder:
             total = self.op("Gather", self.op("Shape", "mask"), self.constant(1))
             settings = {"num_heads": sizes.heads, "do_rotary": 1, "domain": "com.microsoft"}
             rest = " ".join([pasts, last, self.op("Cast", total, to=TensorProto.INT32), *tables])
+            if sizes.window:
+                settings["local_window_size"] = sizes.window
+            if sizes.sinks:
+                rest += f" _ _ {self.real(self.rng.normal(2, 1, sizes.heads))}"
         self.nodes.append(
             node(sizes.op, f"{q} {k} {v} {rest}", results, kv_num_heads=sizes.key_heads, **settings)
         )
@@ -161,9 +173,15 @@ class _Builder:
         gated = self.op("Mul", self.op("Mul", gate, self.op("Sigmoid", gate)), up)
         return self.linear(gated, inner, width)
 
+    def with_token_before(self, x):
+        joined = self.op("Concat", "past_state", x, axis=1)
+        one, last = self.constant([1]), self.constant([-1])
+        self.op("Slice", joined, last, self.constant([2**62]), one, name="present_state")
+        return self.op("Sub", x, self.op("Slice", joined, self.constant([0]), last, one))
+
     def model(self):
         sizes = self.sizes
-        table = self.real(self.rng.normal(0, 1, (VOCABULARY, sizes.width)))
+        table = self.real(self.rng.normal(0, 1, (sizes.vocabulary, sizes.width)))
         rates = np.tile(self.rates, 2)
         positions = self.op("Unsqueeze", "positions", self.constant([1, 3]))
         positions = self.op("Cast", positions, to=TensorProto.FLOAT)
@@ -172,14 +190,24 @@ class _Builder:
         if sizes.op:
             turns = [self.real(f(np.arange(4096)[:, None] * self.rates)) for f in (np.cos, np.sin)]
         x, bias = self.op("Gather", table, "ids"), self.bias()
+        if sizes.state:
+            x = self.with_token_before(x)
         for layer in range(sizes.layers):
             x = self.op("Add", x, self.attention(self.norm(x), layer, turns, bias))
             x = self.op("Add", x, self.feed_forward(self.norm(x)))
-        self.op("MatMul", self.norm(x), self.op("Transpose", table), name="logits")
+        head = (
+            table
+            if sizes.tied
+            else self.real(self.rng.normal(0, sizes.width**-0.5, (sizes.vocabulary, sizes.width)))
+        )
+        self.op("MatMul", self.norm(x), self.op("Transpose", head), name="logits")
 
         inputs = {name: (np.int64, ["batch", name]) for name in ("ids", "mask", "positions")}
         outputs = {"logits": self.dtype}
         for name in sizes.past_names():
             inputs[name] = (self.dtype, ["batch", sizes.key_heads, "past", sizes.head_size])
             outputs[name.replace("past", "present")] = self.dtype
+        if sizes.state:
+            inputs["past_state"] = (self.dtype, ["batch", 1, sizes.width])
+            outputs["present_state"] = self.dtype
         return make_model(self.nodes, inputs, outputs, self.weights, 23 if sizes.op else 20)

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import roost
+from generation_support import decoder, write_model
 from kernel_support import bf16, f16, f32, load
 from roost._testing import compile_for_cuda
 from support import make_model, node, normal
@@ -47,6 +48,13 @@ def test_the_shared_families(architecture):
     found = " ".join(compile_for_cuda(session, feed, architecture))
     for family in ["map", "rows", "scan", "sort", "scatter", "reduce", "concat"]:
         assert family in found
+
+
+def test_paged_attention(tmp_path, architecture):
+    write_model(tmp_path, decoder(op="GroupQueryAttention", dtype=f16, layers=1))
+    model = roost.LanguageModel(tmp_path, "cpu", max_streams=1)
+    found = " ".join(model._core.compile_for_cuda(architecture))
+    assert found.count("flash attention") == found.count("decode attention") == 1
 
 
 @pytest.mark.parametrize(("op", "gates"), [("LSTM", 4), ("GRU", 3)])

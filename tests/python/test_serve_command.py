@@ -134,4 +134,4 @@ def test_doctor_lists_the_extras(capsys, monkeypatch):
     main(["doctor", "--json"])
     extras = json.loads(capsys.readouterr().out)["extras"]
     fixes = {check["name"]: check["fix"] for check in extras}
-    assert fixes == {"serve": None, "ray": EXTRAS["ray"].fix}
+    assert fixes == {"chat": None, "serve": None, "ray": EXTRAS["ray"].fix}

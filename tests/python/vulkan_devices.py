@@ -14,6 +14,7 @@ from roost import _testing
 TENSORS = "test_tensor.py|test_device.py|test_dlpack.py|test_vulkan.py"
 CACHE = "test_decoders.py::test_(a_bad_token|warming_up)"
 SHADERS = "test_vulkan_shaders.py::(?!test_every_tile)"
+GENERATION = "test_generation.py::test_streams.*GroupQueryAttention.in.float16"
 TUNED = "test_kernels_(attention|conv|matmul|norm|pool).py"
 LIMITS = "test_more_than_the_device_has|test_exit_with_work_in_flight|test_the_child_of_a_fork"
 
@@ -33,7 +34,7 @@ class VulkanDevice:
 
 DEVICES = {
     "vulkan": VulkanDevice(
-        f"{TENSORS}|{CACHE}|{SHADERS}|{LIMITS}|test_cases.py.*optimized|one_short_batch"
+        f"{TENSORS}|{CACHE}|{SHADERS}|{LIMITS}|{GENERATION}|test_cases.py.*optimized|one_short_batch"
         "|test_loops.py.*(odd|rounds.*1025|swap)|into_a_concat.*(split.*float16|dense.*exact)"
         "|of_the_scores.*cap,.where-exact"
         "|widened_integers|would_fold|names_the_node|test_causal_attention.py.*few.queries",
@@ -47,7 +48,7 @@ DEVICES = {
     ),
     "vulkan_matrices": VulkanDevice(
         f"{SHADERS}.*float16",
-        f"{TUNED}.*float16|test_kernels_attention.py|test_causal_attention.py.*float16|a_first_conv|test_every_tile",
+        f"{TUNED}.*float16|test_kernels_attention.py|test_causal_attention.py.*float16|a_first_conv|test_every_tile|{GENERATION}",
         {"emulated_matrices": True},
     ),
 }

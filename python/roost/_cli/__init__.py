@@ -12,7 +12,7 @@ from collections.abc import Sequence
 import roost
 from roost._cli import progress
 
-COMMANDS = ("run", "bench", "explain", "compare", "doctor", "exec", "library", "serve")
+COMMANDS = ("run", "bench", "explain", "compare", "doctor", "exec", "library", "chat", "serve")
 INTERRUPTED = 130
 READER_GONE = 141
 

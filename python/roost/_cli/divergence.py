@@ -12,8 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from roost import _core
-from roost._cli import packages
+from roost import _core, _packages
 from roost._cli.difference import Difference, Judge
 from roost._cli.engines import Engine
 
@@ -41,7 +40,7 @@ class Divergence:
 @contextlib.contextmanager
 def opened_up(model: Path) -> Iterator[tuple[Path, list[Result]]]:
     """A copy of the model that also outputs every result on which its outputs depend."""
-    proto = packages.require("onnx").load(model, format="protobuf", load_external_data=False)
+    proto = _packages.require("onnx").load(model, format="protobuf", load_external_data=False)
     outputs = {output.name for output in proto.graph.output}
     results = _needed_for(outputs, _results_of(proto.graph))
     for result in results:

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 import roost
-from roost import _core
-from roost._cli import packages, progress, report
+from roost import _core, _packages
+from roost._cli import progress, report
 from roost._extras import EXTRAS
 from roost._text import quantity, table
 
@@ -45,7 +45,7 @@ def execute(args: argparse.Namespace) -> int:
         passed_over = _passed_over(cuda, usable)
         best = roost.device().name
         libraries = [_driver(cuda), _nvrtc(cuda.nvrtc), *passed_over, _vulkan()]
-    optional = [_package(name) for name in packages.PURPOSES]
+    optional = [_package(name) for name in _packages.PURPOSES]
     extras = [_extra(name) for name in EXTRAS]
 
     if args.json:
@@ -142,9 +142,9 @@ def _extra(name: str) -> Check:
 
 
 def _package(name: str) -> Check:
-    purpose = f"for {packages.PURPOSES[name]}"
+    purpose = f"for {_packages.PURPOSES[name]}"
     if importlib.util.find_spec(name) is None:
-        return Check(name, False, purpose, packages.fix_for(name))
+        return Check(name, False, purpose, _packages.fix_for(name))
     try:
         return Check(name, True, f"{importlib.metadata.version(name)}, {purpose}")
     except importlib.metadata.PackageNotFoundError:  # Under another name, such as onnxruntime-gpu.

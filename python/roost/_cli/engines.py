@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import roost
-from roost._cli import packages
+from roost import _packages
 
 ONNXRUNTIME = "onnxruntime"
 _FATAL_ONLY = 4
@@ -22,7 +22,7 @@ def reference(against: str, model: Path) -> Engine:
     """onnxruntime on the CPU, or Roost on the device of that name, at exact precision."""
     if against != ONNXRUNTIME:
         return of_session(roost.Session(model, against))
-    ort = packages.require(ONNXRUNTIME)
+    ort = _packages.require(ONNXRUNTIME)
     if ort.InferenceSession.__module__.startswith("roost."):
         raise roost.Error("roost.install() has replaced onnxruntime, so it is no reference")
     options = ort.SessionOptions()

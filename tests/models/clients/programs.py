@@ -74,7 +74,7 @@ def use_optimum(folder):
     tokenizer = AutoTokenizer.from_pretrained(folder, padding_side="left")
     tokenizer.pad_token = tokenizer.eos_token
     prompts = tokenizer(SENTENCES, padding=True, return_tensors="pt")
-    model, results = ORTModelForCausalLM.from_pretrained(folder), {}
+    model, results = ORTModelForCausalLM.from_pretrained(folder), {"prompts": SENTENCES}
     for way, binds, beams in [("plain", False, 1), ("bound", True, 1), ("beams", True, 2)]:
         model.use_io_binding = binds
         written = model.generate(

@@ -91,8 +91,7 @@ std::uint64_t stream_id(CUstream stream) {
 class OpenGpu final : public Gpu {
  public:
   OpenGpu(int ordinal, CUdevice device)
-      : Gpu({.name = fmt::format("cuda:{}", ordinal),
-             .idle_weight_allowance = total_memory(device) / 4},
+      : Gpu({.name = fmt::format("cuda:{}", ordinal), .total_memory = cuda::total_memory(device)},
             model_of(device), primary_context(device)),
         ordinal_(ordinal),
         resources_(*this),

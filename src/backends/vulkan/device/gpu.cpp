@@ -15,7 +15,7 @@ std::size_t total_memory(const Adapter& adapter) {
 Gpu::Gpu(std::string name, Adapter adapter)
     : DeviceState({.name = std::move(name),
                    .is_unified = adapter.unified,
-                   .idle_weight_allowance = total_memory(adapter) / 4}),
+                   .total_memory = vulkan::total_memory(adapter)}),
       adapter_(std::move(adapter)),
       device_(create_device(adapter_)),
       local_(adapter_, device_, Heap::Kind::device),

@@ -1,10 +1,10 @@
-"""The packages that only some commands need."""
+"""The packages that only some features need."""
 
 import importlib
 import os
 from types import ModuleType
 
-import roost
+from roost._errors import Error
 
 PURPOSES = {
     "huggingface_hub": "hf:// models",
@@ -24,4 +24,4 @@ def require(package: str) -> ModuleType:
         return importlib.import_module(package)
     except ImportError as error:
         needs = f"{package} is needed for {PURPOSES[package]}"
-        raise roost.Error(f"{needs}, but {error}; get it with: {fix_for(package)}") from None
+        raise Error(f"{needs}, but {error}; get it with: {fix_for(package)}") from None
