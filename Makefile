@@ -84,9 +84,9 @@ test-serving: setup $(SERVING)/installed
 
 $(SERVING)/installed: pyproject.toml | $(TOOLS)
 	$(PYTHON) -m venv --without-pip $(SERVING)
-	$(PYTHON) -m pip --python $(SERVING)/bin/python install --quiet --editable '.[ray,cuda13]' \
+	$(PYTHON) -m pip --python $(SERVING)/bin/python install --quiet --editable '.[chat,ray,cuda13]' \
 	    -Cwheel.cmake=false -Ceditable.mode=inplace \
-	    huggingface_hub onnx onnxruntime pytest 'tokenizers==0.23.*' tqdm 'tritonclient[grpc,http]'
+	    huggingface_hub onnx onnxruntime openai pytest tqdm 'tritonclient[grpc,http]'
 	touch $@
 
 ## SmolLM2, distilgpt2, whisper-tiny and five tiny models as ONNX. torch gets an environment of its own.

@@ -1,6 +1,7 @@
 """The README and the docs: their Python and C++ runs, and their links lead somewhere.
 
-A page finds a "model.onnx" that takes "x" to "y", both [n, 2], and snippets.given_names().
+A page finds a "model.onnx" that takes "x" to "y", both [n, 2], a tiny language model in "smollm2",
+and snippets.given_names().
 """
 
 import contextlib
@@ -14,6 +15,7 @@ import pytest
 
 import roost
 import snippets
+from generation_support import write_chat_model
 from snippets import PAGES, ROOT
 from support import make_model, node, normal, run_python
 
@@ -40,6 +42,7 @@ def models(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("square.onnx").write_bytes(SQUARE)
     Path("model.onnx").write_bytes(SQUARE)
+    write_chat_model(Path("smollm2"))
 
 
 @contextlib.contextmanager
@@ -49,7 +52,9 @@ def server_for(page):
         return
     from serving_support import served  # This skips the test if the extra is missing.
 
-    with served({"model": roost.Session(SQUARE)}) as server:
+    with served(
+        {"model": roost.Session(SQUARE), "smollm2": roost.LanguageModel("smollm2", max_streams=1)}
+    ) as server:
         yield f"127.0.0.1:{server.port}"
 
 

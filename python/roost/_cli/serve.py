@@ -1,4 +1,4 @@
-"""Serve models over HTTP and gRPC, with the Open Inference Protocol (KServe v2)."""
+"""Serve models over HTTP and gRPC, with KServe v2, and language models with OpenAI's API."""
 
 import argparse
 import contextlib
@@ -13,6 +13,8 @@ from roost._session import Feed
 from roost._text import printable
 
 TOKEN_VARIABLE = "ROOST_TOKEN"
+
+Model = roost.Session | roost.LanguageModel
 
 
 class _OneLine(logging.Formatter):
@@ -29,7 +31,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="*",
         default=[],
         metavar="MODEL",
-        help="more of them. Each is named after its file, unless it is given as NAME=MODEL",
+        help="more of them. Each is named after its file, unless it is given as NAME=MODEL. "
+        "A folder is a language model",
     )
     parser.add_argument(
         "--warmup",
@@ -65,10 +68,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "model's rows are independent (default: no batching)",
     }.items():
         limits.add_argument(flag, type=int, metavar="N", help=meaning)
+    language = parser.add_argument_group("language models")
+    language.add_argument(
+        "--max-streams",
+        type=int,
+        default=256,
+        metavar="N",
+        help="that run together; --max-queue more may wait (default: 256)",
+    )
+    language.add_argument(
+        "--cache-bytes",
+        type=int,
+        metavar="N",
+        help="each one's KV cache (default: half of the GPU's memory that is left)",
+    )
     report.add_examples(
         parser,
         "roost serve model.onnx --port 8000",
         "roost serve embed=a/model.onnx rank=b/model.onnx --max-batch 32 --warmup rank=inputs.npz",
+        "roost serve llama-3.2-1b/",
     )
 
 
@@ -87,31 +105,36 @@ def execute(args: argparse.Namespace) -> None:
     ports = [port for port in (args.port, args.grpc_port) if port is not None]
     with contextlib.ExitStack() as stack:
         listeners = [stack.enter_context(_server.listen(args.host, port)) for port in ports]
-        sessions = load_sessions(args)
+        models = load_models(args)
+        sessions = {name: each for name, each in models.items() if isinstance(each, roost.Session)}
         feeds = read_warmup_feeds(args.warmup, sessions)
-        app = serving.App(sessions, options)
+        app = serving.App(models, options)
         url = " and ".join(map(_server.url_of, listeners))
 
         def warm_up() -> None:
             app.warm_up(feeds)
             _server.tune_interpreter()
-            served = ", ".join(f"{name} on {session.device}" for name, session in sessions.items())
+            served = ", ".join(f"{name} on {each.device}" for name, each in models.items())
             print(f"Ready at {url}: {printable(served)}", flush=True)
 
         progress.note(f"listening at {url}, and warming up")
         _server.serve(app, listeners, warm_up)
 
 
-def load_sessions(args: argparse.Namespace) -> dict[str, roost.Session]:
-    sessions = {}
+def load_models(args: argparse.Namespace) -> dict[str, Model]:
+    models: dict[str, Model] = {}
     for argument in [args.model, *args.more_models]:
         name, _, path = argument.partition("=")
         if not path or "/" in name or Path(argument).exists():
-            name, path = Path(argument).stem, argument
-        if name in sessions:
+            whole, path = Path(os.path.abspath(argument)), argument
+            name = whole.name if model.is_folder(path) else whole.stem
+        if name in models:
             raise roost.Error(f'two models are named "{name}": give one as NAME={path}')
-        sessions[name] = model.load(args, model.locate(path))
-    return sessions
+        if model.is_folder(path):
+            models[name] = model.load_language_model(args, path, args.max_streams)
+        else:
+            models[name] = model.load(args, model.locate(path))
+    return models
 
 
 def read_warmup_feeds(

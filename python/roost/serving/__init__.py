@@ -1,4 +1,4 @@
-"""Sessions behind the Open Inference Protocol (KServe v2), as an ASGI app."""
+"""An ASGI app: Sessions behind KServe v2, and LanguageModels behind OpenAI's API."""
 
 from roost._extras import requiring
 

@@ -1,6 +1,5 @@
 """The protocol's HTTP routes."""
 
-import json
 import re
 from collections.abc import Mapping, Sequence
 
@@ -13,28 +12,35 @@ from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 import roost
+from roost._language_model import LanguageModel
 from roost._session import Feed, Session
-from roost.serving import _protocol
+from roost.serving import _openai, _protocol
 from roost.serving._grpc import Grpc
 from roost.serving._interruptions import Departure
 from roost.serving._model import Model
 from roost.serving._options import Options
 from roost.serving._repository import Repository
-from roost.serving._transfer import client_left, read_body, refusal_for, send_answer
+from roost.serving._transfer import client_left, json_response, read_body, refusal_for, send_answer
 
 INFER_PATH = re.compile(r"/v2/models/([^/]+)(?:/versions/([^/]+))?/infer")
 MOST_INDEX_REQUEST_BYTES = 2**10
 
 
 class App:
-    """An ASGI app that serves each Session under its name, once `warm_up` has run."""
+    """An ASGI app that serves each model under its name: a Session once `warm_up` has run, and a
+    LanguageModel behind OpenAI's routes."""
 
-    def __init__(self, sessions: Mapping[str, Session], options: Options | None = None) -> None:
-        self._repository = Repository(sessions, options or Options())
+    def __init__(
+        self, sessions: Mapping[str, Session | LanguageModel], options: Options | None = None
+    ) -> None:
+        plain = {name: each for name, each in sessions.items() if isinstance(each, Session)}
+        language = {name: each for name, each in sessions.items() if not isinstance(each, Session)}
+        self._repository = Repository(plain, options or Options())
+        self._openai = _openai.OpenAi(language, self._repository)
         self._grpc = Grpc(self._repository)
 
         # A model of that name keeps the route for its metadata.
-        routes = [] if "stats" in sessions else [Route("/v2/models/stats", self._all_statistics)]
+        routes = [] if "stats" in plain else [Route("/v2/models/stats", self._all_statistics)]
         for model in ("/v2/models/{name}", "/v2/models/{name}/versions/{version}"):
             routes += [
                 Route(f"{model}/ready", self._model_ready),
@@ -70,6 +76,8 @@ class App:
         path = scope["path"].removeprefix(scope.get("root_path", "").rstrip("/"))
         if self._grpc.is_call(scope, headers):
             return await self._grpc.answer(path, headers, scope, receive, send)
+        if path.startswith(_openai.PREFIX):
+            return await self._openai.answer(path, headers, scope, receive, send)
         if not (match := INFER_PATH.fullmatch(path)):
             return await self._starlette(scope, receive, send)
         # Starlette's routing and middleware would cost more than a small model's run.
@@ -154,10 +162,3 @@ async def report_error(request: Request, error: Exception) -> Response:
 def error_response(error: Exception) -> Response:
     refusal = refusal_for(error)
     return json_response({"error": refusal.detail}, refusal.status_code, refusal.headers)
-
-
-def json_response(
-    content: object, status: int = 200, headers: Mapping[str, str] | None = None
-) -> Response:
-    """In ASCII, since an error may quote text of the client's that UTF-8 cannot encode."""
-    return Response(json.dumps(content), status, headers, "application/json")

@@ -6,7 +6,7 @@ The counts are plain numbers of the event loop's, since prometheus_client's take
 import bisect
 import itertools
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from prometheus_client.core import (
@@ -19,11 +19,20 @@ from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from roost._core import Device
+from roost._language_model import LanguageModel
 
 SECONDS = [round(step * 10.0**power, 6) for power in range(-4, 2) for step in (1, 2.5, 5)]
 BATCH_SIZES = [2.0**power for power in range(9)]
-# Device.stats() that can fall. The others are running totals.
-LEVELS = ("bytes_in_use", "bytes_held")
+# The stats of devices and language models that can fall. The others are running totals.
+LEVELS = (
+    "bytes_in_use",
+    "bytes_held",
+    "cache_bytes",
+    "pages",
+    "pages_in_use",
+    "streams_running",
+    "streams_waiting",
+)
 
 
 class Histogram:
@@ -57,16 +66,17 @@ class Metrics(Collector):
         # gRPC requests, until they have arrived and name their model.
         self.arriving = 0
         self._devices = {device.name: device for device in devices}
+        self._language_models: dict[str, LanguageModel] = {}
+
+    def add_language_model(self, name: str, model: LanguageModel, counts: Counts) -> None:
+        self.models[name] = counts
+        self._language_models[name] = model
+        self._devices[model.device.name] = model.device
 
     def collect(self) -> Iterator[Metric]:
         yield from self._of_requests()
-        families: dict[str, GaugeMetricFamily | CounterMetricFamily] = {}
-        for name, device in self._devices.items():
-            for key, value in device.stats().items():
-                kind = GaugeMetricFamily if key in LEVELS else CounterMetricFamily
-                empty = kind(f"roost_device_{key}", f"Device.stats(): {key}", labels=["device"])
-                families.setdefault(key, empty).add_metric([name], value)
-        yield from families.values()
+        yield from stats_of(self._devices, "roost_device", "device")
+        yield from stats_of(self._language_models, "roost_generation", "model")
 
     def _of_requests(self) -> list[Metric]:
         requests = CounterMetricFamily(
@@ -91,3 +101,16 @@ class Metrics(Collector):
             seconds.add_metric([name], counts.seconds.buckets(), counts.seconds.sum)
             batches.add_metric([name], counts.batches.buckets(), counts.batches.sum)
         return [requests, held, seconds, batches]
+
+
+def stats_of(
+    sources: Mapping[str, Device | LanguageModel], prefix: str, label: str
+) -> Iterable[Metric]:
+    families: dict[str, GaugeMetricFamily | CounterMetricFamily] = {}
+    for name, source in sources.items():
+        for key, value in source.stats().items():
+            kind = GaugeMetricFamily if key in LEVELS else CounterMetricFamily
+            meaning = f"{type(source).__name__}.stats(): {key}"
+            empty = kind(f"{prefix}_{key}", meaning, labels=[label])
+            families.setdefault(key, empty).add_metric([name], value)
+    return families.values()

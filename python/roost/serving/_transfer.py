@@ -3,11 +3,13 @@
 import asyncio
 import contextlib
 import itertools
+import json
 import time
 import zlib
 from collections.abc import Mapping
 
 from starlette.exceptions import HTTPException
+from starlette.responses import Response
 from starlette.types import Receive, Send
 
 from roost._errors import Error
@@ -34,6 +36,13 @@ def refusal_for(error: BaseException) -> HTTPException:
     if isinstance(error, TimeoutError):
         return HTTPException(408, "the client did not take its answer")
     return HTTPException(500, f"the server met a {type(error).__name__}; see its log")
+
+
+def json_response(
+    content: object, status: int = 200, headers: Mapping[str, str] | None = None
+) -> Response:
+    """In ASCII, since an error may quote text of the client's that UTF-8 cannot encode."""
+    return Response(json.dumps(content), status, headers, "application/json")
 
 
 def client_left() -> HTTPException:
