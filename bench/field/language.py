@@ -3,12 +3,15 @@
 `write` lays a model out as onnxruntime-genai's builder does (GroupQueryAttention with its rotary
 tables, MatMulNBits, fused skip norms), with random weights. A row is NAME or NAME-q4. Times are in
 milliseconds; a floor is the bytes that must be read at 3 TB/s, or the arithmetic at 800 TFLOP/s.
+
+With --generate, the rows are those of roost.LanguageModel, and not of a plain loop.
 """
 
 from __future__ import annotations
 
+import argparse
+import json
 import statistics
-import sys
 import tempfile
 import time
 from dataclasses import dataclass
@@ -175,6 +178,8 @@ def write(row: str, folder: Path) -> tuple[Path, Writer]:
         opset_imports=[helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)],
     )
     (folder / "model.onnx").write_bytes(model.SerializeToString())
+    config = {"model": {"context_length": POSITIONS}}
+    (folder / "genai_config.json").write_text(json.dumps(config))
     return folder / "model.onnx", w
 
 
@@ -245,6 +250,55 @@ def measure(row: str, device: str = "cuda") -> None:
             )
 
 
+def measure_generation(row: str, device: str = "cuda") -> None:
+    """Every prompt is random and new, so none is found in the cache, and no stream stops early."""
+    import roost
+
+    rng = np.random.default_rng(0)
+    with tempfile.TemporaryDirectory() as folder:
+        write(row, Path(folder))
+        start = time.perf_counter()
+        model = roost.LanguageModel(folder, device)
+        print(f"{row:12} load               s={time.perf_counter() - start:.1f}", flush=True)
+
+        def begin(lengths: Any, tokens: int, **options: Any) -> tuple[float, list[Any]]:
+            prompts = [rng.integers(model.vocabulary_size, size=n).tolist() for n in lengths]
+            start = time.perf_counter()
+            return start, [model.generate(ids, max_tokens=tokens, **options) for ids in prompts]
+
+        def seconds(lengths: Any, tokens: int, **options: Any) -> float:
+            start, streams = begin(lengths, tokens, **options)
+            assert sum(len(list(stream)) for stream in streams) == len(lengths) * tokens
+            return time.perf_counter() - start
+
+        def step_ms(lengths: Any) -> float:
+            _, streams = begin(lengths, 60)
+            times = [time.perf_counter() for _ in streams[-1]]
+            return 1e3 * float(np.median(np.diff(times[:41])))
+
+        # Kernels for a size that recurs are compiled in the background, so a first pass is slower.
+        for label, lengths in {"1 stream": [512], "32 ragged": range(64, 960, 28)}.items():
+            first, *later = (step_ms(lengths) for _ in range(6))
+            print(f"{row:12} step, {label:10} ms={min(later):.3f} first={first:.3f}", flush=True)
+        for length in 128, 2048:
+            ms = 1e3 * min(seconds([length], 1) for _ in range(5))
+            print(f"{row:12} prompt of {length:<6} ms={ms:.3f}", flush=True)
+        for count, temperature in (64, 0), (256, 0), (64, 1):
+            first, *later = (
+                count * 128 / seconds([128] * count, 128, temperature=temperature) for _ in range(4)
+            )
+            print(
+                f"{row:12} {count} streams of 128 + 128, temperature {temperature}:",
+                f"tokens/s={statistics.median(later):.0f} first={first:.0f}",
+                flush=True,
+            )
+
+
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ["llama-1b-q4", "phi-3.8b-q4", "llama-8b-q4", "llama-8b"]:
-        measure(name)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", nargs="*", metavar="ROW")
+    parser.add_argument("--generate", action="store_true")
+    parser.add_argument("--device", default="cuda")
+    arguments = parser.parse_args()
+    for name in arguments.rows or ["llama-1b-q4", "phi-3.8b-q4", "llama-8b-q4", "llama-8b"]:
+        (measure_generation if arguments.generate else measure)(name, arguments.device)
