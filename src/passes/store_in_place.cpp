@@ -184,7 +184,9 @@ void store_in_place(Schedule& schedule, const std::vector<bool>& movable, Guards
   // From the last, so that one which is a part of another knows where it lies.
   for (int index = static_cast<int>(schedule.steps.size()); index-- > 0;) {
     Step& step = schedule.steps[index];
-    if (std::holds_alternative<Concat>(step.op) && (movable[step.output] || step.placement)) {
+    const bool is_plain =
+        step.result.code.back().opcode == Opcode::anchor && step.result.shape == step.shape;
+    if (std::holds_alternative<Concat>(step.op) && is_plain && (movable[step.output] || step.placement)) {
       idle[index] = mover.take_parts(step);
     } else if (std::holds_alternative<Map>(step.op) && !is_in_loop(index)) {
       idle[index] = mover.take_source(step);

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import references as ref
+import roost
 from kernel_support import HALVED, SAME, assert_close, assert_equal_values, cases, f64, load, wide
-from support import node, normal
+from support import make_model, node, normal, relative_error
 
 
 def weights_of(**shapes):
@@ -29,6 +30,48 @@ def widen_and_filter(window, channels=40):
         node("Relu", "widened", "wide"),
         node("Conv", "wide w2", "filtered", group=channels, **window),
     ]
+
+
+def test_bands_read_one_part_of_a_concat_and_write_another():
+    weights = weights_of(
+        w0=(8, 3, 1, 1), w1=(40, 8, 1, 1), w2=(40, 1, 3, 3), w3=(8, 40, 1, 1), w4=(2, 16, 1, 1)
+    )
+    feed = {"x": normal((1, 3, 96, 75))}
+    x, w0, w1, w2, w3, w4 = wide(feed["x"], *weights.values())
+    narrow = ref.conv(x, w0)
+    thin = ref.conv(ref.conv(np.maximum(ref.conv(narrow, w1), 0), w2, 40, **SAME), w3)
+    nodes = [
+        *widen_and_filter(SAME),
+        node("Conv", "filtered w3", "thin"),
+        node("Concat", "narrow thin", "both", axis=1),
+        node("Conv", "both w4", "y"),
+    ]
+    model = make_model(nodes, feed, {"y": np.float32}, weights)
+    session = roost.Session(model, "cpu", threads=1)
+    assert banded_steps(session, feed) == 3
+    expected = ref.conv(np.concatenate([narrow, thin], 1), w4)
+    assert relative_error(session.run(feed)[0], expected) < 1e-5
+
+
+@pytest.mark.parametrize("threads", [1, 16])
+@pytest.mark.parametrize("outputs", [24, 160, 2000])
+def test_a_pointwise_convolution_gates_its_own_input(outputs, threads):
+    weights = weights_of(w0=(72, 3, 1, 1), w1=(outputs, 72, 1, 1))
+    feed = {"x": normal((2, 3, 19, 23))}
+    x, w0, w1 = wide(feed["x"], *weights.values())
+    nodes = [
+        node("Conv", "x w0", "image"),
+        node("GlobalAveragePool", "image", "gate"),
+        node("Mul", "image gate", "gated"),
+        node("Conv", "gated w1", "y"),
+    ]
+    model = make_model(nodes, feed, {"y": np.float32}, weights)
+    session = roost.Session(model, "cpu", threads=threads)
+    image = ref.conv(x, w0)
+    expected = ref.conv(image * image.mean((2, 3), keepdims=True), w1)
+    assert relative_error(session.run(feed)[0], expected) < 1e-5
+    kernels = session.profile(feed, timed=False).segments[0].kernels
+    assert not any(kernel.operation.startswith("mul ->") for kernel in kernels)
 
 
 # A step follows, so that the memory plan may put the bands' result where their input lies.

@@ -45,7 +45,7 @@ def joined(parts, y):
     return node("Concat", parts, y, axis=1)
 
 
-# The nodes, the filters, and how many Concats a GPU is left with.
+# The nodes, the filters, and how many Concats are left.
 CONCATS = {
     "a split stage": (
         [
@@ -71,6 +71,27 @@ CONCATS = {
             *unit("abcd", "w4", "y"),
         ],
         filters(w0=(8, 16), w1=(8, 8), w2=(8, 16), w3=(8, 24), w4=(8, 32)),
+        0,
+    ),
+    "pools, whose source is a part too": (
+        [
+            *unit("x", "w0", "a"),
+            node("MaxPool", "a", "b", kernel_shape=[3, 3], pads=[1] * 4),
+            node("MaxPool", "b", "c", kernel_shape=[3, 3], pads=[1] * 4),
+            joined("a b c", "d"),
+            *unit("d", "w1", "y"),
+        ],
+        filters(w0=(8, 16), w1=(8, 24)),
+        0,
+    ),
+    "along the lines, which lie apart": (
+        [
+            *unit("x", "w0", "a"),
+            *unit("a", "w1", "b"),
+            node("Concat", "a b", "c", axis=3),
+            *unit("c", "w2", "y"),
+        ],
+        filters(w0=(32, 16), w1=(32, 32), w2=(8, 32)),
         0,
     ),
     "a part that comes twice": (
@@ -104,7 +125,7 @@ CONCATS = {
 def test_producers_write_into_a_concat(name, precision, device):
     nodes, weights, left = CONCATS[name]
     operations = kernels(device, nodes, weights, precision=precision)
-    assert device == "cpu" or count("Concat", operations) == left, operations
+    assert count("Concat", operations) == left, operations
 
 
 def test_a_part_that_is_an_output_keeps_its_own_memory(device):
@@ -182,6 +203,19 @@ def test_a_transposed_convolution_interleaves_as_it_stores(device, precision, si
     convolutions = [i for i, text in enumerate(operations) if "Conv" in text]
     between = operations[convolutions[0] : convolutions[-1]]
     assert device == "cpu" or len(between) - count("Conv", between) == passes, operations
+
+
+@pytest.mark.parametrize("precision", ["exact", "float16"])
+def test_upsampling_by_a_transposed_convolution_is_one_kernel(device, precision):
+    nodes = [
+        *unit("x", "w0", "a"),
+        node("ConvTranspose", "a w1", "b", strides=[2, 2]),
+        *unit("b", "w2", "y"),
+    ]
+    weights = filters(w0=(8, 16), w2=(8, 24)) | {"w1": normal((8, 24, 2, 2))}
+    operations = kernels(device, nodes, weights, precision=precision)
+    first, _, last = (i for i, operation in enumerate(operations) if "Conv" in operation)
+    assert last - first == 2, operations
 
 
 def rolled(x, y, axis, shift):

@@ -1,5 +1,6 @@
 #include "backends/cpu/backend.h"
 
+#include "backends/cpu/bottlenecks.h"
 #include "backends/cpu/coded_gemm.h"
 #include "backends/cpu/executable.h"
 #include "backends/cpu/integer_gemm.h"
@@ -25,7 +26,16 @@ std::uint32_t computed_inputs(Value node) {
   if (const auto* matmul = node.as<MatMul>()) return Absorbs::input(matmul->b_format ? 0 : 1);
   if (const auto* attention = node.as<Attention>())
     return Absorbs::input(0) | spanned_bias(*attention);
+  if (const auto* conv = node.as<Conv>()) {
+    const bool reads_once = conv->groups == 1 && is_pointwise(conv->window, node.input(0).shape());
+    return reads_once && is_plain_contraction(node) ? Absorbs::input(0) : 0;
+  }
   return window_of(node.node().op) == nullptr ? Absorbs::kAllInputs : 0;
+}
+
+bool takes_placement(Value node) {
+  const Op& op = node.node().op;
+  return contraction_of(op) != nullptr || window_of(op) != nullptr || node.as<Concat>() != nullptr;
 }
 
 class CpuBackend final : public Backend {
@@ -43,7 +53,7 @@ class CpuBackend final : public Backend {
     if (op != nullptr && op->is_quantized() && !suits_coded_gemm(node) && !is_byte_gemm(node))
       return std::nullopt;
     const bool is_in_place = node.as<Append>() != nullptr || node.as<Scatter>() != nullptr;
-    return Match{.absorbs = {.inputs = computed_inputs(node), .result = !is_in_place}};
+    return Match{.absorbs = {.inputs = computed_inputs(node), .result = !is_in_place, .placement = takes_placement(node)}};
   }
 
   Value prepare(Value node) const override {

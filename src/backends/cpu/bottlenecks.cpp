@@ -45,15 +45,7 @@ bool is_ungrouped_conv(const Step& step) {
 }
 
 bool is_pointwise_conv(const Step& step) {
-  if (!is_ungrouped_conv(step)) return false;
-  const Window& window = std::get<Conv>(step.op).window;
-  for (std::size_t axis = 0; axis < window.size(); ++axis) {
-    if (window[axis].size != 1 || window[axis].stride != 1 || window[axis].pad != 0 ||
-        window[axis].output != step.inputs[0].shape[axis + 1]) {
-      return false;
-    }
-  }
-  return true;
+  return is_ungrouped_conv(step) && is_pointwise(std::get<Conv>(step.op).window, step.inputs[0].shape);
 }
 
 /// Whether the instruction reads the step's output just as it was written.
@@ -89,7 +81,7 @@ class Finder {
  private:
   bool feeds(const Step& writer, const Step& reader) const {
     const Expression& image = reader.inputs[0];
-    return schedule_.slots[writer.output].kind == Slot::Kind::temporary &&
+    return schedule_.slots[writer.output].kind == Slot::Kind::temporary && !writer.placement &&
            image.as_load() != nullptr && loads_output(image.code.back(), writer);
   }
 
@@ -101,6 +93,16 @@ class Finder {
 };
 
 }  // namespace
+
+bool is_pointwise(const Window& window, const Dims& image) {
+  for (std::size_t axis = 0; axis < window.size(); ++axis) {
+    if (window[axis].size != 1 || window[axis].stride != 1 || window[axis].pad != 0 ||
+        window[axis].output != image[axis + 1]) {
+      return false;
+    }
+  }
+  return true;
+}
 
 std::vector<Bottleneck> find_bottlenecks(const Schedule& schedule) {
   const Finder finder(schedule);

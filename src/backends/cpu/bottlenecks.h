@@ -21,4 +21,7 @@ struct Bottleneck {
 /// In running order. None shares a step with another.
 std::vector<Bottleneck> find_bottlenecks(const Schedule& schedule);
 
+/// Whether each output pixel reads the same pixel of a channels-last image, and no other.
+bool is_pointwise(const Window& window, const Dims& image);
+
 }  // namespace roost::cpu

@@ -9,13 +9,17 @@ void collect_symbols(const Dims& dims, std::vector<int>& symbols) {
   for (const Dim& dim : dims) dim.collect_symbols(symbols);
 }
 
+void collect_symbols(const Layout& layout, std::vector<int>& symbols) {
+  collect_symbols(layout.shape, symbols);
+  collect_symbols(layout.strides, symbols);
+  layout.offset.collect_symbols(symbols);
+}
+
 void collect_symbols(const Expression& expression, std::vector<int>& symbols) {
   collect_symbols(expression.shape, symbols);
   for (const Instruction& instruction : expression.code) {
-    const Layout& layout = instruction.access.layout;
-    collect_symbols(layout.shape, symbols);
-    collect_symbols(layout.strides, symbols);
-    collect_symbols(Dims{layout.offset, instruction.dim}, symbols);
+    collect_symbols(instruction.access.layout, symbols);
+    instruction.dim.collect_symbols(symbols);
   }
 }
 
@@ -24,6 +28,7 @@ void collect_symbols(const Expression& expression, std::vector<int>& symbols) {
 KernelCache::KernelCache(const Step& step) {
   collect_symbols(step.shape, symbols_);
   collect_symbols(step.result, symbols_);
+  if (step.placement) collect_symbols(*step.placement, symbols_);
   for (const Expression& input : step.inputs) collect_symbols(input, symbols_);
   if (const Window* window = window_of(step.op)) {
     for (const WindowAxis& axis : *window) collect_symbols(Dims{axis.pad, axis.output}, symbols_);

@@ -5,7 +5,7 @@
 #include <type_traits>
 
 #include "backends/cpu/expression/lanes.h"
-#include "backends/cpu/expression/trigonometry.h"
+#include "backends/cpu/simd/trigonometry.h"
 #include "backends/cpu/simd/elementwise.h"
 #include "tensor/fail.h"
 

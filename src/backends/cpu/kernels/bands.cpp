@@ -78,7 +78,8 @@ class BandedKernel final : public Kernel {
         output_(sized(bound, bound.steps.back().output)) {
     for (const Step& step : bound.steps.first(bound.steps.size() - 1)) {
       for (const int slot : step.slots_read()) {
-        if (slot != wide_.slot && bound.slot_bytes[slot] != 0)
+        // The parts of a Concat share a slot, and never overlap.
+        if (slot != wide_.slot && slot != output_.slot && bound.slot_bytes[slot] != 0)
           inputs_.push_back(sized(bound, slot));
       }
     }

@@ -6,6 +6,12 @@
 namespace roost::cpu {
 namespace {
 
+/// Whether the part's producer has put it where it belongs.
+bool is_in_place(const Step& step, std::size_t part) {
+  const Access* load = step.inputs[part].as_load();
+  return load != nullptr && load->slot == step.output && step.result.shape == step.shape && *load == places_of_parts(step)[part];
+}
+
 /// The axes before the joined one count rows, so that each part is a range of columns.
 class ConcatKernel final : public Kernel {
  public:
@@ -18,7 +24,8 @@ class ConcatKernel final : public Kernel {
       const Extent part = formula.extent();
       if (part.columns == 0) continue;
       transposes_ |= formula.transposes();
-      parts_.push_back({std::move(formula), whole_.columns, whole_.columns + part.columns});
+      const bool is_there = result_.is_plain() && is_in_place(step, &input - step.inputs.data());
+      parts_.push_back({std::move(formula), whole_.columns, whole_.columns + part.columns, is_there});
       whole_ = {part.rows, parts_.back().end};
     }
   }
@@ -38,6 +45,7 @@ class ConcatKernel final : public Kernel {
     Formula formula;
     std::int64_t begin = 0;
     std::int64_t end = 0;
+    bool is_in_place = false;
   };
 
   void assemble(const Frame& frame, const Tile& tile) const {
@@ -52,6 +60,7 @@ class ConcatKernel final : public Kernel {
     auto part = std::partition_point(parts_.begin(), parts_.end(),
                                      [&](const Part& each) { return each.end <= tile.column; });
     for (; part != parts_.end() && part->begin < tile.column + columns; ++part) {
+      if (part->is_in_place) continue;
       const std::int64_t begin = std::max(part->begin, tile.column);
       const std::int64_t end = std::min(part->end, tile.column + columns);
       part->formula.write(frame, {tile.row, begin - part->begin, {rows, end - begin}},

@@ -70,6 +70,7 @@ GemmKernel::GemmKernel(const StepBinding& binding, Staged left, Panels right, Ge
       is_gemv_(geometry_.left_rows.size() == 1 && dtype_ == DType::float32 && right_.is_packed()) {
   cut_depth();
   cut_tasks(binding.threads);
+  tasks_compute_left_ = tasks_should_compute_left();
 }
 
 void GemmKernel::cut_depth() {
@@ -116,6 +117,22 @@ void GemmKernel::cut_tasks(int threads) {
   panels_vary_fastest_ = right_stays;
 }
 
+// That saves a trip to memory and a wait for all threads, but tasks side by side repeat the work.
+bool GemmKernel::tasks_should_compute_left() const {
+  constexpr std::int64_t kCachedLeftBytes = 512 << 10;
+  constexpr std::int64_t kRepeatsPerThread = 4 * kTaskElements;
+  const Formula* formula = left_.row_formula();
+  if (formula == nullptr || tasks_ == 0 || depth() == 0 || geometry_.left_matrices.size() != 1) return false;
+  const auto [rows, columns] = formula->extent();
+  const IndexMap& read = geometry_.left_rows;
+  return read.size() == rows && read.is_contiguous(left_.pitch()) &&
+         geometry_.left_depth.is_contiguous(element_bytes_) &&
+         depth() * element_bytes_ == left_.pitch() &&
+         tiling_[0].extent.rows * left_.pitch() <= kCachedLeftBytes &&
+         (tiling_.counts().columns - 1) * rows * columns * formula->operation_count() <=
+             threads_ * kRepeatsPerThread;
+}
+
 GemmKernel::Share GemmKernel::share(std::int64_t task) const {
   const std::int64_t index = task % tiling_.count();
   return {.batch = task / tiling_.count(),
@@ -149,19 +166,33 @@ std::int64_t GemmKernel::panels_at_once(const Share& share, std::int64_t panel) 
   return std::max<std::int64_t>(left, 1);
 }
 
+void GemmKernel::find_rows(const Frame& frame, const std::byte* left, const Share& share,
+                           std::span<const std::byte*> rows) const {
+  const std::int64_t height = std::ssize(rows);
+  if (left == nullptr && tasks_compute_left_) {
+    thread_local Scratch scratch;
+    const Formula& formula = *left_.row_formula();
+    const Block computed =
+        formula.read(frame, {share.tile.row, 0, {height, formula.extent().columns}}, scratch);
+    for (std::int64_t row = 0; row < height; ++row) rows[row] = computed.row(row);
+    return;
+  }
+  left += geometry_.left_matrices.offset(share.batch);
+  geometry_.left_rows.for_each_run(
+      share.tile.row, height, [&](std::int64_t done, IndexMap::Run run) {
+        for (std::int64_t index = 0; index < run.length; ++index) {
+          rows[done + index] = left + run.offset + index * geometry_.left_rows.stride();
+        }
+      });
+}
+
 void GemmKernel::run_share(const Frame& frame, const std::byte* left, const Share& current) const {
   thread_local Scratch panel_scratch;
   thread_local Scratch result_scratch;
   const auto [height, panels] = current.tile.extent;
 
   std::array<const std::byte*, kTallestTask> rows;  // NOLINT(*-member-init)
-  left += geometry_.left_matrices.offset(current.batch);
-  geometry_.left_rows.for_each_run(
-      current.tile.row, height, [&](std::int64_t done, IndexMap::Run run) {
-        for (std::int64_t index = 0; index < run.length; ++index) {
-          rows[done + index] = left + run.offset + index * geometry_.left_rows.stride();
-        }
-      });
+  find_rows(frame, left, current, std::span(rows).first(height));
 
   const std::int64_t width = right_.layout().width;
   const Tile tile{
@@ -196,7 +227,7 @@ void GemmKernel::run_share(const Frame& frame, const std::byte* left, const Shar
 }
 
 void GemmKernel::run(const RunContext& context) const {
-  const Staged::Matrix left = left_.fetch(context);
+  const Staged::Matrix left = tasks_compute_left_ ? Staged::Matrix() : left_.fetch(context);
   parallel_for(threads_, tasks_,
                [&](std::int64_t task) { run_share(context, left.block.data, share(task)); });
 }
@@ -215,7 +246,7 @@ std::string GemmKernel::describe() const {
   return fmt::format("{} gemm {}x{}x{}, {} panels, {} tasks{}", name_of(dtype_),
                      geometry_.left_rows.size(), right_.layout().extent.columns,
                      depth() * right_.terms(), right_.is_packed() ? "packed" : "computed", tasks_,
-                     left_.is_copied() ? ", staged input" : "");
+                     tasks_compute_left_ ? ", input computed by each" : left_.is_copied() ? ", staged input" : "");
 }
 
 }  // namespace roost::cpu

@@ -61,12 +61,16 @@ class GemmKernel final : public Kernel {
 
   void cut_depth();
   void cut_tasks(int threads);
+  bool tasks_should_compute_left() const;
   std::int64_t cached_height() const;
   Share share(std::int64_t task) const;
   PanelSlice slice(const Share& share, std::size_t block, std::int64_t panel) const;
   std::span<const std::byte> after(const Share& current, std::size_t block,
                                    std::int64_t panel) const;
   std::int64_t panels_at_once(const Share& share, std::int64_t panel) const;
+  /// Without `left`, these two compute the share's rows of it.
+  void find_rows(const Frame& frame, const std::byte* left, const Share& share,
+                 std::span<const std::byte*> rows) const;
   void run_share(const Frame& frame, const std::byte* left, const Share& current) const;
 
   Staged left_;
@@ -83,6 +87,7 @@ class GemmKernel final : public Kernel {
   Tiling tiling_;
   /// Whether consecutive tasks share their rows, rather than their panels.
   bool panels_vary_fastest_ = true;
+  bool tasks_compute_left_ = false;
   std::int64_t tasks_ = 0;
   int threads_ = 1;
 };

@@ -90,7 +90,9 @@ class ReduceKernel final : public Kernel {
                partials.row(task / groups) + tile.column * bytes);
       });
     }
-    parallel_for(context.threads, groups, [&](std::int64_t group) {
+    // A few partial results take less time to fold than to hand to other threads.
+    const bool is_little_left = chunks > 1 && chunks * outputs_ <= kTaskElements;
+    parallel_for(is_little_left ? 1 : context.threads, groups, [&](std::int64_t group) {
       thread_local Scratch scratch;
       Tile tile = tiling.at(0, group);
       tile.extent.rows = 1;

@@ -1,14 +1,36 @@
 #include "backends/cpu/kernels/result.h"
 
 #include "backends/cpu/expression/lanes.h"
+#include "backends/cpu/expression/strided_copy.h"
 #include "backends/cpu/integer_gemm.h"
 #include "backends/cpu/kernels/epilogue.h"
 
 namespace roost::cpu {
+namespace {
+
+MatrixAccess bind_destination(const StepBinding& binding, const MatrixAxes& axes,
+                              const Formula& formula) {
+  const Step& step = binding.step;
+  if (!step.placement) {
+    MatrixAccess dense{.slot = step.output};
+    dense.rows.append(formula.extent().rows, formula.extent().columns * formula.element_bytes());
+    dense.columns.append(formula.extent().columns, formula.element_bytes());
+    return dense;
+  }
+  const std::size_t rank = step.placement->rank();
+  return bind_access(
+      {.opcode = Opcode::load, .dtype = step.result.dtype(), .access = step.destination()},
+      binding.symbols, evaluate(step.placement->shape, binding.symbols),
+      MatrixAxes::split(rank, axes.rows.empty() ? 0 : rank - step.placed_columns));
+}
+
+}  // namespace
 
 Result::Result(const StepBinding& binding, const Expression& expression, const MatrixAxes& axes)
     : formula_(expression, binding.symbols, axes, Form::stored),
-      slot_(binding.step.output),
+      destination_(bind_destination(binding, axes, formula_)),
+      is_direct_(destination_.rows.is_linear() &&
+                 destination_.columns.is_contiguous(formula_.element_bytes())),
       lane_bytes_(lane_bytes(binding.step.dtype)),
       is_plain_(expression.code.back().opcode == Opcode::anchor) {}
 
@@ -37,12 +59,13 @@ Result Result::after_finish(const StepBinding& binding) {
 
 MutableBlock Result::output(const Frame& frame, const Tile& tile) const {
   const std::int64_t bytes = formula_.element_bytes();
-  const MutableBlock whole{frame.slots[slot_], formula_.extent().columns * bytes};
+  const MutableBlock whole{frame.slots[destination_.slot] + destination_.offset,
+                           destination_.rows.stride()};
   return {whole.row(tile.row) + tile.column * bytes, whole.pitch * tile.row_step};
 }
 
 MutableBlock Result::staging(const Frame& frame, const Tile& tile, Scratch& scratch) const {
-  return lane_bytes_ == formula_.element_bytes() ? output(frame, tile)
+  return is_direct_ && lane_bytes_ == formula_.element_bytes() ? output(frame, tile)
                                                  : scratch.matrix(tile.extent, lane_bytes_);
 }
 
@@ -60,9 +83,30 @@ void Result::extend(Finish& finish, const Frame& frame, const Tile& tile) const 
 }
 
 void Result::store(const Frame& frame, const Tile& tile, const Block& lanes) const {
-  const MutableBlock to = output(frame, tile);
-  if (is_plain_ && lanes.data == to.data) return;
-  formula_.write(frame, tile, to, lanes);
+  if (is_direct_) {
+    const MutableBlock to = output(frame, tile);
+    if (!is_plain_ || lanes.data != to.data) formula_.write(frame, tile, to, lanes);
+    return;
+  }
+  if (is_plain_ && lane_bytes_ == formula_.element_bytes()) return scatter(frame, tile, lanes);
+  thread_local Scratch scratch;
+  const MutableBlock stored = scratch.matrix(tile.extent, formula_.element_bytes());
+  formula_.write(frame, tile, stored, lanes);
+  scatter(frame, tile, stored);
+}
+
+// The last axis of a placement is contiguous, and no such step skips rows.
+void Result::scatter(const Frame& frame, const Tile& tile, const Block& stored) const {
+  const std::int64_t bytes = formula_.element_bytes();
+  const IndexMap& rows = destination_.rows;
+  const IndexMap& columns = destination_.columns;
+  const MutableBlock whole{frame.slots[destination_.slot] + destination_.offset, rows.stride()};
+  rows.for_each_run(tile.row, tile.extent.rows, [&](std::int64_t row, IndexMap::Run down) {
+    columns.for_each_run(tile.column, tile.extent.columns, [&](std::int64_t column, IndexMap::Run across) {
+      copy_block(stored.from(row, column * bytes), whole.from(0, down.offset + across.offset),
+                 {down.length, across.length}, bytes);
+    });
+  });
 }
 
 }  // namespace roost::cpu

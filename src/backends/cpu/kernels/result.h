@@ -18,8 +18,9 @@ class Result {
   /// As by_rows, for a kernel that applies `finish` itself before it calls `store`.
   static Result after_finish(const StepBinding& binding);
 
-  /// Whether the op's result is stored as it is.
-  bool is_plain() const { return is_plain_; }
+  /// Whether the op's result is stored as it is, in evenly spaced and contiguous rows.
+  bool is_plain() const { return is_plain_ && is_direct_; }
+  /// Where the tile lies, if the result is plain.
   MutableBlock output(const Frame& frame, const Tile& tile) const;
   /// Where to compute the tile's lanes: in the output if they fit there, and else in `scratch`.
   MutableBlock staging(const Frame& frame, const Tile& tile, Scratch& scratch) const;
@@ -30,8 +31,12 @@ class Result {
  private:
   Result(const StepBinding& binding, const Expression& expression, const MatrixAxes& axes);
 
+  void scatter(const Frame& frame, const Tile& tile, const Block& stored) const;
+
   Formula formula_;
-  int slot_;
+  MatrixAccess destination_;
+  /// Whether the destination is a Block.
+  bool is_direct_;
   std::int64_t lane_bytes_;
   bool is_plain_;
   std::vector<MatrixAccess> addends_;

@@ -30,6 +30,10 @@ class Staged {
   bool is_copied() const { return is_copied_; }
   std::int64_t pitch() const { return pitch_; }
   Matrix fetch(const RunContext& context) const;
+  /// What `fetch` computes, if any of its rows can as well be computed alone. Else null.
+  const Formula* row_formula() const {
+    return is_copied_ && axes_.empty() && !formula_.transposes() ? &formula_ : nullptr;
+  }
 
  private:
   int padding_byte(const Frame& frame) const;

@@ -1,11 +1,11 @@
-#include "backends/cpu/expression/trigonometry.h"
+#include "backends/cpu/simd/trigonometry.h"
 
 #include <cmath>
 
 // clang-format off
 #include "backends/cpu/simd/targets.h"
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "backends/cpu/expression/trigonometry.cpp"
+#define HWY_TARGET_INCLUDE "backends/cpu/simd/trigonometry.cpp"
 #include <hwy/foreach_target.h>
 #include "backends/cpu/simd/math-inl.h"
 // clang-format on
