@@ -284,6 +284,14 @@ def test_a_step_of_decoding_stores_no_part_of_an_expert(case, device):
     assert max(np.prod([int(n) for n in shape.split(",")]) for shape in shapes) == 2 * WIDTH, steps
 
 
+@pytest.mark.parametrize("tokens", [1, FEW, MANY])
+@pytest.mark.parametrize("coding", [(4, 16), (4, 16, True), (4, 0, True), (8, 0), (2, 16, True)])
+def test_the_cpu_multiplies_by_the_packed_codes_of_experts(tokens, coding):
+    (case,) = quantized_mixture(tokens, *coding).values
+    steps = roost.Session(case.model, "cpu").explain(case.feed)
+    assert steps.count("packed codes") == 2, steps
+
+
 @pytest.mark.parametrize(("tokens", "gemms"), [(1, 0), (MANY, 2)])
 def test_experts_compile_for_cuda(tokens, gemms):
     (case,) = quantized_mixture(tokens, 4, 16, zeros=True).values

@@ -5,6 +5,7 @@
 #include "backends/cpu/executable.h"
 #include "backends/cpu/integer_gemm.h"
 #include "graph/quantized/byte_gemm.h"
+#include "graph/quantized/chosen_codes.h"
 #include "tensor/cpu_count.h"
 
 namespace roost::cpu {
@@ -23,6 +24,7 @@ Value store_repeated_depth(Value node) {
 
 // An input that a kernel reads many times is better computed once, by a step of its own.
 std::uint32_t computed_inputs(Value node) {
+  if (chosen_codes_of(node)) return Absorbs::kAllInputs;
   if (const auto* matmul = node.as<MatMul>()) return Absorbs::input(matmul->b_format ? 0 : 1);
   if (const auto* attention = node.as<Attention>())
     return Absorbs::input(0) | spanned_bias(*attention);

@@ -1,6 +1,7 @@
 #include "backends/cpu/coded_gemm.h"
 
 #include "backends/cpu/block.h"
+#include "graph/quantized/chosen_codes.h"
 #include "graph/quantized/integer_range.h"
 #include "graph/quantized/operands.h"
 
@@ -101,6 +102,7 @@ std::optional<Value> by_codes(Value node) {
 }
 
 Value with_byte_zero_points(Value node) {
+  if (node.rank() != 2) return node;
   const ContractionOperands in(node.node());
   const std::optional<Value> bytes =
       in.b.zero_points ? bytes_under(*in.b.zero_points) : std::nullopt;
@@ -115,7 +117,7 @@ Value with_byte_zero_points(Value node) {
 }  // namespace
 
 bool suits_coded_gemm(Value node) {
-  if (node.as<MatMul>() == nullptr || node.rank() != 2) return false;
+  if (node.as<MatMul>() == nullptr || (node.rank() != 2 && !chosen_codes_of(node))) return false;
   const ContractionOperands in(node.node());
   const Factor& b = in.b;
   if (in.a.format || !b.format || !b.scales || b.values.dtype() != DType::uint8) return false;
@@ -125,7 +127,7 @@ bool suits_coded_gemm(Value node) {
                     : b.format->zero_point == 1 << (b.format->bits - 1);
   return suits_zero && is_narrow_float(node) &&
          (b.scales->dtype() == node.dtype() || b.scales->dtype() == DType::float32) &&
-         b.format->block * b.format->bits % kWordBits == 0 && in.a.values.dim(1).hint() > 0;
+         b.format->block * b.format->bits % kWordBits == 0 && in.a.values.dim(-1).hint() > 0;
 }
 
 Value with_small_weights(Value node) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "backends/cpu/kernels/chosen_matrices.h"
 #include "backends/cpu/kernels/panels.h"
 #include "backends/cpu/kernels/quantized_matmul.h"
 #include "backends/cpu/kernels/winograd.h"
@@ -103,7 +104,9 @@ Constants::Constants(std::span<const Step> steps, std::span<const Slot> slots,
       addresses_(slots.size()) {
   for (const Slot& slot : slots) pending_.push_back({slot.constant});
   for (std::size_t index = 0; index < steps.size(); ++index) {
-    const Step& step = steps[index];
+    const std::optional<ChosenMatrices> chosen = chosen_matrices_of(steps[index]);
+    if (chosen) note_reads(chosen->choices);
+    const Step& step = chosen ? chosen->stacked : steps[index];
     const std::optional<int> weight = packable_slot(step, slots);
     if (weight) pending_[*weight].packing_steps.push_back(index);
     std::vector<Tensor> codes = packable_codes(step, slots);
@@ -141,8 +144,10 @@ void Constants::prepare_slot(std::size_t slot, int threads) {
   for (const std::size_t step : pending.packing_steps) {
     packed_[step] = pack_weight(with_distinct_weights(steps_[step]), constant, threads);
   }
-  for (const auto& [step, parts] : pending.coded_steps)
-    packed_[step] = pack_codes(steps_[step], parts, threads);
+  for (const auto& [step, parts] : pending.coded_steps) {
+    const std::optional<ChosenMatrices> chosen = chosen_matrices_of(steps_[step]);
+    packed_[step] = pack_codes(chosen ? chosen->stacked : steps_[step], parts, threads);
+  }
   if (pending.is_read_unpacked) {
     const Tensor& kept = unpacked_[slot].emplace(
         storage_ == ConstantStorage::resident ? resident(constant, threads) : constant);

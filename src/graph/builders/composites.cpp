@@ -1,6 +1,7 @@
 #include <limits>
 
 #include "graph/build.h"
+#include "graph/quantized/chosen_codes.h"
 #include "graph/recurrence.h"
 #include "tensor/fail.h"
 
@@ -98,6 +99,7 @@ Value without_pages(Value node) {
 }
 
 Value decompose_quantized(Value node) {
+  if (const auto chosen = chosen_codes_of(node)) return decompose_chosen(node.input(0), *chosen);
   const ContractionOperands in(node.node());
   const auto numbers = [&](const Factor& x, int depth_axis) {
     return cast(dequantized(x, in.op.accumulator, depth_axis), node.dtype());

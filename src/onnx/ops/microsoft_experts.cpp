@@ -182,6 +182,7 @@ ExpertWeights quantized_layer(const OpContext& op, const LayerShape& layer) {
   const Dims per_block = {layer.experts, layer.outputs, divide_evenly(guards, layer.depth, block)};
   Value bytes = op.input(first, 3);
   if (bytes.dtype() != DType::uint8) fail("weights must be uint8, not {}", name_of(bytes.dtype()));
+  require_float(op.input(first + 1), "the experts' scales");
   const bool is_tiled = has_cutlass_tiles(op);
   if (is_tiled) bytes = from_cutlass_tiles(bytes, bits, layer.outputs, layer.depth);
   require_shape(bytes, {layer.experts, layer.outputs, floor_div(layer.depth, 8 / bits)},

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "backends/cpu/expression/strided_copy.h"
+#include "backends/cpu/kernels/chosen_matrices.h"
 #include "backends/cpu/kernels/result.h"
 #include "backends/cpu/kernels/staged.h"
 #include "backends/cpu/simd/coded_gemm.h"
@@ -22,11 +23,13 @@ constexpr std::int64_t kTallestTask = 258;
 /// The weights as panels. Each has its words, then its scales, and then any zero points.
 class CodePanels {
  public:
-  explicit CodePanels(const StepBinding& binding)
-      : CodePanels(ContractionOperands(binding.step).b, binding.symbols) {}
+  CodePanels(const Step& step, Symbols symbols)
+      : CodePanels(ContractionOperands(step).b, symbols) {}
 
   std::int64_t width() const { return width_; }
-  std::int64_t columns() const { return codes_.extent().rows; }
+  std::int64_t matrices() const { return codes_.extent().rows / columns_; }
+  /// These two are of one matrix. Panels are numbered through all of them.
+  std::int64_t columns() const { return columns_; }
   std::int64_t count() const { return divide_up(columns(), width_); }
   std::int64_t words() const { return shape_.blocks * shape_.block_words; }
   /// Of one panel.
@@ -47,11 +50,13 @@ class CodePanels {
 
   void write(const Frame& frame, std::int64_t panel, std::byte* to) const {
     thread_local Scratch scratch;
-    const std::int64_t count = std::min(width_, columns() - panel * width_);
+    const std::int64_t column = panel % this->count() * width_;
+    const std::int64_t line = panel / this->count() * columns_ + column;
+    const std::int64_t count = std::min(width_, columns_ - column);
     if (count < width_) std::memset(to, 0, bytes());
     const auto transpose = [&](const Formula& part, std::int64_t size, std::int64_t offset) {
       const std::int64_t length = part.extent().columns;
-      const Block lines = part.read(frame, {panel * width_, 0, {count, length}}, scratch);
+      const Block lines = part.read(frame, {line, 0, {count, length}}, scratch);
       copy_strided({lines.data, size, lines.pitch}, {to + offset, width_ * size},
                    {length * part.element_bytes() / size, count}, size);
     };
@@ -62,7 +67,7 @@ class CodePanels {
 
  private:
   CodePanels(const BasicFactor<Expression>& b, Symbols symbols)
-      : codes_(as_lines(b.values, symbols)), scales_(as_lines(b.scales.value(), symbols)) {
+      : codes_(as_lines(b.values, symbols)), scales_(as_lines(b.scales.value(), symbols)), columns_(b.values.shape.back().evaluate(symbols)) {
     const CodeFormat format = b.format.value();
     shape_ = {.bits = format.bits,
               .blocks = scales_.extent().columns,
@@ -74,7 +79,7 @@ class CodePanels {
 
   // With a row for each column of the weights.
   static Formula as_lines(const Expression& part, Symbols symbols) {
-    return {part, symbols, MatrixAxes{.rows = {1}, .columns = {0}},
+    return {part, symbols, part.shape.size() == 2 ? MatrixAxes{.rows = {1}, .columns = {0}} : MatrixAxes{.rows = {0, 2}, .columns = {1}},
             is_float(part.dtype()) ? Form::lanes : Form::stored};
   }
 
@@ -85,6 +90,7 @@ class CodePanels {
 
   Formula codes_;
   Formula scales_;
+  std::int64_t columns_;
   std::optional<Formula> zero_points_;
   simd::CodePanel shape_;
   std::int64_t width_ = simd::panel_width();
@@ -101,19 +107,21 @@ bool rounds_to_bytes(const MatMul& op) {
 
 class QuantizedMatMulKernel final : public Kernel {
  public:
-  explicit QuantizedMatMulKernel(const StepBinding& binding)
-      : left_(binding, MatrixAxes::last(2)),
-        right_(binding),
+  QuantizedMatMulKernel(const StepBinding& binding, const std::optional<ChosenMatrices>& chosen)
+      : left_(binding, MatrixAxes::last(binding.step.shape.size())),
+        right_(chosen ? chosen->stacked : binding.step, binding.symbols),
         packed_(binding.packed_weight),
         result_(Result::by_rows(binding)),
-        rows_(binding.step.shape[0].evaluate(binding.symbols)),
-        depth_(binding.step.inputs[0].shape[1].evaluate(binding.symbols)),
+        batch_(binding.step.shape.size() == 2 ? 1 : binding.step.shape[0].evaluate(binding.symbols)),
+        rows_(binding.step.shape.end()[-2].evaluate(binding.symbols)),
+        depth_(binding.step.inputs[0].shape.back().evaluate(binding.symbols)),
         rounds_(rounds_to_bytes(std::get<MatMul>(binding.step.op))) {
     constexpr double kMultipliesPerThread = 100'000;
     constexpr std::int64_t kWidestTask = 256;
+    if (chosen) choices_.emplace(chosen->choices, binding.symbols, MatrixAxes{.rows = {0}}, Form::lanes);
     // With few rows, the time goes into reading the weights.
     const double work =
-        static_cast<double>(rows_ + 2) * static_cast<double>(depth_ * right_.columns());
+        static_cast<double>(batch_ * (rows_ + 2)) * static_cast<double>(depth_ * right_.columns());
     threads_ =
         static_cast<int>(std::clamp<double>(work / kMultipliesPerThread, 1, binding.threads));
     tiling_ = Tiling::quickest(
@@ -121,14 +129,18 @@ class QuantizedMatMulKernel final : public Kernel {
         {.largest = {rounds_ ? kTallestTask / 2 : kTallestTask, kWidestTask / right_.width()},
          .row_overhead = 8,
          .column_overhead = 0.1,
+         .batch = batch_,
          .threads = threads_});
   }
 
   void run(const RunContext& context) const override {
     const Staged::Matrix left = left_.fetch(context);
     const Rounded rounded = rounds_ ? round(context, left.block) : Rounded();
-    parallel_for(threads_, tiling_.count(), [&](std::int64_t task) {
-      run_task(context, tiling_[task], left.block, rounded.rows);
+    parallel_for(threads_, batch_ * tiling_.count(), [&](std::int64_t task) {
+      const std::int64_t gemm = task / tiling_.count();
+      Tile share = tiling_[task % tiling_.count()];
+      share.row += gemm * rows_;
+      run_task(context, share, matrix_of(context, gemm), left.block, rounded.rows);
     });
   }
 
@@ -136,7 +148,7 @@ class QuantizedMatMulKernel final : public Kernel {
     return fmt::format("{} gemm {}x{}x{}, {} codes of {} bits, {} tasks",
                        rounds_ ? "int8" : "float32", rows_, right_.columns(), depth_,
                        packed_ != nullptr ? "packed" : "computed", right_.shape().bits,
-                       tiling_.count());
+                       batch_ * tiling_.count());
   }
 
  private:
@@ -149,10 +161,11 @@ class QuantizedMatMulKernel final : public Kernel {
     // An odd number of cache lines keeps the rows from competing for a few sets of the cache.
     const std::int64_t code_bytes = round_up(depth_, 2 * kCacheLine) + kCacheLine;
     const std::int64_t block_bytes = right_.shape().blocks * kBytes<simd::RoundedBlock>;
-    BufferPtr buffer = context.allocate(rows_ * (code_bytes + block_bytes));
+    const std::int64_t rows = batch_ * rows_;
+    BufferPtr buffer = context.allocate(rows * (code_bytes + block_bytes));
     const simd::RoundedRows rounded{{buffer->data(), code_bytes},
-                                    {buffer->data() + rows_ * code_bytes, block_bytes}};
-    const Tiling tiling({rows_, 1}, {kTaskElements / depth_, 1});
+                                    {buffer->data() + rows * code_bytes, block_bytes}};
+    const Tiling tiling({rows, 1}, {kTaskElements / depth_, 1});
     parallel_for(threads_, tiling.count(), [&](std::int64_t task) {
       thread_local Scratch scratch;
       const Tile tile = tiling[task];
@@ -162,22 +175,33 @@ class QuantizedMatMulKernel final : public Kernel {
     return {rounded, std::move(buffer)};
   }
 
+  std::int64_t matrix_of(const Frame& frame, std::int64_t gemm) const {
+    if (!choices_) return gemm;
+    std::array<std::byte, sizeof(std::int64_t)> lane{};
+    choices_->write(frame, {.row = gemm, .extent = {1, 1}}, {lane.data()});
+    const std::int64_t choice = choices_->element_bytes() == kBytes<std::int32_t>
+                                    ? element<std::int32_t>(lane.data())
+                                    : element<std::int64_t>(lane.data());
+    return std::clamp<std::int64_t>(choice, 0, right_.matrices() - 1);
+  }
+
   // The columns of `share` count panels.
-  const std::byte* panels_of(const Frame& frame, const Tile& share) const {
+  const std::byte* panels_of(const Frame& frame, const Tile& share, std::int64_t matrix) const {
     thread_local Scratch scratch;
-    if (packed_ != nullptr) return packed_ + share.column * right_.bytes();
+    const std::int64_t first = matrix * right_.count() + share.column;
+    if (packed_ != nullptr) return packed_ + first * right_.bytes();
     std::byte* to = scratch.reserve(share.extent.columns * right_.bytes());
     for (std::int64_t panel = 0; panel < share.extent.columns; ++panel)
-      right_.write(frame, share.column + panel, to + panel * right_.bytes());
+      right_.write(frame, first + panel, to + panel * right_.bytes());
     return to;
   }
 
-  void run_task(const Frame& frame, const Tile& share, const Block& left,
+  void run_task(const Frame& frame, const Tile& share, std::int64_t matrix, const Block& left,
                 const simd::RoundedRows& rounded) const {
     thread_local Scratch scratch;
     const auto [height, count] = share.extent;
     const std::int64_t width = right_.width();
-    const std::byte* panels = panels_of(frame, share);
+    const std::byte* panels = panels_of(frame, share, matrix);
     const MutableBlock sums = scratch.matrix({height, count * width}, kBytes<float>);
     for (std::int64_t index = 0; index < count; ++index) {
       const simd::CodePanel panel = right_.at(panels + index * right_.bytes());
@@ -185,7 +209,7 @@ class QuantizedMatMulKernel final : public Kernel {
       if (rounds_) {
         simd::multiply_rounded_rows(rounded.from(share.row), height, panel, to);
       } else if (rows_ == 1) {
-        simd::multiply_row_by_codes(left.data, panel, to.data);
+        simd::multiply_row_by_codes(left.row(share.row), panel, to.data);
       } else {
         multiply_floats(left.from(share.row), height, panel, to);
       }
@@ -224,7 +248,11 @@ class QuantizedMatMulKernel final : public Kernel {
   CodePanels right_;
   /// Null if the weights are not constants.
   const std::byte* packed_;
+  /// Which matrix each GEMM of the batch takes, unless it is its own.
+  std::optional<Formula> choices_;
   Result result_;
+  std::int64_t batch_;
+  /// Of one GEMM.
   std::int64_t rows_;
   std::int64_t depth_;
   /// Whether the left matrix is rounded to int8.
@@ -236,7 +264,8 @@ class QuantizedMatMulKernel final : public Kernel {
 }  // namespace
 
 BufferPtr pack_codes(const Step& step, std::span<const Tensor> parts, int threads) {
-  const CodePanels panels({.step = step});
+  const CodePanels panels(step, {});
+  const std::int64_t count = panels.matrices() * panels.count();
   const std::string form =
       fmt::format("cpu panels of {} codes of {} bits", panels.width(), panels.shape().bits);
   WeightKey key;
@@ -252,15 +281,15 @@ BufferPtr pack_codes(const Step& step, std::span<const Tensor> parts, int thread
     slots.resize(std::max<std::size_t>(slots.size(), access.slot + 1));
     slots[access.slot] = const_cast<std::byte*>(parts[part].bytes().data());
   }
-  return host_device().state().weight(key, panels.count() * panels.bytes(), [&](std::byte* to) {
-    parallel_for(threads, panels.count(), [&](std::int64_t panel) {
+  return host_device().state().weight(key, count * panels.bytes(), [&](std::byte* to) {
+    parallel_for(threads, count, [&](std::int64_t panel) {
       panels.write({slots}, panel, to + panel * panels.bytes());
     });
   });
 }
 
 KernelPtr bind_quantized_matmul(const StepBinding& binding) {
-  return std::make_unique<QuantizedMatMulKernel>(binding);
+  return std::make_unique<QuantizedMatMulKernel>(binding, chosen_matrices_of(binding.step));
 }
 
 }  // namespace roost::cpu
