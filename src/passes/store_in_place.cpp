@@ -186,7 +186,8 @@ void store_in_place(Schedule& schedule, const std::vector<bool>& movable, Guards
     Step& step = schedule.steps[index];
     const bool is_plain =
         step.result.code.back().opcode == Opcode::anchor && step.result.shape == step.shape;
-    if (std::holds_alternative<Concat>(step.op) && is_plain && (movable[step.output] || step.placement)) {
+    if (std::holds_alternative<Concat>(step.op) && is_plain &&
+        (movable[step.output] || step.placement)) {
       idle[index] = mover.take_parts(step);
     } else if (std::holds_alternative<Map>(step.op) && !is_in_loop(index)) {
       idle[index] = mover.take_source(step);

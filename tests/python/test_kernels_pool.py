@@ -25,10 +25,12 @@ from support import node, normal
         "ceil mode": (f32, (1, 5, 10, 9), {"kernel_shape": [3, 2], "ceil_mode": 1, **HALVED}),
         "dilated, 1d": (bf16, (2, 3, 41), {"kernel_shape": [4], "dilations": [3], "pads": [2, 3]}),
         "3d, bytes": (np.int8, (1, 3, 5, 6, 7), {"kernel_shape": [2, 3, 2], "pads": [1] * 6}),
+        "vectors of bytes": (np.int8, (2, 70, 9, 8), {"kernel_shape": [3, 3], **SAME, **HALVED}),
+        "unsigned bytes": (np.uint8, (2, 70, 9, 8), {"kernel_shape": [2, 2], **HALVED}),
     },
 )
 def test_max_pool(device, dtype, shape, window):
-    x = (20 * normal(shape) - 30).astype(dtype)
+    x = (20 * normal(shape) + (120 if dtype == np.uint8 else -30)).astype(dtype)
     result = run(device, [node("MaxPool", "x", "y", **window)], {"x": x}, opset=22)
     assert_equal_values(result, ref.windows(*wide(x), -np.inf, **window).max(0).astype(dtype))
 

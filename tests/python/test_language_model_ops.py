@@ -3,10 +3,11 @@
 import re
 
 import numpy as np
+import onnx
 import pytest
 
 import roost
-from roost._testing import compile_for_cuda
+from roost._testing import compile_for_cuda, with_diagnostics
 from single_op import Fixed, integers, refused
 from support import normal, reference_session
 from test_microsoft_ops import FEATURES, HEADS, TABLES, WIDTH, grouped, microsoft, packed, weight
@@ -290,6 +291,23 @@ def test_the_cpu_multiplies_by_the_packed_codes_of_experts(tokens, coding):
     (case,) = quantized_mixture(tokens, *coding).values
     steps = roost.Session(case.model, "cpu").explain(case.feed)
     assert steps.count("packed codes") == 2, steps
+
+
+@pytest.mark.parametrize("tokens", [FEW, MANY])
+def test_experts_that_are_fed_or_not_fused(tokens, device):
+    (case,) = quantized_mixture(tokens, 4, 16, zeros=True, normalize_routing_weights=1).values
+    references = reference_session(case.model).run(None, case.feed)
+    plain = with_diagnostics(roost.Session(case.model, device), optimize=False)
+    assert_close([plain.run(case.feed)[0].numpy()], references)
+
+    model, feed = onnx.load_from_string(case.model), dict(case.feed)
+    for tensor in model.graph.initializer:
+        feed[tensor.name] = onnx.numpy_helper.to_array(tensor)
+        info = onnx.helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims)
+        model.graph.input.append(info)
+    model.graph.ClearField("initializer")
+    fed = roost.Session(model.SerializeToString(), device)
+    assert_close([fed.run(feed)[0].numpy()], references)
 
 
 @pytest.mark.parametrize(("tokens", "gemms"), [(1, 0), (MANY, 2)])

@@ -55,7 +55,9 @@ class CpuBackend final : public Backend {
     if (op != nullptr && op->is_quantized() && !suits_coded_gemm(node) && !is_byte_gemm(node))
       return std::nullopt;
     const bool is_in_place = node.as<Append>() != nullptr || node.as<Scatter>() != nullptr;
-    return Match{.absorbs = {.inputs = computed_inputs(node), .result = !is_in_place, .placement = takes_placement(node)}};
+    return Match{.absorbs = {.inputs = computed_inputs(node),
+                             .result = !is_in_place,
+                             .placement = takes_placement(node)}};
   }
 
   Value prepare(Value node) const override {

@@ -45,7 +45,8 @@ bool is_ungrouped_conv(const Step& step) {
 }
 
 bool is_pointwise_conv(const Step& step) {
-  return is_ungrouped_conv(step) && is_pointwise(std::get<Conv>(step.op).window, step.inputs[0].shape);
+  return is_ungrouped_conv(step) &&
+         is_pointwise(std::get<Conv>(step.op).window, step.inputs[0].shape);
 }
 
 /// Whether the instruction reads the step's output just as it was written.

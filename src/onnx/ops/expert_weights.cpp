@@ -37,7 +37,8 @@ Value in_fragment_order(Value x, const ExpertWeights& weights) {
 
 Value apply_experts(Value x, const ExpertWeights& weights, Value experts) {
   if (weights.has_fragments) x = in_fragment_order(x, weights);
-  const Value y = weights.scales ? by_codes(x, weights, experts) : by_floats(x, weights.values, experts);
+  const Value y =
+      weights.scales ? by_codes(x, weights, experts) : by_floats(x, weights.values, experts);
   return weights.bias ? y + unsqueeze(take(*weights.bias, 0, experts, kInRange), 1) : y;
 }
 

@@ -5,8 +5,8 @@
 #include <type_traits>
 
 #include "backends/cpu/expression/lanes.h"
-#include "backends/cpu/simd/trigonometry.h"
 #include "backends/cpu/simd/elementwise.h"
+#include "backends/cpu/simd/trigonometry.h"
 #include "tensor/fail.h"
 
 namespace roost::cpu {

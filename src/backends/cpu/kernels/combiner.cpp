@@ -5,6 +5,7 @@
 #include "backends/cpu/expression/functions.h"
 #include "backends/cpu/expression/lanes.h"
 #include "backends/cpu/expression/strided_copy.h"
+#include "backends/cpu/simd/elementwise.h"
 #include "graph/reductions.h"
 #include "tensor/scalar.h"
 
@@ -28,9 +29,12 @@ Scalar identity_of(Function function, DType dtype) {
 
 }  // namespace
 
-Combiner::Combiner(Reduction reduction, DType dtype)
-    : loop_(function_loop(function_of(reduction), dtype)), element_bytes_(lane_bytes(dtype)) {
-  store_scalar(lane_type(dtype), identity_of(function_of(reduction), dtype), identity_.data());
+Combiner::Combiner(Reduction reduction, DType dtype, Form form)
+    : loop_(form == Form::stored ? simd::byte_max_loop(dtype)
+                                 : function_loop(function_of(reduction), dtype)),
+      element_bytes_(form == Form::stored ? 1 : lane_bytes(dtype)) {
+  store_scalar(form == Form::stored ? dtype : lane_type(dtype),
+               identity_of(function_of(reduction), dtype), identity_.data());
 }
 
 void Combiner::clear(MutableBlock to, Extent extent) const {

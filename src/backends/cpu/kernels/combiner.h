@@ -3,6 +3,7 @@
 #include <array>
 
 #include "backends/cpu/block.h"
+#include "backends/cpu/expression/code.h"
 #include "graph/ops.h"
 
 namespace roost::cpu {
@@ -10,7 +11,8 @@ namespace roost::cpu {
 /// The elementwise step of a sum, a mean, a product, a max or a min, on the lanes of a dtype.
 class Combiner {
  public:
-  Combiner(Reduction reduction, DType dtype);
+  /// Form::stored is only for the max of int8 or uint8.
+  Combiner(Reduction reduction, DType dtype, Form form = Form::lanes);
 
   std::int64_t element_bytes() const { return element_bytes_; }
   void combine(const Block& a, const Block& b, MutableBlock to, Extent extent) const {

@@ -9,7 +9,8 @@ namespace {
 /// Whether the part's producer has put it where it belongs.
 bool is_in_place(const Step& step, std::size_t part) {
   const Access* load = step.inputs[part].as_load();
-  return load != nullptr && load->slot == step.output && step.result.shape == step.shape && *load == places_of_parts(step)[part];
+  return load != nullptr && load->slot == step.output && step.result.shape == step.shape &&
+         *load == places_of_parts(step)[part];
 }
 
 /// The axes before the joined one count rows, so that each part is a range of columns.
@@ -25,7 +26,8 @@ class ConcatKernel final : public Kernel {
       if (part.columns == 0) continue;
       transposes_ |= formula.transposes();
       const bool is_there = result_.is_plain() && is_in_place(step, &input - step.inputs.data());
-      parts_.push_back({std::move(formula), whole_.columns, whole_.columns + part.columns, is_there});
+      parts_.push_back(
+          {std::move(formula), whole_.columns, whole_.columns + part.columns, is_there});
       whole_ = {part.rows, parts_.back().end};
     }
   }

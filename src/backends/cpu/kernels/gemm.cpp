@@ -122,7 +122,8 @@ bool GemmKernel::tasks_should_compute_left() const {
   constexpr std::int64_t kCachedLeftBytes = 512 << 10;
   constexpr std::int64_t kRepeatsPerThread = 4 * kTaskElements;
   const Formula* formula = left_.row_formula();
-  if (formula == nullptr || tasks_ == 0 || depth() == 0 || geometry_.left_matrices.size() != 1) return false;
+  if (formula == nullptr || tasks_ == 0 || depth() == 0 || geometry_.left_matrices.size() != 1)
+    return false;
   const auto [rows, columns] = formula->extent();
   const IndexMap& read = geometry_.left_rows;
   return read.size() == rows && read.is_contiguous(left_.pitch()) &&
@@ -246,7 +247,9 @@ std::string GemmKernel::describe() const {
   return fmt::format("{} gemm {}x{}x{}, {} panels, {} tasks{}", name_of(dtype_),
                      geometry_.left_rows.size(), right_.layout().extent.columns,
                      depth() * right_.terms(), right_.is_packed() ? "packed" : "computed", tasks_,
-                     tasks_compute_left_ ? ", input computed by each" : left_.is_copied() ? ", staged input" : "");
+                     tasks_compute_left_ ? ", input computed by each"
+                     : left_.is_copied() ? ", staged input"
+                                         : "");
 }
 
 }  // namespace roost::cpu

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "backends/cpu/expression/conversions.h"
 #include "backends/cpu/expression/lanes.h"
 #include "backends/cpu/expression/strided_copy.h"
 #include "backends/cpu/kernels/combiner.h"
@@ -17,7 +18,8 @@ class PoolKernel final : public Kernel {
   explicit PoolKernel(const StepBinding& binding)
       : reduction_(std::get<Pool>(binding.step.op).reduction),
         dtype_(binding.step.inputs[0].dtype()),
-        combiner_(reduction_, dtype_),
+        form_(Staged::form_for(binding.step)),
+        combiner_(reduction_, dtype_, form_),
         image_(Staged::image(binding)),
         walk_(binding),
         result_(Result::by_rows(binding)) {
@@ -28,7 +30,9 @@ class PoolKernel final : public Kernel {
     const Staged::Matrix image = image_.fetch(context);
     walk_.run(context.threads, [&](const Tile& tile, const Tile& strip) {
       thread_local Scratch scratch;
-      const MutableBlock to = result_.staging(context, tile, scratch);
+      thread_local Scratch byte_scratch;
+      const MutableBlock lanes = result_.staging(context, tile, scratch);
+      const MutableBlock to = form_ == Form::stored ? byte_scratch.matrix(tile.extent, 1) : lanes;
       for (const Stretch& stretch : walk_.stretches(strip)) {
         const Extent extent{stretch.count, tile.extent.columns};
         if (reduction_ != Reduction::argmax) {
@@ -39,7 +43,11 @@ class PoolKernel final : public Kernel {
           search<decltype(lane)>(image.block, stretch.taps, to.from(stretch.first), extent);
         });
       }
-      result_.store(context, tile, to);
+      if (form_ == Form::stored) {
+        const Block bytes = to;
+        widening_loop(dtype_)(&bytes, lanes, tile.extent);
+      }
+      result_.store(context, tile, lanes);
     });
   }
 
@@ -95,6 +103,8 @@ class PoolKernel final : public Kernel {
 
   Reduction reduction_;
   DType dtype_;
+  /// Of the image and its combined cells.
+  Form form_;
   Combiner combiner_;
   Staged image_;
   StripWalk walk_;

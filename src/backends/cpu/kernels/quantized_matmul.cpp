@@ -67,7 +67,9 @@ class CodePanels {
 
  private:
   CodePanels(const BasicFactor<Expression>& b, Symbols symbols)
-      : codes_(as_lines(b.values, symbols)), scales_(as_lines(b.scales.value(), symbols)), columns_(b.values.shape.back().evaluate(symbols)) {
+      : codes_(as_lines(b.values, symbols)),
+        scales_(as_lines(b.scales.value(), symbols)),
+        columns_(b.values.shape.back().evaluate(symbols)) {
     const CodeFormat format = b.format.value();
     shape_ = {.bits = format.bits,
               .blocks = scales_.extent().columns,
@@ -79,7 +81,9 @@ class CodePanels {
 
   // With a row for each column of the weights.
   static Formula as_lines(const Expression& part, Symbols symbols) {
-    return {part, symbols, part.shape.size() == 2 ? MatrixAxes{.rows = {1}, .columns = {0}} : MatrixAxes{.rows = {0, 2}, .columns = {1}},
+    return {part, symbols,
+            part.shape.size() == 2 ? MatrixAxes{.rows = {1}, .columns = {0}}
+                                   : MatrixAxes{.rows = {0, 2}, .columns = {1}},
             is_float(part.dtype()) ? Form::lanes : Form::stored};
   }
 
@@ -112,13 +116,15 @@ class QuantizedMatMulKernel final : public Kernel {
         right_(chosen ? chosen->stacked : binding.step, binding.symbols),
         packed_(binding.packed_weight),
         result_(Result::by_rows(binding)),
-        batch_(binding.step.shape.size() == 2 ? 1 : binding.step.shape[0].evaluate(binding.symbols)),
+        batch_(binding.step.shape.size() == 2 ? 1
+                                              : binding.step.shape[0].evaluate(binding.symbols)),
         rows_(binding.step.shape.end()[-2].evaluate(binding.symbols)),
         depth_(binding.step.inputs[0].shape.back().evaluate(binding.symbols)),
         rounds_(rounds_to_bytes(std::get<MatMul>(binding.step.op))) {
     constexpr double kMultipliesPerThread = 100'000;
     constexpr std::int64_t kWidestTask = 256;
-    if (chosen) choices_.emplace(chosen->choices, binding.symbols, MatrixAxes{.rows = {0}}, Form::lanes);
+    if (chosen)
+      choices_.emplace(chosen->choices, binding.symbols, MatrixAxes{.rows = {0}}, Form::lanes);
     // With few rows, the time goes into reading the weights.
     const double work =
         static_cast<double>(batch_ * (rows_ + 2)) * static_cast<double>(depth_ * right_.columns());
@@ -196,6 +202,15 @@ class QuantizedMatMulKernel final : public Kernel {
     return to;
   }
 
+  // The groups of a mixture of experts are filled up with copies of one row, about half of all.
+  std::int64_t distinct_rows(const Block& left, std::int64_t height) const {
+    while (height > 1 &&
+           std::memcmp(left.row(height - 1), left.row(height - 2), depth_ * kBytes<float>) == 0) {
+      --height;
+    }
+    return height;
+  }
+
   void run_task(const Frame& frame, const Tile& share, std::int64_t matrix, const Block& left,
                 const simd::RoundedRows& rounded) const {
     thread_local Scratch scratch;
@@ -203,17 +218,20 @@ class QuantizedMatMulKernel final : public Kernel {
     const std::int64_t width = right_.width();
     const std::byte* panels = panels_of(frame, share, matrix);
     const MutableBlock sums = scratch.matrix({height, count * width}, kBytes<float>);
+    const std::int64_t distinct = distinct_rows(left.from(share.row), height);
     for (std::int64_t index = 0; index < count; ++index) {
       const simd::CodePanel panel = right_.at(panels + index * right_.bytes());
       const MutableBlock to = sums.from(0, index * width * kBytes<float>);
       if (rounds_) {
-        simd::multiply_rounded_rows(rounded.from(share.row), height, panel, to);
+        simd::multiply_rounded_rows(rounded.from(share.row), distinct, panel, to);
       } else if (rows_ == 1) {
         simd::multiply_row_by_codes(left.row(share.row), panel, to.data);
       } else {
-        multiply_floats(left.from(share.row), height, panel, to);
+        multiply_floats(left.from(share.row), distinct, panel, to);
       }
     }
+    for (std::int64_t row = distinct; row < height; ++row)
+      std::memcpy(sums.row(row), sums.row(distinct - 1), sums.pitch);
     const std::int64_t column = share.column * width;
     result_.store(frame,
                   {share.row, column, {height, std::min(count * width, right_.columns() - column)}},

@@ -65,8 +65,9 @@ MutableBlock Result::output(const Frame& frame, const Tile& tile) const {
 }
 
 MutableBlock Result::staging(const Frame& frame, const Tile& tile, Scratch& scratch) const {
-  return is_direct_ && lane_bytes_ == formula_.element_bytes() ? output(frame, tile)
-                                                 : scratch.matrix(tile.extent, lane_bytes_);
+  return is_direct_ && lane_bytes_ == formula_.element_bytes()
+             ? output(frame, tile)
+             : scratch.matrix(tile.extent, lane_bytes_);
 }
 
 void Result::extend(Finish& finish, const Frame& frame, const Tile& tile) const {
@@ -102,10 +103,11 @@ void Result::scatter(const Frame& frame, const Tile& tile, const Block& stored) 
   const IndexMap& columns = destination_.columns;
   const MutableBlock whole{frame.slots[destination_.slot] + destination_.offset, rows.stride()};
   rows.for_each_run(tile.row, tile.extent.rows, [&](std::int64_t row, IndexMap::Run down) {
-    columns.for_each_run(tile.column, tile.extent.columns, [&](std::int64_t column, IndexMap::Run across) {
-      copy_block(stored.from(row, column * bytes), whole.from(0, down.offset + across.offset),
-                 {down.length, across.length}, bytes);
-    });
+    columns.for_each_run(
+        tile.column, tile.extent.columns, [&](std::int64_t column, IndexMap::Run across) {
+          copy_block(stored.from(row, column * bytes), whole.from(0, down.offset + across.offset),
+                     {down.length, across.length}, bytes);
+        });
   });
 }
 

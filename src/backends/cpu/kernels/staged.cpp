@@ -8,9 +8,15 @@
 
 namespace roost::cpu {
 
+Form Staged::form_for(const Step& step) {
+  const auto* pool = std::get_if<Pool>(&step.op);
+  const bool compares_bytes = pool != nullptr && pool->reduction == Reduction::max &&
+                              (step.dtype == DType::int8 || step.dtype == DType::uint8);
+  return compares_bytes || terms_per_word(step) > 1 ? Form::stored : Form::lanes;
+}
+
 Staged::Staged(const StepBinding& binding, const MatrixAxes& axes)
-    : formula_(binding.step.inputs[0], binding.symbols, axes,
-               terms_per_word(binding.step) > 1 ? Form::stored : Form::lanes) {
+    : formula_(binding.step.inputs[0], binding.symbols, axes, form_for(binding.step)) {
   const MatrixAccess* load = formula_.as_load();
   is_copied_ = load == nullptr || !load->rows.is_linear() ||
                !load->columns.is_contiguous(formula_.element_bytes());

@@ -18,7 +18,10 @@ class Staged {
     std::shared_ptr<Buffer> owner;
   };
 
-  /// The step's first input. Integers that are multiplied a word at a time keep their width.
+  /// Integers keep their width if they are multiplied a word at a time, and bytes in a max pool.
+  static Form form_for(const Step& step);
+
+  /// The step's first input.
   Staged(const StepBinding& binding, const MatrixAxes& axes);
   /// A channels-last image, with a row for each pixel.
   static Staged image(const StepBinding& binding);

@@ -83,7 +83,27 @@ Elementwise int_loop(Function function) {
   }
 }
 
+template <class T>
+void largest_bytes(const Block* operands, MutableBlock to, Extent extent) {
+  // Short vectors leave less of a few channels to the scalar loop.
+  constexpr hn::CappedTag<T, 32> kTag;
+  constexpr std::int64_t kCount = hn::MaxLanes(kTag);
+  for (std::int64_t row = 0; row < extent.rows; ++row) {
+    const auto* a = reinterpret_cast<const T*>(operands[0].row(row));
+    const auto* b = reinterpret_cast<const T*>(operands[1].row(row));
+    auto* out = reinterpret_cast<T*>(to.row(row));
+    std::int64_t at = 0;
+    for (; at + kCount <= extent.columns; at += kCount)
+      hn::StoreU(hn::Max(hn::LoadU(kTag, a + at), hn::LoadU(kTag, b + at)), kTag, out + at);
+    for (; at < extent.columns; ++at) out[at] = std::max(a[at], b[at]);
+  }
+}
+
 }  // namespace
+
+Elementwise find_byte_max_loop(DType dtype) {
+  return dtype == DType::int8 ? largest_bytes<std::int8_t> : largest_bytes<std::uint8_t>;
+}
 
 Elementwise find_function_loop(Function function, DType lane) {
   // With one lane to a vector, the C library does better.
@@ -99,6 +119,9 @@ HWY_AFTER_NAMESPACE();
 namespace roost::cpu::simd {
 
 HWY_EXPORT(find_function_loop);
+HWY_EXPORT(find_byte_max_loop);
+
+Elementwise byte_max_loop(DType dtype) { return HWY_DYNAMIC_DISPATCH(find_byte_max_loop)(dtype); }
 
 Elementwise function_loop(Function function, DType lane) {
   return HWY_DYNAMIC_DISPATCH(find_function_loop)(function, lane);

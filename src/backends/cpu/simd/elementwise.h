@@ -11,5 +11,7 @@ namespace roost::cpu::simd {
 
 /// The vectorised loop for a function on this lane type, or null if there is none.
 Elementwise function_loop(Function function, DType lane);
+/// Function::max on int8 or uint8 as memory holds them, of operands that are not uniform.
+Elementwise byte_max_loop(DType dtype);
 
 }  // namespace roost::cpu::simd
