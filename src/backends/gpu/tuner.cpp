@@ -54,17 +54,22 @@ std::size_t quickest(std::deque<Trial>& trials, const Launch& launch) {
   // CUDA builds its graph on the second run.
   constexpr int kUntimedRuns = 2;
   constexpr int kRuns = 5;
+  // A trial this long has next to no noise, and no launches to speak of.
+  constexpr std::chrono::milliseconds kLong(4);
   std::vector<std::vector<std::chrono::nanoseconds>> samples(trials.size());
-  for (int run = -kUntimedRuns; run < kRuns; ++run) {
+  const auto is_long = [&](const auto& times) { return times.back() > kLong; };
+  for (int run = 1; run <= kUntimedRuns + kRuns; ++run) {
     for (std::size_t i = 0; i < trials.size(); ++i) {
+      if (run <= kUntimedRuns + 1) samples[i].clear();
       const auto start = std::chrono::steady_clock::now();
       trials[i].replay->run(launch);
       launch.queue.record()->wait();
-      if (run >= 0) samples[i].push_back(std::chrono::steady_clock::now() - start);
+      samples[i].push_back(std::chrono::steady_clock::now() - start);
     }
+    if (run > kUntimedRuns && std::ranges::all_of(samples, is_long)) break;
   }
   for (auto& times : samples) std::sort(times.begin(), times.end());
-  const auto median = [](const auto& times) { return times[kRuns / 2]; };
+  const auto median = [](const auto& times) { return times[times.size() / 2]; };
   return std::ranges::min_element(samples, {}, median) - samples.begin();
 }
 
