@@ -18,6 +18,7 @@ _testing.validate_vulkan()
 
 def pytest_addoption(parser):
     parser.addoption("--all-vulkan", action="store_true", help="also Vulkan's slower tests")
+    parser.addoption("--all-generation", action="store_true", help="every decoder on CUDA")
     parser.addoption("--require-gpu", action="store_true", help="fail, not skip, with no GPU")
     parser.addoption(
         "--kernel-choice",

@@ -274,7 +274,7 @@ def measure_generation(row: str, device: str = "cuda") -> None:
         def step_ms(lengths: Any) -> float:
             _, streams = begin(lengths, 60)
             times = [time.perf_counter() for _ in streams[-1]]
-            return 1e3 * float(np.median(np.diff(times[:41])))
+            return 1e3 * (times[40] - times[0]) / 40
 
         # Kernels for a size that recurs are compiled in the background, so a first pass is slower.
         for label, lengths in {"1 stream": [512], "32 ragged": range(64, 960, 28)}.items():

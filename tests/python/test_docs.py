@@ -52,6 +52,7 @@ def server_for(page):
         return
     from serving_support import served  # This skips the test if the extra is missing.
 
+    pytest.importorskip("tokenizers")
     with served(
         {"model": roost.Session(SQUARE), "smollm2": roost.LanguageModel("smollm2", max_streams=1)}
     ) as server:

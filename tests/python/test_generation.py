@@ -28,15 +28,18 @@ SMALL = decoder(layers=1, op=GQA)
 PAGE_BYTES = PAGE * 2 * SMALL.key_heads * SMALL.head_size * 4
 DECODERS = {
     "spelled out": decoder(),
-    "Attention in float16": decoder(op="Attention", dtype=f16, layers=1),
     "GroupQueryAttention in float16": decoder(op=GQA, dtype=f16),
     "4 bits, heads of 128": decoder(op=GQA, dtype=f16, bits=4, layers=1, head_size=128),
+    "a state": decoder(op=GQA, layers=1, state=True),
+}
+# Each kernel costs a GPU a compile, so it runs these only with --all-generation.
+OTHER_DECODERS = {
+    "Attention in float16": decoder(op="Attention", dtype=f16, layers=1),
     "no shared heads": decoder(op=GQA, dtype=f16, layers=1, key_heads=4, head_size=64),
     "32 heads on one": decoder(op=GQA, dtype=f16, layers=1, heads=32, key_heads=1, head_size=16),
     "heads of 12": decoder(layers=1, head_size=12),
     "a window": decoder(op=GQA, dtype=f16, layers=1, window=20),
     "a window and sinks": decoder(op=GQA, layers=1, window=20, sinks=True),
-    "a state": decoder(op=GQA, layers=1, state=True),
 }
 
 
@@ -53,8 +56,14 @@ def wait_until_idle(model):
     pytest.fail("a stream never ended")
 
 
-@cases("sizes", DECODERS)
-def test_streams_join_leave_and_share_prefixes(tmp_path, device, sizes):
+@cases("sizes", DECODERS | OTHER_DECODERS)
+def test_streams_join_leave_and_share_prefixes(tmp_path, device, sizes, pytestconfig):
+    if (
+        device == "cuda"
+        and sizes in OTHER_DECODERS.values()
+        and not pytestconfig.getoption("--all-generation")
+    ):
+        pytest.skip("it needs --all-generation")
     model = load(tmp_path, device, sizes, max_streams=6)
     shared = prompt_of(70)
     prompts = [
@@ -95,7 +104,7 @@ def test_many_threads_share_steps(tmp_path, device):
 
 
 def test_a_long_context_is_split_over_blocks_and_ends_at_its_limit(tmp_path, device):
-    sizes = decoder(op=GQA, dtype=f16, layers=1)
+    sizes = decoder(op=GQA, dtype=f16)
     folder = write_model(tmp_path, sizes, context_length=1500)
     model = roost.LanguageModel(folder, device, max_streams=2)
     prompts = [prompt_of(1480), prompt_of(5, 1)]
@@ -154,7 +163,7 @@ def test_no_token_waits_for_a_compiler_and_no_logits_leave_the_device(tmp_path, 
     assert change["bytes_to_host"] < 360 * 16
 
 
-@cases("sizes", {name: DECODERS[name] for name in ("spelled out", "a window and sinks")})
+@cases("sizes", {"spelled out": decoder(), "sinks": OTHER_DECODERS["a window and sinks"]})
 def test_attention_reads_the_pages_and_a_prompt_makes_one_row_of_logits(tmp_path, sizes):
     text = load(tmp_path, sizes=sizes).explain()
     assert text.count("paged attention") == 3 * sizes.layers

@@ -15,6 +15,8 @@ from generation_support import CONTEXT, write_chat_model
 from serving_support import LOOKUP, PATIENCE, served, wait_until
 
 openai = pytest.importorskip("openai")
+# Its client marks plain completions so.
+pytestmark = pytest.mark.filterwarnings("ignore:deprecated$:DeprecationWarning")
 
 HELLO = [{"role": "user", "content": "Hello"}]
 

@@ -1,7 +1,6 @@
 #include "roost/language_model.h"
 
 #include <algorithm>
-#include <cmath>
 #include <random>
 
 #include "runtime/generation/engine.h"
@@ -13,13 +12,16 @@ namespace {
 
 using generation::Engine;
 
+void check_range(std::string_view name, double value, double least, double most) {
+  if (value >= least && value <= most) return;
+  fail("{} must be from {} to {}, not {}", name, least, most, value);
+}
+
 std::shared_ptr<Engine> open(const std::filesystem::path& path,
                              const LanguageModelOptions& options) try {
   constexpr int kMostStreams = 4096;
   if (options.threads < 0) fail("threads must be positive, not {}", options.threads);
-  if (options.max_streams < 1 || options.max_streams > kMostStreams) {
-    fail("max_streams must be from 1 to {}, not {}", kMostStreams, options.max_streams);
-  }
+  check_range("max_streams", options.max_streams, 1, kMostStreams);
   if (options.chunk_tokens && *options.chunk_tokens < generation::kPageTokens) {
     fail("chunk_tokens must be at least {}, not {}", generation::kPageTokens,
          *options.chunk_tokens);
@@ -38,14 +40,10 @@ generation::Sampling sampling_of(const GenerationOptions& options, const generat
   const std::int64_t top_k = options.top_k.value_or(config.top_k);
   const double top_p = options.top_p.value_or(config.top_p);
   const double penalty = options.repetition_penalty.value_or(config.repetition_penalty);
-  if (!(temperature >= 0 && temperature <= 1e6)) {
-    fail("temperature must be from 0 to 1e6, not {}", temperature);
-  }
+  check_range("temperature", temperature, 0, 1e6);
   if (top_k < 0) fail("top_k must not be negative, but is {}", top_k);
-  if (!(top_p >= 0 && top_p <= 1)) fail("top_p must be from 0 to 1, not {}", top_p);
-  if (!(penalty >= 0.01 && penalty <= 100)) {
-    fail("repetition_penalty must be from 0.01 to 100, not {}", penalty);
-  }
+  check_range("top_p", top_p, 0, 1);
+  check_range("repetition_penalty", penalty, 0.01, 100);
   std::random_device entropy;
   // A GPU may take a far smaller temperature for zero, and divide by it.
   constexpr double kColdest = 1e-20;
