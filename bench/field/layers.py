@@ -117,7 +117,7 @@ class CrossBlock(nn.Module):
     def forward(self, x: Tensor, text: Tensor) -> Tensor:
         y = self.enter(x).flatten(2).transpose(1, 2)
         for norm, (q, k, v, out), source in zip(
-            self.norms, (self.own, self.other), (None, text), strict=True
+            self.norms[:2], (self.own, self.other), (None, text), strict=True
         ):
             z = norm(y)
             source = z if source is None else source
