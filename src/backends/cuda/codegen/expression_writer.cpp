@@ -21,7 +21,7 @@ std::string callee_of(Function function, DType dtype) {
 class CudaDialect final : public Dialect {
  public:
   CudaDialect(CudaWriter& writer, const Expression& expression)
-      : writer_(writer), code_(expression.code), quantizes_(find_quantizer_steps(code_)) {}
+      : writer_(writer), code_(expression.code), quantizers_(quantizer_calls(code_)) {}
 
   std::string_view loaded() const override { return "in"; }
   std::string_view each_lane() const override {
@@ -52,6 +52,7 @@ class CudaDialect final : public Dialect {
   }
 
   std::string call(const Instruction& instruction) const override {
+    if (const std::string& own = quantizers_[&instruction - code_.data()]; !own.empty()) return own;
     const std::vector<int>& x = instruction.operands;
     const std::string_view type = stored_type(instruction.dtype);
     switch (instruction.function) {
@@ -64,9 +65,7 @@ class CudaDialect final : public Dialect {
     if (const std::string_view infix = infix_of(instruction.function); !infix.empty()) {
       return fmt::format("v{} {} v{}", x[0], infix, x[1]);
     }
-    const std::string callee = quantizes_[&instruction - code_.data()]
-                                   ? fmt::format("quantizer::{}", name_of(instruction.function))
-                                   : callee_of(instruction.function, instruction.dtype);
+    const std::string callee = callee_of(instruction.function, instruction.dtype);
     return fmt::format("{}(v{}{})", callee, x[0], x.size() > 1 ? fmt::format(", v{}", x[1]) : "");
   }
 
@@ -87,7 +86,7 @@ class CudaDialect final : public Dialect {
 
   CudaWriter& writer_;
   const std::vector<Instruction>& code_;
-  std::vector<bool> quantizes_;
+  std::vector<std::string> quantizers_;
 };
 
 }  // namespace

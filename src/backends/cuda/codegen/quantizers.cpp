@@ -1,46 +1,128 @@
 #include "backends/cuda/codegen/quantizers.h"
 
+#include <fmt/core.h>
+
+#include <algorithm>
 #include <cmath>
+#include <limits>
+#include <map>
+#include <optional>
 
 namespace roost::cuda {
+namespace {
 
-std::vector<bool> find_quantizer_steps(const std::vector<Instruction>& code) {
-  constexpr double kLargestCode = 1 << 16;
-  // Within this, no remainder of a division that matters overflows or underflows.
-  constexpr double kLargestScale = 0x1p60;
-  std::vector<int> readers(code.size());
-  for (const Instruction& instruction : code) {
-    for (const int operand : instruction.operands) ++readers[operand];
-  }
-  const auto applies = [&](int at, Function function) {
-    return code[at].opcode == Opcode::apply && code[at].function == function &&
-           code[at].dtype == DType::float32 && readers[at] == 1;
-  };
-  // Steps over function(x, number) to x.
-  const auto peel = [&](int& at, Function function, double least, double most) {
-    if (!applies(at, function)) return false;
-    const Instruction& number = code[code[at].operands[1]];
-    const double size = std::abs(number.literal.real);
-    const bool suits = number.opcode == Opcode::literal && size >= least && size <= most;
-    if (!suits) return false;
-    at = code[at].operands[0];
-    return true;
-  };
+constexpr double kLargestCode = 1 << 16;
+// Within this, no remainder of a division that matters overflows or underflows.
+constexpr double kLargestScale = 0x1p60;
 
-  std::vector<bool> steps(code.size());
-  for (const Instruction& last : code) {
-    if (last.opcode != Opcode::apply || last.function != Function::cast || !is_integer(last.dtype))
-      continue;
-    int at = last.operands[0];
-    if (!peel(at, Function::min, 0, kLargestCode) || !peel(at, Function::max, 0, kLargestCode))
-      continue;
-    peel(at, Function::add, 0, kLargestCode);
-    if (!applies(at, Function::round)) continue;
-    steps[at] = true;
-    const int quotient = at = code[at].operands[0];
-    steps[quotient] = peel(at, Function::div, 1 / kLargestScale, kLargestScale);
+class Quantizers {
+ public:
+  explicit Quantizers(const std::vector<Instruction>& code) : code_(code), calls_(code.size()) {
+    for (const Instruction& instruction : code) sizes_.push_back(largest_size(instruction));
+    for (int at = 0; at < std::ssize(code); ++at) {
+      if (applies(at, Function::cast) && is_integer(code[at].dtype)) quantize(at);
+      if (code[at].dtype == DType::float32) dequantize(at);
+    }
   }
-  return steps;
+
+  std::vector<std::string> calls() && { return std::move(calls_); }
+
+ private:
+  bool applies(int at, Function function) const {
+    return code_[at].opcode == Opcode::apply && code_[at].function == function;
+  }
+
+  // Infinite for what may not be finite.
+  double largest_size(const Instruction& x) const {
+    constexpr double kUnknown = std::numeric_limits<double>::infinity();
+    if (!is_float(x.dtype)) return std::ldexp(1, 8 * static_cast<int>(size_of(x.dtype)));
+    if (x.dtype != DType::float32) return kUnknown;
+    double size = x.opcode == Opcode::literal ? std::abs(x.literal.real) : kUnknown;
+    if (x.opcode == Opcode::apply) {
+      const auto of = [&](int i) { return sizes_[x.operands[i]]; };
+      switch (x.function) {
+        case Function::cast:
+        case Function::gelu: size = of(0); break;
+        case Function::add:
+        case Function::sub:
+        case Function::min:
+        case Function::max: size = of(0) + of(1); break;
+        case Function::mul: size = of(0) * of(1); break;
+        default: break;
+      }
+    }
+    return size < kLargestScale ? size : kUnknown;
+  }
+
+  // Steps over function(x, a whole number that a code could be) to x.
+  std::optional<int> peel(int& at, Function function) const {
+    if (!applies(at, function) || code_[at].dtype != DType::float32) return std::nullopt;
+    const Instruction& number = code_[code_[at].operands[1]];
+    const double value = number.literal.real;
+    if (number.opcode != Opcode::literal || !(std::abs(value) <= kLargestCode) ||
+        value != std::trunc(value)) {
+      return std::nullopt;
+    }
+    at = code_[at].operands[0];
+    return static_cast<int>(value);
+  }
+
+  // The text of what a quantizer rounds, and whether that is surely finite.
+  std::pair<std::string, bool> steps_at(int at) const {
+    const std::pair plain = {fmt::format("v{}", at), std::isfinite(sizes_[at])};
+    if (!applies(at, Function::div)) return plain;
+    const std::vector<int>& x = code_[at].operands;
+    const double scale = std::abs(code_[x[1]].literal.real);
+    if (code_[x[1]].opcode != Opcode::literal ||
+        !(scale >= 1 / kLargestScale && scale <= kLargestScale)) {
+      return plain;
+    }
+    const bool is_finite = std::isfinite(sizes_[x[0]]);
+    return {fmt::format("quantizer::div<{}>(v{}, v{})", is_finite, x[0], x[1]), is_finite};
+  }
+
+  void quantize(int last) {
+    int at = code_[last].operands[0];
+    const std::optional<int> high = peel(at, Function::min);
+    const std::optional<int> low = peel(at, Function::max);
+    const int zero = peel(at, Function::add).value_or(0);
+    if (!high || !low || !applies(at, Function::round) || !holds(code_[last].dtype, *low, *high))
+      return;
+    const auto [steps, is_finite] = steps_at(code_[at].operands[0]);
+    const std::string& counted = codes_[last] =
+        fmt::format("quantizer::Code<{}, {}, {}, {}>({})", *low, *high, zero, is_finite, steps);
+    calls_[last] = counted + ".as_integer()";
+  }
+
+  // From the lowest code to the highest, with that of NaN, which is 0.
+  static bool holds(DType dtype, int low, int high) {
+    const std::int64_t count = std::int64_t{1} << std::min<std::size_t>(8 * size_of(dtype), 32);
+    const std::int64_t least = is_signed_integer(dtype) ? -count / 2 : 0;
+    return least <= low && low <= 0 && high >= 0 && high < least + count;
+  }
+
+  void dequantize(int last) {
+    int at = last;
+    const int zero = peel(at, Function::sub).value_or(0);
+    if (!applies(at, Function::cast)) return;
+    const int integer = code_[at].operands[0];
+    if (const auto counted = codes_.find(integer); counted != codes_.end()) {
+      calls_[last] = fmt::format("{}.less({})", counted->second, zero);
+    } else if (is_integer(code_[integer].dtype) && size_of(code_[integer].dtype) <= 2) {
+      calls_[last] = fmt::format("quantizer::less(v{}, {})", integer, zero);
+    }
+  }
+
+  const std::vector<Instruction>& code_;
+  std::vector<double> sizes_;
+  std::map<int, std::string> codes_;
+  std::vector<std::string> calls_;
+};
+
+}  // namespace
+
+std::vector<std::string> quantizer_calls(const std::vector<Instruction>& code) {
+  return Quantizers(code).calls();
 }
 
 }  // namespace roost::cuda

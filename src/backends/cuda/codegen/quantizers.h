@@ -1,13 +1,15 @@
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "graph/schedule.h"
 
 namespace roost::cuda {
 
-/// For each instruction, whether it is the division or the rounding of a QuantizeLinear with a
-/// constant scale and zero point. Only a code comes of those, so they have cheaper forms.
-std::vector<bool> find_quantizer_steps(const std::vector<Instruction>& code);
+/// For each instruction, a quicker form from `quantizer::` in kernels/functions.cuh, or nothing.
+/// Those are the steps of clamp(round(x / scale) + zero), and what turns its code back into a
+/// float.
+std::vector<std::string> quantizer_calls(const std::vector<Instruction>& code);
 
 }  // namespace roost::cuda

@@ -143,9 +143,6 @@ INLINE float sticky(double x) {
   return __uint_as_float(__float_as_uint(toward_zero) | u32(x == x && double(toward_zero) != x));
 }
 
-// The last place of the floats near it is 1.
-constexpr float kWholeUnits = 12582912.0f;
-
 template <class To, class From>
 INLINE auto cast(From x) {
   if constexpr (!is_same<decltype(widen(To())), To>) {
@@ -156,9 +153,6 @@ INLINE auto cast(From x) {
     }
   } else if constexpr (is_same<To, bool>) {
     return x != From(0);
-  } else if constexpr (is_same<To, float> && sizeof(From) == 1 && !is_same<From, bool>) {
-    // The instruction that converts a byte has an eighth of the rate of these.
-    return __int_as_float(__float_as_int(kWholeUnits) + x) - kWholeUnits;
   } else if constexpr (!is_real<From> || is_real<To>) {
     return To(x);
   } else if constexpr (sizeof(To) < 4) {
@@ -206,16 +200,46 @@ INLINE Index check_index(T index, Index extent, u64* fault, Index site) {
 
 }  // namespace fn
 
-// For values that go on to be clamped to a code. They give the same code as the plain functions.
+// These give the same codes as the plain functions, without the instructions that round and
+// convert, which have an eighth of the rate of an addition.
 namespace quantizer {
 
+// The last place of the floats near it is 1, so their bits count whole units.
+constexpr float kWholeUnits = 12582912.0f;
+
 // With the reciprocal of a constant, one correction rounds rightly (Brisebarre, Muller and Raina).
+template <bool IsFinite>
 INLINE float div(float x, float scale) {
   const float reciprocal = 1 / scale;
   const float rough = __fmul_rn(x, reciprocal);
-  return fabsf(rough) < fn::kWholeUnits ? fmaf(fmaf(-rough, scale, x), reciprocal, rough) : rough;
+  const bool corrects = IsFinite || fabsf(rough) < kWholeUnits;
+  return corrects ? fmaf(fmaf(-rough, scale, x), reciprocal, rough) : rough;
 }
-INLINE float round(float x) { return __fadd_rn(x, fn::kWholeUnits) - fn::kWholeUnits; }
+
+INLINE float less(int code, int zero) {
+  return __int_as_float(__float_as_int(kWholeUnits) + code) - (kWholeUnits + zero);
+}
+
+// clamp(round(steps) + Zero, Low, High), or 0 for NaN.
+template <int Low, int High, int Zero, bool IsFinite>
+class Code {
+ public:
+  INLINE explicit Code(float steps) {
+    // fmaxf takes NaN to the lowest code.
+    if (Low != 0 && !IsFinite && steps != steps) steps = -Zero;
+    units_ = fminf(fmaxf(__fadd_rn(steps, kWholeUnits), kWholeUnits + (Low - Zero)),
+                   kWholeUnits + (High - Zero));
+  }
+  INLINE int as_integer() const {
+    const int code = __float_as_int(units_) - __float_as_int(kWholeUnits) + Zero;
+    __builtin_assume(code >= Low && code <= High);
+    return code;
+  }
+  INLINE float less(int zero) const { return units_ - (kWholeUnits + (zero - Zero)); }
+
+ private:
+  float units_;
+};
 
 }  // namespace quantizer
 

@@ -185,11 +185,9 @@ INLINE void store_pack(T* to, const Wide* values) {
       } else if constexpr (sizeof(T) == 2) {
         pack.words[i] = u16(values[2 * i]) | u32(u16(values[2 * i + 1])) << 16;
       } else {
-        pack.words[i] = 0;
-#pragma unroll
-        for (int j = 0; j < 4; ++j) {
-          pack.words[i] |= u32(bit_cast<u8>(narrow<T>(values[4 * i + j]))) << 8 * j;
-        }
+        const auto byte = [&](int j) { return bit_cast<u8>(narrow<T>(values[4 * i + j])); };
+        pack.words[i] = __byte_perm(__byte_perm(byte(0), byte(1), 0x40),
+                                    __byte_perm(byte(2), byte(3), 0x40), 0x5410);
       }
     }
   }
