@@ -55,6 +55,12 @@ Value prepare(Value node, const Target& target) {
 
 const Family kGemm = {match, variants, prepare, overlapped_wgmma};
 
+bool has_constant_weights(const Step& step, const CodegenContext& context) {
+  return std::all_of(step.inputs.begin() + 1, step.inputs.end(), [&](const Expression& input) {
+    return context.slots[input.as_load()->slot].kind == Slot::Kind::constant;
+  });
+}
+
 std::optional<WeightPacking> packing_for(const Access& right, int batch_rank,
                                          const CodegenContext& context) {
   const Slot& slot = context.slots[right.slot];

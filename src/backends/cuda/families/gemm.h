@@ -59,9 +59,19 @@ struct GemmCandidate {
 };
 using GemmCandidates = std::vector<GemmCandidate>;
 
+/// A and B as TMA walks them.
+struct TmaSources {
+  Layout left;
+  Layout right;
+};
+
 void add_fma_candidates(const Gemm& gemm, GemmCandidates& candidates);
 void add_mma_candidates(const Gemm& gemm, GemmCandidates& candidates);
 void add_wgmma_candidates(const Gemm& gemm, GemmCandidates& candidates);
+void add_mixed_candidates(const Gemm& gemm, const TmaSources& sources, GemmCandidates& candidates);
+
+/// Whether a MatMul may read B and its scales before the previous kernel has ended.
+bool has_constant_weights(const Step& step, const CodegenContext& context);
 
 /// See Family::overlapped.
 std::optional<Kernel> overlapped_wgmma(const Step& step, const CodegenContext& context,

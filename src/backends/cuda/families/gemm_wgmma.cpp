@@ -89,12 +89,7 @@ std::optional<Layout> as_window_source(const Gemm& gemm) {
   return all;
 }
 
-struct Sources {
-  Layout left;
-  Layout right;
-};
-
-std::optional<Sources> tma_sources(const Gemm& gemm) {
+std::optional<TmaSources> tma_sources(const Gemm& gemm) {
   if (!gemm.context.target.warpgroup_mma || gemm.context.wide_indices) return std::nullopt;
   const std::optional<Layout> left =
       gemm.window.empty() ? as_box_source(gemm.left_batch, gemm.left) : as_window_source(gemm);
@@ -104,7 +99,7 @@ std::optional<Sources> tma_sources(const Gemm& gemm) {
   if (!left || !right || !has_forward_strides(*left) || !has_forward_strides(*right)) {
     return std::nullopt;
   }
-  return Sources{*left, *right};
+  return TmaSources{*left, *right};
 }
 
 std::string describe(const Gemm& gemm, const WgmmaTile& tile) {
@@ -114,7 +109,7 @@ std::string describe(const Gemm& gemm, const WgmmaTile& tile) {
       tile.split > 1 ? fmt::format(" split-K {}", tile.split) : "", tile.stages, tile.resident);
 }
 
-Kernel wgmma_kernel(const Gemm& gemm, const Sources& sources, const WgmmaTile& tile) {
+Kernel wgmma_kernel(const Gemm& gemm, const TmaSources& sources, const WgmmaTile& tile) {
   // TMA would round float32.
   const DType dtype = tile.cuts ? DType::uint32 : gemm.element;
   const bool interleaved = gemm.packing || gemm.codes;
@@ -320,14 +315,16 @@ std::optional<Kernel> overlapped_wgmma(const Step& step, const CodegenContext& c
     if (!sums_alike || tile.sums_per_thread() > 128 || !fit(tile, gemm)) continue;
     if (!best || cycles(gemm, tile) < cycles(gemm, *best)) best = tile;
   }
-  const std::optional<Sources> sources = tma_sources(gemm);
+  const std::optional<TmaSources> sources = tma_sources(gemm);
   if (!best || !sources) return std::nullopt;
   return wgmma_kernel(gemm, *sources, *best);
 }
 
 void add_wgmma_candidates(const Gemm& gemm, GemmCandidates& candidates) {
-  const std::optional<Sources> sources = tma_sources(gemm);
+  const std::optional<TmaSources> sources = tma_sources(gemm);
   if (!sources) return;
+  if (gemm.codes && size_of(gemm.element) == 2)
+    return add_mixed_candidates(gemm, *sources, candidates);
   for (WgmmaTile tile : tiles_to_consider(gemm)) {
     if (!fit(tile, gemm)) continue;
     const int kind = tile.split > 1 ? 100 + tile.split

@@ -57,10 +57,7 @@ void write_weights(CudaWriter& writer, const Step& step) {
   }
   if (packing) lines = Layout::dense({packing->padded_columns(), packing->depth});
   const auto element = static_cast<std::int64_t>(size_of(b.values.dtype()));
-  writer.flag("kWeightsAreConstant",
-              std::all_of(step.inputs.begin() + 1, step.inputs.end(), [&](const Expression& input) {
-                return writer.context().slots[input.as_load()->slot].kind == Slot::Kind::constant;
-              }));
+  writer.flag("kWeightsAreConstant", has_constant_weights(step, writer.context()));
   writer.flag("kInterleaved", packing.has_value());
   writer.flag("kAcrossLines", across);
   writer.define("kLines", static_cast<int>(lines.shape[0].hint()));

@@ -56,6 +56,13 @@ INLINE u32 half_sub(u32 x, u32 y) {
   return x;
 }
 
+// In this form, an instruction can pick the half from a register for nothing.
+INLINE u32 twice(f16 x) {
+  u32 pair;
+  asm("mov.b32 %0, {%1, %1};" : "=r"(pair) : "h"(x.bits));
+  return pair;
+}
+
 // Word `i` of the four that a chunk's numbers fill. In the right bits of the mantissa of a power of
 // two, a code counts whole units.
 template <class T = Element>
@@ -69,8 +76,8 @@ INLINE u32 dequantize(u64 chunk, int i, Scaling by) {
         __byte_perm(u32(chunk), u32(chunk >> 32), kBits == 4 ? 0x0101 * i : 0x0100 + 0x0202 * i);
     asm("lop3.b32 %0, %0, %1, %2, 0xEA;" : "+r"(pair) : "n"(kMask), "r"(kPowers));
     pair = half_sub(pair, kHasZeros ? kPowers : kPowers | kMiddle);
-    if (kHasZeros) pair = half_sub(pair, bit_cast<u16>(by.zero) * 0x10001u);
-    asm("mul.rn.f16x2 %0, %0, %1;" : "+r"(pair) : "r"(bit_cast<u16>(by.scale) * 0x10001u));
+    if (kHasZeros) pair = half_sub(pair, twice(f16{bit_cast<u16>(by.zero)}));
+    asm("mul.rn.f16x2 %0, %0, %1;" : "+r"(pair) : "r"(twice(f16{bit_cast<u16>(by.scale)})));
     return pair;
   } else {
     const auto number = [&](int at) {

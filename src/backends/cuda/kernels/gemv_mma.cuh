@@ -35,14 +35,18 @@ INLINE u32 pair_of(const Piece& piece, int i) {
   constexpr int kPerWord = 16 / kBits;
   constexpr u32 kMask = ((1u << kBits) - 1) * 0x10001u;
   constexpr float kMiddle = kHasZeros ? 0 : 1 << (kBits - 1);
-  const u32 codes = piece.words[i / kPerWord] >> i % kPerWord * kBits & kMask;
+  // float16 has room for a second code of 4 bits where it lies, which saves a shift.
+  const bool stays = is_same<Element, f16> && kBits == 4 && i % 2 == 1;
+  u32 codes = piece.words[i / kPerWord] >> (i % kPerWord - stays) * kBits;
   u32 centered;
   if (is_same<Element, bf16> && kBits == 8) {
+    codes &= kMask;
     centered = narrow_pair<Element>(float(codes & 0xFFFF) - kMiddle, float(codes >> 16) - kMiddle);
   } else {
-    // In the low bits of this number's mantissa, a code counts whole units.
-    constexpr float kBase = is_same<Element, f16> ? 1024 : 128;
-    centered = multiply_add(codes | both(kBase), both(1), both(-kBase - kMiddle));
+    // In those bits of this number's mantissa, a code counts whole units.
+    const float base = stays ? 64 : is_same<Element, f16> ? 1024 : 128;
+    asm("lop3.b32 %0, %0, %1, %2, 0xEA;" : "+r"(codes) : "r"(kMask << stays * 4), "r"(both(base)));
+    centered = multiply_add(codes, both(1), both(-base - kMiddle));
   }
   if (kHasZeros) centered = multiply_add(piece.zero.bits * 0x10001u, both(-1), centered);
   return multiply_add(centered, piece.scale.bits * 0x10001u, 0x80008000u);
