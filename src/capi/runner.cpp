@@ -5,6 +5,7 @@
 
 #include "dropin/addresses.h"
 #include "roost/cancel.h"
+#include "runtime/cache_versions.h"
 
 namespace roost::capi {
 namespace {
@@ -31,8 +32,8 @@ std::vector<AnyValue> with_feed(const Call& call, Stream stream, const Run& run)
   std::vector<std::pair<std::string, Given>> feed;
   feed.reserve(call.inputs.size());
   for (const Input& input : call.inputs) {
-    if (input.part) {
-      feed.emplace_back(input.name, *input.part);
+    if (input.substitute) {
+      feed.emplace_back(input.name, *input.substitute);
     } else if constexpr (std::is_same_v<Given, Tensor>) {
       feed.emplace_back(input.name, input.value->tensor().tensor());
     } else {
@@ -51,6 +52,21 @@ std::vector<AnyValue> with_feed(const Call& call, Stream stream, const Run& run)
   return {std::make_move_iterator(results.begin()), std::make_move_iterator(results.end())};
 }
 
+/// A cache's past and the target of its present, if those are the same memory.
+std::optional<std::pair<Input*, Target*>> shared_buffer(Call& call,
+                                                        const dropin::CachePorts& ports) {
+  const auto present = std::ranges::find(call.output_names, ports.present);
+  if (present == call.output_names.end()) return std::nullopt;
+  Target& target = call.targets[present - call.output_names.begin()];
+  if (target.tensor == nullptr) return std::nullopt;
+  const auto past = std::ranges::find(call.inputs, ports.past, &Input::name);
+  if (past == call.inputs.end() || !past->value->is_tensor() ||
+      !target.tensor->lies_over(past->value->tensor())) {
+    return std::nullopt;
+  }
+  return std::pair(&*past, &target);
+}
+
 }  // namespace
 
 std::vector<Input> inputs_of(const KeptInputs& kept) {
@@ -62,6 +78,8 @@ std::vector<Input> inputs_of(const KeptInputs& kept) {
 
 Runner::Runner(roost::Session session, Stream stream)
     : session_(std::move(session)),
+      cache_ports_(
+          std::make_shared<std::vector<dropin::CachePorts>>(dropin::cache_ports(session_))),
       shared_caches_(dropin::SharedCaches::of(session_)),
       stream_(stream),
       gives_only_tensors_(std::ranges::none_of(session_.outputs(), [](const ValueInfo& output) {
@@ -74,7 +92,7 @@ std::vector<std::unique_ptr<Value>> Runner::run(Call& call) const {
     refuse(ErrorCode::fail, "the run was not started, because its terminate flag is set");
   }
   const std::size_t count = call.targets.size();
-  if (shared_caches_ != nullptr) use_caches_in_place(call);
+  if (!offer_caches(call) && shared_caches_ != nullptr) transfer_parts_of_caches(call);
   std::vector<AnyValue> results = launch(session_, call, call.output_names);
 
   // A target may lie over an input, and a result may be that input. So every result is checked,
@@ -89,6 +107,9 @@ std::vector<std::unique_ptr<Value>> Runner::run(Call& call) const {
       const DType dtype = tensor != nullptr ? tensor->dtype() : declared_dtype(name);
       created[i] = std::make_unique<Value>(results[i], dtype,
                                            target.place != nullptr ? *target.place : *kHost);
+    } else if (tensor != nullptr && tensor->borrowed() &&
+               lies_in(*tensor, target.tensor->tensor())) {
+      results[i] = {};
     } else if (tensor != nullptr) {
       if (!target.step || !dropin::CacheStep::fits(target.tensor->tensor(), *tensor)) {
         target.tensor->check_fits(*tensor, "output", name);
@@ -100,6 +121,7 @@ std::vector<std::unique_ptr<Value>> Runner::run(Call& call) const {
   }
   for (std::size_t i = 0; i < count; ++i) {
     const Target& target = call.targets[i];
+    if (!std::holds_alternative<Tensor>(results[i])) continue;
     if (target.step) {
       target.step->write(target.tensor->tensor(), std::get<Tensor>(results[i]));
     } else if (target.tensor != nullptr) {
@@ -109,22 +131,29 @@ std::vector<std::unique_ptr<Value>> Runner::run(Call& call) const {
   return created;
 }
 
-void Runner::use_caches_in_place(Call& call) const {
+bool Runner::offer_caches(Call& call) const {
+  bool offers = false;
+  for (const dropin::CachePorts& ports : *cache_ports_) {
+    const auto cache = shared_buffer(call, ports);
+    if (!cache) continue;
+    const Tensor buffer = cache->second->tensor->tensor();
+    if (buffer.device() != session_.device()) continue;
+    cache->first->substitute = offer_for_overwriting(buffer);
+    offers |= lies_in(*cache->first->substitute, buffer);
+  }
+  return offers;
+}
+
+void Runner::transfer_parts_of_caches(Call& call) const {
   std::vector<std::pair<Input*, Target*>> caches;
   for (const dropin::CachePorts& ports : shared_caches_->ports) {
-    const auto past = std::ranges::find(call.inputs, ports.past, &Input::name);
-    const auto present = std::ranges::find(call.output_names, ports.present);
-    if (past == call.inputs.end() || present == call.output_names.end()) return;
-    Target& target = call.targets[present - call.output_names.begin()];
-    if (target.tensor == nullptr || target.tensor->shape().size() != 4 ||
-        !past->value->is_tensor() || !target.tensor->lies_over(past->value->tensor())) {
-      return;
-    }
-    caches.emplace_back(&*past, &target);
+    const auto cache = shared_buffer(call, ports);
+    if (!cache || cache->second->tensor->shape().size() != 4) return;
+    caches.push_back(*cache);
   }
   const dropin::CacheStep step(std::get<Tensor>(launch(shared_caches_->lengths, call, {}).at(0)));
   for (const auto& [past, present] : caches) {
-    past->part = step.past_in(present->tensor->tensor());
+    past->substitute = step.past_in(present->tensor->tensor());
     present->step = step;
   }
 }

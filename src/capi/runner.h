@@ -17,8 +17,8 @@ namespace roost::capi {
 struct Input {
   std::string_view name;
   const Value* value = nullptr;
-  /// If only this part of its tensor is to be fed.
-  std::optional<Tensor> part;
+  /// If this is to be fed for its tensor: a part of that, or an offer to overwrite it.
+  std::optional<Tensor> substitute;
 };
 
 /// Inputs that are kept for a later run.
@@ -29,7 +29,7 @@ std::vector<Input> inputs_of(const KeptInputs& kept);
 struct Target {
   MutableTensor* tensor = nullptr;
   const MemoryInfo* place = nullptr;
-  /// If the tensor is a shared cache, which gets only the new tokens.
+  /// If the tensor is a shared cache on another device, which gets only the new tokens.
   std::optional<dropin::CacheStep> step;
 };
 
@@ -51,18 +51,23 @@ class Runner {
   Stream stream() const { return stream_; }
 
   /// Returns once the outputs are complete and the inputs are free again. The result has a value
-  /// for each target that is no tensor, and else null. A run that fails writes nothing.
+  /// for each target that is no tensor, and else null. A run that fails writes nothing but
+  /// new tokens in a shared cache.
   std::vector<std::unique_ptr<Value>> run(Call& call) const;
 
  private:
+  /// Lets the run write each cache whose present is to lie over its past, on the session's device.
+  /// Returns whether there is one.
+  bool offer_caches(Call& call) const;
   /// If every shared cache's present is to be written over its past, changes the call to feed only
   /// what is filled, and to write only what is new.
-  void use_caches_in_place(Call& call) const;
+  void transfer_parts_of_caches(Call& call) const;
   std::vector<AnyValue> launch(const roost::Session& session, const Call& call,
                                const std::vector<std::string>& outputs) const;
   DType declared_dtype(const std::string& output) const;
 
   roost::Session session_;
+  std::shared_ptr<const std::vector<dropin::CachePorts>> cache_ports_;
   std::shared_ptr<const dropin::SharedCaches> shared_caches_;
   Stream stream_;
   bool gives_only_tensors_;

@@ -69,18 +69,40 @@ std::vector<NodeDef> nodes_for_lengths(const NodeDef& attention) {
 
 }  // namespace
 
+std::vector<CachePorts> cache_ports(const Session& session) {
+  const GraphDef& graph = session.state().model().graph();
+  auto readers = count_readers(graph);
+  const auto is_among = [](const std::vector<ValueInfo>& ports, const std::string& name) {
+    return std::ranges::count(ports, name, &ValueInfo::name) != 0;
+  };
+  std::vector<CachePorts> ports;
+  const auto consider = [&](const NodeDef& node, int input, int output) {
+    if (std::ssize(node.inputs) <= input || std::ssize(node.outputs) <= output) return;
+    const std::string& past = node.inputs[input];
+    if (is_among(session.inputs(), past) && !is_among(session.outputs(), past) &&
+        readers[past] == 1 && is_among(session.outputs(), node.outputs[output])) {
+      ports.push_back({past, node.outputs[output]});
+    }
+  };
+  for (const NodeDef& node : graph.nodes) {
+    if (node.function != nullptr) continue;
+    if (node.op_type == "TensorScatter") consider(node, 0, 0);
+    if (node.op_type != "GroupQueryAttention") continue;
+    for (const Operand past : {past_key, past_value}) consider(node, past, past - 2);
+  }
+  return ports;
+}
+
 std::unique_ptr<SharedCaches> SharedCaches::of(const Session& session) {
   const Session::State& state = session.state();
   const GraphDef& original = state.model().graph();
   auto readers = count_readers(original);
-  const auto is_output = [&](const std::string& name) {
-    return std::ranges::count(session.outputs(), name, &ValueInfo::name) != 0;
-  };
+  const std::vector<CachePorts> all = cache_ports(session);
   const auto is_cache = [&](const NodeDef& node, int past) {
-    const auto input = std::ranges::find(session.inputs(), node.inputs[past], &ValueInfo::name);
-    const std::string& output = node.outputs[past - 2];
-    return input != session.inputs().end() && is_growing(*input) && !is_output(input->name) &&
-           readers[input->name] == 1 && is_output(output) && readers[output] == 0;
+    const std::string& name = node.inputs[past];
+    return std::ranges::count(all, name, &CachePorts::past) != 0 &&
+           is_growing(*std::ranges::find(session.inputs(), name, &ValueInfo::name)) &&
+           readers[node.outputs[past - 2]] == 0;
   };
 
   const NodeDef* first = nullptr;

@@ -10,14 +10,18 @@
 
 namespace roost::dropin {
 
-/// An input that only one GroupQueryAttention reads, and the output which that node makes of it.
+/// An input that only one GroupQueryAttention or TensorScatter reads, and the output which that
+/// node makes of it.
 struct CachePorts {
   std::string past;
   std::string present;
 };
 
-/// Tensors are immutable, so a plain run would copy each whole buffer for a few new tokens.
-/// Instead it is fed the filled part of each past, and what is new in each present is copied back.
+/// All of the model's. A run can write these in place, if they lie on its device.
+std::vector<CachePorts> cache_ports(const Session& session);
+
+/// For buffers that lie elsewhere, as genai's do in host memory while the model runs on a GPU. The
+/// run is fed the filled part of each past, and what is new in each present is copied back.
 struct SharedCaches {
   /// It takes the model's feed, and gives only what makes a CacheStep.
   Session lengths;

@@ -178,8 +178,9 @@ Value average_pool(Value x, const WindowSpec& spec, bool count_padding);
 Value softmax(Value x, int axis);
 /// Over the axes from `first_axis` to the last.
 Value norm(Value x, int first_axis, Norm options);
-/// As the core op, but `bias` broadcasts and the result is [B, H, S, E].
-Value attention(Value q, Value k, Value v, std::optional<Value> bias, Attention options);
+/// As the core op, but `bias` and `sinks` broadcast and the result is [B, H, S, E].
+Value attention(Value q, Value k, Value v, std::optional<Value> bias, Attention options,
+                std::optional<Value> sinks = {});
 
 /// [B, G, T, D] from a pool [G, rows, D]: for each key, the row that `pages` [B, T] names.
 Value rows_of_pool(Value pool, Value pages);

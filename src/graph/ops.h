@@ -336,6 +336,8 @@ struct Attention {
     // int32 [B, T]: a page table, with pages of one key. The key and the value are then pools
     // [1, G, rows, D] that the batch shares, and this names a row of both. It is clamped.
     pages,
+    // [B, H, S, 1]: for each query, the score of one more key, whose value is zero.
+    sinks,
   };
 
   double scale = 1;
@@ -371,7 +373,8 @@ struct AttentionOperands {
         value(*find(whole.inputs, Attention::Operand::value)),
         bias(find(whole.inputs, Attention::Operand::bias)),
         spans(find(whole.inputs, Attention::Operand::spans)),
-        pages(find(whole.inputs, Attention::Operand::pages)) {}
+        pages(find(whole.inputs, Attention::Operand::pages)),
+        sinks(find(whole.inputs, Attention::Operand::sinks)) {}
 
   const Attention& op;
   const Input& query;
@@ -380,6 +383,7 @@ struct AttentionOperands {
   const Input* bias;
   const Input* spans;
   const Input* pages;
+  const Input* sinks;
 
  private:
   const Input* find(const std::vector<Input>& inputs, Attention::Operand operand) const {

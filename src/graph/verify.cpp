@@ -160,7 +160,7 @@ class Verifier {
     return shape_ == Shape{q[0], q[2], q[1], v[3]} && has(&in.key, {v[0], v[1], v[2], q[3]}) &&
            v[0] == (is_paged ? 1 : q[0]) && (v[1] == q[1] || q[1] % v[1] == 0) &&
            has(in.bias, {q[0], q[1], q[2], keys}) && has(in.spans, {q[0], q[1], q[2], 3}) &&
-           has(in.pages, {q[0], keys});
+           has(in.pages, {q[0], keys}) && has(in.sinks, {q[0], q[1], q[2], 1});
   }
 
  private:

@@ -33,8 +33,9 @@ class Model {
   /// overridable_inputs(), where an absent value means the initializer. Thread-safe. Raises a Cut
   /// if the model has to run in segments.
   ///
-  /// With `pads_on_left`, every entry of a KV cache ends at its last key, and starts with at least
-  /// one key of zeros that the mask hides. Ops that would write inside the past then append to it.
+  /// With `pads_on_left`, the batch is of unrelated streams, and every entry of a KV cache ends at
+  /// its last key. Ops that would write inside the past then append to it, and ranges that dynamic
+  /// quantization would take over the batch are taken for each token.
   Values lower(Graph& graph, std::span<const std::optional<Value>> inputs,
                std::span<const int> outputs, bool pads_on_left = false) const;
 

@@ -54,6 +54,7 @@ class Scope {
   Items lower_alone(const NodeDef& node);
 
   Item lookup(const std::string& name) const;
+  const GraphDef& definition() const { return definition_; }
   Trace& trace() const { return trace_; }
   Graph& graph() const { return trace_.graph; }
   const NodeView* call() const { return call_; }

@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "graph/build.h"
+#include "graph/ragged_cache.h"
 #include "passes/rewrite.h"
 
 namespace roost {
@@ -31,6 +32,45 @@ Values presents_among(const Values& outputs) {
   return presents;
 }
 
+// Whether its updates are whole rows of an input, along one axis. Their positions are computed a
+// second time, to save what was there.
+bool overwrites_rows(Value scatter) {
+  const Dims& updates = scatter.input(1).shape();
+  if (scatter.input(0).as<Input>() == nullptr || std::ssize(updates) != scatter.rank())
+    return false;
+  int shorter = 0;
+  for (int axis = 0; axis < scatter.rank(); ++axis) shorter += updates[axis] != scatter.dim(axis);
+  return shorter == 1 &&
+         std::ranges::none_of(reachable({scatter.input(2)}), is_float, &Value::dtype);
+}
+
+// The outputs that are an input, which nothing else reads, with new rows scattered into it.
+Values overwrites_among(const Values& outputs) {
+  Values found;
+  std::optional<Uses> uses;
+  for (const Value output : outputs) {
+    const auto* scatter = output.as<Scatter>();
+    if (scatter == nullptr || *scatter != Scatter{} || output.rank() < 3 ||
+        element_count(output.shape()).hint() == 0 || std::ranges::count(outputs, output) > 1) {
+      continue;
+    }
+    if (!uses) uses.emplace(outputs);
+    const Value base = output.input(0);
+    const std::optional<RaggedAppend> append = RaggedAppend::of(output);
+    const bool suits =
+        append ? uses->is_sole(base.input(1)) && uses->is_sole(append->past) &&
+                     (base.input(1) == append->past || uses->is_sole(base.input(1).input(0)))
+               : overwrites_rows(output);
+    if (suits && uses->is_sole(base)) found.push_back(output);
+  }
+  return found;
+}
+
+int position_in(Values& list, Value value) {
+  if (std::ranges::find(list, value) == list.end()) list.push_back(value);
+  return static_cast<int>(std::ranges::find(list, value) - list.begin());
+}
+
 Capacity capacity_of(Value present, int axis) {
   constexpr std::int64_t kMostSpareBytes = 4 << 20;
   constexpr std::int64_t kMostSpareCells = 256;
@@ -51,18 +91,23 @@ void fix_single_steps(const Values& outputs) {
       if (dim.hint() == 1) present.guards().fix(dim);
     }
   }
+  // A prompt has the same past as a step here, so its plan must also turn a step away.
+  for (const Value present : overwrites_among(outputs)) {
+    for (int axis = 0; axis < present.rank(); ++axis) {
+      const Dim& dim = present.input(1).dim(axis);
+      if (dim.hint() == 1 || dim != present.dim(axis)) present.guards().equal(dim, 1);
+    }
+  }
 }
 
 Growth append_in_place(const Values& outputs) {
   const Values presents = presents_among(outputs);
-  if (presents.empty()) return {outputs};
-  Graph& graph = presents.front().graph();
+  const Values overwritten = overwrites_among(outputs);
+  if (presents.empty() && overwritten.empty()) return {outputs};
+  Graph& graph = outputs.front().graph();
   Growth growth;
   Dims rooms;
-  std::vector<int> steady;
-  std::unordered_map<int, Value> buffers;
-  for (const Value present : presents) {
-    const int axis = present.as<Concat>()->axis;
+  const auto buffer_for = [&](Value past, Value present, int axis) {
     const Capacity capacity = capacity_of(present, axis);
     const auto known = std::find(growth.capacities.begin(), growth.capacities.end(), capacity);
     const auto position = known - growth.capacities.begin();
@@ -70,11 +115,37 @@ Growth append_in_place(const Values& outputs) {
       growth.capacities.push_back(capacity);
       rooms.push_back(graph.guards().add_symbol(capacity.at(capacity.length.hint())));
     }
-    const Value past = present.input(0);
     Dims shape = past.shape();
     shape[axis] = rooms[position];
-    const Value buffer = graph.add(past.node().op, {}, past.dtype(), shape);
-    buffers.emplace(past.id(), buffer);
+    return graph.add(past.node().op, {}, past.dtype(), shape);
+  };
+
+  std::vector<int> steady;
+  std::unordered_map<int, Value> buffers;
+  for (const Value present : presents) {
+    const Value buffer = buffer_for(present.input(0), present, present.as<Concat>()->axis);
+    buffers.emplace(present.input(0).id(), buffer);
+    buffers.emplace(present.id(), buffer);
+    for (const Dim& dim : present.input(1).shape()) dim.collect_symbols(steady);
+  }
+  for (const Value present : overwritten) {
+    Overwrite& overwrite = growth.overwrites.emplace_back(
+        Overwrite{.output = static_cast<int>(std::ranges::find(outputs, present) - outputs.begin()),
+                  .shape = present.shape()});
+    Value buffer = present.input(0);
+    if (const std::optional<RaggedAppend> append = RaggedAppend::of(present)) {
+      const bool grows = append->past.shape() != present.shape();
+      buffer = grows ? buffer_for(append->past, present, 2) : append->past;
+      overwrite.starts = position_in(growth.starts, append->starts);
+      overwrite.tokens = append->tokens.dim(2);
+    } else {
+      const Value cells = reshape(buffer, {element_count(buffer.shape())});
+      overwrite.cells =
+          position_in(growth.saved, take(cells, 0, present.input(2), {.checked = false}));
+      overwrite.positions = position_in(growth.saved, present.input(2));
+    }
+    overwrite.input = buffer.as<Input>()->index;
+    overwrite.room = buffer.shape();
     buffers.emplace(present.id(), buffer);
     for (const Dim& dim : present.input(1).shape()) dim.collect_symbols(steady);
   }
@@ -91,9 +162,17 @@ Growth append_in_place(const Values& outputs) {
     if (const auto* concat = old.as<Concat>()) {
       buffer = graph.add(Append{concat->axis, old.input(0).dim(concat->axis)},
                          {buffer, current.input(1)}, buffer.dtype(), buffer.shape());
+    } else if (const std::optional<RaggedAppend> append = RaggedAppend::of(old)) {
+      buffer = with_tokens_at(buffer, current.input(1), append->starts, {.in_place = true});
+    } else if (old.as<Scatter>() != nullptr) {
+      buffer =
+          graph.add(Scatter{.in_place = true}, current.node().inputs, old.dtype(), old.shape());
     }
     return view(buffer, {old.shape(), Layout::dense(buffer.shape()).strides, 0});
   });
+  for (const Overwrite& overwrite : growth.overwrites) {
+    growth.outputs[overwrite.output] = viewed(growth.outputs[overwrite.output]);
+  }
   return growth;
 }
 

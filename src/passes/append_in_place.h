@@ -1,8 +1,10 @@
 // For an output `present = Concat(past, new)` whose past is an input, the run appends to the
-// past's own buffer, which has room to spare, and returns a longer view of it.
+// past's own buffer, which has room to spare, and returns a longer view of it. An output that is
+// an input with a few rows overwritten, at positions that are data, is also made where that lies.
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "graph/graph.h"
@@ -19,8 +21,28 @@ struct Capacity {
   bool operator==(const Capacity&) const = default;
 };
 
+/// An output that is a Scatter in place, and so is missing from the schedule's.
+struct Overwrite {
+  int input = 0;
+  int output = 0;
+  Dims shape;
+  /// The shape of the buffer that the schedule takes for the input.
+  Dims room;
+  /// Of a RaggedAppend: its position in Growth::starts, and the count of its tokens.
+  std::optional<int> starts;
+  Dim tokens;
+  /// Of any other: where Growth::saved has the cells that it overwrites, and their positions.
+  int cells = 0;
+  int positions = 0;
+};
+
 struct Growth {
   Values outputs;
+  /// In the order of the outputs.
+  std::vector<Overwrite> overwrites;
+  /// What the host, and what the device, must compute before the run.
+  Values starts;
+  Values saved;
   /// One for each symbol that was added, in order.
   std::vector<Capacity> capacities;
   /// The symbols that do not describe what is appended.

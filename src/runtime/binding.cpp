@@ -164,6 +164,7 @@ std::vector<Tensor> Binding::run(std::span<const Tensor> feed, const Site& site,
   const FaultSites& sites = schedule_.fault_sites;
   const StatusPtr status =
       sites || !inherited.empty() ? Status::create(site.device, inherited, sites) : nullptr;
+  if (site.status != nullptr) *site.status = status;
 
   // Also after a failed launch, when some kernels may be running on these buffers.
   const auto mark_uses = [&] {

@@ -20,6 +20,8 @@ class Binding {
     BufferPtr& arena;
     /// If set, it is given the end of the run's work.
     EventPtr* end = nullptr;
+    /// If set, it is given the run's status.
+    StatusPtr* status = nullptr;
     /// Small outputs whose size varies take a power of two, so that new shapes find idle memory.
     bool rounds_outputs = false;
     /// As in Launch.

@@ -41,6 +41,8 @@ Plan::Plan(const Source& source, const Backend& backend, std::span<const Tensor>
   }
   if (as_assumed) conditions_.emplace(Values{*as_assumed}, guards_);
   Growth growth = source.pipeline.optimize ? append_in_place(outputs) : Growth{outputs};
+  if (!growth.overwrites.empty())
+    overwrites_ = std::make_unique<Overwrites>(growth, backend, guards_);
   capacities_ = std::move(growth.capacities);
   schedule_ = run_passes(std::move(growth.outputs), backend, source.pipeline);
   schedule_.decode_symbols = std::move(growth.decode_symbols);

@@ -11,6 +11,7 @@
 #include "passes/pipeline.h"
 #include "runtime/derived_symbols.h"
 #include "runtime/host_computation.h"
+#include "runtime/overwrites.h"
 #include "runtime/program.h"
 
 namespace roost {
@@ -40,6 +41,8 @@ class Plan {
   /// Its constants are dropped: the executable holds them as it needs them.
   const Schedule& schedule() const { return schedule_; }
   Executable& executable() const { return *executable_; }
+  /// Null if there are none.
+  const Overwrites* overwrites() const { return overwrites_.get(); }
   const Guards& guards() const { return guards_; }
   /// Each axis is a size, or a symbol of its own.
   const Dims& input_shape(int input) const { return inputs_[input].shape; }
@@ -64,6 +67,7 @@ class Plan {
   /// The last symbols.
   std::vector<Capacity> capacities_;
   std::optional<HostComputation> conditions_;
+  std::unique_ptr<Overwrites> overwrites_;
   Schedule schedule_;
   std::unique_ptr<Executable> executable_;
 };

@@ -32,6 +32,8 @@ struct BoundPlan {
   int runs = 0;
   /// As Plan::fed_numbers.
   std::vector<std::byte> numbers;
+  /// See Overwrites::Bound.
+  std::optional<Binding> saving;
 };
 
 // What one run in progress needs for itself.
@@ -85,15 +87,17 @@ class Program::State {
     DeviceState& device = device_.state();
     const std::shared_ptr<Queue> queue = stream ? device.queue_for(*stream) : lane->queue;
     BufferPtr arena;
-    Binding& binding = binding_for(feed, *lane);
-    return binding.run(feed,
-                       {.device = device,
-                        .queue = queue ? *queue : device.queue(),
-                        .arena = options_.is_model ? lane->arena : arena,
-                        .end = &lane->end,
-                        .rounds_outputs = options_.is_model && lane->bound.size() > kFewShapes,
-                        .other_runs = lane->other_runs + options_.diagnostics.other_runs},
-                       action, step_seconds);
+    BoundPlan& bound = binding_for(feed, *lane);
+    const Binding::Site site{.device = device,
+                             .queue = queue ? *queue : device.queue(),
+                             .arena = options_.is_model ? lane->arena : arena,
+                             .end = &lane->end,
+                             .rounds_outputs = options_.is_model && lane->bound.size() > kFewShapes,
+                             .other_runs = lane->other_runs + options_.diagnostics.other_runs};
+    if (const Overwrites* overwrites = bound.plan->overwrites()) {
+      return overwrites->run({bound.binding, bound.saving}, feed, site, action, step_seconds);
+    }
+    return bound.binding.run(feed, site, action, step_seconds);
   }
 
   bool compile(std::span<const Tensor> feed) {
@@ -148,7 +152,7 @@ class Program::State {
     return {&*lane, Release{&lanes_mutex_}};
   }
 
-  Binding& binding_for(std::span<const Tensor> feed, Lane& lane) {
+  BoundPlan& binding_for(std::span<const Tensor> feed, Lane& lane) {
     write_signature(feed, lane.signature);
     std::list<BoundPlan>& bound = lane.bound;
     auto known = std::find_if(bound.begin(), bound.end(), [&](const BoundPlan& entry) {
@@ -172,7 +176,7 @@ class Program::State {
       ++known->runs;
       evict_beyond_limit(bound, known->runs);
     }
-    return bound.front().binding;
+    return bound.front();
   }
 
   // Matching may wait for an input, so it holds no lock.

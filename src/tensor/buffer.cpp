@@ -15,6 +15,9 @@ Buffer::Buffer(DeviceState& device, std::span<std::byte> memory, std::function<v
       size_(memory.size()),
       release_(std::move(release)) {}
 
+Buffer::Buffer(DeviceState& device, std::unique_ptr<Deferred> contents, std::size_t size)
+    : device_(device), size_(size), deferred_(std::move(contents)), read_only_(true) {}
+
 Buffer::~Buffer() {
   if (block_.capacity != 0)
     device_.pool().give_back(std::move(block_));
@@ -23,6 +26,7 @@ Buffer::~Buffer() {
 }
 
 void Buffer::before_read(Queue& queue) const {
+  if (deferred_) return deferred_->settle().before_read(queue);
   const std::lock_guard lock(mutex_);
   // The writes of a peer that has left are among the pending work.
   if (borrowed_)
@@ -39,6 +43,7 @@ void Buffer::before_write(Queue& queue) const {
 }
 
 void Buffer::after_read(const Queue& queue, const EventPtr& event) {
+  if (deferred_) return deferred_->settle().after_read(queue, event);
   const std::lock_guard lock(mutex_);
   block_.work.add(event);
   hold_back_peers(queue, event);
@@ -55,6 +60,7 @@ void Buffer::after_write(const Queue& queue, const EventPtr& event, StatusPtr st
 }
 
 void Buffer::wait() const {
+  if (deferred_) return deferred_->wait();
   std::unique_lock lock(mutex_);
   const PendingWork work = block_.work;
   lock.unlock();

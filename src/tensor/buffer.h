@@ -19,17 +19,31 @@ class DeviceState;
 /// A range of device memory, and the work that uses it. It is reused only after that work.
 class Buffer {
  public:
+  /// Contents that get memory of their own only if they are read. Thread-safe.
+  class Deferred {
+   public:
+    virtual ~Deferred() = default;
+    /// The buffer that holds them from now on.
+    virtual Buffer& settle() = 0;
+    /// As Buffer::wait, which settles nothing.
+    virtual void wait() const = 0;
+  };
+
   /// Over a block of the device's pool.
   Buffer(DeviceState& device, PoolBlock block, std::size_t size);
   /// Over other memory. `release`, if any, is called once the buffer is gone and its work is done.
   Buffer(DeviceState& device, std::span<std::byte> memory, std::function<void()> release);
+  /// Read-only.
+  Buffer(DeviceState& device, std::unique_ptr<Deferred> contents, std::size_t size);
   Buffer(const Buffer&) = delete;
   Buffer& operator=(const Buffer&) = delete;
   ~Buffer();
 
-  std::byte* data() const { return block_.data; }
+  std::byte* data() const { return deferred_ ? deferred_->settle().data() : block_.data; }
   std::size_t size() const { return size_; }
   DeviceState& device() const { return device_; }
+  /// Null for an ordinary buffer.
+  Deferred* deferred() const { return deferred_.get(); }
 
   /// Call before queueing work that reads, or that overwrites, this buffer.
   void before_read(Queue& queue) const;
@@ -71,6 +85,7 @@ class Buffer {
   PoolBlock block_;
   std::size_t size_;
   std::function<void()> release_;
+  std::unique_ptr<Deferred> deferred_;
   std::atomic<bool> borrowed_ = false;
   std::atomic<bool> read_only_ = false;
   std::atomic<std::int64_t> filled_ = -1;

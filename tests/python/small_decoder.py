@@ -19,6 +19,7 @@ class Decoder:
     head_size: int = 32
     bits: int = 0  # 0 for plain weights
     zero_points: bool = False
+    dynamic: str = ""  # "MatMulInteger" or a com.microsoft op, to quantize activations as it runs
     op: str = ""  # "Attention" or "GroupQueryAttention", in place of the spelled-out form
     # Of GroupQueryAttention.
     window: int = 0
@@ -68,6 +69,8 @@ class _Builder:
 
     def linear(self, x, depth, columns):
         bits, block = self.sizes.bits, 32
+        if self.sizes.dynamic:
+            return self.dynamic_linear(x, depth, columns)
         if not bits:
             return self.op(
                 "MatMul", x, self.real(self.rng.normal(0, depth**-0.5, (depth, columns)))
@@ -82,6 +85,19 @@ class _Builder:
             inputs.append(self.constant(zeros, np.uint8))
         settings = {"K": depth, "N": columns, "bits": bits, "block_size": block}
         return self.op("MatMulNBits", *inputs, domain="com.microsoft", **settings)
+
+    def dynamic_linear(self, x, depth, columns):
+        kind, name = self.sizes.dynamic, f"q{len(self.nodes)}"
+        weights = self.constant(self.rng.integers(-64, 64, (depth, columns)), np.int8)
+        step = self.real(depth**-0.5 / 37)
+        if kind == "DynamicQuantizeMatMul":
+            return self.op(kind, x, weights, step, domain="com.microsoft")
+        codes, scale, zero = (f"{name}{part}" for part in ("codes", "scale", "zero"))
+        self.nodes.append(node("DynamicQuantizeLinear", x, f"{codes} {scale} {zero}"))
+        if kind == "MatMulIntegerToFloat":
+            return self.op(kind, codes, weights, scale, step, zero, domain="com.microsoft")
+        sums = self.op("Cast", self.op(kind, codes, weights, zero), to=self.code)
+        return self.op("Mul", sums, self.op("Mul", scale, step))
 
     def norm(self, x):
         wide = self.op("Cast", x, to=TensorProto.FLOAT)

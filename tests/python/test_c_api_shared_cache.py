@@ -101,6 +101,30 @@ def test_a_step_touches_only_what_is_filled_and_one_plan_serves_them_all(own_api
     assert cache[:, :, :, 7].all() and (cache[:, :, :, 8:] == 7).all()
 
 
+@pytest.mark.parametrize("steps", STEPS.values(), ids=STEPS)
+def test_a_buffer_on_the_sessions_device_is_written_where_it_lies(own_api, steps):
+    api, model = own_api, attention_model()
+    session, cache = api.session_on("cpu", model), empty_cache(steps, room=64)
+    with counting("cpu") as change:
+        assert_generates(api, session, model, steps, cache, list(map(api.over, cache)))
+    assert change["bytes_copied"] == 0
+
+
+def test_tensor_scatter_writes_where_its_past_lies(own_api):
+    api, cache = own_api, normal((2, 6, 4))
+    op = node("TensorScatter", "past new at", "present")
+    model = make_model([op], {"past": "f4", "new": "f4", "at": "i8"}, {"present": "f4"}, opset=24)
+    session, buffer, expected = api.session_on("cpu", model), api.over(cache), cache.copy()
+    with counting("cpu") as change:
+        for seed, at in enumerate(np.int64([[0, 3], [1, 4], [0, 5]])):
+            new, at = normal((2, 1, 4), seed=seed), at.copy()
+            feed = {"past": buffer, "new": api.over(new), "at": api.over(at)}
+            api.run(session, feed, {"present": buffer})
+            expected[[0, 1], at] = new[:, 0]
+            assert np.array_equal(cache, expected)
+    assert change["bytes_copied"] == 0
+
+
 def test_the_buffer_may_lie_on_a_gpu(own_api, cuda):
     api, model, steps = own_api, attention_model(), STEPS["padded"]
     cache, ordinal = empty_cache(steps), int(roost.device(cuda).name.partition(":")[2])
@@ -111,7 +135,9 @@ def test_the_buffer_may_lie_on_a_gpu(own_api, cuda):
     def fetch():
         cache[:] = [value.numpy() for value in held]
 
-    assert_generates(api, api.session_on(cuda, model), model, steps, cache, buffers, fetch)
+    with counting(cuda) as change:
+        assert_generates(api, api.session_on(cuda, model), model, steps, cache, buffers, fetch)
+    assert change["bytes_copied"] < cache.nbytes
 
 
 def test_tokens_beyond_the_buffer_are_refused(own_api):

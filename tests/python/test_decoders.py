@@ -149,7 +149,8 @@ def test_fed_lengths_need_no_plan_for_each_step(device, lengths, room):
         feed = dict(zip(names.split(), [*new, *pasts, *sizes], strict=True))
         with counting(device) as counts:
             results = session.run(feed)
-        assert counts["plans_compiled"] == (step == 0)
+        # The first may also compile the copy of its past into a buffer with room.
+        assert counts["plans_compiled"] in ((1, 2) if step == 0 else (0,))
         expected = reference.run(None, {name: np.asarray(x) for name, x in feed.items()})
         for result, answer in zip(results, expected, strict=True):
             assert relative_error(result, answer) < 1e-5

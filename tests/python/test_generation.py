@@ -20,7 +20,7 @@ from generation_support import (
     write_model,
 )
 from kernel_support import cases, f16
-from support import counting, run_python
+from support import counting, reference_session, run_python
 
 GQA = "GroupQueryAttention"
 PAGE = 16
@@ -88,6 +88,27 @@ def test_streams_join_leave_and_share_prefixes(tmp_path, device, sizes, pytestco
     assert streams[2].cached_tokens == (0 if sizes.state else 48)
     wait_until_idle(model)
     assert model.stats()["pages_in_use"] == 0
+
+
+@pytest.mark.parametrize("op", ["MatMulInteger", "MatMulIntegerToFloat", "DynamicQuantizeMatMul"])
+def test_streams_share_no_range_of_dynamic_quantization(tmp_path, device, op):
+    if device != "cpu" and op != "MatMulInteger":
+        pytest.skip("it has the same kernels as MatMulInteger")
+    sizes = decoder(layers=1, dynamic=op)
+    model, reference = load(tmp_path, device, sizes), reference_session(sizes.model())
+    prompts = [prompt_of(3 + 7 * seed, seed) for seed in range(8)]
+    streams = [model.generate(prompt, max_tokens=60) for prompt in prompts]
+    misses = 0
+    for prompt, stream in zip(prompts, streams, strict=True):
+        # Fed one token at a time, onnxruntime takes a range for each.
+        tokens, past = prompt + list(stream), sizes.empty_past()
+        for at, token in enumerate(tokens[:-1]):
+            feed = {"ids": [[token]], "mask": [[1] * (at + 1)], "positions": [[at]]}
+            logits, *presents = reference.run(None, feed | past)
+            past = dict(zip(past, presents, strict=True))
+            misses += at >= len(prompt) - 1 and logits.argmax() != tokens[at + 1]
+    # A code that rounds the other way may turn a near tie. Shared ranges turn a dozen or more.
+    assert misses <= 2
 
 
 def test_many_threads_share_steps(tmp_path, device):

@@ -82,9 +82,7 @@ class GpuExecutable final : public Executable {
     }
     // Packing and uploading the weights overlaps the compiling.
     std::future<KernelSet> compiled = std::async(std::launch::async, load_kernels, kernels, job());
-    for (const LoadedKernel& one : kernels) {
-      if (platform().device() != nullptr) plan_.weights.pin(one.kernel, plan_.slots, device());
-    }
+    if (platform().device() != nullptr) plan_.weights.pin(kernels, plan_.slots, device());
     general_ = std::make_shared<const KernelSet>(compiled.get());
     for (Slot& slot : plan_.slots) slot.constant.reset();
   }

@@ -2,33 +2,42 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cstring>
 
+#include "backends/gpu/parallel.h"
+#include "tensor/cpu_count.h"
 #include "tensor/tensor_state.h"
 
 namespace roost::gpu {
 namespace {
 
-// The column that row `n` of a packed weight holds; see cuda/kernels/interleave.cuh.
-std::int64_t column_in_row(std::int64_t n) {
-  return n / 32 * 32 + n % 8 / 2 * 8 + n % 32 / 8 * 2 + n % 2;
-}
+constexpr std::int64_t kGroupRows = 32;
+/// Each holds a packed weight in host memory.
+constexpr int kMostPackingThreads = 8;
+constexpr std::size_t kBytesForThread = 16U << 20U;
 
+// The column that row `n` of a group holds; see cuda/kernels/interleave.cuh.
+std::int64_t column_in_row(std::int64_t n) { return n % 8 / 2 * 8 + n / 8 * 2 + n % 2; }
+
+// The lines are put in order where they lie, a group at a time. It goes from the last, since
+// padding moves them up.
 void pack(const Tensor& constant, const WeightPacking& packing, std::byte* to) {
   const Layout& layout = packing.source;
   const std::size_t line = packing.depth * size_of(constant.dtype());
-  const auto lines =
-      std::make_unique_for_overwrite<std::byte[]>(packing.batches * packing.columns * line);
   copy_elements(
-      strided_view(constant, hints(layout.shape), hints(layout.strides), layout.offset.hint()),
-      lines.get());
-  for (std::int64_t batch = 0; batch < packing.batches; ++batch) {
-    for (std::int64_t row = 0; row < packing.padded_columns(); ++row, to += line) {
-      const std::int64_t column = column_in_row(row);
-      if (column < packing.columns) {
-        std::memcpy(to, lines.get() + (batch * packing.columns + column) * line, line);
-      } else {
-        std::memset(to, 0, line);
+      strided_view(constant, hints(layout.shape), hints(layout.strides), layout.offset.hint()), to);
+  std::vector<std::byte> group(kGroupRows * line);
+  const std::int64_t rows = packing.padded_columns();
+  for (std::int64_t batch = packing.batches; batch-- > 0;) {
+    for (std::int64_t first = rows - kGroupRows; first >= 0; first -= kGroupRows) {
+      const std::int64_t count = std::clamp<std::int64_t>(packing.columns - first, 0, kGroupRows);
+      const auto end =
+          std::copy_n(to + (batch * packing.columns + first) * line, count * line, group.begin());
+      std::fill(end, group.end(), std::byte{0});
+      for (std::int64_t row = 0; row < kGroupRows; ++row) {
+        std::memcpy(to + (batch * rows + first + row) * line, &group[column_in_row(row) * line],
+                    line);
       }
     }
   }
@@ -57,19 +66,34 @@ bool is_weight(const Pointer& pointer, const std::vector<Slot>& slots) {
   return pointer.slot >= 0 && slots[pointer.slot].kind == Slot::Kind::constant;
 }
 
-void Weights::pin(const Kernel& kernel, const std::vector<Slot>& slots, DeviceState& gpu) {
-  for (const Pointer& pointer : kernel.pointers) {
-    if (!is_weight(pointer, slots) || find(pointer)) continue;
-    by_slot_.emplace(pointer.slot, Entry{pointer, upload(slots[pointer.slot].constant.value(),
-                                                         pointer.packing, gpu)});
+void Weights::pin(const KernelSet& kernels, const std::vector<Slot>& slots, DeviceState& gpu) {
+  std::vector<Entry*> added;
+  std::size_t bytes = 0;
+  for (const LoadedKernel& one : kernels) {
+    for (const Pointer& pointer : one.kernel.pointers) {
+      if (!is_weight(pointer, slots) || entry_for(pointer) != nullptr) continue;
+      added.push_back(&by_slot_.emplace(pointer.slot, Entry{pointer})->second);
+      bytes += slots[pointer.slot].bytes().hint();
+    }
   }
+  const auto threads = static_cast<int>(std::min<std::size_t>(
+      bytes / kBytesForThread + 1, std::min(kMostPackingThreads, usable_cpu_count())));
+  in_parallel(added.size(), threads, [&](std::size_t i) {
+    const Pointer& pointer = added[i]->pointer;
+    added[i]->buffer = upload(slots[pointer.slot].constant.value(), pointer.packing, gpu);
+  });
+}
+
+const Weights::Entry* Weights::entry_for(const Pointer& pointer) const {
+  for (auto [entry, end] = by_slot_.equal_range(pointer.slot); entry != end; ++entry) {
+    if (entry->second.pointer == pointer) return &entry->second;
+  }
+  return nullptr;
 }
 
 std::optional<std::byte*> Weights::find(const Pointer& pointer) const {
-  for (auto [entry, end] = by_slot_.equal_range(pointer.slot); entry != end; ++entry) {
-    if (entry->second.pointer == pointer) return entry->second.buffer->data();
-  }
-  return std::nullopt;
+  const Entry* const entry = entry_for(pointer);
+  return entry != nullptr ? std::optional(entry->buffer->data()) : std::nullopt;
 }
 
 }  // namespace roost::gpu

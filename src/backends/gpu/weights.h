@@ -10,8 +10,8 @@ namespace roost::gpu {
 /// The constants of one plan on the GPU, each in the packings that its kernels read.
 class Weights {
  public:
-  /// Makes what the kernel reads resident, through the device's store.
-  void pin(const Kernel& kernel, const std::vector<Slot>& slots, DeviceState& gpu);
+  /// Makes what the kernels read resident, through the device's store.
+  void pin(const KernelSet& kernels, const std::vector<Slot>& slots, DeviceState& gpu);
 
   /// Nothing if the pointer is not one that was pinned.
   std::optional<std::byte*> find(const Pointer& pointer) const;
@@ -21,6 +21,8 @@ class Weights {
     Pointer pointer;
     BufferPtr buffer;
   };
+  const Entry* entry_for(const Pointer& pointer) const;
+
   std::unordered_multimap<int, Entry> by_slot_;
 };
 

@@ -75,7 +75,8 @@ Value decompose_attention(const AttentionOperands<Value>& in) {
     masked = equal(*in.bias, -kInfinity);
     scores = select(*masked, -kInfinity, scores);
   }
-  Value weights = softmax(scores, -1);
+  const Value with_sinks = in.sinks != nullptr ? concat({scores, widened(*in.sinks)}, 3) : scores;
+  Value weights = slice(softmax(with_sinks, -1), 3, 0, scores.dim(3));
   if (in.op.zero_masked_rows) {
     const Value blank = equal(over_rows(scores, Reduction::max), -kInfinity);
     weights = select(in.op.keeps_nan ? blank : map(Function::is_nan, weights), 0, weights);
@@ -125,7 +126,8 @@ Value norm(Value x, int first_axis, Norm options) {
   return reshape(x.graph().add(options, {reshape(x, shape)}, x.dtype(), shape), x.shape());
 }
 
-Value attention(Value q, Value k, Value v, std::optional<Value> bias, Attention options) {
+Value attention(Value q, Value k, Value v, std::optional<Value> bias, Attention options,
+                std::optional<Value> sinks) {
   require_float(q, "the queries");
   Guards& guards = q.guards();
   if (q.rank() != 4 || k.rank() != 4 || v.rank() != 4 || k.dtype() != q.dtype() ||
@@ -150,6 +152,10 @@ Value attention(Value q, Value k, Value v, std::optional<Value> bias, Attention 
   if (bias) {
     inputs.push_back(per_head(cast(*bias, q.dtype()), q.dim(2), k.dim(2)));
     options.operands.push_back(Attention::Operand::bias);
+  }
+  if (sinks) {
+    inputs.push_back(per_head(cast(*sinks, q.dtype()), q.dim(2), 1));
+    options.operands.push_back(Attention::Operand::sinks);
   }
   const Dims shape = {heads[0], q.dim(2), heads[1], v.dim(3)};
   if (k.dim(2) == 0) return move_axis(broadcast_to(scalar_like(q, 0), shape), 2, 1);

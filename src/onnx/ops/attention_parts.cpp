@@ -77,14 +77,7 @@ void AttentionBuilder::skip_unless(Value allowed) {
   zero_masked_rows_ = skips_masked_ = true;
 }
 
-void AttentionBuilder::add_sink(Value logits) {
-  const Dims rows = dims_between(q_, 0, 3);
-  bias_ = concat({broadcast_to(bias_.value_or(scalar_like(q_, 0)), joined(rows, {k_.dim(2)})),
-                  broadcast_to(along_axis_of(cast(logits, q_.dtype()), 1, q_), joined(rows, {1}))},
-                 3);
-  k_ = pad_axis(k_, 2, 0, 1);
-  v_ = pad_axis(v_, 2, 0, 1);
-}
+void AttentionBuilder::add_sink(Value logits) { sinks_ = along_axis_of(logits, 1, q_); }
 
 Value AttentionBuilder::raw_scores() const {
   return matmul(widen(q_), move_axis(widen(k_), 2, 3)) * scale_;
@@ -119,7 +112,8 @@ Value AttentionBuilder::result() const {
                     .zero_masked_rows = zero_masked_rows_,
                     .keeps_nan = true,
                     .skips_masked = skips_masked_,
-                    .cap = softcap_});
+                    .cap = softcap_},
+                   sinks_);
 }
 
 }  // namespace roost::onnx

@@ -34,7 +34,7 @@ class AttentionBuilder {
   void add_bias(Value bias);
   /// Adds `penalty` to the scores where `allowed` is false.
   void restrict_to(Value allowed, double penalty);
-  /// A key that has this logit for each head, and whose value is zero.
+  /// A key that has this logit for each head, and whose value is zero. Only `result` sees it.
   void add_sink(Value logits);
   /// From now on, a query whose every key has a bias of -inf gives zeros.
   void zero_masked_rows() { zero_masked_rows_ = true; }
@@ -59,6 +59,7 @@ class AttentionBuilder {
   double scale_;
   double softcap_;
   std::optional<Value> bias_;
+  std::optional<Value> sinks_;
   bool zero_masked_rows_ = false;
   bool skips_masked_ = false;
 };

@@ -1,5 +1,6 @@
 #include "onnx/ops/group_query_attention.h"
 
+#include "graph/ragged_cache.h"
 #include "onnx/decisions.h"
 #include "onnx/ops/attention_parts.h"
 #include "onnx/ops/common.h"
@@ -49,20 +50,20 @@ Placement placement_of(const OpContext& op, const Dim& batch, const Dim& tokens,
   }
   const Value start = start_of(last_key, total, tokens);
   if (op.flag("sliding_window_cache")) return {start, last_key, past, past};
-  const auto copying = [&](const Dim& keys, const Dim& length) -> Placement {
+  const auto ragged = [&](const Dim& keys, const Dim& length) -> Placement {
     return {start, checked_below(last_key, keys), keys, length};
   };
   if (surely_holds(op, equal(total, number(joined)))) {
     if (past == 0) return {everywhere(0), last_key, joined, joined, true};
-    if (!surely_holds(op, equal(last_key, number(joined - 1)))) return copying(joined, joined);
+    if (!surely_holds(op, equal(last_key, number(joined - 1)))) return ragged(joined, joined);
     return {everywhere(past), everywhere(joined - 1), joined, joined, true};
   }
   // A buffer of fixed length that the past and the present share. The mask hides its spare end.
   if (!op.has_input(10) && surely_holds(op, less_equal(total, number(past)))) {
-    return copying(past, past);
+    return ragged(past, past);
   }
   const Dim keys = fixed_dim(op.input(6));
-  return copying(keys, op.guards().max(keys, op.has_input(3) ? past : tokens));
+  return ragged(keys, op.guards().max(keys, op.has_input(3) ? past : tokens));
 }
 
 // Writes the new tokens into the cache at each batch entry's own position, and zeros after them.
@@ -75,6 +76,24 @@ Value append_at(std::optional<Value> past, Value x, Value start, const Dim& leng
   if (!past) return fresh;
   require_shape(*past, {x.dim(0), x.dim(1), past->dim(2), x.dim(3)}, "the past");
   return select(less(token, 0), pad_axis(*past, 2, 0, length - past->dim(2)), fresh);
+}
+
+// The same as a Scatter, which a run can do in place, if the host can tell that all of it fits.
+Value ragged_present(const OpContext& op, int past_index, Value x, const Placement& place) {
+  const std::optional<Value> past = op.optional_input(past_index);
+  const Value start = place.start;
+  if (!past || element_count(past->shape()).hint() == 0 || x.dim(2) == 0 ||
+      !surely_holds(op, less_equal(0, start) & less_equal(start, dim_like(start, past->dim(2))) &
+                            less_equal(start, dim_like(start, place.length - x.dim(2))))) {
+    return append_at(past, x, start, place.length);
+  }
+  require_shape(*past, {x.dim(0), x.dim(1), past->dim(2), x.dim(3)}, "the past");
+  if (past->dtype() != x.dtype()) {
+    fail("the past is {}, but the new tokens are {}", name_of(past->dtype()), name_of(x.dtype()));
+  }
+  // Equal sizes may be spelled differently.
+  x = reshape(x, {past->dim(0), past->dim(1), x.dim(2), past->dim(3)});
+  return RaggedAppend{*past, x, start}.present(place.length);
 }
 
 // The position that the first row of a sliding cache holds after this many tokens. A full cache
@@ -190,8 +209,7 @@ Values group_query_attention(OpContext& op) {
     if (only_reads) return op.input(past);
     if (slides)
       return slid(op, op.input(past), x, start, first_held(op, last_key + 1), place.length);
-    return place.appends ? after_past(op, past, x)
-                         : append_at(op.optional_input(past), x, start, place.length);
+    return place.appends ? after_past(op, past, x) : ragged_present(op, past, x, place);
   };
   const Value k = present(3, qkv[1]);
   const Value v = present(4, qkv[2]);
@@ -229,15 +247,9 @@ Values group_query_attention(OpContext& op) {
     // A query that is padding itself sees its own key, and so has no others to visit.
     allowed = allowed & less_equal(minimum(along(*place.padding, 0, 4), query), key);
   }
-  if (place.padding && sink) {
-    // The first key is zeros, as a sink is, so the cache need not be copied to add one.
-    bias = select(equal(key, 0), along_axis_of(cast(*sink, k.dtype()), 1, qkv[0]),
-                  cast(bias.value_or(scalar_like(k, 0)), k.dtype()));
-    allowed = allowed | equal(key, 0);
-  }
   if (bias) attention.add_bias(*bias);
   attention.skip_unless(allowed);
-  if (sink && !place.padding) attention.add_sink(*sink);
+  if (sink) attention.add_sink(*sink);
   return {merge_heads(attention.result()), k, v};
 }
 

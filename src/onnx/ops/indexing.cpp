@@ -68,7 +68,6 @@ Value reverse_sequence(OpContext& op) {
   return take_along_axis(x, time_axis, select(less(time, length), length - 1 - time, time));
 }
 
-// Each cell of the cache reads the row of the update that lands on it, if one does.
 Value tensor_scatter(OpContext& op) {
   const Value cache = op.input(0);
   const Value update = op.input(1, cache.rank());
@@ -78,16 +77,17 @@ Value tensor_scatter(OpContext& op) {
   shape[axis] = op.guards().min(update.dim(axis), cache.dim(axis));
   require_shape(update, shape, "the update");
   if (op.guards().equal(update.dim(axis), 0)) return cache;
-  Value row = coordinate(op.graph(), cache.shape(), axis);
+  Values cell;
+  for (int i = 0; i < cache.rank(); ++i) cell.push_back(coordinate(op.graph(), update.shape(), i));
+  Value& row = cell[axis];
   const bool circular = op.choice<bool>("mode", {{"linear", false}, {"circular", true}});
   if (op.has_input(2)) {
     const Dim spare = cache.dim(axis) - update.dim(axis);
-    row = row -
+    row = row +
           along_axis_of(circular ? op.input(2) : checked_below(op.input(2), spare + 1), 0, cache);
   }
   if (circular) row = border_cell(row, cache.dim(axis), Border::wrap);
-  const Value written = is_within(row, update.dim(axis));
-  return select(written, take_along_axis(update, axis, row, {.checked = false}), cache);
+  return scatter(cache, std::move(cell), update);
 }
 
 }  // namespace
@@ -99,7 +99,7 @@ OpFamily indexing_ops() {
               {"GatherElements", 11, gather_elements},
               {"GatherND", 11, gather_nd},
               {"ReverseSequence", 10, reverse_sequence},
-              {"TensorScatter", 24, tensor_scatter, "Copies the cache."},
+              {"TensorScatter", 24, tensor_scatter},
           }};
 }
 

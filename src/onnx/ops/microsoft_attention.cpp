@@ -235,8 +235,7 @@ OpFamily microsoft_attention_ops() {
           {
               {"Attention", 1, attention_op, "No do_rotary or shared past buffer."},
               {"GroupQueryAttention", 1, group_query_attention,
-               "A padded batch, a shared buffer or a sliding cache copies the cache. No quantized "
-               "cache, query_seqlens or output_qk."},
+               "A sliding cache is copied. No quantized cache, query_seqlens or output_qk."},
               {"MRotaryEmbedding", 1, multimodal_rotary_embedding, "No packed batching."},
               {"MultiHeadAttention", 1, multi_head_attention,
                "No shared past buffer. Unidirectional, it takes one query or "

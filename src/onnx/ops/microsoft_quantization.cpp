@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 
 #include "onnx/ops/common.h"
@@ -6,6 +7,7 @@
 #include "onnx/ops/packing.h"
 #include "onnx/ops/quantization.h"
 #include "onnx/ops/recurrent.h"
+#include "onnx/scope.h"
 
 namespace roost::onnx {
 namespace {
@@ -194,12 +196,14 @@ Value gather_block_quantized(OpContext& op) {
 }
 
 Value dynamic_quantize_matmul(OpContext& op) {
-  return plus_input(dynamic_matmul(op.input(0), op.input(1), op.input(2), op.optional_input(3)), op,
-                    4);
+  const Value a = op.input(0);
+  const int first_axis = op.scope().trace().pads_on_left ? std::max(a.rank() - 1, 0) : 0;
+  return plus_input(dynamic_matmul(a, op.input(1), op.input(2), op.optional_input(3), first_axis),
+                    op, 4);
 }
 
 Value matmul_integer_to_float(OpContext& op) {
-  if (op.has_input(4) && !holds_one_number(op.input(4))) {
+  if (op.has_input(4) && !op.scope().trace().pads_on_left && !holds_one_number(op.input(4))) {
     fail("a_zero_point must be one number, but has shape {}", shape_text(op.input(4)));
   }
   const Value sums =

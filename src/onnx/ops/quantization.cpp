@@ -1,9 +1,12 @@
 #include "onnx/ops/quantization.h"
 
+#include <algorithm>
+
 #include "onnx/ops/casts.h"
 #include "onnx/ops/common.h"
 #include "onnx/ops/families.h"
 #include "onnx/ops/windows.h"
+#include "onnx/scope.h"
 
 namespace roost::onnx {
 namespace {
@@ -39,7 +42,29 @@ const ElementType& type_attribute(const OpContext& op, std::string_view name,
   return element_type(code == 0 ? fallback.code : code);
 }
 
-Values dynamic_quantize_linear(OpContext& op) { return quantize_dynamically(op.input(0)); }
+// Streams that share a step must not share a range. A GEMM takes one for each row of its left
+// operand, and for each matrix of its right one. Any other reader needs the single one.
+int first_axis_of_range(const OpContext& op) {
+  const int rank = op.input(0).rank();
+  const Names& results = op.node().outputs;
+  if (!op.scope().trace().pads_on_left || rank < 2) return 0;
+  int first = rank - 1;
+  for (const NodeDef& reader : op.scope().definition().nodes) {
+    const bool is_gemm = reader.op_type.starts_with("MatMulInteger");
+    for (std::size_t i = 0; i < reader.inputs.size(); ++i) {
+      const auto result = std::ranges::find(results, reader.inputs[i]);
+      if (result == results.end() || result->empty()) continue;
+      const bool is_scale = result - results.begin() == 1;
+      if (!is_gemm && !(is_scale && reader.op_type == "Mul")) return 0;
+      if (is_gemm && i == 1) first = rank - 2;
+    }
+  }
+  return first;
+}
+
+Values dynamic_quantize_linear(OpContext& op) {
+  return quantize_dynamically(op.input(0), first_axis_of_range(op));
+}
 
 Value matmul_integer(OpContext& op) {
   return integer_matmul(op.input(0), op.optional_input(2), op.input(1), op.optional_input(3));
@@ -121,18 +146,18 @@ Item dequantize_linear(OpContext& op) {
           type};
 }
 
-Values quantize_dynamically(Value x) {
+Values quantize_dynamically(Value x, int first_axis) {
   const ElementType& type = element_type(DType::uint8);
-  const Axes all = axis_range(0, x.rank());
-  const Value low = minimum(reduce(x, Reduction::min, all), 0);
-  const Value high = maximum(reduce(x, Reduction::max, all), 0);
+  const Axes axes = axis_range(first_axis, x.rank());
+  const Value low = minimum(reduce(x, Reduction::min, axes, first_axis > 0), 0);
+  const Value high = maximum(reduce(x, Reduction::max, axes, first_axis > 0), 0);
   const Value scale = select(equal(high, low), 1, (high - low) / 255);
   const Value zero_point = to_codes(-low / scale, std::nullopt, type).tensor.value();
   return {to_codes(x / scale, zero_point, type).tensor.value(), scale, zero_point};
 }
 
-Value dynamic_matmul(Value a, Value b, Value b_scale, std::optional<Value> b_zero) {
-  const Values codes = quantize_dynamically(a);
+Value dynamic_matmul(Value a, Value b, Value b_scale, std::optional<Value> b_zero, int first_axis) {
+  const Values codes = quantize_dynamically(a, first_axis);
   return as_float(integer_matmul(codes[0], codes[2], b, b_zero)) * (codes[1] * b_scale);
 }
 

@@ -30,10 +30,12 @@ Item quantize_linear(OpContext& op);
 Item dequantize_linear(OpContext& op);
 /// QLinearConv, of an input that is channels-first.
 Item qlinear_conv(const OpContext& op, Value x);
-/// DynamicQuantizeLinear: the uint8 codes, their scale and their zero point.
-Values quantize_dynamically(Value x);
+/// DynamicQuantizeLinear: the uint8 codes, their scale and their zero point. Each range covers
+/// the axes from `first_axis` on.
+Values quantize_dynamically(Value x, int first_axis = 0);
 /// The float product of `a`, which is quantized first, and of codes with their scales.
-Value dynamic_matmul(Value a, Value b, Value b_scale, std::optional<Value> b_zero);
+Value dynamic_matmul(Value a, Value b, Value b_scale, std::optional<Value> b_zero,
+                     int first_axis = 0);
 /// MatMulInteger. A zero point is one number, or one for each row of `a` or column of `b`.
 Value integer_matmul(Value a, std::optional<Value> a_zero, Value b, std::optional<Value> b_zero);
 

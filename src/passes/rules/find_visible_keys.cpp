@@ -1,3 +1,4 @@
+#include "graph/ragged_cache.h"
 #include "passes/patterns.h"
 #include "passes/rules/rules.h"
 
@@ -26,9 +27,10 @@ std::optional<Value> find_visible_keys(Value node, const Uses& /*uses*/) {
   const Dims strides = layout_of(mask).strides;
   const bool is_small = is_at_most(shape[2], kFewQueries) ||
                         is_at_most(shape[3], strides[2] == 0 ? kFewPaddedKeys : kFewKeys);
-  // A bias that differs from head to head is more likely learned than a mask. Much of a page table
-  // is padding, even for one query.
-  if (strides[1] != 0 || (is_small && in.pages == nullptr) || element_count(shape).hint() == 0) {
+  // A bias that differs from head to head is more likely learned than a mask. A padded cache
+  // has much to skip even for one query.
+  if (strides[1] != 0 || (is_small && !reads_padded_cache(in)) ||
+      element_count(shape).hint() == 0) {
     return std::nullopt;
   }
   for (const int axis : {0, 1, 2}) {

@@ -70,7 +70,7 @@ Decoder::Decoder(const onnx::Model& model, const Config& config,
       ports_(model, config),
       traced_pages_(pages_for(std::min(config.context_length, kMostPoolElements))),
       prompts_(device_, program_options(options), step_inputs(model, ports_, true, true),
-               paged_tracer(model, ports_, traced_pages_)),
+               holding_weights(paged_tracer(model, ports_, traced_pages_))),
       batch_(device_, program_options(options), step_inputs(model, ports_, true, false),
              prompts_.tracer()),
       alone_(device_, program_options(options), step_inputs(model, ports_, false, false),
@@ -86,6 +86,7 @@ Decoder::Decoder(const onnx::Model& model, const Config& config,
   }
   allocate_cache();
   compile_steps();
+  held_weights_.reset();
   context_pages_ = traced_pages_;
   if (options.cache_bytes) {
     fit_cache(static_cast<std::int64_t>(std::min<std::size_t>(*options.cache_bytes, 1ULL << 60U)));
@@ -96,6 +97,20 @@ Decoder::Decoder(const onnx::Model& model, const Config& config,
   prepare({});
 } catch (const Error& error) {
   fail("cannot generate with \"{}\": {}", config.model_file.string(), error.what());
+}
+
+// The CPU packs weights into the same memory, which would then have to hold them twice.
+Tracer Decoder::holding_weights(Tracer tracer) {
+  if (device_.state().is_unified()) return tracer;
+  return [this, tracer = std::move(tracer)](Graph& graph, const Values& inputs) {
+    Values outputs = tracer(graph, inputs);
+    if (!held_weights_) return outputs;
+    held_weights_->clear();
+    for (const Value value : reachable(outputs)) {
+      if (const auto* constant = value.as<Constant>()) held_weights_->push_back(constant->tensor);
+    }
+    return outputs;
+  };
 }
 
 // Each size has a recording of its own on a GPU, where a few more rows cost little.

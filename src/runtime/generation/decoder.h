@@ -62,6 +62,7 @@ class Decoder {
 
   Decoder(const onnx::Model& model, const Config& config, const LanguageModelOptions& options);
 
+  Tracer holding_weights(Tracer tracer);
   std::int64_t rounded(std::int64_t size) const;
   std::vector<std::int64_t> batch_sizes() const;
   Program& program_for(Size size);
@@ -75,6 +76,8 @@ class Decoder {
   Device device_;
   Ports ports_;
   std::atomic<std::int64_t> traced_pages_;
+  /// While it loads: the weights of the last trace, which the next need not read again.
+  std::optional<std::vector<Tensor>> held_weights_ = std::vector<Tensor>();
   /// A lone stream has kernels of its own on a GPU.
   Program prompts_;
   Program batch_;

@@ -86,11 +86,13 @@ Profile profile_of(const FedPlan& fed, std::span<const double> seconds) {
   const Shape symbols = fed.plan->match(fed.feed).value();
   const Dims sizes = to_dims(symbols);
   const Schedule& schedule = fed.plan->schedule();
+  const Overwrites* const overwrites = fed.plan->overwrites();
   Profile profile{.device = fed.device.name(), .transfers = transfers_for(fed)};
   Profile::Segment& segment = profile.segments.emplace_back(
       Profile::Segment{.device = profile.device,
                        .inputs = inputs_of(fed),
-                       .growing_inputs = static_cast<int>(schedule.growing.size()),
+                       .growing_inputs = static_cast<int>(schedule.growing.size()) +
+                                         (overwrites != nullptr ? overwrites->count() : 0),
                        .guards = fed.plan->describe_guards(),
                        .arena = arena_of(schedule, symbols),
                        .weight_bytes = weight_bytes_of(schedule, symbols)});

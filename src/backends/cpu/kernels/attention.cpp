@@ -82,10 +82,12 @@ class AttentionKernel final : public Kernel {
         result_(Result::by_rows(binding)),
         length_(query[2]),
         key_count_(in.pages != nullptr ? in.pages->shape[1].evaluate(binding.symbols) : value[2]),
-        joins_heads_(in.pages != nullptr && length_ == 1 && group_ <= kMostQueries),
+        joins_heads_((in.pages != nullptr || in.spans != nullptr) && length_ == 1 &&
+                     group_ <= kMostQueries),
         skips_masked_(in.bias != nullptr && in.op.skips_masked) {
     if (in.bias != nullptr) bias_.emplace(*in.bias, binding.symbols, kByPosition, Form::lanes);
     if (in.spans != nullptr) spans_.emplace(*in.spans, binding.symbols, kByPosition, Form::stored);
+    if (in.sinks != nullptr) sinks_.emplace(*in.sinks, binding.symbols, kByPosition, Form::lanes);
     if (in.pages != nullptr) {
       pages_.emplace(*in.pages, binding.symbols, MatrixAxes::last(2), Form::stored);
     }
@@ -214,6 +216,14 @@ class AttentionKernel final : public Kernel {
                        running);
   }
 
+  // `position` counts the queries of all heads.
+  void add_sink(const Frame& frame, std::int64_t position, OnlineSoftmax& running) const {
+    thread_local Scratch scratch;
+    if (!sinks_ || running.total == 0) return;
+    const auto sink = element<float>(sinks_->read(frame, {position, 0, {1, 1}}, scratch).data);
+    running.total += std::exp(sink - running.peak);
+  }
+
   /// One query, whose result goes to `sums`.
   struct Row {
     std::int64_t head = 0;
@@ -250,6 +260,7 @@ class AttentionKernel final : public Kernel {
         row.sums[i] = row.sums[i] * running.correction + weight * element<float>(v, i);
       }
     }
+    add_sink(frame, row.position, running);
     for (float& sum : row.sums) sum /= running.total;
     return running.total;
   }
@@ -309,6 +320,7 @@ class AttentionKernel final : public Kernel {
         }
       });
     }
+    for (std::int64_t row = 0; row < rows; ++row) add_sink(frame, input_row + row, running[row]);
     if (key_count_ > 0) rescale(divide_, running[0].total);
     for (std::int64_t row = 0; row < rows; ++row) {
       const std::span line(reinterpret_cast<float*>(sums.row(row)), tile.extent.columns);
@@ -337,6 +349,7 @@ class AttentionKernel final : public Kernel {
   std::optional<Formula> bias_;
   std::optional<Formula> spans_;
   std::optional<Formula> pages_;
+  std::optional<Formula> sinks_;
   /// Only with pages, or if masked keys are skipped.
   std::optional<Formula> key_rows_;
   std::optional<Formula> value_rows_;

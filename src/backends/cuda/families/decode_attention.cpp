@@ -42,7 +42,7 @@ Kernel decode_kernel(const Step& step, const CodegenContext& context, const Deco
   write_attention(writer, step, 1);
   write_result_row(writer, step);
   write_cache_rows(writer, step);
-  if (in.pages != nullptr && in.spans != nullptr) {
+  if (in.spans != nullptr && step.appends.empty()) {
     writer.flag("SKIPS_PADDING", true);
     writer.expression(*in.spans, {"Span", kByHead});
   }

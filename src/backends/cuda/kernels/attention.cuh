@@ -1,6 +1,6 @@
 // What all attention kernels share. Needs: Element, Bias (indexed head, query, key), kScale,
 // kZeroMaskedRows, kKeepsNan, kSkipsMasked, kCaps, kCap, kMasksReplace, kHidingBias, kDepth and
-// keys(a).
+// keys(a). With HAS_SINKS, also Sinks, indexed as Bias is.
 #pragma once
 
 #include "mma.cuh"
@@ -24,6 +24,16 @@ INLINE float biased(float product, float bias) {
 
 INLINE float weight_of(float score, float most) {
   return fast::exp2((score - (most == fn::lowest<float>() ? 0.0f : most)) * kLog2E);
+}
+
+// The total of a query's weights, which are relative to its largest score.
+INLINE float with_sink(const Args& a, Index head, Index position, float largest, float total) {
+#ifdef HAS_SINKS
+  float sink;
+  evaluate<Sinks>(a, &sink, head, position, Index(0));
+  total += weight_of(sink, largest);
+#endif
+  return total;
 }
 
 // A masked value that is not finite spoils the sums of every query beside it, even with no weight.
@@ -56,5 +66,5 @@ INLINE float attend_to_unmasked(const Args& a, Index head, Index position, const
     const float decay = weight_of(largest, most), weight = weight_of(score, most);
     largest = most, total = total * decay + weight, sum = sum * decay + weight * x;
   }
-  return gives_zeros(total) ? 0.0f : sum / total;
+  return gives_zeros(total) ? 0.0f : sum / with_sink(a, head, position, largest, total);
 }

@@ -95,20 +95,27 @@ struct Exchange {
 };
 #endif
 
-// The first key of the first chunk that any of the block's queries sees.
-INLINE Index first_visible(const Args& a, Index head) {
+// The keys that any of the block's queries sees, from the start of a chunk.
+struct Visible {
+  Index begin;
+  Index end;
+};
+
+INLINE Visible visible_keys(const Args& a, Index head) {
 #ifdef SKIPS_PADDING
   wait_for_inputs();
-  Index first = keys(a) - 1;
+  Visible all = {keys(a) - 1, 1};
 #pragma unroll
   for (int row = 0; row < kRows; ++row) {
-    Span::Type begin;
+    Span::Type begin, end;
     evaluate<Span>(a, &begin, head * kGroup + row / kQueries, Index(row % kQueries), Index(0));
-    first = lesser(first, Index(begin));
+    evaluate<Span>(a, &end, head * kGroup + row / kQueries, Index(row % kQueries), Index(1));
+    all = {lesser(all.begin, Index(begin)), greater(all.end, Index(end))};
   }
-  return greater(first, Index(0)) / 16 * 16;
+  // Clamped, because tuning runs kernels on whatever the memory holds.
+  return {greater(all.begin, Index(0)) / 16 * 16, lesser(all.end, Index(keys(a)))};
 #else
-  return 0;
+  return {0, keys(a)};
 #endif
 }
 
@@ -117,24 +124,24 @@ INLINE void run(const Args& a) {
   Shared& shared = *reinterpret_cast<Shared*>(memory);
   const Index head = blockIdx.x / kSplit;
   const int rank = blockIdx.x % kSplit;
-  const Index skipped = first_visible(a, head);
+  const Visible seen = visible_keys(a, head);
 #if kSplit > 1
   const Exchange exchange{shared, head, rank};
   // For a short context, merging across blocks would cost more than it saves.
-  const bool alone = keys(a) - skipped <= kWarps * 16 * (kInFlight + 2) || !exchange.has_room();
+  const bool alone = seen.end - seen.begin <= kWarps * 16 * (kInFlight + 2) || !exchange.has_room();
   if (alone && rank > 0) return;
   if (!alone) exchange.start();
 #else
   constexpr bool alone = true;
 #endif
   const Index stride = (alone ? 1 : kSplit) * kWarps * 16;
-  const Index start = skipped + (rank * kWarps + threadIdx.x / 32) * 16;
+  const Index start = seen.begin + (rank * kWarps + threadIdx.x / 32) * 16;
 
   constexpr bool kIsOld = kNewKeys > 0 && kNewValues > 0;
   if (!kIsOld) wait_for_inputs();
   Chunk chunks[kInFlight];
 #pragma unroll
-  for (int i = 0; i < kInFlight; ++i) chunks[i].load_old(a, head, start + i * stride);
+  for (int i = 0; i < kInFlight; ++i) chunks[i].load_old(a, head, start + i * stride, seen.end);
   if (kIsOld) wait_for_inputs();
 #pragma unroll
   for (int i = 0; i < kInFlight; ++i) chunks[i].load_bias(a, head, start + i * stride);
@@ -157,15 +164,15 @@ INLINE void run(const Args& a) {
   Running running;
   running.start(shared);
 #pragma unroll 1
-  for (Index round = start; round < keys(a); round += kInFlight * stride) {
+  for (Index round = start; round < seen.end; round += kInFlight * stride) {
 #pragma unroll
     for (int i = 0; i < kInFlight; ++i) {
       const Index first = round + i * stride;
-      if (first >= keys(a)) break;
+      if (first >= seen.end) break;
       chunks[i].load_new(a, shared, first);
       running.take(a, chunks[i], first);
-      if (first + kInFlight * stride >= keys(a)) continue;
-      chunks[i].load_old(a, head, first + kInFlight * stride);
+      if (first + kInFlight * stride >= seen.end) continue;
+      chunks[i].load_old(a, head, first + kInFlight * stride, seen.end);
       chunks[i].load_bias(a, head, first + kInFlight * stride);
     }
   }
@@ -176,7 +183,8 @@ INLINE void run(const Args& a) {
     const int row = element / kWidth;
     const int feature = element % kWidth;
     const Index query_head = head * kGroup + row / kQueries;
-    float value = gives_zeros(all.y) ? 0.0f : all.z / all.y;
+    const float total = with_sink(a, query_head, row % kQueries, all.x, all.y);
+    float value = gives_zeros(all.y) ? 0.0f : all.z / total;
     if (is_spoilt(value, all.y)) {
       // Another block may still be storing the new rows.
       const Index end = keys(a);

@@ -63,10 +63,10 @@ struct Chunk {
     }
   }
 
-  INLINE void load_old(const Args& a, Index head, Index first) {
+  INLINE void load_old(const Args& a, Index head, Index first, Index end) {
     *this = {};
-    load_keys(first, 0, ::keys(a) - kNewKeys, [&](Index at) { return key_row(a, head, at); });
-    load_values(first, 0, ::keys(a) - kNewValues, [&](Index at) { return value_row(a, head, at); });
+    load_keys(first, 0, end - kNewKeys, [&](Index at) { return key_row(a, head, at); });
+    load_values(first, 0, end - kNewValues, [&](Index at) { return value_row(a, head, at); });
   }
 
   INLINE void load_new(const Args& a, const Shared& shared, Index first) {

@@ -143,7 +143,8 @@ struct QueryBlock {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       const float all = across_row(total[half], [](float x, float y) { return x + y; });
-      const float scale = 1.0f / all;
+      const float scale = 1.0f / with_sink(a, head, lesser(row_of(first, half), queries(a) - 1),
+                                           plain ? largest[half] / kLog2E : largest[half], all);
 #pragma unroll
       for (int tile = 0; tile < kWidth / 8; ++tile) {
         const float* pair = sum_tile(tile) + half * 2;

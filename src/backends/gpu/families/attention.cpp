@@ -112,6 +112,10 @@ void write_attention(KernelWriter& writer, const Step& step, int bias_lanes) {
     writer.varying_size("pool_rows", in.key.shape[2]);
     writer.expression(repeated(*in.pages, 1, in.key.shape[1]), {"Pages", {{0, 2}, {2, 3}}});
   }
+  if (in.sinks != nullptr) {
+    writer.flag("HAS_SINKS", true);
+    writer.expression(*in.sinks, {"Sinks", kByHead});
+  }
   const Expression bias = in.bias != nullptr ? *in.bias : zeros_like(in.query);
   const AxisGroups groups = bias.shape.size() == 4 ? kByHead : bias_axes(bias.shape, shape).value();
   writer.expression(bias, {"Bias", groups, bias_lanes});

@@ -2,6 +2,7 @@
 
 #include "backends/gpu/families/operands.h"
 #include "backends/vulkan/families/families.h"
+#include "graph/ragged_cache.h"
 
 namespace roost::vulkan {
 namespace {
@@ -161,7 +162,7 @@ Value prepare(Value node, const Target& target) {
   for (const Value& input : node.node().inputs) {
     // A mask that all queries share is one short line, and its spans would cost three more
     // launches.
-    if (&input == in.spans && in.pages == nullptr && layout_of(*in.bias).strides[2] == 0) {
+    if (&input == in.spans && !reads_padded_cache(in) && layout_of(*in.bias).strides[2] == 0) {
       std::erase(op.operands, Attention::Operand::spans);
     } else {
       inputs.push_back(aligns && (&input == &in.key || &input == &in.value) ? aligned_lines(input)

@@ -2,7 +2,8 @@
 // element), with the batch counted into the head. Needs: those, Result, kDepth, kWidth, kScale,
 // kZeroMaskedRows, kKeepsNan, kSkipsMasked, kCaps, kCap, kMasksReplace, kHidingBias, and the sizes
 // heads() in a batch, group(), queries() and keys(). With HAS_SPANS, also Spans, indexed (head,
-// query, field). With HAS_PAGES, also Pages and pool_rows().
+// query, field). With HAS_PAGES, also Pages and pool_rows(). With HAS_SINKS, also Sinks, indexed
+// as Bias is.
 
 // The position in Keys and Values.
 Index row_of_key(Index key_head, Index key) {
@@ -72,8 +73,14 @@ float biased(float dot_product, float bias) {
 // While every score so far is -inf there is nothing to subtract.
 float reference(float largest) { return largest == -INFINITY ? 0.0 : largest; }
 
-void finish_query(float sums[Result_lanes], float total, Index head, Index query, Index column) {
+void finish_query(float sums[Result_lanes], float largest, float total, Index head, Index query,
+                  Index column) {
   const bool blank = kZeroMaskedRows != 0 && (total == 0.0 || (kKeepsNan == 0 && isnan(total)));
+#ifdef HAS_SINKS
+  float sink[1];
+  Sinks_evaluate(sink, head, query, 0);
+  total += exp(sink[0] - reference(largest));
+#endif
   const float factor = total == 0.0 ? NAN : 1.0 / total;
   UNROLL for (int lane = 0; lane < Result_lanes; ++lane)
     sums[lane] = blank ? 0.0 : sums[lane] * factor;

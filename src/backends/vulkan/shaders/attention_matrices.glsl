@@ -204,7 +204,7 @@ void run() {
         UNROLL for (int i = 0; i < 8; ++i)
           sums[i] = f32_value(pieces[own + line * 5 + 2 * vector + i / 4][i % 4]);
         if (kSkipsMasked != 0) repair(sums, largest, total, head, query, 16 * j + 8 * vector);
-        finish_query(sums, total, head, query, 16 * j + 8 * vector);
+        finish_query(sums, largest, total, head, query, 16 * j + 8 * vector);
       }
     }
   }

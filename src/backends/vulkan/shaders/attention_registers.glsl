@@ -135,9 +135,10 @@ void run() {
     }
   }
 
-  rescale(result, exp(largest - reference(max_of_parts(largest))));
+  const float most = max_of_parts(largest);
+  rescale(result, exp(largest - reference(most)));
   result = sum_of_parts(result);
   if (part == 0 && wanted == query && column < kWidth) {
-    finish_query(result.sums, result.total, head, query, column);
+    finish_query(result.sums, most, result.total, head, query, column);
   }
 }
