@@ -1,4 +1,4 @@
-"""Times int8 files beside their float originals, on a GPU: python quantized.py. In milliseconds.
+"""Times 8-bit files beside their float originals, on a GPU: python quantized.py. In milliseconds.
 
 onnxruntime's own tools quantize the race's models, as users do. An error is relative to the same
 file on onnxruntime's CPU provider; rounding to codes makes any two engines differ by a little.
@@ -23,6 +23,7 @@ import race
 import roost
 
 PRECISIONS: dict[str, dict[str, Any]] = {"default": {}, "half": {"precision": "float16"}}
+WAYS = {"resnet50": ("qdq", "qoperator"), "bert-base": ("dynamic", "qdq", "float8")}
 
 
 class Samples(q.CalibrationDataReader):
@@ -33,11 +34,32 @@ class Samples(q.CalibrationDataReader):
         return next(self.feeds, None)
 
 
+def layers_with_weights(model: onnx.ModelProto) -> list[str]:
+    weights = {tensor.name for tensor in model.graph.initializer}
+    layers = [n for n in model.graph.node if n.op_type == "MatMul" and n.input[1] in weights]
+    for layer in layers:
+        layer.name = layer.name or layer.output[0]
+    return [layer.name for layer in layers]
+
+
 def quantize(name: str, how: str, source: Path, target: Path) -> None:
     model = onnx.load(source)
     model.graph.ClearField("value_info")
     if how == "dynamic":
         q.quantize_dynamic(model, target, weight_type=q.QuantType.QInt8)
+    elif how == "float8":
+        # As files for TensorRT have it: only what a layer with weights reads is quantized.
+        q.quantize_static(
+            model,
+            target,
+            Samples(name),
+            activation_type=q.QuantType.QFLOAT8E4M3FN,
+            weight_type=q.QuantType.QFLOAT8E4M3FN,
+            calibrate_method=q.CalibrationMethod.Distribution,
+            op_types_to_quantize=["MatMul"],
+            nodes_to_quantize=layers_with_weights(model),
+            extra_options={"OpTypesToExcludeOutputQuantization": ["MatMul"]},
+        )
     else:
         form = q.QuantFormat.QDQ if how == "qdq" else q.QuantFormat.QOperator
         q.quantize_static(
@@ -53,7 +75,7 @@ def quantize(name: str, how: str, source: Path, target: Path) -> None:
 
 def main() -> None:
     logging.disable(logging.WARNING)
-    for name, ways in {"resnet50": ("qdq", "qoperator"), "bert-base": ("dynamic", "qdq")}.items():
+    for name, ways in WAYS.items():
         with tempfile.TemporaryDirectory() as folder:
             source, feed = (
                 models.write(name, folder, "float32"),

@@ -66,6 +66,8 @@ struct Absorbs {
   bool appends = false;
   /// A Concat or a copy of its result; see Step::placement.
   bool placement = false;
+  /// See Step::extremes.
+  bool extremes = false;
   /// The inputs that may come in the shape that they had before a reshape, which has more axes.
   std::uint32_t reshapes = 0;
 

@@ -184,7 +184,7 @@ struct CodeFormat {
 };
 
 /// What MatMul and Conv share: they sum a * b over a depth. An operand that is not quantized has
-/// the result's dtype, or both are narrow integers of one size.
+/// the result's dtype, or both are float8, or narrow integers of one size.
 struct Contraction {
   enum class Operand : std::uint8_t {
     a,

@@ -53,6 +53,7 @@ std::vector<int> Step::slots_read() const {
       }
     }
   });
+  if (extremes && std::ranges::count(slots, extremes->slot) == 0) slots.push_back(extremes->slot);
   return slots;
 }
 
@@ -89,6 +90,26 @@ Dim Schedule::trips_of(int step) const {
   return loop != loops.end() && loop->first_step <= step ? loop->trips : 1;
 }
 
+bool Schedule::is_in_loop(int step) const {
+  return std::ranges::any_of(
+      loops, [&](const StepLoop& loop) { return loop.first_step <= step && step < loop.end_step; });
+}
+
+void Schedule::remove_steps(const std::vector<bool>& idle) {
+  std::vector<Step> kept;
+  std::vector<int> positions;
+  for (std::size_t index = 0; index < idle.size(); ++index) {
+    positions.push_back(static_cast<int>(kept.size()));
+    if (!idle[index]) kept.push_back(std::move(steps[index]));
+  }
+  positions.push_back(static_cast<int>(kept.size()));
+  for (StepLoop& loop : loops) {
+    loop.first_step = positions[loop.first_step];
+    loop.end_step = positions[loop.end_step];
+  }
+  steps = std::move(kept);
+}
+
 std::vector<Access> places_of_parts(const Step& step) {
   const auto* append = std::get_if<Append>(&step.op);
   const int axis = append != nullptr ? append->axis : std::get<Concat>(step.op).axis;
@@ -120,6 +141,10 @@ std::string to_string(const Step& step) {
       text += " + ...";
     }
   }
+  if (step.extremes && !step.extremes->stores_result) {
+    return parts.empty() ? "Extremes -> float32 [2]" : text + " + Extremes -> float32 [2]";
+  }
+  if (step.extremes) text += " + Extremes";
   return fmt::format("{} -> {} {}", text, name_of(step.result.dtype()),
                      to_string(step.result.shape));
 }

@@ -89,6 +89,15 @@ struct InputNorm {
   Expression source;
 };
 
+/// Two neighbouring float32 cells, which a kernel lowers and raises to the least and the greatest
+/// element of its result. NaN wins.
+struct Extremes {
+  int slot = -1;
+  std::int64_t offset = 0;
+  /// If not, the step is a Map whose output is that slot.
+  bool stores_result = true;
+};
+
 /// One kernel.
 struct Step {
   /// Map for a step that is `result` alone, else an op that has inputs, but not View or Gather.
@@ -118,6 +127,7 @@ struct Step {
   /// Of an Attention: steps to run first, in the same kernel. Each adds a last key or value for
   /// each query, and nothing else in the step reads what it writes.
   std::vector<Step> appends;
+  std::optional<Extremes> extremes;
 
   Access destination() const { return {output, placement.value_or(Layout::dense(result.shape))}; }
   /// Those of all its expressions.
@@ -178,6 +188,9 @@ struct Schedule {
 
   /// How often a step runs.
   Dim trips_of(int step) const;
+  bool is_in_loop(int step) const;
+  /// Those that are marked, by position.
+  void remove_steps(const std::vector<bool>& idle);
 };
 
 /// Where each input of a Concat or an Append goes.

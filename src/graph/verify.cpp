@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "graph/polynomial.h"
+#include "graph/quantized/operands.h"
 #include "tensor/fail.h"
 
 namespace roost {
@@ -183,6 +184,7 @@ class Verifier {
     if (op.operands.size() != node_.inputs.size() || !suits_accumulator(op)) return false;
     const ContractionOperands in(node_);
     const auto is_narrow = [&](const Factor& x) {
+      if (node_.dtype == DType::float32) return !x.format && is_float8(x.values.dtype());
       return !x.format && node_.dtype == DType::int32 && is_integer(x.values.dtype()) &&
              size_of(x.values.dtype()) == size_of(in.a.values.dtype()) &&
              size_of(x.values.dtype()) < size_of(op.accumulator);

@@ -136,6 +136,9 @@ void Fusion::study(const Values& nodes, const Backend& backend) {
       if (const auto lead = epilogues_.find(source.id());
           lead != epilogues_.end() && edges[source.id()] == 1 && !is_map(source, Function::copy)) {
         epilogues_.emplace(node.id(), Value(lead->second));
+        const bool is_codes = is_map(source, Function::cast) && size_of(source.dtype()) == 1;
+        if ((is_codes || past_codes_.contains(source.id())) && size_of(node.dtype()) > 1)
+          past_codes_.insert(node.id());
       }
     }
     if (const std::optional<Value> source = gated_source(node, edges)) {
@@ -279,6 +282,7 @@ bool Fusion::can_join(Value node, const std::vector<Reader>& readers) const {
   if (is_map(node, Function::copy)) return false;
   if (const auto lead = epilogues_.find(node.id());
       lead != epilogues_.end() && reader.expression != kResult &&
+      !past_codes_.contains(node.id()) &&
       (lead->second.as<Norm>() == nullptr || !takes_norm(reader))) {
     return false;
   }

@@ -93,6 +93,8 @@ class Fusion {
   std::unordered_set<int> sampling_;
   /// Maps that could run in the epilogue of an op that they follow, with that op.
   std::unordered_map<int, Value> epilogues_;
+  /// Those of them that come after a map to bytes, which is the better one to store.
+  std::unordered_set<int> past_codes_;
 };
 
 }  // namespace roost

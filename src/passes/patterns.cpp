@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "graph/quantized/integer_range.h"
+
 namespace roost {
 namespace {
 
@@ -52,6 +54,23 @@ std::optional<WithNumber> match_with_number(Value value, Function function) {
     }
   }
   return std::nullopt;
+}
+
+std::optional<Quantizer> as_quantizer(Value node) {
+  const std::optional<IntegerRange> codes = byte_range(node.dtype());
+  if (!codes || !is_map(node, Function::cast)) return std::nullopt;
+  const std::optional<WithNumber> high = match_with_number(node.input(0), Function::min);
+  if (!high || high->number != static_cast<double>(codes->high)) return std::nullopt;
+  const std::optional<WithNumber> low = match_with_number(high->other, Function::max);
+  if (!low || low->number != static_cast<double>(codes->low)) return std::nullopt;
+  const WithNumber zero =
+      match_with_number(low->other, Function::add).value_or(WithNumber{low->other});
+  if (!is_map(zero.other, Function::round)) return std::nullopt;
+  const Value steps = zero.other.input(0);
+  if (!is_map(steps, Function::div) || steps.dtype() != DType::float32) return std::nullopt;
+  const std::optional<Scalar> scale = known_scalar(steps.input(1));
+  if (!scale) return std::nullopt;
+  return Quantizer{steps.input(0), scale->real, zero.number};
 }
 
 bool is_close(double a, double b, DType dtype) {

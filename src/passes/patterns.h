@@ -25,6 +25,14 @@ struct WithNumber {
 };
 std::optional<WithNumber> match_with_number(Value value, Function function);
 
+/// A QuantizeLinear of float32 to bytes, with one constant scale and zero point.
+struct Quantizer {
+  Value x;
+  double scale = 1;
+  double zero_point = 0;
+};
+std::optional<Quantizer> as_quantizer(Value node);
+
 /// Whether two constants agree to the precision that a model of this dtype stores.
 bool is_close(double a, double b, DType dtype);
 

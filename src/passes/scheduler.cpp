@@ -10,6 +10,7 @@
 #include "passes/patterns.h"
 #include "passes/slot_table.h"
 #include "passes/store_in_place.h"
+#include "passes/track_extremes.h"
 
 namespace roost {
 namespace {
@@ -300,18 +301,20 @@ Schedule make_schedule(Values outputs, const Backend& backend, bool fuse,
   Schedule schedule;
   Tables tables{SlotTable(schedule.slots), {}};
   std::vector<int> movable_slots;
+  std::set<int> trackable_slots;
   const auto add = [&](Value root) {
     if (is_loop_op(root.node().op) || element_count(root.shape()).hint() == 0) return;
     const std::optional<Value> anchor = fusion.anchor_of(root);
     add_step(make_step(root, fusion, tables, merged),
              anchor && fusion.match_of(*anchor).absorbs.appends && !fusion.loop_of(root), schedule);
+    if (!fuse || fusion.loop_of(root)) return;
+    const Absorbs absorbs =
+        (anchor ? fusion.match_of(*anchor) : backend.select(root).value()).absorbs;
     // A copy with no anchor may be there for the layout that it gives.
-    if (fuse && !fusion.loop_of(root) &&
-        (anchor
-             ? fusion.match_of(*anchor).absorbs.placement
-             : !is_map(root, Function::copy) && backend.select(root).value().absorbs.placement)) {
+    if (absorbs.placement && (anchor || !is_map(root, Function::copy))) {
       movable_slots.push_back(tables.slots.of(root));
     }
+    if (absorbs.extremes) trackable_slots.insert(tables.slots.of(root));
   };
   std::map<int, LoopNodes> loops;
   for (const Value root : fusion.stored()) {
@@ -337,6 +340,7 @@ Schedule make_schedule(Values outputs, const Backend& backend, bool fuse,
     if (roots[i].as<Append>() == nullptr) schedule.slots[slot].kind = Slot::Kind::output;
     schedule.outputs.push_back({slot, outputs[i].shape()});
   }
+  if (!trackable_slots.empty()) track_extremes(schedule, trackable_slots, outputs.front().guards());
   if (!movable_slots.empty()) {
     std::vector<bool> movable(schedule.slots.size());
     for (const int slot : movable_slots) movable[slot] = true;

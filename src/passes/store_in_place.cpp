@@ -176,11 +176,6 @@ class Mover {
 void store_in_place(Schedule& schedule, const std::vector<bool>& movable, Guards& guards) {
   Mover mover(schedule, movable, guards);
   std::vector<bool> idle(schedule.steps.size());
-  const auto is_in_loop = [&](int index) {
-    return std::ranges::any_of(schedule.loops, [&](const StepLoop& loop) {
-      return loop.first_step <= index && index < loop.end_step;
-    });
-  };
   // From the last, so that one which is a part of another knows where it lies.
   for (int index = static_cast<int>(schedule.steps.size()); index-- > 0;) {
     Step& step = schedule.steps[index];
@@ -189,22 +184,12 @@ void store_in_place(Schedule& schedule, const std::vector<bool>& movable, Guards
     if (std::holds_alternative<Concat>(step.op) && is_plain &&
         (movable[step.output] || step.placement)) {
       idle[index] = mover.take_parts(step);
-    } else if (std::holds_alternative<Map>(step.op) && !is_in_loop(index)) {
+    } else if (std::holds_alternative<Map>(step.op) && !schedule.is_in_loop(index) &&
+               !step.extremes) {
       idle[index] = mover.take_source(step);
     }
   }
-  std::vector<Step> kept;
-  std::vector<int> positions;
-  for (std::size_t index = 0; index < idle.size(); ++index) {
-    positions.push_back(static_cast<int>(kept.size()));
-    if (!idle[index]) kept.push_back(std::move(schedule.steps[index]));
-  }
-  positions.push_back(static_cast<int>(kept.size()));
-  for (StepLoop& loop : schedule.loops) {
-    loop.first_step = positions[loop.first_step];
-    loop.end_step = positions[loop.end_step];
-  }
-  schedule.steps = std::move(kept);
+  schedule.remove_steps(idle);
 }
 
 }  // namespace roost

@@ -55,7 +55,7 @@ class NBits:
 
 
 def weight_bytes(session, feed):
-    (segment,) = session.profile(feed).segments
+    (segment,) = session.profile(feed, timed=False).segments
     return segment.weight_bytes
 
 
@@ -147,12 +147,25 @@ def test_a_prompt_and_a_step_share_their_codes_on_cuda(cuda, pytestconfig):
     assert weight_bytes(session, feed) == layer.bytes
 
 
-def test_act_order_stays_packed():
+@pytest.mark.parametrize("zeros", [None, "packed"])
+@pytest.mark.parametrize("bits", [2, 4, 8])
+def test_nbits_stay_packed_on_every_device(device, bits, zeros):
+    layer = NBits(bits, zeros, depth=512, columns=256, block=128)
+    session = roost.Session(layer.model(), device)
+    # Zero points may be held as floats, like the scales.
+    most = layer.bytes + (layer.weights["scales"].nbytes if zeros else 0) + 64
+    for rows in (1, 40):
+        assert weight_bytes(session, {"x": normal((rows, 512))}) < most
+
+
+def test_act_order_stays_packed(device):
     layer = NBits(4, "packed", depth=512, columns=256)
     groups = np.random.default_rng(0).permutation(512).astype(np.int32) // 32
     layer.weights["groups"] = groups
-    session = roost.Session(layer.model(), "cpu")
-    assert weight_bytes(session, {"x": normal((64, 512))}) < 1.1 * layer.bytes
+    session = roost.Session(layer.model(), device)
+    # A GPU holds zero points as it does scales.
+    most = layer.bytes + layer.weights["scales"].nbytes
+    assert weight_bytes(session, {"x": normal((64, 512))}) < 1.1 * most
 
 
 @pytest.mark.parametrize("has_zeros", [False, True])
@@ -198,8 +211,9 @@ def test_dequantized_weights_stay_packed(
         feed = {"x": normal((rows, depth), scale_dtype)}
         error = relative_error(session.run(feed)[0], feed["x"] @ (matrices[0] - matrices[1]))
         assert error < (1e-5 if scale_dtype is np.float32 else 2e-3)
-    if device == "cpu":
-        assert weight_bytes(session, feed) < 1.1 * 2 * 96 * (512 * info.bits / 8 + 5 * shape[0])
+        # A GPU repeats a column's scale for each 32 codes, and holds zero points as floats.
+        beside = 5 * shape[0] if device == "cpu" else 8 * 512 / (block or 32)
+        assert weight_bytes(session, feed) < 1.1 * 2 * 96 * (512 * info.bits / 8 + beside)
 
 
 def qdq(name, codes, zero, scale, axis=0):
@@ -310,3 +324,37 @@ def test_a_max_pool_between_like_quantizers_reads_codes(device, scale_after, sta
     expected = ReferenceEvaluator(model).run(None, feed)[0]
     np.testing.assert_array_equal(session.run(feed)[0], expected)
     assert ("round" not in session.explain(feed)) == stays
+
+
+def test_qdq_layers_hand_each_other_codes(device):
+    """Two projections, a split into heads, and a softmax of their scores."""
+    weights = {"scale": np.float32(0.125), "zero": np.int8(3), "fine": np.float32(2**-9)}
+    weights |= {"heads": [24, 4, 16], "bias": np.round(normal(64) * 8) / 8}
+
+    def requantized(source, name):
+        return [
+            node("QuantizeLinear", f"{source} scale zero", f"{name}_codes"),
+            node("DequantizeLinear", f"{name}_codes scale zero", name),
+        ]
+
+    nodes = requantized("x", "a")
+    for seed, (name, order) in enumerate({"q": [1, 0, 2], "k": [1, 2, 0]}.items()):
+        weights[f"{name}_weights"] = codes_of((48, 64), np.int8, seed)
+        nodes += [
+            node("DequantizeLinear", f"{name}_weights fine", f"{name}_matrix"),
+            node("MatMul", f"a {name}_matrix", f"{name}_sums"),
+            *requantized(f"{name}_sums", f"{name}_rounded"),
+            node("Add", f"{name}_rounded bias", f"{name}_biased"),
+            node("Reshape", f"{name}_biased heads", f"{name}_split"),
+            node("Transpose", f"{name}_split", f"{name}_moved", perm=order),
+            *requantized(f"{name}_moved", name),
+        ]
+    nodes += [node("MatMul", "q k", "sums"), *requantized("sums", "scores")]
+    feed = {"x": normal((24, 48))}
+    model = make_model([*nodes, node("Softmax", "scores", "y")], feed, {"y": np.float32}, weights)
+    session = roost.Session(model, device)
+    expected = ReferenceEvaluator(model).run(None, feed)[0]
+    assert relative_error(session.run(feed)[0], expected) < 1e-5
+    (segment,) = session.profile(feed, timed=False).segments
+    stored = [kernel.operation for kernel in segment.kernels if "-> float" in kernel.operation]
+    assert len(stored) == 1 and "Softmax" in stored[0]

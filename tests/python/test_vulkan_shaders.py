@@ -7,7 +7,7 @@ import pytest
 import references as ref
 from kernel_support import HALVED, SAME, assert_close, cases, f16, f32, for_dtypes, load, wide
 from roost import _testing
-from support import node, normal
+from support import assert_same, node, normal
 from test_kernels_attention import attention, attention_mask
 
 
@@ -149,3 +149,14 @@ def test_few_normalised_rows_times_codes(check, dtype, bits):
     weight = ((codes - 2.0 ** (bits - 1)) * scales[..., None]).reshape(columns, depth)
     weights = {"g": gain, "codes": packed, "scales": scales}
     check("Steps: 1,", nodes, {"x": x}, weights, exact @ weight.T)
+
+
+@pytest.mark.parametrize("left", [np.int8, np.uint8])
+@pytest.mark.parametrize("right", [np.int8, np.uint8])
+def test_bytes_are_multiplied_four_at_a_time(device, check, left, right):
+    rng = np.random.default_rng(0)
+    x, w = (rng.integers(0, 256, shape, np.uint8) for shape in ((37, 70), (70, 45)))
+    feed, weights = {"x": x.view(left)}, {"w": w.view(right)}
+    session = load(device, [node("MatMulInteger", "x w", "y")], feed, weights, np.int32)
+    assert "of int8" in session.explain(feed)
+    assert_same(session.run(feed)[0], feed["x"].astype(np.int32) @ weights["w"])

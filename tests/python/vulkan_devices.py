@@ -37,12 +37,13 @@ DEVICES = {
         f"{TENSORS}|{CACHE}|{SHADERS}|{LIMITS}|{GENERATION}|test_cases.py.*optimized|one_short_batch"
         "|test_loops.py.*(odd|rounds.*1025|swap)|into_a_concat.*(split.*float16|dense.*exact)"
         "|of_the_scores.*cap,.where-exact"
+        "|stay_packed_on_every|test_convolutions.*shape0-1-False-256|hand_each_other"
         "|widened_integers|would_fold|names_the_node|test_causal_attention.py.*few.queries",
         ".",
     ),
     # A discrete card that has no more than Roost requires.
     "vulkan_staged": VulkanDevice(
-        f"{TENSORS}|{CACHE}|test_c_api",
+        f"{TENSORS}|{CACHE}|test_c_api|four_at_a_time",
         "test_(cases|kernels_movement|session|vulkan_shaders)|one_past",
         {"staged": True, "modest": True},
     ),

@@ -27,6 +27,7 @@ class CudaPlatform final : public Platform {
   std::unique_ptr<KernelWriter> writer(const CodegenContext& context) const override {
     return std::make_unique<CudaWriter>(context);
   }
+  bool tracks_extremes() const override { return true; }
 
   std::string toolchain() const override {
     static const std::string& headers = *[] {

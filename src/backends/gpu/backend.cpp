@@ -5,6 +5,8 @@
 #include "backends/gpu/abilities.h"
 #include "backends/gpu/executable.h"
 #include "backends/gpu/families/scatter.h"
+#include "backends/gpu/families/weight_codes.h"
+#include "graph/build.h"
 
 namespace roost::gpu {
 namespace {
@@ -28,6 +30,7 @@ class GpuBackend final : public Backend {
       if (std::optional<Absorbs> absorbs = table_.families[family]->match(node, table_.target)) {
         // The code that stores a result is generated, and so follows any strides.
         absorbs->placement = absorbs->result || node.as<Concat>() != nullptr;
+        absorbs->extremes |= absorbs->result && table_.platform->tracks_extremes();
         return Match{family, *absorbs};
       }
     }
@@ -38,6 +41,9 @@ class GpuBackend final : public Backend {
     if (!is_computable(node, table_.target)) return set_apart(node, table_.target);
     if (table_.options.deterministic && node.as<Scatter>() != nullptr) {
       return scatter_in_fixed_order(node);
+    }
+    if (const std::optional<Value> coded = with_weight_codes(node)) {
+      return prepare(select(*coded) ? *coded : decompose(*coded).value());
     }
     const Family& family = *table_.families[select(node).value().family];
     return family.prepare != nullptr ? family.prepare(node, table_.target) : node;

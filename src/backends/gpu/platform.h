@@ -50,6 +50,8 @@ class Platform {
   /// Its own, which go before those that all GPUs share. The first that matches takes a node.
   virtual std::span<const Family* const> families() const = 0;
   virtual std::unique_ptr<KernelWriter> writer(const CodegenContext& context) const = 0;
+  /// Whether its writer takes ExpressionForm::extremes.
+  virtual bool tracks_extremes() const { return false; }
 
   /// Stands for all that a binary depends on, apart from its generated source.
   virtual std::string toolchain() const = 0;

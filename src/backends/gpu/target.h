@@ -15,7 +15,7 @@ namespace roost::gpu {
 constexpr int kUsualThreads = 256;
 
 /// A warp multiplies tiles [m, k] and [k, n] of this type, and sums in float32 or int32. float32
-/// means tf32, and int8 any two of int8 and uint8.
+/// means tf32, int8 any two of int8 and uint8, and float8_e4m3fn any two float8 types.
 struct MatrixInstruction {
   DType dtype;
   int m, n, k;
@@ -52,6 +52,8 @@ struct SpirvFeatures {
   bool keeps_subnormals = false;
   /// Whether it may ask that conversions to float16 round to even, and keep subnormals.
   bool rounds_float16 = false;
+  /// Whether one instruction sums the products of four pairs of bytes.
+  bool integer_dot = false;
 };
 
 /// What a GPU can do, in CUDA's words: a block is Vulkan's workgroup, and a warp its subgroup.
@@ -101,6 +103,7 @@ struct Target {
   /// Null if it has none.
   const MatrixInstruction* mma_for(DType dtype) const {
     if (dtype == DType::uint8) dtype = DType::int8;
+    if (dtype == DType::float8_e5m2) dtype = DType::float8_e4m3fn;
     const auto found = std::ranges::find(mma, dtype, &MatrixInstruction::dtype);
     return found == mma.end() ? nullptr : &*found;
   }

@@ -1,35 +1,8 @@
-#include "graph/quantized/integer_range.h"
 #include "graph/quantized/operands.h"
 #include "passes/patterns.h"
 #include "passes/rules/rules.h"
 
 namespace roost {
-namespace {
-
-struct Quantizer {
-  Value x;
-  double scale;
-  double zero_point;
-};
-
-std::optional<Quantizer> as_quantizer(Value node) {
-  const std::optional<IntegerRange> codes = byte_range(node.dtype());
-  if (!codes || !is_map(node, Function::cast)) return std::nullopt;
-  const std::optional<WithNumber> high = match_with_number(node.input(0), Function::min);
-  if (!high || high->number != static_cast<double>(codes->high)) return std::nullopt;
-  const std::optional<WithNumber> low = match_with_number(high->other, Function::max);
-  if (!low || low->number != static_cast<double>(codes->low)) return std::nullopt;
-  const WithNumber zero =
-      match_with_number(low->other, Function::add).value_or(WithNumber{low->other});
-  if (!is_map(zero.other, Function::round)) return std::nullopt;
-  const Value steps = zero.other.input(0);
-  if (!is_map(steps, Function::div) || steps.dtype() != DType::float32) return std::nullopt;
-  const std::optional<Scalar> scale = known_scalar(steps.input(1));
-  if (!scale) return std::nullopt;
-  return Quantizer{steps.input(0), scale->real, zero.number};
-}
-
-}  // namespace
 
 std::optional<Value> keep_codes(Value node, const Uses& /*uses*/) {
   // Within this, a code times the scale and over it is that code again.

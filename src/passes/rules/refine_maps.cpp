@@ -36,6 +36,27 @@ std::optional<Value> before_shuffle(Value node) {
   return view(view(early, layout_of(shuffled->input(0))), layout_of(*shuffled));
 }
 
+// Maps of numbers and of a value whose last axis was split, as into heads: the same before that.
+std::optional<Value> before_split(Value node, const Uses& uses, int steps_left = 8) {
+  if (const Value inner = without_reshape(node); inner != node) {
+    const bool splits = inner.as<Map>() != nullptr && inner.rank() > 0 &&
+                        inner.rank() < node.rank() && inner.dim(-1) != node.dim(-1);
+    return splits ? std::optional(inner) : std::nullopt;
+  }
+  if (node.as<Map>() == nullptr || is_map(node, Function::copy) || steps_left == 0)
+    return std::nullopt;
+  const auto is_data = [](Value input) { return element_count(viewed(input).shape()) != 1; };
+  Values inputs = node.node().inputs;
+  const auto data = std::ranges::find_if(inputs, is_data);
+  if (std::ranges::count_if(inputs, is_data) != 1 || !uses.is_sole(*data)) return std::nullopt;
+  const std::optional<Value> early = before_split(*data, uses, steps_left - 1);
+  if (!early) return std::nullopt;
+  for (Value& input : inputs) {
+    input = &input == &*data ? *early : broadcast_to(reshape(viewed(input), {}), early->shape());
+  }
+  return node.graph().add(node.node().op, std::move(inputs), node.dtype(), early->shape());
+}
+
 }  // namespace
 
 Values refine_maps(const Values& outputs) {
@@ -45,6 +66,10 @@ Values refine_maps(const Values& outputs) {
       return std::nullopt;
     }
     if (const std::optional<Value> early = before_shuffle(node)) return early;
+    // A quantizer then joins the GEMM's epilogue.
+    if (is_map(node, Function::cast) && size_of(node.dtype()) == 1) {
+      if (const auto early = before_split(node, uses)) return reshape(*early, node.shape());
+    }
     for (const Value input : node.node().inputs) {
       const Value inner = without_reshape(input);
       // The last axis stays, so that the map can still be a GEMM's epilogue.

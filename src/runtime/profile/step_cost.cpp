@@ -69,6 +69,7 @@ class Tally {
     const bool in_place =
         std::holds_alternative<Append>(step.op) || std::holds_alternative<Scatter>(step.op);
     if (!in_place) add(step.result);
+    if (step.extremes && !step.extremes->stores_result) return;
     const Expression& stored = in_place ? step.inputs[0] : step.result;
     bytes_written_ += count_of(stored.shape) * static_cast<std::int64_t>(size_of(stored.dtype()));
   }

@@ -85,6 +85,13 @@ void CudaWriter::workspace(std::int64_t bytes_each) {
   include("workspace");
 }
 
+void CudaWriter::track(const Extremes& extremes, DType dtype) {
+  // As an argument, so that the layers of a model share a binary.
+  const std::string offset = argument(extremes.offset);
+  cells_ = fmt::format("{} + {}", address({extremes.slot}, DType::float32), offset);
+  tracked_type_ = stored_type(dtype);
+}
+
 std::string CudaWriter::from_table(const DecodeTable::Entry& entry) {
   return fmt::format("read_table(a.pointers[{}], {})", pointer_index({Pointer::kDecodeTable}),
                      index_in(context_.table->entries, entry));
@@ -119,20 +126,34 @@ std::string CudaWriter::prefetches() {
 Kernel CudaWriter::finish(std::string name, std::string description, const LaunchShape& launch) {
   const std::string prologue = prefetches();
   std::string source =
-      macros_of(context_.target) +
-      fmt::format(
-          "#include \"expression.cuh\"\nusing Index = {};\nusing UIndex = {};\nstruct Args {{\n",
-          context_.wide_indices ? "i64" : "i32", context_.wide_indices ? "u64" : "u32");
+      macros_of(context_.target) + fmt::format(
+                                       "#include \"expression.cuh\"\nusing Index = {};\nusing "
+                                       "UIndex = {};\nstruct Parameters {{\n",
+                                       context_.wide_indices ? "i64" : "i32",
+                                       context_.wide_indices ? "u64" : "u32");
   if (!kernel_.maps.empty()) source += fmt::format("  TensorMap maps[{}];\n", kernel_.maps.size());
   source += fmt::format("  void* pointers[{}];\n", kernel_.pointers.size());
   if (!kernel_.dims.empty()) source += fmt::format("  i64 dims[{}];\n", kernel_.dims.size());
-  source += fmt::format("}};\nconstexpr int kThreads = {};\n{}", launch.threads, body_);
+  source += fmt::format("}};\nconstexpr int kThreads = {};\n", launch.threads);
+  std::string statements = prologue + "run(a);";
+  if (cells_.empty()) {
+    source += "using Args = Parameters;\n";
+  } else {
+    source += "#include \"extremes.cuh\"\n";
+    // A kernel that asks for shared memory at launch may have none to spare.
+    statements = fmt::format(
+        "const Args a = {{{}, given.pointers, {}}};\n  {}\n  a.extremes.publish<{}, {}>({});",
+        kernel_.maps.empty() ? "nullptr" : "given.maps",
+        kernel_.dims.empty() ? "nullptr" : "given.dims", statements, tracked_type_,
+        launch.shared_bytes == 0, cells_);
+  }
+  source += body_;
   source += fmt::format(
       "extern \"C\" __global__ void __launch_bounds__(kThreads{}){}\n"
-      "{}(const GRID_CONSTANT Args a) {{\n  {}run(a);\n}}\n",
+      "{}(const GRID_CONSTANT Parameters {}) {{\n  {}\n}}\n",
       launch.blocks_per_core > 0 ? fmt::format(", {}", launch.blocks_per_core) : "",
       launch.cluster > 1 ? fmt::format(" __cluster_dims__({}, 1, 1)", launch.cluster) : "", name,
-      prologue);
+      cells_.empty() ? "a" : "given", statements);
 
   kernel_.name = std::move(name);
   kernel_.description = std::move(description);

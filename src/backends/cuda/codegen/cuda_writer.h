@@ -35,6 +35,8 @@ class CudaWriter final : public KernelWriter {
   void add_map(TensorMapSpec map) { kernel_.maps.push_back(std::move(map)); }
   /// Includes kernels/workspace.cuh, for sums that each take so many bytes there.
   void workspace(std::int64_t bytes_each);
+  /// Gives Args the `extremes` of kernels/extremes.cuh, for results that are stored in this dtype.
+  void track(const Extremes& extremes, DType dtype);
 
  private:
   void define_size(std::string_view name, std::string_view value) override;
@@ -42,6 +44,9 @@ class CudaWriter final : public KernelWriter {
   std::string prefetches();
 
   bool passes_all_sizes_ = false;
+  /// Where the extremes go; empty if the kernel tracks none.
+  std::string cells_;
+  std::string_view tracked_type_;
 };
 
 /// The type in memory, and the one in registers.

@@ -106,9 +106,14 @@ void CudaWriter::expression(const Expression& expression, const ExpressionForm& 
       code.parameters, code.once, dialect.each_lane(), code.per_lane, expression.code.size() - 1);
   if (const std::optional<Place>& to = code.store) {
     line("  INLINE static void store(const Args& a, const Type* values{}) {{", code.parameters);
-    if (code.stores_pack) {
+    if (form.extremes) {
+      track(*form.extremes, expression.dtype());
+      line("{}a.extremes.add(values[lane]);", dialect.each_lane());
+    }
+    const bool stores = !form.extremes || form.extremes->stores_result;
+    if (stores && code.stores_pack) {
       line("    store_pack<lanes>({} + ({}), values);", to->base, to->offset);
-    } else {
+    } else if (stores) {
       line("{}store_pack<1>({} + ({}), values + lane);", dialect.each_lane(), to->base, to->offset);
     }
     line("  }}");

@@ -4,25 +4,25 @@ namespace roost::cuda {
 
 void write_wgmma(CudaWriter& writer, const WgmmaForm& form) {
   const int count = form.columns / 2;
-  const bool has_bytes = !form.byte_types.empty();
+  const bool is_exact = !is_float(form.dtype);
   std::string registers;
   std::string sums;
   for (int i = 0; i < count; ++i) {
     registers += fmt::format("{}%{}", i == 0 ? "" : ", ", i);
-    sums += fmt::format("{}\"+{}\"(sums[{}])", i == 0 ? "" : ", ", has_bytes ? 'r' : 'f', i);
+    sums += fmt::format("{}\"+{}\"(sums[{}])", i == 0 ? "" : ", ", is_exact ? 'r' : 'f', i);
   }
-  const std::string kind = has_bytes ? fmt::format("k32.s32.{}", form.byte_types)
-                           : form.dtype == DType::float32
-                               ? "k8.f32.tf32.tf32"
-                               : fmt::format("k16.f32.{0}.{0}", stored_type(form.dtype));
+  const std::string kind =
+      !form.byte_types.empty() ? fmt::format("k32.{}32.{}", is_exact ? 's' : 'f', form.byte_types)
+      : form.dtype == DType::float32 ? "k8.f32.tf32.tf32"
+                                     : fmt::format("k16.f32.{0}.{0}", stored_type(form.dtype));
   // The signs of A and B, and which of those in shared memory are transposed.
-  std::string options = has_bytes ? "" : ", 1, 1";
+  std::string options = is_exact ? "" : ", 1, 1";
   if (size_of(form.dtype) == 2) {
     options += fmt::format("{}, {:d}", form.from_registers ? "" : ", 0", form.transposes);
   }
   const int x = count + 2;
   writer.line("INLINE void {}({} (&sums)[{}], {}, u64 y, bool accumulate) {{", form.name,
-              has_bytes ? "i32" : "float", count,
+              is_exact ? "i32" : "float", count,
               form.from_registers ? "const u32 (&x)[4]" : "u64 x");
   writer.line(R"(  asm volatile("{{ .reg .pred p; setp.ne.b32 p, %{}, 0; ")", count + 1);
   writer.line(R"(    "wgmma.mma_async.sync.aligned.m64n{}{} {{{}}}, {}, %{}, p{}; }}")",

@@ -22,6 +22,10 @@ const std::vector<GpuModel>& generations() {
     const std::vector<std::string_view> turing_ptx = {"HAS_GRID_CONSTANT", "HAS_CACHE_HINTS"};
     const std::vector<std::string_view> ampere_ptx = {
         "HAS_GRID_CONSTANT", "HAS_CACHE_HINTS", "HAS_PAIRED_CVT", "HAS_NAN_MINMAX", "HAS_REDUX"};
+    std::vector<gpu::MatrixInstruction> ada_mma = ampere_mma;
+    ada_mma.push_back({DType::float8_e4m3fn, 16, 8, 32});
+    std::vector<std::string_view> ada_ptx = ampere_ptx;
+    ada_ptx.emplace_back("HAS_FLOAT8_CVT");
     return new std::vector<GpuModel>{
         // GTX 1080
         {61,
@@ -70,17 +74,17 @@ const std::vector<GpuModel>& generations() {
         // RTX 4090
         {89,
          {.name = "sm_89",
-          .mma = ampere_mma,
+          .mma = ada_mma,
           .async_copy = AsyncCopy::cp_async,
           .shared_bytes = 99 << 10,
           .cores = 128,
           .cache_bytes = 72 << 20,
           .rates = {.mma = 256},
-          .ptx = ampere_ptx}},
+          .ptx = ada_ptx}},
         // H100
         {90,
          {.name = "sm_90a",
-          .mma = ampere_mma,
+          .mma = ada_mma,
           .warpgroup_mma = true,
           .async_copy = AsyncCopy::tma,
           .cluster = 8,
@@ -89,11 +93,11 @@ const std::vector<GpuModel>& generations() {
           .cores = 132,
           .cache_bytes = 50 << 20,
           .rates = {.mma = 1100, .fetch = 36, .store = 24},
-          .ptx = ampere_ptx}},
+          .ptx = ada_ptx}},
         // B200, whose own matrix instructions Roost does not use
         {100,
          {.name = "sm_100",
-          .mma = ampere_mma,
+          .mma = ada_mma,
           .async_copy = AsyncCopy::tma,
           .cluster = 8,
           .dependent_launch = true,
@@ -101,11 +105,11 @@ const std::vector<GpuModel>& generations() {
           .cores = 148,
           .cache_bytes = 126 << 20,
           .rates = {.mma = 1024, .fetch = 36, .store = 24},
-          .ptx = ampere_ptx}},
+          .ptx = ada_ptx}},
         // RTX 5090
         {120,
          {.name = "sm_120",
-          .mma = ampere_mma,
+          .mma = ada_mma,
           .async_copy = AsyncCopy::tma,
           .cluster = 8,
           .dependent_launch = true,
@@ -113,7 +117,7 @@ const std::vector<GpuModel>& generations() {
           .cores = 170,
           .cache_bytes = 96 << 20,
           .rates = {.mma = 256},
-          .ptx = ampere_ptx}},
+          .ptx = ada_ptx}},
     };
   }();
   return *all;

@@ -53,6 +53,9 @@ void write_cache_rows(CudaWriter& writer, const Step& step, const Dim& repeats) 
 }
 
 void write_result_row(CudaWriter& writer, const Step& step) {
+  if (step.extremes) writer.track(*step.extremes, step.dtype);
+  writer.line("INLINE void track_result(const Args& a, float x) {{ {} }}",
+              step.extremes ? "a.extremes.add(x);" : "");
   const std::vector<int> heads_first = {0, 2, 1, 3};
   write_row_address(writer, "result_row",
                     {step.output, Layout::dense(step.shape).permuted(heads_first)});

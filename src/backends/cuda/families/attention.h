@@ -17,7 +17,7 @@ void write_row_address(CudaWriter& writer, std::string_view name, const Access& 
                        const Dim& repeats = 1);
 /// Defines key_row and value_row in the same way, through the page table if there is one.
 void write_cache_rows(CudaWriter& writer, const Step& step, const Dim& repeats = 1);
-/// Defines result_row.
+/// Defines result_row, and track_result(a, x), which is to be told of every element.
 void write_result_row(CudaWriter& writer, const Step& step);
 
 }  // namespace roost::cuda

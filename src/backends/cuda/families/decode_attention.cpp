@@ -85,7 +85,8 @@ std::optional<Absorbs> match(Value node, const Target& target) {
   if (attention == nullptr) return std::nullopt;
   const AttentionShape shape(node);
   if (!has_usual_heads(shape) || !has_few_queries(shape, target)) return std::nullopt;
-  return Absorbs{.inputs = Absorbs::input(0) | spanned_bias(*attention), .appends = true};
+  return Absorbs{
+      .inputs = Absorbs::input(0) | spanned_bias(*attention), .appends = true, .extremes = true};
 }
 
 Variants variants(const Step& step, const CodegenContext& context) {

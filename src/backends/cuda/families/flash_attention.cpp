@@ -172,11 +172,14 @@ std::optional<Absorbs> match(Value node, const Target& target) {
   }
   for (int* size : {&shape.depth, &shape.width}) *size = (*size + 7) / 8 * 8;
   if (!has_usual_heads(shape) || warp_plans(shape, target).empty()) return std::nullopt;
+  // Rows that masked keys have spoilt are stored twice.
+  const bool extremes = !attention->skips_masked;
   if (const std::optional<int> bias = attention->position_of(Attention::Operand::bias);
       bias && is_sum_of_broadcasts(node.input(*bias), shape)) {
-    return Absorbs{.inputs = Absorbs::input(*bias), .reshapes = Absorbs::input(*bias)};
+    return Absorbs{
+        .inputs = Absorbs::input(*bias), .extremes = extremes, .reshapes = Absorbs::input(*bias)};
   }
-  return Absorbs{.inputs = spanned_bias(*attention)};
+  return Absorbs{.inputs = spanned_bias(*attention), .extremes = extremes};
 }
 
 Variants variants(const Step& step, const CodegenContext& context) {

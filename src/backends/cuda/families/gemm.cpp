@@ -5,6 +5,7 @@
 
 #include "backends/gpu/families/integer_gemm.h"
 #include "backends/gpu/families/operands.h"
+#include "graph/quantized/operands.h"
 
 namespace roost::cuda {
 namespace {
@@ -35,15 +36,19 @@ bool dequantizes_blocks(Value node, const Target& target) {
   return has_lines_of_codes(node) && has_work(node) && target.uses_tensor_cores(node.dtype());
 }
 
+bool has_byte_cores(Value node, const Target& target) {
+  return multiplies_bytes(node) && target.uses_tensor_cores(node.input(0).dtype());
+}
+
 std::optional<Absorbs> match(Value node, const Target& target) {
-  if (dequantizes_blocks(node, target) || multiplies_bytes(node, target)) {
+  if (dequantizes_blocks(node, target) || has_byte_cores(node, target)) {
     return Absorbs{.result = true};
   }
   return match_gemm(node, target);
 }
 
 Value prepare(Value node, const Target& target) {
-  if (const std::optional<Value> in_bytes = as_byte_gemm(node, target)) return *in_bytes;
+  if (has_byte_cores(node, target)) return as_byte_gemm(node, target, prepare_gemm).value_or(node);
   if (!dequantizes_blocks(node, target))
     return prepare_gemm(with_wide_groups(node, target), target);
   Values inputs = node.node().inputs;
@@ -84,7 +89,7 @@ Gemm::Gemm(const Step& step, const CodegenContext& context)
       depth.hint() == 0 || !has_aligned_left(element)) {
     return;
   }
-  if (step.dtype == DType::float32 && !context.target.rounds_to_tf32) {
+  if (element == DType::float32 && !context.target.rounds_to_tf32) {
     // The error of a plain sum grows with its depth, and that of the pieces must stay near it.
     constexpr std::int64_t kShallow = 16;
     constexpr std::int64_t kDeep = 128;
@@ -116,6 +121,21 @@ double Gemm::result_bytes() const {
   return static_cast<double>(bytes);
 }
 
+double Gemm::result_operations() const {
+  // What follows from scalars in memory, as a dynamic scale does, is shared by many elements.
+  enum class Spread : std::uint8_t { literal, scalar, each };
+  std::vector<Spread> spreads;
+  for (const Instruction& instruction : step.result.code) {
+    const Dims& strides = instruction.access.layout.strides;
+    const bool is_scalar = instruction.opcode == Opcode::load && strides == Dims(strides.size());
+    const bool reads = instruction.opcode != Opcode::literal && instruction.opcode != Opcode::apply;
+    Spread spread = is_scalar ? Spread::scalar : reads ? Spread::each : Spread::literal;
+    for (const int operand : instruction.operands) spread = std::max(spread, spreads[operand]);
+    spreads.push_back(spread);
+  }
+  return static_cast<double>(std::ssize(spreads) - std::ranges::count(spreads, Spread::scalar));
+}
+
 int Gemm::passes() const {
   return emulation == Emulation::none ? 1 : emulation == Emulation::tf32_bf16 ? 2 : 3;
 }
@@ -125,13 +145,13 @@ std::string Gemm::note() const {
                                   : emulation == Emulation::tf32_bf16 ? " in tf32 + bf16"
                                                                       : " in 3 x tf32";
   return fmt::format("{}{}{}", codes ? fmt::format(" of {}-bit codes", codes->bits) : "",
-                     size_of(element) == 1 ? " of int8" : "", pieces);
+                     is_float8(element) ? " of float8" : size_of(element) == 1 ? " of int8" : "", pieces);
 }
 
 std::string Gemm::byte_types() const {
   if (size_of(element) != 1) return "";
-  const auto sign = [](DType dtype) { return dtype == DType::int8 ? 's' : 'u'; };
-  return fmt::format("{}8.{}8", sign(element), sign(right.dtype()));
+  const auto name = [](DType dtype) { return dtype == DType::int8 ? "s8" : stored_type(dtype); };
+  return fmt::format("{}.{}", name(element), name(right.dtype()));
 }
 
 // Weights are stored interleaved, in whole blocks of 32 lines.
@@ -167,6 +187,7 @@ void Gemm::write(CudaWriter& writer, int run) const {
   writer.define("kDiagonalChannels", diagonal.channels);
   writer.define("kDiagonalFilters", diagonal.filters);
   if (size_of(element) == 1) writer.define("BYTE_TYPES", fmt::format("\"{}\"", byte_types()));
+  if (is_float8(element)) writer.define("FLOAT8_RIGHT", stored_type(right.dtype()));
   writer.element(element);
   writer.line("using Sum = {};",
               register_type(suits_tensor_cores ? accumulator_for(step.dtype) : step.dtype));

@@ -30,6 +30,7 @@ struct Gemm : GemmForm {
   Layout stored_right() const;
   /// The bytes of the result, and of what its expression reads beside it, for each element.
   double result_bytes() const;
+  double result_operations() const;
 
   /// The tensor cores' time for a byte of the depth, over that for a byte of 16-bit floats.
   int passes() const;

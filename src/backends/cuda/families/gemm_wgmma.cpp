@@ -3,6 +3,7 @@
 
 #include "backends/cuda/codegen/wgmma.h"
 #include "backends/cuda/families/gemm.h"
+#include "graph/quantized/operands.h"
 
 namespace roost::cuda {
 namespace {
@@ -25,11 +26,13 @@ struct WgmmaTile {
   bool cuts = false;
   /// Of a line of B in one step, if that comes as codes.
   int code_bytes = 0;
+  /// The sums of each step leave the tensor cores, which keep too few bits of those of float8.
+  bool promotes = false;
 
   /// Whether three more warps work on B.
   bool converts() const { return cuts || code_bytes > 0; }
   int sums_per_thread() const {
-    return rows / (alternate ? 1 : groups) * columns / 128 * (parts > 1 ? 2 : 1);
+    return rows / (alternate ? 1 : groups) * columns / 128 * (parts > 1 || promotes ? 2 : 1);
   }
   // Consumers with many sums borrow registers from a whole warpgroup of producers.
   bool borrows() const { return groups > 1 && sums_per_thread() > (cuts ? 32 : 64); }
@@ -208,7 +211,7 @@ double cycles(const Gemm& gemm, const WgmmaTile& tile) {
   const double step = std::max({area / 32 * gemm.passes(), fetched / bandwidth, shared / 128,
                                 converting, std::max(turn, 1000.0 / tile.stages) / tile.resident});
   const double sums = steps * step;
-  const auto operations = static_cast<double>(gemm.step.result.code.size());
+  const double operations = gemm.result_operations();
   const double epilogue =
       300 + area / tile.split *
                 std::max(gemm.result_bytes() / rates.store, (3 + operations) / (tile.groups * 40));
@@ -247,6 +250,10 @@ std::vector<WgmmaTile> tiles_to_consider(const Gemm& gemm) {
     if (columns > 32 && columns - gemm.columns.hint() >= std::max(32, columns / 4)) continue;
     for (WgmmaTile shape : shapes_of(columns, gemm.emulation != Emulation::none)) {
       if (gemm.codes) shape.code_bytes = tile_depth(gemm) * gemm.codes->bits / 8;
+      shape.promotes = is_float8(gemm.element);
+      if (shape.promotes &&
+          (shape.alternate || shape.sums_per_thread() > (shape.groups > 2 ? 64 : 128)))
+        continue;
       // A converting warp holds the scales of its codes in few registers.
       if (columns * shape.code_bytes > 8192) continue;
       const std::int64_t blocks = block_count(gemm, shape).hint();
@@ -304,7 +311,8 @@ std::optional<Kernel> overlapped_wgmma(const Step& step, const CodegenContext& c
                                 context.read_plain, context.table, context.wide_indices};
   const Gemm gemm(step, share);
   const Dim work = gemm.batches * gemm.rows * gemm.columns * gemm.depth;
-  if (work.hint() < kLeastWork * cores || gemm.emulation != Emulation::none || gemm.codes)
+  if (work.hint() < kLeastWork * cores || gemm.emulation != Emulation::none || gemm.codes ||
+      is_float8(gemm.element))
     return std::nullopt;
 
   std::optional<WgmmaTile> best;

@@ -199,6 +199,7 @@ INLINE void run(const Args& a) {
                                          : shared.new_values[at - end + kNewValues][feature];
           });
     }
+    track_result(a, value);
     store_pack<1>(result_row(a, query_head, row % kQueries) + feature, &value);
   };
   const auto merged = [&](int element) {

@@ -151,6 +151,8 @@ struct QueryBlock {
         const float values[2] = {gives_zeros(all) ? 0.0f : pair[0] * scale,
                                  gives_zeros(all) ? 0.0f : pair[1] * scale};
         spoilt[half] |= is_spoilt(values[0] + values[1], all);
+        if (row_of(first, half) < queries(a))
+          track_result(a, values[0]), track_result(a, values[1]);
         if (sizeof(Element) == 2) {
           store_pack<2>(reinterpret_cast<Element*>(piece(half * 8 + lane / 4, tile)) + lane % 4 * 2,
                         values);

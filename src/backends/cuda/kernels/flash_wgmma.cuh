@@ -79,7 +79,7 @@ INLINE void run(const Args& a) {
   const Index first = tile.first + warp * 16;
   if (threadIdx.x == 0) {
 #pragma unroll
-    for (const TensorMap& map : a.maps) prefetch_map(map);
+    for (int i = 0; i < 3; ++i) prefetch_map(a.maps[i]);
     init_barrier(shared_address(&shared.queries_arrived), 1);
 #pragma unroll
     for (int stage = 0; stage < kStages; ++stage) {

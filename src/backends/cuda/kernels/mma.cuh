@@ -45,7 +45,41 @@ INLINE void mma(float* sums, const u32* x, const u32* y) {
 #endif
 }
 
-#ifdef BYTE_TYPES
+#ifdef FLOAT8_RIGHT
+// Two of the four in a word.
+template <class T>
+INLINE u32 as_float16_pair(u32 word, int half) {
+  u32 pair = __byte_perm(word, 0, half == 0 ? 0x1404 : 0x3424);
+  if constexpr (is_same<T, e4m3>) {
+    asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"(u16(word >> half * 16)));
+  }
+  return pair;
+}
+
+// The same for float8. BYTE_TYPES names those of x and y, and FLOAT8_RIGHT is y's.
+template <class T>
+INLINE void mma_of_float8(float* total, const u32* x, const u32* y) {
+#if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1204
+  // The tensor cores keep too few bits for a long sum.
+  float sums[4] = {};
+  MMA("m16n8k32.row.col.f32." BYTE_TYPES ".f32");
+#pragma unroll
+  for (int i = 0; i < 4; ++i) total[i] += sums[i];
+#else
+  // An older compiler does not know that instruction.
+#pragma unroll
+  for (int half = 0; half < 2; ++half) {
+    u32 left[4], right[2];
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      left[i] = as_float16_pair<T>(x[2 * half + i % 2], i / 2);
+      right[i / 2] = as_float16_pair<FLOAT8_RIGHT>(y[half], i / 2);
+    }
+    mma<f16>(total, left, right);
+  }
+#endif
+}
+#elif defined(BYTE_TYPES)
 // The same for bytes, which are summed exactly. BYTE_TYPES names those of x and y.
 template <class T>
 INLINE void mma(i32* sums, const u32* x, const u32* y) {

@@ -46,7 +46,9 @@ template <class Total>
 INLINE void multiply_add(Total* sums, const LeftOperand& x, const RightOperand& y) {
 #pragma unroll
   for (int tile = 0; tile < 2; ++tile) {
-#if kEmulation == kUnsplit
+#ifdef FLOAT8_RIGHT
+    mma_of_float8<Element>(sums + tile * 4, x.high, y.high + tile * 2);
+#elif kEmulation == kUnsplit
     mma<Element>(sums + tile * 4, x.high, y.high + tile * 2);
 #else
     float part[4] = {};

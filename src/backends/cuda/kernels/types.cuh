@@ -86,6 +86,17 @@ INLINE float widen(e4m3 x) {
 template <int Mantissa, int Bias, u32 Overflow>
 INLINE u8 float8_bits(float x) {
   const float size = fabsf(x);
+#if HAS_FLOAT8_CVT
+  // The instruction saturates, and gives 0x7F for NaN.
+  u16 pair;
+  if constexpr (Mantissa == 3) {
+    asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %1;" : "=h"(pair) : "f"(size));
+  } else {
+    asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %1;" : "=h"(pair) : "f"(size));
+  }
+  const bool overflows = Mantissa == 3 ? size > 464.0f : size >= 61440.0f;
+  return u8((overflows ? Overflow : pair) | __float_as_uint(x) >> 31 << 7);
+#else
   const u32 bits = __float_as_uint(size);
   constexpr int dropped = 23 - Mantissa;
   constexpr u32 rebias = u32(127 - Bias) << 23;
@@ -94,6 +105,7 @@ INLINE u8 float8_bits(float x) {
                        ? __float2uint_rn(size * float(1 << (Bias + Mantissa - 1)))
                        : lesser(normal, Overflow);
   return u8((x != x ? 0x7F : code) | __float_as_uint(x) >> 31 << 7);
+#endif
 }
 
 template <class T, class Wide>

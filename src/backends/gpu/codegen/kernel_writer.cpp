@@ -13,7 +13,8 @@ void KernelWriter::result(const Step& step, int lanes) {
                            rows_and_columns(step.result.shape),
                            lanes,
                            to,
-                           {{0, columns}, {columns, to.layout.rank()}}});
+                           {{0, columns}, {columns, to.layout.rank()}},
+                           step.extremes});
 }
 
 std::string KernelWriter::walk(const Layout& layout, std::string_view index) {

@@ -46,6 +46,8 @@ struct ExpressionForm {
   std::optional<Access> destination;
   /// The destination's own axes for each group, if they differ.
   AxisGroups destination_groups;
+  /// Of what store() is given.
+  std::optional<Extremes> extremes;
 };
 
 struct LaunchShape {

@@ -137,7 +137,9 @@ std::optional<Absorbs> match_gemm(Value node, const Target& /*target*/) {
 
 Value prepare_gemm(Value node, const Target& target) {
   if (!has_work(node) || contraction_of(node.node().op)->is_quantized()) return node;
-  const bool tensor_cores = target.uses_tensor_cores(node.input(0).dtype());
+  // Any instruction that multiplies bytes takes them in runs along the depth.
+  const DType operand = node.input(0).dtype();
+  const bool tensor_cores = target.uses_tensor_cores(operand) || operand != node.dtype();
   const auto* conv = node.as<Conv>();
   return conv != nullptr ? prepare_conv(node, *conv, tensor_cores)
                          : prepare_matmul(node, tensor_cores);

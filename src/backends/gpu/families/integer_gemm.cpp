@@ -1,8 +1,8 @@
 #include "backends/gpu/families/integer_gemm.h"
 
-#include "backends/gpu/families/gemm.h"
 #include "backends/gpu/families/operands.h"
 #include "graph/quantized/byte_gemm.h"
+#include "graph/quantized/operands.h"
 
 namespace roost::gpu {
 namespace {
@@ -42,34 +42,56 @@ void pad_with_zero_point(Centered& a, Window& window) {
   for (WindowAxis& axis : window) axis.pad = 0;
 }
 
-bool suits_tensor_cores(Value node, const Target& target) {
-  if (!target.uses_tensor_cores(DType::int8) || !is_byte_gemm(node) || !has_work(node)) {
-    return false;
-  }
+bool has_integer_codes(Value node) {
+  if (!is_byte_gemm(node)) return false;
   const ByteGemm gemm(node);
-  return gemm.groups() == 1 && gemm.centered_left() && gemm.centered_right();
+  return gemm.centered_left() && gemm.centered_right();
+}
+
+// With scales that can leave the sum.
+bool has_float8_codes(Value node) {
+  const ByteGemm gemm(node);
+  const auto suits = [](const Factor& x, const Axes& axes) {
+    return is_float8(x.values.dtype()) && x.format == CodeFormat{} && !x.zero_points && x.scales &&
+           x.scales->dtype() == DType::float32 && once_along(*x.scales, axes);
+  };
+  return suits(gemm.a(), axis_range(0, node.rank())) && suits(gemm.b(), gemm.right_axes());
 }
 
 }  // namespace
 
-bool multiplies_bytes(Value node, const Target& target) {
+bool multiplies_bytes(Value node) {
   const Contraction* op = contraction_of(node.node().op);
   if (op == nullptr) return false;
-  if (op->is_quantized()) return suits_tensor_cores(node, target);
-  return node.dtype() == DType::int32 && size_of(node.input(0).dtype()) == 1;
+  if (!op->is_quantized()) return size_of(node.dtype()) == 4 && size_of(node.input(0).dtype()) == 1;
+  return has_work(node) && ByteGemm(node).groups() == 1 &&
+         (has_integer_codes(node) || has_float8_codes(node));
 }
 
-std::optional<Value> as_byte_gemm(Value node, const Target& target) {
-  if (!suits_tensor_cores(node, target)) return std::nullopt;
+std::optional<Value> as_byte_gemm(Value node, const Target& target,
+                                  Value (*prepare)(Value, const Target&)) {
+  if (!multiplies_bytes(node) || !contraction_of(node.node().op)->is_quantized())
+    return std::nullopt;
   const ByteGemm gemm(node);
+  Op op = node.node().op;
+  if (has_float8_codes(node)) {
+    const Value sums = contract(op, gemm.a().values, gemm.b().values, DType::float32, node.shape());
+    const Value left = once_along(gemm.a().scales.value(), axis_range(0, node.rank())).value();
+    const Value right = once_along(gemm.b().scales.value(), gemm.right_axes()).value();
+    return cast(prepare(sums, target) * (reshape(left, {}) * gemm.by_column(right)), node.dtype());
+  }
   Centered a = gemm.centered_left().value();
   Centered b = gemm.centered_right().value();
-  if (b.codes.node().constant) b = symmetric_if_possible(b);
-  Op op = node.node().op;
+  // That spares a kernel for the sums of the other operand.
+  if (b.codes.node().constant) {
+    b = symmetric_if_possible(b);
+  } else {
+    a = symmetric_if_possible(a);
+  }
   const Centered unpadded = a;
   if (auto* conv = std::get_if<Conv>(&op)) pad_with_zero_point(a, conv->window);
   const Value sums = contract(std::move(op), a.codes, b.codes, DType::int32, node.shape());
-  return gemm.without_zero_points(prepare_gemm(sums, target), a.is_symmetric() ? a : unpadded, b);
+  return gemm.without_zero_points(prepare(sums, target), a.is_symmetric() ? a : unpadded, b);
 }
 
 }  // namespace roost::gpu

@@ -1,4 +1,4 @@
-// A MatMul or a Conv of 8-bit codes, on instructions that sum products of bytes exactly.
+// A MatMul or a Conv of 8-bit codes, on instructions that multiply raw bytes.
 #pragma once
 
 #include <optional>
@@ -8,9 +8,11 @@
 
 namespace roost::gpu {
 
-/// Whether it is such a node for this target, before or after `as_byte_gemm`.
-bool multiplies_bytes(Value node, const Target& target);
-/// Such a node from a prepared GEMM of its raw bytes. Nothing for any other node.
-std::optional<Value> as_byte_gemm(Value node, const Target& target);
+/// Whether it is such a node, before or after `as_byte_gemm`. Its first input has the dtype of the
+/// codes: an integer, or a float8.
+bool multiplies_bytes(Value node);
+/// Such a node from a GEMM of its raw bytes, which `prepare` has laid out. Nothing for any other.
+std::optional<Value> as_byte_gemm(Value node, const Target& target,
+                                  Value (*prepare)(Value, const Target&));
 
 }  // namespace roost::gpu

@@ -16,18 +16,19 @@ int unroll_for(std::int64_t vectors, const Target& target) {
 
 // A loop over vectors, with a tail of single elements if they do not fill it.
 Kernel map_kernel(const Step& step, const CodegenContext& context) {
-  const Expression result = as_bits(step.result);
+  const Expression result = step.extremes ? step.result : as_bits(step.result);
   const Dim size = element_count(result.shape);
   const Access destination = step.destination();
   const std::optional<Transposition> transposition = find_transposition(result);
   int lanes = preferred_lanes(result, result.dtype());
   if (transposition) lanes = lanes_dividing(transposition->width, lanes);
-  const int unroll = unroll_for(size.hint() / lanes, context.target);
+  // Every block ends with atomics on the same two cells, so blocks are to be few.
+  const int unroll = unroll_for(size.hint() / lanes * (step.extremes ? 8 : 1), context.target);
 
   const auto writer = context.writer();
   writer->define("kUnroll", unroll);
   writer->varying_size("size", size);
-  writer->expression(result, {"Body", all_axes(result), lanes, destination});
+  writer->expression(result, {"Body", all_axes(result), lanes, destination, {}, step.extremes});
   if (transposition) {
     // So many neighbouring vectors of the result are written together.
     const int run = lanes_dividing(transposition->width, 2 * full_lanes(result.dtype()));
@@ -37,7 +38,8 @@ Kernel map_kernel(const Step& step, const CodegenContext& context) {
   }
   const bool has_tail = !size.always_multiple_of(lanes);
   writer->flag("kHasTail", has_tail);
-  if (has_tail) writer->expression(result, {"Tail", all_axes(result), 1, destination});
+  if (has_tail)
+    writer->expression(result, {"Tail", all_axes(result), 1, destination, {}, step.extremes});
   writer->include("map");
   return writer->finish("map",
                         fmt::format("{}map, {} lanes", transposition ? "transposing " : "", lanes),

@@ -32,6 +32,8 @@ struct Features {
 
   VkPhysicalDeviceSubgroupSizeControlFeaturesEXT sizes = {
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES_EXT};
+  VkPhysicalDeviceShaderIntegerDotProductFeaturesKHR dots = {
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_FEATURES_KHR};
   VkPhysicalDeviceVulkan12Features v12 = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES};
   VkPhysicalDeviceVulkan11Features v11 = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES,
                                           &v12};
@@ -143,6 +145,9 @@ void study(Adapter& adapter) {
   if (has_extension(extensions, VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME)) {
     has.v12.pNext = &has.sizes;
   }
+  if (has_extension(extensions, VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME)) {
+    has.dots.pNext = std::exchange(has.v12.pNext, &has.dots);
+  }
   vk().vkGetPhysicalDeviceFeatures2(handle, &has.v10);
   const VkPhysicalDeviceLimits& limits = properties.limits;
   const std::string_view uuid(reinterpret_cast<const char*>(properties.pipelineCacheUUID),
@@ -165,6 +170,7 @@ void study(Adapter& adapter) {
       // Vulkan does not tell. These are the H100's, on which the shaders' costs were fitted.
       .rates = {.mma = 1100, .fetch = 36, .store = 24},
       .is_software = adapter.is_software()};
+  adapter.target.spirv.integer_dot = has.dots.shaderIntegerDotProduct == VK_TRUE;
   choose_float_modes(adapter, has);
   choose_subgroup(adapter, extensions, has);
   if (adapter.target.warp >= 16 && has.v12.shaderFloat16 && has.v12.vulkanMemoryModel &&
@@ -239,6 +245,11 @@ VkDevice create_device(const Adapter& adapter) {
     wants.v12.pNext = &wants.sizes;
   }
   std::vector<const char*> extensions = adapter.extensions;
+  if (target.spirv.integer_dot) {
+    extensions.push_back(VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME);
+    wants.dots.shaderIntegerDotProduct = VK_TRUE;
+    wants.dots.pNext = std::exchange(wants.v12.pNext, &wants.dots);
+  }
   std::optional<MatrixExtension> matrices = extension_for(target.spirv.matrices);
   if (matrices) {
     extensions.push_back(matrices->name);

@@ -1,5 +1,6 @@
 #include "backends/vulkan/families/gemm.h"
 
+#include "backends/gpu/families/integer_gemm.h"
 #include "backends/gpu/families/operands.h"
 
 namespace roost::vulkan {
@@ -11,7 +12,16 @@ Variants variants(const Step& step, const CodegenContext& context) {
   return on_matrices.empty() ? register_gemms(step, context) : on_matrices;
 }
 
+bool has_integer_bytes(Value node) {
+  return multiplies_bytes(node) && is_integer(node.input(0).dtype());
+}
+
+std::optional<Absorbs> match(Value node, const Target& target) {
+  return has_integer_bytes(node) ? Absorbs{.result = true} : match_gemm(node, target);
+}
+
 Value prepare(Value node, const Target& target) {
+  if (const std::optional<Value> in_bytes = as_byte_gemm(node, target, prepare)) return *in_bytes;
   node = prepare_gemm(node, target);
   if (node.as<Conv>() == nullptr || !has_work(node)) return with_weight_in_lines(node);
   const Value filters = node.input(1);
@@ -20,10 +30,10 @@ Value prepare(Value node, const Target& target) {
 
 }  // namespace
 
-const Family kGemm = {match_gemm, variants, prepare};
+const Family kGemm = {match, variants, prepare};
 
 Value with_weight_in_lines(Value node) {
-  if (node.as<MatMul>() == nullptr || !is_plain_contraction(node) || !has_work(node) ||
+  if (node.as<MatMul>() == nullptr || node.as<MatMul>()->is_quantized() || !has_work(node) ||
       !node.input(1).node().constant)
     return node;
   const Value lines = aligned_lines(move_axis(node.input(1), -1, -2));

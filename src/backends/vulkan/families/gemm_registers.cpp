@@ -21,6 +21,31 @@ std::string_view vector_type(DType dtype) {
   }
 }
 
+// Each word holds four bytes that are neighbours along this axis.
+void read_as_words(Expression& operand, int axis) {
+  constexpr int kBytes = 4;
+  Instruction& load = operand.code.front();
+  Layout& layout = load.access.layout;
+  load.dtype = DType::int32;
+  layout.offset = floor_div(layout.offset, kBytes);
+  for (int i = 0; i < layout.rank(); ++i) {
+    Dim& size = i == axis ? layout.shape[i] : layout.strides[i];
+    size = floor_div(size, kBytes);
+  }
+  operand.shape = layout.shape;
+}
+
+bool has_bytes(const Step& step) { return step.inputs[0].dtype() != step.dtype; }
+
+// A GEMM of bytes is one of words, with a dot product for its multiplication.
+Step in_words(Step step) {
+  if (!has_bytes(step)) return step;
+  const int last = static_cast<int>(step.shape.size()) - 1;
+  read_as_words(step.inputs[0], last);
+  read_as_words(step.inputs[1], std::holds_alternative<Conv>(step.op) ? last : last - 1);
+  return step;
+}
+
 // A's slot as one long line, since gemm.glsl finds the positions.
 void write_left(ShaderWriter& writer, const Step& step, const GemmForm& form) {
   const int piece = full_lanes(step.dtype);
@@ -45,9 +70,19 @@ void write_right(ShaderWriter& writer, const GemmForm& form) {
        lanes_dividing(across ? form.columns : form.depth, 4)});
 }
 
-Kernel register_gemm(const Step& step, const CodegenContext& context, const RegisterPlan& plan) {
+Kernel register_gemm(const Step& stated, const CodegenContext& context, const RegisterPlan& plan) {
+  const Step step = in_words(stated);
   const GemmForm form(step);
   ShaderWriter writer(context);
+  std::string_view note;
+  if (has_bytes(stated)) {
+    const bool has_dot = context.target.spirv.integer_dot;
+    note = has_dot ? " of int8, by dot products" : " of int8";
+    writer.flag("kHasDot", has_dot);
+    writer.flag("kLeftIsSigned", stated.inputs[0].dtype() == DType::int8);
+    writer.flag("kRightIsSigned", stated.inputs[1].dtype() == DType::int8);
+    writer.include("byte_dot");
+  }
   writer.define("Value", register_type(step.dtype));
   writer.define("Vector", vector_type(step.dtype));
   writer.define("kOwnRows", plan.own);
@@ -57,10 +92,10 @@ Kernel register_gemm(const Step& step, const CodegenContext& context, const Regi
   write_right(writer, form);
   write_gemm(writer, step, form, plan.tile, 4);
   writer.include("gemm_registers");
-  return writer.finish("gemm",
-                       fmt::format("register tiles of {}x{}", plan.tile.rows, plan.tile.columns),
-                       {form.tile_count(plan.tile.rows, plan.tile.columns),
-                        plan.tile.rows * plan.tile.columns / (plan.own * plan.own)});
+  return writer.finish(
+      "gemm", fmt::format("register tiles of {}x{}{}", plan.tile.rows, plan.tile.columns, note),
+      {form.tile_count(plan.tile.rows, plan.tile.columns),
+       plan.tile.rows * plan.tile.columns / (plan.own * plan.own)});
 }
 
 }  // namespace

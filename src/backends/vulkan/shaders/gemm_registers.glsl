@@ -2,6 +2,9 @@
 // kOwnColumns results in registers, from tiles in shared memory.
 // Needs: gemm.glsl, Value, Vector of four, kTileDepth, Left (position), and Right, which is
 // indexed (batch, column, k), or (batch, k, column) if kRightAcross.
+#ifndef TIMES
+#define TIMES(x, y) ((x) * (y))
+#endif
 #define kAcross (kTileColumns / kOwnColumns)
 #define kDown (kTileRows / kOwnRows)
 #define kLeftReads ((kTileRows * kTileDepth / Left_lanes + kThreads - 1) / kThreads)
@@ -85,7 +88,7 @@ void run() {
       UNROLL for (int i = 0; i < kOwnRows; i += 4) {
         const Vector left = left_tile[k][i / 4 * kDown + y];
         UNROLL for (int j = 0; j < kOwnColumns; ++j)
-          sums[i + j % 4][j / 4] += left[j % 4] * right[j / 4];
+          sums[i + j % 4][j / 4] += TIMES(left[j % 4], right[j / 4]);
       }
     }
   }
