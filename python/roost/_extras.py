@@ -34,7 +34,7 @@ _SERVE = Extra(
     ),
     (
         "h2>=4.3,<5",
-        "httptools",
+        "httptools>=0.6.3",
         "msgspec>=0.19",
         "prometheus-client>=0.20",
         "protobuf>=4.25",

@@ -211,3 +211,36 @@ def test_other_refusals_are_json_too(server):
 def test_a_model_that_the_protocol_cannot_carry_is_refused():
     with pytest.raises(roost.Error, match='no float8_e5m2, as "x" needs'):
         serving.App({"narrow": roost.Session(echo(ml_dtypes.float8_e5m2), "cpu")})
+
+
+def test_a_repeated_header_takes_its_own_id_and_data_and_checks(server):
+    for index in range(3):
+        header, headers = with_bytes(b"", size=16)
+        header = header.replace(b"{", b'{"id": "%d", ' % index, 1)
+        headers["Inference-Header-Content-Length"] = str(len(header))
+        reply = server.call(INFER, header + np.int64([index, 9]).tobytes(), headers)
+        assert reply.json()["id"] == str(index)
+        assert_same(reply.array(), TABLE[None, [index, 9]])
+    assert "belong to no input" in server.call(INFER, header + bytes(24), headers).json()["error"]
+    surrogate = header.replace(b'"id": "2"', b'"id": "\\udc00"')
+    headers["Inference-Header-Content-Length"] = str(len(surrogate))
+    assert "not Unicode" in server.call(INFER, surrogate + bytes(16), headers).json()["error"]
+
+
+@pytest.mark.parametrize("binary_last", [True, False])
+@pytest.mark.parametrize(
+    "last", [np.int64([7]), np.int64([]), np.array([True]), np.array(["word"], object)], ids=repr
+)
+def test_a_repeated_header_is_read_as_it_was_at_first(last, binary_last):
+    layouts = serving._layouts.Layouts(("y", "z"))
+    for first in np.int8([[1, 2, 3], [4, 5, 6]]):
+        inputs = triton_inputs({"first": first}) + triton_inputs({"last": last}, binary_last)
+        outputs = [triton.InferRequestedOutput("z")]
+        body, length = triton.InferenceServerClient.generate_request_body(inputs, outputs)
+        with pytest.raises(StopIteration) as end:
+            next(layouts.read(memoryview(body), b"%d" % length))
+        request = end.value.value
+        assert request.outputs == request.binary_outputs == ("z",)
+        assert_same(request.feed["first"], first)
+        assert request.feed["last"].astype(str).tolist() == last.astype(str).tolist()
+        assert request.feed["last"].flags.aligned

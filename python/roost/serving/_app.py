@@ -102,7 +102,7 @@ class App:
             if header_length == b"0":
                 reading = _protocol.read_raw_request(body, model.inputs, model.outputs)
             else:
-                reading = _protocol.read_request(body, header_length, model.outputs)
+                reading = model.layouts.read(body, header_length)
             del body
             with Departure(receive, client_left):
                 answer = await model.infer(reading, _protocol.write_response)

@@ -4,14 +4,17 @@ import itertools
 import threading
 import time
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from roost._errors import Error
 from roost._session import Session
 from roost.serving._protocol import Arrays, InferRequest
 from roost.serving._rows import Rows
 from roost.serving._statistics import Statistics
+from roost.serving._tensors import SHORT_COPY_BYTES
 
 
 def rows_and_key(request: InferRequest) -> tuple[int, object]:
@@ -24,6 +27,16 @@ def rows_and_key(request: InferRequest) -> tuple[int, object]:
         sizes.add(shape[0] if shape else 0)
         inputs[name] = array.dtype, shape[1:]
     return sizes.pop() if len(sizes) == 1 else 0, (inputs, request.outputs)
+
+
+def joined(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    """They are row-major, and the first has rows."""
+    first, rows = arrays[0], sum(map(len, arrays))
+    if first.dtype.hasobject or first[:1].nbytes * rows > SHORT_COPY_BYTES * len(arrays):
+        return np.concatenate(arrays)
+    return np.ndarray(
+        (rows, *first.shape[1:]), first.dtype, b"".join([x.tobytes() for x in arrays])
+    )
 
 
 class Runner:
@@ -64,7 +77,7 @@ class Runner:
     ) -> list[Arrays]:
         start, first = time.perf_counter_ns(), requests[0]
         parts = {name: [each.feed[name] for each in requests] for name in first.feed}
-        feed = {name: np.concatenate(arrays) for name, arrays in parts.items()}
+        feed = {name: joined(arrays) for name, arrays in parts.items()}
         outputs = self._fetch(feed, first.outputs, cancel).items()
         bounds = [0, *itertools.accumulate(map(len, next(iter(parts.values()))))]
         self._statistics.record_run(len(requests), bounds[-1], time.perf_counter_ns() - start)

@@ -13,6 +13,7 @@ from roost import _guessing
 from roost._errors import Error
 from roost._session import Feed, Session, ValueInfo
 from roost.serving import _protocol
+from roost.serving._layouts import Layouts
 from roost.serving._metrics import Counts, Metrics
 from roost.serving._options import Options
 from roost.serving._protocol import Arrays, InferRequest, InferResponse
@@ -38,6 +39,7 @@ class Model:
         self.ready = False
         self.inputs = session.inputs
         self.outputs = tuple(value.name for value in session.outputs)
+        self.layouts = Layouts(self.outputs)
         self._session = session
         self._max_queue = options.max_queue
         self._rows = Rows(name, session, options.max_batch)

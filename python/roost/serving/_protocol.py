@@ -3,6 +3,7 @@
 A binary message is a JSON header, and then the bytes of its tensors in the header's order.
 """
 
+import functools
 import itertools
 import math
 from collections.abc import Iterable, Iterator
@@ -237,8 +238,7 @@ def header_parts(
         text += f'"id":{quoted(request_id)},'
     text += '"outputs":['
     for index, (name, array) in enumerate(outputs.items()):
-        text += f'{"," if index else ""}{{"name":{quoted(name)},'
-        text += f'"datatype":"{_tensors.DATATYPES[array.dtype]}","shape":{list(array.shape)},'
+        text += ("," if index else "") + start_of_output(name, array.dtype, array.shape)
         if name in binary_sizes:
             text += f'"parameters":{{"binary_data_size":{binary_sizes[name]}}}}}'
         else:
@@ -246,6 +246,12 @@ def header_parts(
             yield from _tensors.to_json(array)
             text = "]}"
     yield f"{text}]}}".encode()
+
+
+@functools.lru_cache(2**10)
+def start_of_output(name: str, dtype: np.dtype[Any], shape: tuple[int, ...]) -> str:
+    datatype = _tensors.DATATYPES[dtype]
+    return f'{{"name":{quoted(name)},"datatype":"{datatype}","shape":{list(shape)},'
 
 
 def gathered(parts: Iterable[bytes]) -> Iterator[bytes]:

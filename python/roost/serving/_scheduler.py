@@ -39,8 +39,8 @@ class Batch:
 
 
 class Scheduler:
-    """A free thread takes the oldest request, with those that can join it. None waits for company,
-    so batches grow with the load and cost an idle server nothing.
+    """A free thread takes the oldest request, with those that can join it. None waits for company
+    beyond the event loop's turn, so batches grow with the load and cost an idle server nothing.
 
     A thread takes its next batch itself, so the device does not wait for a busy event loop.
     """
@@ -53,20 +53,24 @@ class Scheduler:
         self._rows = rows
         self._on_batch = on_batch
         self._threads = ThreadPoolExecutor(CONCURRENT_RUNS, "roost-serve")
-        self._lock = threading.Condition(threading.Lock())  # For the three below.
+        self._will_wake = False
+        self._lock = threading.Lock()  # For the four below.
+        self._has_work = threading.Condition(self._lock)
         self._waiting: deque[Job] = deque()
         self._running: list[Batch] = []
         self._workers = 0
 
     async def run(self, request: InferRequest) -> Arrays:
         rows, key = _batching.rows_and_key(request) if self._rows.max_batch > 1 else (0, None)
-        answer: asyncio.Future[Arrays] = asyncio.get_running_loop().create_future()
+        answer: asyncio.Future[Arrays] = asyncio.Future()
         with self._lock:
             self._waiting.append(Job(request, rows, key, answer, time.perf_counter_ns()))
-            if self._workers < min(CONCURRENT_RUNS, len(self._running) + len(self._waiting)):
-                self._threads.submit(self._work)
-                self._workers += 1
-            self._lock.notify()
+        if len(self._waiting) >= self._rows.max_batch:
+            self._wake()
+        elif not self._will_wake:
+            # A thread that took this request now would leave behind those that came with it.
+            self._will_wake = True
+            answer.get_loop().call_soon(self._wake)
         try:
             return await answer
         except asyncio.CancelledError:
@@ -74,6 +78,15 @@ class Scheduler:
             raise
         finally:
             del answer  # Its exception would keep this frame, and so the request, in a cycle.
+
+    def _wake(self) -> None:
+        self._will_wake = False
+        with self._lock:
+            wanted = min(CONCURRENT_RUNS, len(self._running) + len(self._waiting))
+            while self._workers < wanted:
+                self._threads.submit(self._work)
+                self._workers += 1
+            self._has_work.notify(len(self._waiting))
 
     def _drop_cancelled(self) -> None:
         with self._lock:
@@ -96,7 +109,7 @@ class Scheduler:
     def _next_batch(self) -> Batch | None:
         with self._lock:
             if not self._waiting:
-                self._lock.wait(LINGER_SECONDS)
+                self._has_work.wait(LINGER_SECONDS)
             if not self._waiting:
                 self._workers -= 1
                 return None

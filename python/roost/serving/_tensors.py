@@ -30,6 +30,8 @@ DATATYPES = {dtype: name for name, dtype in DTYPES.items()}
 JSON_TYPES: dict[str, set[type]] = {"b": {bool}, "i": {int}, "u": {int}, "O": {str}}
 STRING_LENGTH = struct.Struct("<I")
 PART_BYTES = 2**19
+# numpy lets go of the GIL for each copy, and getting it back takes longer than copying this much.
+SHORT_COPY_BYTES = 2**16
 
 
 def dtype_of(datatype: str) -> np.dtype[Any]:
@@ -131,7 +133,9 @@ def from_bytes(data: memoryview, dtype: np.dtype[Any], shape: list[int]) -> Step
         yield
     if dtype.kind == "b":
         return shaped(np.frombuffer(data, np.uint8) != 0, shape)
-    # What stands before it has any length, so the data need not be aligned.
+    # What stands before it has any length, so the data need not be aligned. A copy is.
+    if 0 < needed <= SHORT_COPY_BYTES:
+        return np.ndarray(shape, dtype, data.tobytes())
     array = shaped(np.frombuffer(data, dtype), shape)
     return array if array.flags.aligned else array.copy()
 

@@ -7,7 +7,7 @@ import asyncio
 import time
 from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import TypeVar, cast
 
 T = TypeVar("T")
 Steps = Generator[None, None, T]
@@ -23,16 +23,19 @@ _thread = ThreadPoolExecutor(1, "roost-messages")
 
 
 async def in_turns(steps: Steps[T]) -> T:
-    result = _advance(steps, 0)
+    try:
+        next(steps)
+    except StopIteration as end:
+        return cast(T, end.value)
+    loop, result = asyncio.get_running_loop(), list[T]()
     while not result:
-        loop = asyncio.get_running_loop()
-        result = await loop.run_in_executor(_thread, _advance, steps, TURN_SECONDS)
+        result = await loop.run_in_executor(_thread, _take_turn, steps)
     return result[0]
 
 
-def _advance(steps: Steps[T], seconds: float) -> list[T]:
+def _take_turn(steps: Steps[T]) -> list[T]:
     """At least one step. Gives the result, if that was the last."""
-    deadline = time.monotonic() + seconds
+    deadline = time.monotonic() + TURN_SECONDS
     try:
         next(steps)
         while time.monotonic() < deadline:
