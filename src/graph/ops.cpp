@@ -28,9 +28,10 @@ std::string_view name_of(Reduction reduction) {
 
 std::string_view name_of(const Op& op) {
   static constexpr std::string_view kNames[] = {
-      "Input",   "Constant", "DimValues", "Iota",    "View",    "Map",        "Gather",   "Reduce",
-      "Concat",  "Append",   "Scan",      "Sort",    "Scatter", "MatMul",     "Conv",     "Pool",
-      "Scanned", "Carried",  "Loop",      "Softmax", "Norm",    "Recurrence", "Attention"};
+      "Input",   "Constant", "DimValues", "Iota",      "View",       "Map",
+      "Gather",  "Reduce",   "Concat",    "Append",    "Scan",       "Sort",
+      "Scatter", "MatMul",   "Conv",      "Pool",      "Scanned",    "Carried",
+      "Loop",    "Softmax",  "Norm",      "GroupNorm", "Recurrence", "Attention"};
   static_assert(std::size(kNames) == std::variant_size_v<Op>);
   return kNames[op.index()];
 }

@@ -199,7 +199,8 @@ struct Contraction {
     padding,  // Of a Conv of narrow integers: the scalar that taps outside `a` read.
   };
 
-  /// The dtype of the sums, which are then rounded or wrapped to the result's.
+  /// The dtype of the sums, which are then rounded or wrapped to the result's. For floats times
+  /// blocks of codes, int32 allows a kernel to round each block of the floats to int8.
   DType accumulator = DType::float32;
   /// Of an operand that is quantized.
   std::optional<CodeFormat> a_format;
@@ -301,6 +302,15 @@ struct Norm {
   bool operator==(const Norm&) const = default;
 };
 
+/// A centred Norm of [images, lines, cells, channels], over each group of neighbouring channels in
+/// a whole image. Lines only share the work out.
+struct GroupNorm {
+  double epsilon = 0;
+  /// The channels in a group.
+  std::int64_t width = 1;
+  bool operator==(const GroupNorm&) const = default;
+};
+
 /// An LSTM, or a GRU that resets after its recurrent weights, with sigmoid and tanh and with gates
 /// in ONNX's order. It gives float32 [T + states, B, D, H]: the hidden state after each of T steps
 /// in each of D directions, and then the last states. A second direction runs backward.
@@ -397,7 +407,7 @@ AttentionOperands(const NodeOrStep&)
 
 using Op = std::variant<Input, Constant, DimValues, Iota, View, Map, Gather, Reduce, Concat, Append,
                         Scan, Sort, Scatter, MatMul, Conv, Pool, Scanned, Carried, Loop, Softmax,
-                        Norm, Recurrence, Attention>;
+                        Norm, GroupNorm, Recurrence, Attention>;
 std::string_view name_of(const Op& op);
 /// Whether it is Scanned, Carried or Loop, which need no kernel.
 bool is_loop_op(const Op& op);

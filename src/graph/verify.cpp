@@ -61,6 +61,9 @@ class Verifier {
   bool operator()(const Map& /*map*/) const { return inputs_match_from(0); }
   bool operator()(const Softmax& /*softmax*/) const { return inputs_match_from(0); }
   bool operator()(const Norm& /*norm*/) const { return inputs_match_from(0); }
+  bool operator()(const GroupNorm& norm) const {
+    return inputs_match_from(0) && shape_.size() == 4 && shape_[3] % norm.width == 0;
+  }
 
   bool operator()(const Scan& /*scan*/) const { return inputs_match_from(0); }
   bool operator()(const Sort& /*sort*/) const { return inputs_match_from(0); }

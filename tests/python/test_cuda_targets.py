@@ -66,6 +66,17 @@ def test_a_recurrent_layer_is_one_kernel_for_both_directions(op, gates, architec
     assert found.count("persistent recurrence") == 1
 
 
+def test_a_group_norm_is_one_kernel(architecture):
+    nodes = [
+        node("Conv", "x w", "a"),
+        node("GroupNormalization", "a gain gain", "b", num_groups=8),
+        node("Conv", "b w", "y"),
+    ]
+    weights = {"w": normal((80, 80, 1, 1), f16), "gain": normal(80, f16)}
+    found = kernels(architecture, nodes, {"x": (2, 80, 32, 32)}, weights)
+    assert found.count("group norm") == 1 and "reduce" not in found
+
+
 def test_convolutions(architecture):
     nodes = [
         node("Conv", "x first", "a", strides=[2, 2]),

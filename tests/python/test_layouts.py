@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import roost
+from roost import _testing
 from support import make_model, node, normal, reference_session, relative_error
 
 F32 = np.float32
@@ -160,7 +161,41 @@ def test_a_norm_between_convolutions_transposes_nothing(name, device):
     weights |= {"ones": np.ones(4, F32), "zeros": np.zeros(4, F32)}
     operations = kernels(device, nodes, weights)
     first, last = (i for i, operation in enumerate(operations) if "Conv" in operation)
-    assert count("Norm", operations) == 0 and last - first <= 6, operations
+    assert not any(text.startswith("Norm") for text in operations) and last - first <= 6, operations
+
+
+def group_norm_of_channels_last(shape, groups):
+    nodes = [
+        node("Transpose", "x", "a", perm=[0, 3, 1, 2]),
+        node("GroupNormalization", "a gain bias", "b", num_groups=groups),
+        node("Transpose", "b", "y", perm=[0, 2, 3, 1]),
+    ]
+    weights = {"gain": normal(shape[-1]), "bias": normal(shape[-1], seed=1)}
+
+    def expected(x):
+        grouped = x.astype(np.float64).reshape(len(x), -1, groups, shape[-1] // groups)
+        deviation = grouped - grouped.mean((1, 3), keepdims=True)
+        y = deviation / np.sqrt((deviation**2).mean((1, 3), keepdims=True) + 1e-5)
+        return y.reshape(x.shape) * weights["gain"] + weights["bias"]
+
+    return make_model(nodes, {"x": (F32, shape)}, {"y": F32}, weights, 21), expected
+
+
+@pytest.mark.parametrize("choice", range(3))
+@pytest.mark.parametrize(
+    ("shape", "groups"),
+    [((2, 32, 33, 80), 8), ((1, 3, 2, 120), 4), ((3, 70, 90, 6), 6), (("n", "h", "w", 320), 32)],
+)
+def test_a_group_norm_keeps_its_digits_far_from_zero(shape, groups, choice, device):
+    model, expected = group_norm_of_channels_last(shape, groups)
+    session = _testing.with_diagnostics(roost.Session(model, device), kernel_choice=choice)
+    sizes = [(2, 20, 24, 320), (1, 1, 3, 320), (2, 40, 35, 320)] if "n" in shape else [shape]
+    for size in sizes:
+        x = normal(size) + 100 + normal(size[-1], seed=2)
+        assert relative_error(session.run({"x": x})[0], expected(x)) < 2e-5
+    x[0, -1, -1, 0] = np.inf
+    with np.errstate(invalid="ignore"):
+        assert (np.isnan(session.run({"x": x})[0].numpy()) == np.isnan(expected(x))).all()
 
 
 def test_upsampling_keeps_the_channels_last(device):

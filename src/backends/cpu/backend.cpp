@@ -47,7 +47,7 @@ class CpuBackend final : public Backend {
 
   // Its kernels go by the op, so all are of one family.
   std::optional<Match> select(Value node) const override {
-    if (node.as<Recurrence>() != nullptr) return std::nullopt;
+    if (node.as<GroupNorm>() != nullptr || node.as<Recurrence>() != nullptr) return std::nullopt;
     const bool is_composite = node.as<Softmax>() != nullptr || node.as<Norm>() != nullptr ||
                               node.as<Attention>() != nullptr;
     if (is_composite && node.dtype() == DType::float64) return std::nullopt;

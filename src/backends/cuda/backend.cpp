@@ -14,8 +14,8 @@ namespace roost::cuda {
 namespace {
 
 constexpr std::size_t kMostIdleModules = 1024;
-constexpr std::array kFamilies = {&kWindow,          &kGemv,           &kGemm,
-                                  &kDecodeAttention, &kFlashAttention, &kRecurrence};
+constexpr std::array kFamilies = {&kWindow,         &kGemv,       &kGemm,     &kDecodeAttention,
+                                  &kFlashAttention, &kRecurrence, &kGroupNorm};
 
 class CudaPlatform final : public Platform {
  public:

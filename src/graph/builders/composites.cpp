@@ -1,6 +1,7 @@
 #include <limits>
 
 #include "graph/build.h"
+#include "graph/group_norm.h"
 #include "graph/quantized/chosen_codes.h"
 #include "graph/recurrence.h"
 #include "tensor/fail.h"
@@ -175,6 +176,8 @@ std::optional<Value> decompose(Value composite) {
     wide = decompose_softmax(widened(composite.input(0)));
   } else if (const auto* norm = composite.as<Norm>()) {
     wide = decompose_norm(widened(composite.input(0)), *norm);
+  } else if (composite.as<GroupNorm>() != nullptr) {
+    wide = decompose_group_norm(composite);
   } else if (composite.as<Recurrence>() != nullptr) {
     wide = decompose_recurrence(composite);
   } else if (composite.as<Attention>() != nullptr) {

@@ -22,19 +22,6 @@ Dim stretch_count(const Dim& cells, const Dims& spellings) {
   return 1;
 }
 
-// Of x [images, stretches, cells, channels] -> [images, groups, copies]. Each channel gets its own
-// copy, so that the result broadcasts with no division.
-Value mean_of_groups(Value x, std::int64_t width) {
-  const Value partial = reduce(x, Reduction::mean, {2});
-  const Dim groups = floor_div(x.dim(3), width);
-  const Dim copies = groups == 1 ? 1 : width;
-  const Value grouped = move_axis(reshape(partial, {x.dim(0), x.dim(1), groups, width}), 1, 2);
-  const Value spread =
-      broadcast_to(unsqueeze(grouped, 2), {x.dim(0), groups, copies, x.dim(1), width});
-  return x.dim(1) * width == 1 ? squeeze(squeeze(spread, 4), 3)
-                               : reduce(spread, Reduction::mean, {3, 4});
-}
-
 }  // namespace
 
 std::optional<Value> normalize_channels_last(Value node, const Uses& /*uses*/) {
@@ -60,18 +47,11 @@ std::optional<Value> normalize_channels_last(Value node, const Uses& /*uses*/) {
   if (*width == 1 && cells.hint() <= channels.hint()) return std::nullopt;
 
   const Dim stretches = stretch_count(cells, planes.input(0).shape());
-  const Value x = widened(
-      view(planes.input(0),
-           Layout::dense({images, stretches, exact_div(cells, stretches).value(), channels})));
-  const Value mean = mean_of_groups(x, width->hint());
-  const Dims each_channel = {images, 1, mean.dim(1) * mean.dim(2)};
-  const Value deviation = x - unsqueeze(reshape(mean, each_channel), 1);
-  const Value variance = mean_of_groups(deviation * deviation, width->hint());
-  const Value scale = 1 / map(Function::sqrt, variance + norm->epsilon);
-  // The deviations again, in another shape, so that they are not shared, and so not stored.
-  const Value again = reshape(x, {images, cells, channels}) - reshape(mean, each_channel);
-  const Value y = cast(again * reshape(scale, each_channel), node.dtype());
-  return reshape(move_axis(y, 1, 2), node.shape());
+  const Dims shape = {images, stretches, exact_div(cells, stretches).value(), channels};
+  const Value y =
+      node.graph().add(GroupNorm{norm->epsilon, width->hint()},
+                       {view(planes.input(0), Layout::dense(shape))}, node.dtype(), shape);
+  return reshape(move_axis(reshape(y, {images, cells, channels}), 1, 2), node.shape());
 }
 
 }  // namespace roost

@@ -44,6 +44,7 @@ std::int64_t own_operations(const Step& step) {
   if (const auto* norm = std::get_if<Norm>(&step.op)) {
     return results * (kNormOperations + (norm->centered ? 2 : 0));
   }
+  if (std::holds_alternative<GroupNorm>(step.op)) return results * (kNormOperations + 2);
   if (std::holds_alternative<Softmax>(step.op)) return results * kSoftmaxOperations;
   const bool only_moves = step.inputs.empty() || std::holds_alternative<Concat>(step.op) ||
                           std::holds_alternative<Append>(step.op);

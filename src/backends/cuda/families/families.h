@@ -6,7 +6,8 @@
 
 namespace roost::cuda {
 
-extern const Family kWindow, kGemv, kGemm, kDecodeAttention, kFlashAttention, kRecurrence;
+extern const Family kWindow, kGemv, kGemm, kDecodeAttention, kFlashAttention, kRecurrence,
+    kGroupNorm;
 
 /// Kernels that wait for memory take the tensor cores for 16-bit floats alone.
 inline bool uses_mma(DType dtype, const Target& target) {
