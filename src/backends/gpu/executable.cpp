@@ -46,6 +46,12 @@ Dim largest_result(const Schedule& schedule) {
   return largest;
 }
 
+std::string shapes_in(const Step& step) {
+  std::string text = to_string(step.shape);
+  for (const Expression& input : step.inputs) text += to_string(input.shape);
+  return text;
+}
+
 // Steps that are timed run out of order and read stale indices, so their faults are not the run's.
 template <class Work>
 void ignoring_faults(DeviceState& device, const Launch& launch, const Work& work) {
@@ -237,13 +243,15 @@ class GpuExecutable final : public Executable {
   Tuner tuner_for(const Dims& sizes, const CompileJob& job) const {
     const CodegenContext shared = context();
     std::vector<std::vector<Kernel>> all;
+    std::vector<std::string> shapes;
     for (int step = 0; step < std::ssize(plan_.steps); ++step) {
       std::vector<Kernel>& kernels =
           all.emplace_back(candidates(step, sizes, shared, kMostCandidates));
       std::erase_if(kernels, [&](const Kernel& kernel) { return lacks_weights(kernel); });
       if (kernels.empty()) kernels = candidates(step, std::nullopt, shared, 1);
+      shapes.push_back(shapes_in(plan_.steps[step].substitute(sizes)));
     }
-    return {std::move(all), job};
+    return {std::move(all), shapes, job};
   }
 
   /// The tuned kernels, with Family::overlapped in the place of each that has one. Null if none

@@ -13,11 +13,13 @@
 namespace roost::gpu {
 namespace {
 
-std::string key_of(const std::vector<Kernel>& candidates, std::string gpu) {
-  for (const Kernel& kernel : candidates) {
-    gpu += kernel.source + to_string(kernel.dims) + to_string(kernel.blocks);
-  }
-  return digest(gpu) + ".choice";
+constexpr std::size_t kVisits = 12;
+// CUDA builds its graph on the second run.
+constexpr int kUntimedRuns = 2;
+
+std::string key_of(const std::vector<Kernel>& candidates, std::string text) {
+  for (const Kernel& kernel : candidates) text += kernel.source;
+  return digest(text) + ".choice";
 }
 
 std::optional<std::size_t> stored_choice(const std::string& key, std::size_t count) {
@@ -32,7 +34,6 @@ std::optional<std::size_t> stored_choice(const std::string& key, std::size_t cou
 // A kernel runs between its real neighbours, since they decide what is in the cache and how much
 // of its start overlaps their end.
 std::vector<int> steps_around(std::span<const int> visited, std::int64_t step_count) {
-  constexpr std::size_t kVisits = 12;
   // The neighbours of the first and the last may overwrite what the others share.
   if (visited.size() > 2) visited = visited.subspan(1, visited.size() - 2);
   std::vector<int> steps;
@@ -49,22 +50,24 @@ struct Trial {
   std::unique_ptr<Replay> replay;
 };
 
+double seconds_of(const Trial& trial, const Launch& launch) {
+  const auto start = std::chrono::steady_clock::now();
+  trial.replay->run(launch);
+  launch.queue.record()->wait();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
 // They take turns, because a GPU's clock falls as it works.
 std::size_t quickest(std::deque<Trial>& trials, const Launch& launch) {
-  // CUDA builds its graph on the second run.
-  constexpr int kUntimedRuns = 2;
   constexpr int kRuns = 5;
   // A trial this long has next to no noise, and no launches to speak of.
-  constexpr std::chrono::milliseconds kLong(4);
-  std::vector<std::vector<std::chrono::nanoseconds>> samples(trials.size());
+  constexpr double kLong = 4e-3;
+  std::vector<std::vector<double>> samples(trials.size());
   const auto is_long = [&](const auto& times) { return times.back() > kLong; };
   for (int run = 1; run <= kUntimedRuns + kRuns; ++run) {
     for (std::size_t i = 0; i < trials.size(); ++i) {
       if (run <= kUntimedRuns + 1) samples[i].clear();
-      const auto start = std::chrono::steady_clock::now();
-      trials[i].replay->run(launch);
-      launch.queue.record()->wait();
-      samples[i].push_back(std::chrono::steady_clock::now() - start);
+      samples[i].push_back(seconds_of(trials[i], launch));
     }
     if (run > kUntimedRuns && std::ranges::all_of(samples, is_long)) break;
   }
@@ -73,16 +76,41 @@ std::size_t quickest(std::deque<Trial>& trials, const Launch& launch) {
   return std::ranges::min_element(samples, {}, median) - samples.begin();
 }
 
+// Compiling is nearly all of the wait, so a large plan tries only the candidates that may save the
+// most: those of slow steps, which were expected to do well. Every group has compiled one already.
+// This cuts `entrants`, which has the number of each group's.
+template <class TimeOf>
+void share_budget(std::vector<std::size_t>& entrants, std::size_t groups, const TimeOf& time_of) {
+  constexpr std::size_t kMostKernels = 288;
+  constexpr std::size_t kFewestOthers = 96;
+  const std::size_t budget = kMostKernels - std::min(groups, kMostKernels - kFewestOthers);
+  std::size_t others = 0;
+  for (const std::size_t count : entrants) others += count - 1;
+  if (others <= budget) return;
+
+  std::vector<std::pair<double, std::size_t>> promises;
+  for (std::size_t i = 0; i < entrants.size(); ++i) {
+    const double time = time_of(i);
+    for (std::size_t rank = 1; rank < entrants[i]; ++rank) {
+      promises.emplace_back(time / static_cast<double>(rank + 1), i);
+    }
+    entrants[i] = 1;
+  }
+  std::ranges::sort(promises, std::greater());
+  for (const auto& [promise, i] : std::span(promises).first(budget)) ++entrants[i];
+}
+
 }  // namespace
 
-Tuner::Tuner(std::vector<std::vector<Kernel>> candidates, const CompileJob& job)
+Tuner::Tuner(std::vector<std::vector<Kernel>> candidates, std::span<const std::string> sizes,
+             const CompileJob& job)
     : candidates_(std::move(candidates)), job_(job) {
   const Target& target = job.platform.target();
   const std::string gpu =
       fmt::format("{} {} {}", job.platform.toolchain(), target.name, target.cores);
   std::unordered_map<std::string, std::size_t> positions;
   for (int step = 0; step < std::ssize(candidates_); ++step) {
-    const std::string key = key_of(candidates_[step], gpu);
+    const std::string key = key_of(candidates_[step], gpu + sizes[step]);
     const auto [position, is_new] = positions.try_emplace(key, groups_.size());
     if (is_new) groups_.push_back({key, {}, stored_choice(key, candidates_[step].size())});
     groups_[position->second].steps.push_back(step);
@@ -100,13 +128,11 @@ KernelSet Tuner::best_known() const {
 }
 
 void Tuner::measure(const ResidentPlan& plan, const Shape& symbols, const Launch& launch) {
-  KernelSet untried;
-  for (const Group& group : groups_) {
-    if (group.choice) continue;
-    for (const Kernel& kernel : candidates_[group.steps.front()]) untried.push_back({0, kernel});
+  std::vector<Group*> open;
+  for (Group& group : groups_) {
+    if (!group.choice) open.push_back(&group);
   }
-  if (untried.empty()) return;
-  untried = load_kernels(std::move(untried), job_);
+  if (open.empty()) return;
   KernelSet kernels = best_known();
   const auto trial_of = [&](const std::vector<int>& steps) {
     Trial trial;
@@ -118,31 +144,54 @@ void Tuner::measure(const ResidentPlan& plan, const Shape& symbols, const Launch
     return trial;
   };
 
+  std::vector<std::size_t> entrants;
+  entrants.reserve(open.size());
+  for (const Group* group : open) entrants.push_back(candidates_[group->steps.front()].size());
+  share_budget(entrants, groups_.size(), [&](std::size_t i) {
+    const std::vector<int>& steps = open[i]->steps;
+    std::vector<int> visits(kVisits);
+    for (std::size_t visit = 0; visit < kVisits; ++visit)
+      visits[visit] = steps[visit % steps.size()];
+    const Trial trial = trial_of(visits);
+    for (int run = 0; run < kUntimedRuns; ++run) trial.replay->run(launch);
+    launch.queue.record()->wait();
+    return seconds_of(trial, launch) * static_cast<double>(steps.size());
+  });
+  KernelSet untried;
+  for (std::size_t i = 0; i < open.size(); ++i) {
+    const std::span all(candidates_[open[i]->steps.front()]);
+    for (const Kernel& kernel : all.first(entrants[i])) untried.push_back({0, kernel});
+  }
+  untried = load_kernels(std::move(untried), job_);
+
   auto loaded = untried.begin();
-  for (Group& group : groups_) {
-    if (group.choice) continue;
+  for (std::size_t i = 0; i < open.size(); ++i) {
+    Group& group = *open[i];
     const auto use = [&](std::size_t choice) {
       for (const int step : group.steps) {
         kernels[step] = {step, candidates_[step][choice], loaded[choice].binary};
         kernels[step].kernel.source.clear();
       }
     };
-    // Attention's time depends on what its spans hold, so the steps before it run first.
-    std::vector<int> before(group.steps.front());
-    std::iota(before.begin(), before.end(), 0);
-    const Trial prefix = trial_of(before);
-    if (prefix.replay) prefix.replay->run(launch);
+    std::size_t best = 0;
+    if (entrants[i] > 1) {
+      // Attention's time depends on what its spans hold, so the steps before it run first.
+      std::vector<int> before(group.steps.front());
+      std::iota(before.begin(), before.end(), 0);
+      const Trial prefix = trial_of(before);
+      if (prefix.replay) prefix.replay->run(launch);
 
-    std::deque<Trial> trials;
-    for (std::size_t choice = 0; choice < candidates_[group.steps.front()].size(); ++choice) {
-      use(choice);
-      trials.push_back(trial_of(steps_around(group.steps, std::ssize(kernels))));
+      std::deque<Trial> trials;
+      for (std::size_t choice = 0; choice < entrants[i]; ++choice) {
+        use(choice);
+        trials.push_back(trial_of(steps_around(group.steps, std::ssize(kernels))));
+      }
+      best = quickest(trials, launch);
     }
-    const std::size_t best = quickest(trials, launch);
     group.choice = best;
     write_cached(group.key, std::to_string(best));
     use(best);
-    loaded += std::ssize(trials);
+    loaded += static_cast<std::ptrdiff_t>(entrants[i]);
   }
 }
 

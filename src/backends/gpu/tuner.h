@@ -1,6 +1,8 @@
 #pragma once
 
 #include <optional>
+#include <span>
+#include <string>
 
 #include "backends/gpu/platform.h"
 
@@ -9,8 +11,10 @@ namespace roost::gpu {
 /// Chooses among each step's candidates. Choices that were measured are kept on disk.
 class Tuner {
  public:
-  /// The candidates come in order of expected merit.
-  Tuner(std::vector<std::vector<Kernel>> candidates, const CompileJob& job);
+  /// The candidates come in order of expected merit. A kernel may serve many sizes, so each step
+  /// has a text that stands for its own.
+  Tuner(std::vector<std::vector<Kernel>> candidates, std::span<const std::string> sizes,
+        const CompileJob& job);
 
   /// What was measured before, else what is expected to be best.
   KernelSet best_known() const;
@@ -22,7 +26,7 @@ class Tuner {
  private:
   /// Steps that have the same candidates, such as one layer of each block. They are timed together.
   struct Group {
-    /// Stands for the candidates and the GPU, and names the choice in the disk cache.
+    /// Stands for the candidates, the sizes and the GPU, and names the choice in the disk cache.
     std::string key;
     std::vector<int> steps;
     /// Nothing until the candidates have been timed, in this process or an earlier one.
