@@ -21,7 +21,7 @@ std::string callee_of(Function function, DType dtype) {
 class CudaDialect final : public Dialect {
  public:
   CudaDialect(CudaWriter& writer, const Expression& expression)
-      : writer_(writer), code_(expression.code), quantizers_(quantizer_calls(code_)) {}
+      : writer_(writer), code_(expression.code), quantizers_(quantizer_calls(code_, writer)) {}
 
   std::string_view loaded() const override { return "in"; }
   std::string_view each_lane() const override {
@@ -49,6 +49,10 @@ class CudaDialect final : public Dialect {
   }
   std::string widened(DType /*dtype*/, std::string_view raw) const override {
     return fmt::format("widen({})", raw);
+  }
+
+  std::string passed_literal(const Instruction& literal) const override {
+    return quantizers_[&literal - code_.data()];
   }
 
   std::string call(const Instruction& instruction) const override {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <map>
@@ -17,11 +18,19 @@ constexpr double kLargestScale = 0x1p60;
 
 class Quantizers {
  public:
-  explicit Quantizers(const std::vector<Instruction>& code) : code_(code), calls_(code.size()) {
+  Quantizers(const std::vector<Instruction>& code, KernelWriter& writer)
+      : code_(code), writer_(writer), calls_(code.size()) {
     for (const Instruction& instruction : code) sizes_.push_back(largest_size(instruction));
+    const bool has_codes = std::ranges::any_of(code, [](const Instruction& x) {
+      return x.dtype != DType::boolean &&
+             (size_of(x.dtype) == 1 || (x.opcode == Opcode::anchor && x.dtype == DType::int32));
+    });
     for (int at = 0; at < std::ssize(code); ++at) {
       if (applies(at, Function::cast) && is_integer(code[at].dtype)) quantize(at);
       if (code[at].dtype == DType::float32) dequantize(at);
+      if (has_codes && (applies(at, Function::mul) || applies(at, Function::div))) {
+        for (const int operand : code[at].operands) pass_at_launch(operand);
+      }
     }
   }
 
@@ -30,6 +39,30 @@ class Quantizers {
  private:
   bool applies(int at, Function function) const {
     return code_[at].opcode == Opcode::apply && code_[at].function == function;
+  }
+
+  std::string argument(float number) {
+    return fmt::format("__int_as_float({})", writer_.argument(std::bit_cast<std::int32_t>(number)));
+  }
+
+  // Each layer has scales and zero points of its own, and would else need a binary of its own.
+  void pass_at_launch(int at) {
+    const Instruction& number = code_[at];
+    if (number.opcode == Opcode::literal && number.dtype == DType::float32 && calls_[at].empty()) {
+      calls_[at] = argument(static_cast<float>(number.literal.real));
+    }
+  }
+
+  // Steps over function(x, a zero point) to x, and gives the zero point's position.
+  std::optional<int> peel_zero(int& at, Function function) const {
+    const int outer = at;
+    return peel(at, function) ? std::optional(code_[outer].operands[1]) : std::nullopt;
+  }
+
+  std::string zero_text(std::optional<int> zero) {
+    if (!zero) return "0";
+    pass_at_launch(*zero);
+    return fmt::format("v{}", *zero);
   }
 
   // Infinite for what may not be finite.
@@ -68,29 +101,29 @@ class Quantizers {
   }
 
   // The text of what a quantizer rounds, and whether that is surely finite.
-  std::pair<std::string, bool> steps_at(int at) const {
-    const std::pair plain = {fmt::format("v{}", at), std::isfinite(sizes_[at])};
+  std::pair<std::string, bool> steps_at(int at) {
+    std::pair plain = {fmt::format("v{}", at), std::isfinite(sizes_[at])};
     if (!applies(at, Function::div)) return plain;
     const std::vector<int>& x = code_[at].operands;
     const double scale = std::abs(code_[x[1]].literal.real);
-    if (code_[x[1]].opcode != Opcode::literal ||
-        !(scale >= 1 / kLargestScale && scale <= kLargestScale)) {
-      return plain;
-    }
+    const bool is_moderate = scale >= 1 / kLargestScale && scale <= kLargestScale;
+    if (code_[x[1]].opcode != Opcode::literal || !is_moderate) return plain;
     const bool is_finite = std::isfinite(sizes_[x[0]]);
-    return {fmt::format("quantizer::div<{}>(v{}, v{})", is_finite, x[0], x[1]), is_finite};
+    return {fmt::format("quantizer::div<{}>(v{}, v{}, {})", is_finite, x[0], x[1],
+                        argument(1 / static_cast<float>(code_[x[1]].literal.real))),
+            is_finite};
   }
 
   void quantize(int last) {
     int at = code_[last].operands[0];
     const std::optional<int> high = peel(at, Function::min);
     const std::optional<int> low = peel(at, Function::max);
-    const int zero = peel(at, Function::add).value_or(0);
+    const std::optional<int> zero = peel_zero(at, Function::add);
     if (!high || !low || !applies(at, Function::round) || !holds(code_[last].dtype, *low, *high))
       return;
     const auto [steps, is_finite] = steps_at(code_[at].operands[0]);
-    const std::string& counted = codes_[last] =
-        fmt::format("quantizer::Code<{}, {}, {}, {}>({})", *low, *high, zero, is_finite, steps);
+    const std::string& counted = codes_[last] = fmt::format(
+        "quantizer::Code<{}, {}, {}>({}, {})", *low, *high, is_finite, steps, zero_text(zero));
     calls_[last] = counted + ".as_integer()";
   }
 
@@ -103,17 +136,18 @@ class Quantizers {
 
   void dequantize(int last) {
     int at = last;
-    const int zero = peel(at, Function::sub).value_or(0);
+    const std::optional<int> zero = peel_zero(at, Function::sub);
     if (!applies(at, Function::cast)) return;
     const int integer = code_[at].operands[0];
     if (const auto counted = codes_.find(integer); counted != codes_.end()) {
-      calls_[last] = fmt::format("{}.less({})", counted->second, zero);
+      calls_[last] = fmt::format("{}.less({})", counted->second, zero_text(zero));
     } else if (is_integer(code_[integer].dtype) && size_of(code_[integer].dtype) <= 2) {
-      calls_[last] = fmt::format("quantizer::less(v{}, {})", integer, zero);
+      calls_[last] = fmt::format("quantizer::less(v{}, {})", integer, zero_text(zero));
     }
   }
 
   const std::vector<Instruction>& code_;
+  KernelWriter& writer_;
   std::vector<double> sizes_;
   std::map<int, std::string> codes_;
   std::vector<std::string> calls_;
@@ -121,8 +155,9 @@ class Quantizers {
 
 }  // namespace
 
-std::vector<std::string> quantizer_calls(const std::vector<Instruction>& code) {
-  return Quantizers(code).calls();
+std::vector<std::string> quantizer_calls(const std::vector<Instruction>& code,
+                                         KernelWriter& writer) {
+  return Quantizers(code, writer).calls();
 }
 
 }  // namespace roost::cuda

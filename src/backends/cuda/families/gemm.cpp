@@ -17,7 +17,8 @@ Variants variants(const Step& step, const CodegenContext& context) {
   GemmCandidates candidates;
   if (gemm->suits_tensor_cores) {
     add_wgmma_candidates(*gemm, candidates);
-    if (candidates.empty() || !context.shares_binaries || gemm->codes)
+    const bool is_mixed = gemm->codes && size_of(gemm->element) == 2;
+    if (candidates.empty() || (!is_mixed && (!context.shares_binaries || gemm->codes)))
       add_mma_candidates(*gemm, candidates);
   } else {
     add_fma_candidates(*gemm, candidates);
@@ -145,7 +146,10 @@ std::string Gemm::note() const {
                                   : emulation == Emulation::tf32_bf16 ? " in tf32 + bf16"
                                                                       : " in 3 x tf32";
   return fmt::format("{}{}{}", codes ? fmt::format(" of {}-bit codes", codes->bits) : "",
-                     is_float8(element) ? " of float8" : size_of(element) == 1 ? " of int8" : "", pieces);
+                     is_float8(element)      ? " of float8"
+                     : size_of(element) == 1 ? " of int8"
+                                             : "",
+                     pieces);
 }
 
 std::string Gemm::byte_types() const {

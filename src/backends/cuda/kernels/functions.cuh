@@ -43,6 +43,13 @@ INLINE T sigmoid(T x) {
   const T small = exp(-fabs(x));
   return (x < 0 ? small : T(1)) / (T(1) + small);
 }
+// The divisor lies between 1 and 2, so a division's checks, which branch, are not needed.
+INLINE float sigmoid(float x) {
+  const float small = expf(-fabsf(x));
+  float inverse;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(1.0f + small));
+  return x < 0 ? __fmul_rn(small, inverse) : inverse;
+}
 template <class T>
 INLINE T gelu(T x) {
   return T(0.5) * x * erfc(x * T(-0.70710678118654752440));
@@ -207,37 +214,37 @@ namespace quantizer {
 // The last place of the floats near it is 1, so their bits count whole units.
 constexpr float kWholeUnits = 12582912.0f;
 
-// With the reciprocal of a constant, one correction rounds rightly (Brisebarre, Muller and Raina).
+// With the rounded reciprocal, one correction rounds rightly (Brisebarre, Muller and Raina).
 template <bool IsFinite>
-INLINE float div(float x, float scale) {
-  const float reciprocal = 1 / scale;
+INLINE float div(float x, float scale, float reciprocal) {
   const float rough = __fmul_rn(x, reciprocal);
   const bool corrects = IsFinite || fabsf(rough) < kWholeUnits;
   return corrects ? fmaf(fmaf(-rough, scale, x), reciprocal, rough) : rough;
 }
 
-INLINE float less(int code, int zero) {
+INLINE float less(int code, float zero) {
   return __int_as_float(__float_as_int(kWholeUnits) + code) - (kWholeUnits + zero);
 }
 
-// clamp(round(steps) + Zero, Low, High), or 0 for NaN.
-template <int Low, int High, int Zero, bool IsFinite>
+// clamp(round(steps) + zero, Low, High), or 0 for NaN.
+template <int Low, int High, bool IsFinite>
 class Code {
  public:
-  INLINE explicit Code(float steps) {
+  INLINE Code(float steps, float zero) : origin_(kWholeUnits - zero) {
     // fmaxf takes NaN to the lowest code.
-    if (Low != 0 && !IsFinite && steps != steps) steps = -Zero;
-    units_ = fminf(fmaxf(__fadd_rn(steps, kWholeUnits), kWholeUnits + (Low - Zero)),
-                   kWholeUnits + (High - Zero));
+    if (Low != 0 && !IsFinite && steps != steps) steps = -zero;
+    units_ = fminf(fmaxf(__fadd_rn(steps, kWholeUnits), origin_ + Low), origin_ + High);
   }
   INLINE int as_integer() const {
-    const int code = __float_as_int(units_) - __float_as_int(kWholeUnits) + Zero;
+    const int code = __float_as_int(units_) - __float_as_int(origin_);
     __builtin_assume(code >= Low && code <= High);
     return code;
   }
-  INLINE float less(int zero) const { return units_ - (kWholeUnits + (zero - Zero)); }
+  INLINE float less(float zero) const { return units_ - (origin_ + zero); }
 
  private:
+  // Where code 0 lies.
+  float origin_;
   float units_;
 };
 

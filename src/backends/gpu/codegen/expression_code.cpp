@@ -58,7 +58,10 @@ class Emitter {
 
   // Of the vector's first element, or with `of_lane` of the one that `lane` names.
   std::string offset(const Layout& layout, Spread spread, bool of_lane) {
-    std::string sum = writer_.text(layout.offset);
+    // Each layer of a model may read its own cell of a table, and all can share a binary.
+    const bool is_cell =
+        layout.offset != 0 && layout.strides == Dims(layout.rank()) && writer_.has_few_arguments();
+    std::string sum = is_cell ? writer_.argument(layout.offset) : writer_.text(layout.offset);
     for (std::size_t i = 0; i < groups_.size(); ++i) {
       const bool moves = of_lane && spread == Spread::scattered && i + 1 == groups_.size();
       sum += " + " + writer_.walk(layout.axes(groups_[i].begin, groups_[i].end),
@@ -98,8 +101,12 @@ class Emitter {
         return define(index, any_varies(instruction),
                       is_rounded_by_store(index) ? fmt::format("v{}", instruction.operands[0])
                                                  : dialect_.call(instruction));
-      case Opcode::literal:
-        return define(index, false, writer_.literal(instruction.dtype, instruction.literal));
+      case Opcode::literal: {
+        const std::string passed = dialect_.passed_literal(instruction);
+        return define(
+            index, false,
+            passed.empty() ? writer_.literal(instruction.dtype, instruction.literal) : passed);
+      }
       case Opcode::dim:
         return define(
             index, false,
@@ -115,6 +122,24 @@ class Emitter {
     }
   }
 
+  // Sums of codes have several numbers for each column. Those are in the cache, and reading them
+  // ahead would push the sums out of their registers.
+  bool is_read_late(const Layout& layout) const {
+    const int rows = groups_.back().begin;
+    return layout.axes(0, rows).strides == Dims(rows) &&
+           std::ranges::any_of(code_, [](const Instruction& x) {
+             return x.opcode == Opcode::anchor && x.dtype == DType::int32;
+           });
+  }
+
+  // Reads it as the values are computed.
+  void define_pack(int index, const Place& place) {
+    const std::string name = fmt::format("pack{}", index);
+    out_.once += fmt::format("    const {} {} = {};\n", dialect_.variable_type(place.dtype), name,
+                             dialect_.pack(place, true));
+    define(index, true, dialect_.widened(place.dtype, dialect_.lane_of(place.dtype, name)));
+  }
+
   void write_load(int index) {
     const Access& access = code_[index].access;
     const DType dtype = code_[index].dtype;
@@ -128,6 +153,7 @@ class Emitter {
       out_.loads += fmt::format("    {} = {};\n", name, dialect_.element(place));
       return define(index, false, dialect_.widened(dtype, name));
     }
+    if (spread == Spread::aligned && is_read_late(access.layout)) return define_pack(index, place);
     if (packs) {
       out_.members += fmt::format("    {} v{};\n", dialect_.pack_type(dtype), index);
       out_.loads +=
@@ -155,12 +181,7 @@ class Emitter {
     const std::string base = dialect_.address(gather.access.slot, dtype);
     const bool packs = !any_varies(gather) && spread == Spread::aligned;
     const Place place{dtype, base, offset(layout, spread, !packs) + jump};
-    if (packs) {
-      const std::string name = fmt::format("pack{}", index);
-      out_.once += fmt::format("    const {} {} = {};\n", dialect_.variable_type(dtype), name,
-                               dialect_.pack(place, true));
-      return define(index, true, dialect_.widened(dtype, dialect_.lane_of(dtype, name)));
-    }
+    if (packs) return define_pack(index, place);
     define(index, any_varies(gather) || spread != Spread::same,
            dialect_.widened(dtype, dialect_.element(place)));
   }

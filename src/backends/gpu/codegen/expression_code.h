@@ -46,6 +46,8 @@ class Dialect {
   virtual std::string as_number(DType /*dtype*/, const std::string& position) const {
     return position;
   }
+  /// Empty unless it is to be passed at launch.
+  virtual std::string passed_literal(const Instruction& /*literal*/) const { return ""; }
   /// Of an Opcode::apply.
   virtual std::string call(const Instruction& instruction) const = 0;
   /// The position that an instruction's value picks on an axis, as Gather defines it.

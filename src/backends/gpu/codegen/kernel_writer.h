@@ -108,6 +108,7 @@ class KernelWriter {
   std::string text(const Dim& dim) { return "Index(" + wide_text(dim) + ")"; }
   /// The same, passed at launch even if known.
   virtual std::string argument(const Dim& dim) = 0;
+  bool has_few_arguments() const { return kernel_.dims.size() < 32; }
   /// The same with all 64 bits, for a dim that is data and not a position.
   virtual std::string wide_text(const Dim& dim) = 0;
   /// Source for the offset of flat position `index` in a layout, less the layout's own offset.
