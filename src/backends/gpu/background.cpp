@@ -34,8 +34,11 @@ Started& started() {
 
 // The compiler's own statics must not be destroyed under a thread that is inside it.
 void stop_all() {
-  const std::lock_guard lock(started().mutex);
-  for (const auto& task : started().tasks) {
+  std::unique_lock lock(started().mutex);
+  const auto tasks = started().tasks;
+  // A task that is being started counts as running, and needs the lock to get anywhere.
+  lock.unlock();
+  for (const auto& task : tasks) {
     if (const auto state = task.lock()) state->stop();
   }
 }
@@ -55,7 +58,7 @@ BackgroundTask::BackgroundTask() : state_(std::make_shared<State>()) {}
 BackgroundTask::~BackgroundTask() { state_->stop(); }
 
 bool BackgroundTask::try_start(Work work) {
-  if (state_->running.exchange(true)) return false;
+  if (state_->cancelled || state_->running.exchange(true)) return false;
   const auto finish = [state = state_] {
     state->running = false;
     state->running.notify_all();

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "backends/gpu/exit_guard.h"
 #include "runtime/generation/paged_graph.h"
 #include "tensor/device_state.h"
+#include "tensor/fail.h"
 
 namespace roost::generation {
 
@@ -22,6 +24,12 @@ void Batcher::add(Request request) {
 
 void Batcher::run_round() try {
   drop_cancelled();
+  // Nothing else stops this thread before a driver's exit handlers run.
+  const gpu::ExitGuard guard(std::nothrow);
+  if (!guard.is_held()) {
+    for (const StreamPtr& stream : waiting_) stream->outbox->cancel();
+    fail("the process is exiting");
+  }
   for (std::int64_t budget = decoder_.chunk_tokens(); budget >= decoder_.shortest_chunk();) {
     const std::vector<Part> prompts = next_prompts(budget);
     if (prompts.empty()) break;
