@@ -452,7 +452,7 @@ def test_what_cannot_be_honoured_is_refused(case, message):
 
 
 @pytest.mark.parametrize(
-    ("depth", "columns"), [(256, 64), (70, 9), (67, 5)], ids=["blocks", "even", "odd"]
+    ("depth", "columns"), [(256, 64), (70, 90), (67, 55)], ids=["blocks", "even", "odd"]
 )
 def test_bnb4_weights_stay_packed(depth, columns, device):
     count = depth * columns

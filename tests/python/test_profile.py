@@ -104,9 +104,10 @@ def test_bytes_and_operations(device, nodes, feed, weights, elements, operations
 
 
 def test_a_convolution_counts_the_taps_of_its_group(device):
+    """CUDA would join narrower groups, and so do more work."""
     nodes = [node("Conv", "x w", "y", group=2)]
-    profile = profile_of(device, nodes, {"x": normal((1, 32, 9, 9))}, {"w": normal((64, 16, 3, 3))})
-    assert max(k.operations for k in kernels_of(profile)) == 2 * 64 * 7 * 7 * 16 * 9
+    profile = profile_of(device, nodes, {"x": normal((1, 64, 9, 9))}, {"w": normal((64, 32, 3, 3))})
+    assert max(k.operations for k in kernels_of(profile)) == 2 * 64 * 7 * 7 * 32 * 9
 
 
 def test_the_arena_map_holds_every_temporary_apart(device):
