@@ -32,10 +32,10 @@ bool needs_wide_indices(const Schedule& schedule, Guards& guards, bool counts_bi
   constexpr std::int64_t kLimit = std::int64_t{1} << 30;
   Dims guarded;
   for (const Dim& size : sizes_in(schedule, counts_bias)) {
-    if (size.hint() > kLimit) return true;  // Right for any size, so no guard is needed.
     if (std::none_of(guarded.begin(), guarded.end(),
                      [&](const Dim& larger) { return (larger - size).always_non_negative(); })) {
-      guards.less_equal(size, kLimit);
+      // Wide positions are slower, so smaller feeds get another plan too.
+      if (guards.less(kLimit, size)) return true;
       guarded.push_back(size);
     }
   }
