@@ -54,7 +54,7 @@ class Scheduler:
         self._on_batch = on_batch
         self._threads = ThreadPoolExecutor(CONCURRENT_RUNS, "roost-serve")
         self._will_wake = False
-        self._lock = threading.Lock()  # For the four below.
+        self._lock = threading.Lock()  # Guards the queue, the batches and the workers.
         self._has_work = threading.Condition(self._lock)
         self._waiting: deque[Job] = deque()
         self._running: list[Batch] = []

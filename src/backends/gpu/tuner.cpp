@@ -66,8 +66,8 @@ std::size_t quickest(std::deque<Trial>& trials, const Launch& launch) {
   const auto is_long = [&](const auto& times) { return times.back() > kLong; };
   for (int run = 1; run <= kUntimedRuns + kRuns; ++run) {
     for (std::size_t i = 0; i < trials.size(); ++i) {
-      if (run <= kUntimedRuns + 1) samples[i].clear();
-      samples[i].push_back(seconds_of(trials[i], launch));
+      const double seconds = seconds_of(trials[i], launch);
+      if (run > kUntimedRuns) samples[i].push_back(seconds);
     }
     if (run > kUntimedRuns && std::ranges::all_of(samples, is_long)) break;
   }

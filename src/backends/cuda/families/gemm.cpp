@@ -17,8 +17,7 @@ Variants variants(const Step& step, const CodegenContext& context) {
   GemmCandidates candidates;
   if (gemm->suits_tensor_cores) {
     add_wgmma_candidates(*gemm, candidates);
-    const bool is_mixed = gemm->codes && size_of(gemm->element) == 2;
-    if (candidates.empty() || (!is_mixed && (!context.shares_binaries || gemm->codes)))
+    if (candidates.empty() || (!gemm->is_mixed() && (!context.shares_binaries || gemm->codes)))
       add_mma_candidates(*gemm, candidates);
   } else {
     add_fma_candidates(*gemm, candidates);

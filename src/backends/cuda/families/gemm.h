@@ -36,6 +36,8 @@ struct Gemm : GemmForm {
   int passes() const;
   /// Whether sums that are not finite must be computed again, as non_finite.cuh does.
   bool mends() const { return emulation != Emulation::none || diagonal.channels > 0; }
+  /// Whether 16-bit floats meet codes.
+  bool is_mixed() const { return codes && size_of(element) == 2; }
   /// Follows a kernel's name.
   std::string note() const;
   /// As PTX names A's and B's, if they are bytes.

@@ -331,8 +331,7 @@ std::optional<Kernel> overlapped_wgmma(const Step& step, const CodegenContext& c
 void add_wgmma_candidates(const Gemm& gemm, GemmCandidates& candidates) {
   const std::optional<TmaSources> sources = tma_sources(gemm);
   if (!sources) return;
-  if (gemm.codes && size_of(gemm.element) == 2)
-    return add_mixed_candidates(gemm, *sources, candidates);
+  if (gemm.is_mixed()) return add_mixed_candidates(gemm, *sources, candidates);
   for (WgmmaTile tile : tiles_to_consider(gemm)) {
     if (!fit(tile, gemm)) continue;
     const int kind = tile.split > 1 ? 100 + tile.split

@@ -238,26 +238,32 @@ INLINE void sum_tile(Sums& sums, Ring& ring, int steps, int first_row) {
     for (int i = 0; i < kTileColumns / 2; ++i) sums.sums[0][i] += part[i];
   }
 }
-#elif defined(FLOAT8_RIGHT)
+#else
+// Waits for the ring's stage, and starts its products. They replace the sums, unless it `adds`.
+INLINE void start_products(Sums& sums, const Ring& ring, int first_row, bool adds) {
+  wait_for_phase(ring.ready(), ring.parity);
+  const u64 x = matrix_descriptor(ring.left() + first_row * 128);
+  const u64 y = matrix_descriptor(ring.right());
+  begin_wgmma();
+#pragma unroll
+  for (int slice = 0; slice < kDepthSlices; ++slice) {
+#pragma unroll
+    for (int block = 0; block < kGroupRows / 64; ++block) {
+      wgmma(sums.sums[block], x + (block * 64 * 128 + slice * 32) / 16, y + slice * 32 / 16,
+            adds || slice > 0);
+    }
+  }
+  commit_wgmma();
+}
+
+#ifdef FLOAT8_RIGHT
 // The tensor cores keep some 14 bits of these sums, so each step's are added up outside them.
 INLINE void sum_tile(Sums& sums, Ring& ring, int steps, int first_row) {
   Sums part = {};
   sums = {};
 #pragma unroll 1
   for (int step = 0; step < steps; ++step, ring.advance()) {
-    wait_for_phase(ring.ready(), ring.parity);
-    const u64 x = matrix_descriptor(ring.left() + first_row * 128);
-    const u64 y = matrix_descriptor(ring.right());
-    begin_wgmma();
-#pragma unroll
-    for (int slice = 0; slice < kDepthSlices; ++slice) {
-#pragma unroll
-      for (int block = 0; block < kGroupRows / 64; ++block) {
-        wgmma(part.sums[block], x + (block * 64 * 128 + slice * 32) / 16, y + slice * 32 / 16,
-              slice > 0);
-      }
-    }
-    commit_wgmma();
+    start_products(part, ring, first_row, false);
     wait_for_wgmma<0>();
 #pragma unroll
     for (auto& block : part.sums) pin_registers(block);
@@ -274,19 +280,7 @@ INLINE void sum_tile(Sums& sums, Ring& ring, int steps, int first_row) {
   u32 previous = 0;
 #pragma unroll 1
   for (int step = 0; step < steps; ++step, ring.advance()) {
-    wait_for_phase(ring.ready(), ring.parity);
-    const u64 x = matrix_descriptor(ring.left() + first_row * 128);
-    const u64 y = matrix_descriptor(ring.right());
-    begin_wgmma();
-#pragma unroll
-    for (int slice = 0; slice < kDepthSlices; ++slice) {
-#pragma unroll
-      for (int block = 0; block < kGroupRows / 64; ++block) {
-        wgmma(sums.sums[block], x + (block * 64 * 128 + slice * 32) / 16, y + slice * 32 / 16,
-              step > 0 || slice > 0);
-      }
-    }
-    commit_wgmma();
+    start_products(sums, ring, first_row, step > 0);
     wait_for_wgmma<1>();
     if (step > 0) release(previous);
     previous = ring.empty();
@@ -297,6 +291,7 @@ INLINE void sum_tile(Sums& sums, Ring& ring, int steps, int first_row) {
   for (auto& block : sums.sums) pin_registers(block);
   release(previous);
 }
+#endif
 #endif
 
 INLINE void mend(const Args& a, const Work& work, Sums& sums, const Tile& corner) {
