@@ -7,6 +7,7 @@
 #include <fstream>
 
 #include "dropin/errors.h"
+#include "onnx/definitions.h"
 #include "runtime/session_state.h"
 
 namespace roost::dropin {
@@ -30,9 +31,19 @@ void check_holds_no_data(const std::filesystem::path& file, const Session& sessi
   }
 }
 
-Session with_any_shape_for_scalars(const Session& session) {
+// onnxruntime runs these on the CPU, where `use_tf32` means nothing. A label must not depend on it.
+bool has_classical_ops(const onnx::Model& model) {
+  return std::ranges::any_of(model.graph().nodes,
+                             [](const onnx::NodeDef& node) { return node.domain == "ai.onnx.ml"; });
+}
+
+Session as_in_onnxruntime(const Session& session) {
   const Session::State& state = session.state();
-  return Session(std::make_shared<Session::State>(state.model(), state.device(), state.options(),
+  ProgramOptions options = state.options();
+  if (!overrides().precision && has_classical_ops(state.model())) {
+    options.precision = Precision::exact;
+  }
+  return Session(std::make_shared<Session::State>(state.model(), state.device(), options,
                                                   ScalarInputs::any_shape));
 }
 
@@ -72,11 +83,11 @@ Setup set_up(const Options& options) {
 }
 
 Session Setup::open(const std::filesystem::path& model, const onnx::Supplies& supplies) const {
-  return with_any_shape_for_scalars(open_session(model, session, supplies));
+  return as_in_onnxruntime(open_session(model, session, supplies));
 }
 
 Session Setup::open(std::span<const std::byte> model, const onnx::Supplies& supplies) const {
-  return with_any_shape_for_scalars(open_session(model, session, supplies));
+  return as_in_onnxruntime(open_session(model, session, supplies));
 }
 
 void Setup::save_model(const std::filesystem::path& model, const Session& opened) const {

@@ -95,9 +95,13 @@ bool has_vulkan_gpu() {
                              [](const Device& each) { return kind_of(each.name()) == "vulkan"; });
 }
 
-Placement placed(const Device& device, Entries options, std::vector<std::string> passed_over) {
+// `asked` is the provider that the program named for this kind of device, if any. One that named
+// none got all of float32 from onnxruntime's CPU.
+Placement placed(const Device& device, const Provider* asked,
+                 std::vector<std::string> passed_over) {
+  Entries options = asked != nullptr ? asked->options : Entries();
   const std::string& name = device.name();
-  const bool takes_tf32 = kind_of(name) == "cuda" && is_on(options, "use_tf32", true);
+  const bool takes_tf32 = kind_of(name) == "cuda" && is_on(options, "use_tf32", asked != nullptr);
   const Precision precision =
       overrides().precision.value_or(takes_tf32 ? Precision::tf32 : Precision::exact);
   std::optional<Stream> stream;
@@ -121,7 +125,7 @@ Placement placed(const Device& device, Entries options, std::vector<std::string>
 Placement placed_on(const Device& device, const std::vector<Provider>& providers) {
   const auto alike = std::ranges::find_if(
       providers, [&](const Provider& each) { return kind_of(each) == kind_of(device.name()); });
-  return placed(device, alike == providers.end() ? Entries() : alike->options, {});
+  return placed(device, alike == providers.end() ? nullptr : &*alike, {});
 }
 
 }  // namespace
@@ -170,7 +174,7 @@ Placement place(const std::vector<Provider>& providers) {
   std::vector<std::string> passed_over;
   const auto attempt = [&](const Provider& provider) -> std::optional<Placement> {
     try {
-      return placed(open(provider), provider.options, passed_over);
+      return placed(open(provider), &provider, passed_over);
     } catch (const CodedError& error) {
       if (error.code() != ErrorCode::provider_failed) throw;
       passed_over.push_back(fmt::format("{} is not available: {}", provider.name, error.what()));
@@ -187,7 +191,7 @@ Placement place(const std::vector<Provider>& providers) {
       found = attempt(*each);
     }
   }
-  return found ? *found : placed(device("cpu"), {}, passed_over);
+  return found ? *found : placed(device("cpu"), nullptr, passed_over);
 }
 
 }  // namespace roost::dropin

@@ -454,7 +454,9 @@ def test_thread_counts_reach_the_engine():
     assert asked == [1, 0, 3]
 
 
-def test_tf32_is_on_unless_it_is_turned_off(cuda):
+def test_tf32_is_on_unless_it_is_turned_off(cuda, pytestconfig):
+    if pytestconfig.getoption("--as") in ("sm_61", "sm_75"):
+        pytest.skip("that architecture has no tf32")
     x, w = normal((256, 256)), normal((256, 256), seed=1)
     model = make_model([node("MatMul", "x w", "y")], {"x": x}, {"y": x}, {"w": w})
     errors = {}
@@ -464,6 +466,17 @@ def test_tf32_is_on_unless_it_is_turned_off(cuda):
         assert options["device_id"] == "0"
         errors[options["use_tf32"]] = relative_error(session.run(None, {"x": x})[0], x @ w)
     assert errors["0"] < 1e-5 < errors["1"] < 2e-3
+
+
+def test_what_onnxruntime_would_compute_on_the_cpu_keeps_all_of_float32(cuda):
+    x, w = normal((256, 256)), normal((256, 256), seed=1)
+    plain = node("MatMul", "x w", "y")
+    linear = {"coefficients": w.T.ravel(), "targets": 256, "domain": "ai.onnx.ml"}
+    for op, providers in (plain, None), (node("LinearRegressor", "x", "y", **linear), [CUDA]):
+        model = make_model([op], {"x": x}, {"y": x}, {"w": w})
+        session = ort.InferenceSession(model, providers=providers)
+        assert session.get_providers()[0] == CUDA
+        assert relative_error(session.run(None, {"x": x})[0], x @ w) < 1e-6
 
 
 def test_the_optimized_model_is_the_model_as_it_was(tmp_path):
