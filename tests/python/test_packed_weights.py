@@ -326,7 +326,7 @@ def test_a_max_pool_between_like_quantizers_reads_codes(device, scale_after, sta
     assert ("round" not in session.explain(feed)) == stays
 
 
-def test_qdq_layers_hand_each_other_codes(device):
+def test_qdq_layers_hand_each_other_codes(device, pytestconfig):
     """Two projections, a split into heads, and a softmax of their scores."""
     weights = {"scale": np.float32(0.125), "zero": np.int8(3), "fine": np.float32(2**-9)}
     weights |= {"heads": [24, 4, 16], "bias": np.round(normal(64) * 8) / 8}
@@ -355,6 +355,8 @@ def test_qdq_layers_hand_each_other_codes(device):
     session = roost.Session(model, device)
     expected = ReferenceEvaluator(model).run(None, feed)[0]
     assert relative_error(session.run(feed)[0], expected) < 1e-5
+    if device == "cuda" and pytestconfig.getoption("--as") == "sm_61":
+        pytest.skip("with no int8 tensor cores, the layers multiply floats")
     (segment,) = session.profile(feed, timed=False).segments
     stored = [kernel.operation for kernel in segment.kernels if "-> float" in kernel.operation]
     assert len(stored) == 1 and "Softmax" in stored[0]

@@ -4,6 +4,8 @@ namespace roost::cuda {
 namespace {
 
 constexpr int kThreads = 256;
+/// The terms of a deep float32 sum that are added up by themselves.
+constexpr std::int64_t kRun = 1024;
 
 struct FmaTile {
   int size;
@@ -23,6 +25,8 @@ Kernel fma_kernel(const Gemm& gemm, const FmaTile& tile) {
   writer.define("kTileDepth", tile.depth);
   writer.define("kPatch", tile.patch);
   writer.define("kSlices", tile.slices());
+  const bool is_shallow = gemm.depth.is_constant() && gemm.depth.hint() <= 4 * kRun;
+  writer.define("kRun", gemm.step.dtype == DType::float32 && !is_shallow ? kRun : 0);
   writer.flag("kLeftAlongDepth", gemm.left.strides.back() == 1);
   writer.flag("kRightAlongDepth", is_contiguous_along(gemm.right, depth_axes));
   writer.expression(gemm.right, {"Right", {{0, depth_axes.begin}, depth_axes}});

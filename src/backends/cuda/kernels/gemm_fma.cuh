@@ -1,6 +1,6 @@
 // A GEMM on the plain arithmetic units, for any type and any strides. Each thread sums a
 // patch of the tile; with kSlices > 1, that many teams each take a part of every step of k.
-// Needs, beyond gemm.cuh: kTileRows, kTileColumns, kTileDepth, kPatch, kSlices,
+// Needs, beyond gemm.cuh: kTileRows, kTileColumns, kTileDepth, kPatch, kSlices, kRun,
 // kLeftAlongDepth, kRightAlongDepth, and B as the expression Right, which
 // right_line(a, batch, column) and k index.
 #pragma once
@@ -67,6 +67,7 @@ INLINE void run(const Args& a) {
   const int down = threadIdx.x / kAcross % kDown * 4;
   const int slice = threadIdx.x / (kAcross * kDown);
   Sum sums[kPatch][kPatch] = {};
+  Sum earlier[kRun > 0 ? kPatch * kPatch : 1] = {};
   wait_for_inputs();
   fetch(0);
   for (Index first = 0; first < depth(a); first += kTileDepth) {
@@ -102,6 +103,17 @@ INLINE void run(const Args& a) {
       }
     }
     __syncthreads();
+    // The error of one chain of additions grows with its length, so a long sum is added up in runs.
+    if constexpr (kRun > 0) {
+      const bool is_last = first + kTileDepth >= depth(a);
+      if (!is_last && UIndex(first + kTileDepth) % greater(kRun, 1) != 0) continue;
+#pragma unroll
+      for (int i = 0; i < kPatch * kPatch; ++i) {
+        Sum& sum = sums[i / kPatch][i % kPatch];
+        earlier[kRun > 0 ? i : 0] += sum;
+        sum = is_last ? earlier[kRun > 0 ? i : 0] : 0;
+      }
+    }
   }
 
   if (kSlices > 1) {
