@@ -69,6 +69,8 @@ def attention_mask(kind, batch, queries, keys):
         "short padding": (f16, 128, 128, 64, 64, "right padding"),
         "right padding": (f16, 100, 300, 64, 64, "right padding"),
         "a bias for each head, float32": (f32, 45, 51, 256, 256, "bias"),
+        "wide heads": (f16, 150, 333, 512, 512, None),
+        "wide heads, odd and causal": (bf16, 70, 130, 572, 300, "causal"),
         "three queries, float32": (f32, 3, 1500, 64, 64, "window"),
         "one query": (f16, 1, 333, 64, 64, "left padding"),
         "one query, float32": (f32, 1, 333, 72, 64, None),
@@ -86,10 +88,10 @@ def test_attention(device, dtype, queries, keys, depth, width, mask):
     assert_close(result, np.einsum("bhst,bthe->bshe", ref.softmax(scores), v, optimize=True))
 
 
-@pytest.mark.parametrize("choice", range(1, 10))
+@pytest.mark.parametrize("features, choice", [*((64, i) for i in range(1, 10)), (512, 1), (512, 2)])
 @pytest.mark.parametrize("mask", [None, "window"])
-def test_every_candidate_is_right(cuda, mask, choice):
-    feed = {name: normal((1, 300, 2, 64), f16, ord(name)) for name in "qkv"}
+def test_every_candidate_is_right(cuda, mask, features, choice):
+    feed = {name: normal((1, 300, 2, features), f16, ord(name)) for name in "qkv"}
     if mask:
         feed["mask"] = attention_mask(mask, 1, 300, 300).astype(f16)
     nodes = attention(np.array(1 / 8, f16), mask)

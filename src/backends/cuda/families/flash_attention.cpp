@@ -34,11 +34,32 @@ struct WgmmaPlan {
 
 int panels_in(int features) { return (features + 63) / 64; }
 
+// See first_feature in flash_softmax.cuh. Each part computes the scores again.
+int parts_in(int width) { return (width + 255) / 256; }
+
+int padded_width(int width) {
+  const int unit = 8 * parts_in(width);
+  return (width + unit - 1) / unit * unit;
+}
+
+/// As one block sees it.
+struct FlashShape : AttentionShape {
+  explicit FlashShape(const AttentionShape& whole) : AttentionShape(whole), parts(parts_in(width)) {
+    width = padded_width(width) / parts;
+  }
+  explicit FlashShape(const Step& step) : FlashShape(AttentionShape(step)) {}
+
+  Dim block_count(int tile_queries) const { return tile_count(tile_queries) * parts; }
+
+  int parts;
+};
+
 // What flash_softmax.cuh needs.
 void write_rows(CudaWriter& writer, const Step& step, int tile_queries, int tile_keys) {
   const AttentionOperands in(step);
-  const AttentionShape shape(step);
-  write_attention(writer, step, lanes_dividing(shape.keys, 2));
+  const FlashShape shape(step);
+  write_attention(writer, step, lanes_dividing(shape.keys, 2), shape.parts);
+  writer.define("kWidthParts", shape.parts);
   write_result_row(writer, step);
   write_row_address(writer, "query_row", *in.query.as_load());
   write_cache_rows(writer, step, shape.group);
@@ -51,7 +72,7 @@ void write_rows(CudaWriter& writer, const Step& step, int tile_queries, int tile
 }
 
 // As kOwnPitch and kStageBytes in the kernel.
-int shared_bytes(const AttentionShape& shape, const WarpPlan& plan) {
+int shared_bytes(const FlashShape& shape, const WarpPlan& plan) {
   const auto pitch = [&](int size) {
     return (size + 15) / 16 * 16 * static_cast<int>(size_of(shape.dtype)) + 16;
   };
@@ -61,7 +82,7 @@ int shared_bytes(const AttentionShape& shape, const WarpPlan& plan) {
 }
 
 Kernel warp_kernel(const Step& step, const CodegenContext& context, const WarpPlan& plan) {
-  const AttentionShape shape(step);
+  const FlashShape shape(step);
   const bool has_mma = context.target.mma_for(step.dtype) != nullptr;
   const bool exact = has_mma && step.dtype == DType::float32 && !context.target.rounds_to_tf32;
   CudaWriter writer(context);
@@ -74,12 +95,12 @@ Kernel warp_kernel(const Step& step, const CodegenContext& context, const WarpPl
       "flash_attention",
       fmt::format("{} flash attention{}, {} warps of {} queries", has_mma ? "mma" : "fma",
                   exact ? " in 3 x tf32" : "", plan.warps, plan.blocks * 16),
-      {.blocks = shape.tile_count(plan.queries()),
+      {.blocks = shape.block_count(plan.queries()),
        .threads = plan.warps * 32,
        .shared_bytes = shared_bytes(shape, plan)});
 }
 
-std::vector<WarpPlan> warp_plans(const AttentionShape& shape, const Target& target) {
+std::vector<WarpPlan> warp_plans(const FlashShape& shape, const Target& target) {
   const int line = std::max(shape.depth, shape.width) * static_cast<int>(size_of(shape.dtype));
   int keys = line > 256 ? 16 : 64;
   // The many multiplications of float32 need more warps on a core to hide their latency.
@@ -88,7 +109,7 @@ std::vector<WarpPlan> warp_plans(const AttentionShape& shape, const Target& targ
   if (target.async_copy == AsyncCopy::none && line > 128) keys = std::max(keys / 2, 16);
   std::vector<WarpPlan> plans = {{4, 1, keys}, {2, 1, keys}, {8, 1, keys}};
   if (line <= 128) plans.push_back({4, 2, keys});
-  if (shape.tile_count(64).hint() * 2 <= target.cores) std::swap(plans[0], plans[1]);
+  if (shape.block_count(64).hint() * 2 <= target.cores) std::swap(plans[0], plans[1]);
   plans.push_back(kSmallestPlan);
   const auto is_too_large = [&](const WarpPlan& plan) {
     return shared_bytes(shape, plan) > target.shared_bytes;
@@ -102,7 +123,7 @@ std::vector<WarpPlan> warp_plans(const AttentionShape& shape, const Target& targ
 
 bool suits_wgmma(const Step& step, const CodegenContext& context) {
   const AttentionOperands in(step);
-  const AttentionShape shape(step);
+  const FlashShape shape(step);
   if (in.pages != nullptr) return false;
   // Tensor maps hold the count of keys, so each step of a generation would patch its graph.
   if (shape.queries == 1 && context.table->changes(shape.keys)) return false;
@@ -114,7 +135,7 @@ bool suits_wgmma(const Step& step, const CodegenContext& context) {
 
 Kernel wgmma_kernel(const Step& step, const CodegenContext& context, const WgmmaPlan& plan) {
   const AttentionOperands in(step);
-  const AttentionShape shape(step);
+  const FlashShape shape(step);
   const int depth = panels_in(shape.depth);
   const int width = panels_in(shape.width);
   const int fixed_bytes = std::max(depth, width) * plan.queries() * 128 + kBookkeepingBytes;
@@ -140,7 +161,7 @@ Kernel wgmma_kernel(const Step& step, const CodegenContext& context, const Wgmma
   return writer.finish("flash_attention_wgmma",
                        fmt::format("wgmma flash attention {}x{}, {} stages, {} resident",
                                    plan.queries(), plan.keys, stages, plan.resident),
-                       {.blocks = shape.tile_count(plan.queries()),
+                       {.blocks = shape.block_count(plan.queries()),
                         .threads = plan.groups * 128,
                         .blocks_per_core = plan.resident,
                         .shared_bytes = bytes});
@@ -148,7 +169,7 @@ Kernel wgmma_kernel(const Step& step, const CodegenContext& context, const Wgmma
 
 // The registers decide how many groups a core holds.
 std::vector<WgmmaPlan> wgmma_plans(const Step& step, const Target& target) {
-  const AttentionShape shape(step);
+  const FlashShape shape(step);
   const int panels = panels_in(std::max(shape.depth, shape.width));
   std::vector<WgmmaPlan> plans = {{2, 64, 1}, {1, 64, 1}};
   if (panels == 1) plans = {{2, 64, 2}, {1, 64, 4}, {1, 128, 3}, {2, 128, 2}};
@@ -157,9 +178,20 @@ std::vector<WgmmaPlan> wgmma_plans(const Step& step, const Target& target) {
   // With no bias to hold, a thread needs few enough registers for a fifth group.
   if (panels == 1 && AttentionOperands(step).bias == nullptr) plans.push_back({1, 64, 5});
   if (panels == 2) plans = {{2, 128, 1}, {1, 64, 2}, {3, 64, 1}};
+  // Two stages of longer tiles would not fit beside the queries.
+  if (panels > 4) plans = {{panels <= 8 ? 2 : 1, 32, 1}, {1, 32, 1}};
   const bool is_short = shape.queries.is_constant() && shape.queries.hint() <= 64;
-  if (is_short || shape.tile_count(128).hint() < target.cores) std::swap(plans[0], plans[1]);
+  if (is_short || shape.block_count(128).hint() < target.cores) std::swap(plans[0], plans[1]);
   return plans;
+}
+
+// With less shared memory a core would hold too few warps, and two GEMMs are faster. So they are
+// for few queries.
+bool takes_wide_heads(const AttentionShape& shape, const Target& target, Guards& guards) {
+  constexpr int kDeepest = 768;
+  constexpr int kFewQueries = 16;
+  return target.warpgroup_mma && size_of(shape.dtype) == 2 && shape.depth <= kDeepest &&
+         shape.width <= kDeepest && guards.less(kFewQueries, shape.queries);
 }
 
 std::optional<Absorbs> match(Value node, const Target& target) {
@@ -170,8 +202,13 @@ std::optional<Absorbs> match(Value node, const Target& target) {
   if (AttentionOperands(node.node()).pages != nullptr && !has_usual_heads(shape)) {
     return std::nullopt;
   }
-  for (int* size : {&shape.depth, &shape.width}) *size = (*size + 7) / 8 * 8;
-  if (!has_usual_heads(shape) || warp_plans(shape, target).empty()) return std::nullopt;
+  if (shape.depth == 0) return std::nullopt;
+  shape.depth = (shape.depth + 7) / 8 * 8;
+  shape.width = padded_width(shape.width);
+  if (!(has_usual_heads(shape) || takes_wide_heads(shape, target, node.guards())) ||
+      warp_plans(FlashShape(shape), target).empty()) {
+    return std::nullopt;
+  }
   // Rows that masked keys have spoilt are stored twice.
   const bool extremes = !attention->skips_masked;
   if (const std::optional<int> bias = attention->position_of(Attention::Operand::bias);
@@ -186,7 +223,7 @@ Variants variants(const Step& step, const CodegenContext& context) {
   if (std::optional<Variants> few_queries = as_decode_attention(step, context))
     return std::move(*few_queries);
   Variants all =
-      one_for_each(warp_plans(AttentionShape(step), context.target), step, context, warp_kernel);
+      one_for_each(warp_plans(FlashShape(step), context.target), step, context, warp_kernel);
   if (!suits_wgmma(step, context)) return all;
   const Variants better =
       one_for_each(wgmma_plans(step, context.target), step, context, wgmma_kernel);
@@ -194,12 +231,14 @@ Variants variants(const Step& step, const CodegenContext& context) {
   return all;
 }
 
-// Zeros fill heads up to a multiple of 8 features.
+// Zeros fill heads up to a multiple of 8 features, in each part.
 Value prepare(Value node, const Target& /*target*/) {
   using enum Attention::Operand;
   Values inputs = node.node().inputs;
   for (Value& x : std::span(inputs).first(3)) {
-    x = pad(x, Dims(4), {0, 0, 0, ceil_div(x.dim(3), 8) * 8 - x.dim(3)}, scalar_like(x, 0));
+    const Dim size =
+        &x == &inputs[2] ? padded_width(AttentionShape(node).width) : ceil_div(x.dim(3), 8) * 8;
+    x = pad(x, Dims(4), {0, 0, 0, size - x.dim(3)}, scalar_like(x, 0));
   }
   Dims shape = node.shape();
   shape[3] = inputs[2].dim(3);

@@ -8,13 +8,14 @@ constexpr bool kIsWide = sizeof(Element) == 4;
 
 struct Multiplier {
   static constexpr int kSlices = KeyLines::kChunks / 2;
-  // Float32 queries would take too many registers, and are read again for each tile.
-  LeftOperand kept[kBlocks][kIsWide ? 1 : kSlices];
+  // Other queries would take too many registers, and are read again for each tile.
+  static constexpr bool kKeeps = !kIsWide && kDepth <= 256;
+  LeftOperand kept[kBlocks][kKeeps ? kSlices : 1];
   u32 query_lines;
 
   INLINE explicit Multiplier(const u8* queries) : query_lines(shared_address(queries)) {
 #pragma unroll
-    for (int i = 0; !kIsWide && i < kBlocks * kSlices; ++i) {
+    for (int i = 0; kKeeps && i < kBlocks * kSlices; ++i) {
       kept[i / kSlices][i % kSlices] = read_query(i / kSlices, i % kSlices);
     }
   }
@@ -36,7 +37,7 @@ struct Multiplier {
       LeftOperand x[kBlocks];
 #pragma unroll
       for (int b = 0; b < kBlocks; ++b)
-        x[b] = kIsWide ? read_query(b, slice) : kept[b][kIsWide ? 0 : slice];
+        x[b] = kKeeps ? kept[b][kKeeps ? slice : 0] : read_query(b, slice);
 #pragma unroll
       for (int n = 0; n < Keys / 16; ++n) {
         RightOperand y;

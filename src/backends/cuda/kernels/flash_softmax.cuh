@@ -2,8 +2,8 @@
 // sums lie as the tensor cores leave them: for each 8 columns, two of row lane / 4 and two of the
 // row 8 below.
 // Needs, beyond attention.cuh: Span (indexed head, query, field), kHasBias, kHasSpans, kWidth,
-// kScaleIsPositive, kTileQueries, kHasWholeTiles, heads(a), queries(a), and query_row, key_row,
-// value_row and result_row (a, head, position), where `head` counts over the batch too.
+// kWidthParts, kScaleIsPositive, kTileQueries, kHasWholeTiles, heads(a), queries(a), and query_row,
+// key_row, value_row and result_row (a, head, position), where `head` counts over the batch too.
 #pragma once
 
 #include "attention.cuh"
@@ -12,6 +12,9 @@ constexpr int kSumTiles = ceil_div(kWidth, 16) * 2;
 constexpr int kSumPanels = ceil_div(kWidth, 64);
 
 INLINE Index row_of(Index first, int half) { return first + half * 8 + threadIdx.x % 32 / 4; }
+
+// The sums of a wider value would not fit in registers, so blocks each take kWidth of its features.
+INLINE int first_feature() { return blockIdx.x % kWidthParts * kWidth; }
 
 struct KeyRange {
   int begin;
@@ -45,9 +48,9 @@ struct QueryTile {
 
   INLINE explicit QueryTile(const Args& a) {
     const UIndex tiles = ceil_div(queries(a), kTileQueries);
-    head = kHasSpans ? blockIdx.x % UIndex(heads(a)) : blockIdx.x / tiles;
-    first =
-        (kHasSpans ? tiles - 1 - blockIdx.x / UIndex(heads(a)) : blockIdx.x % tiles) * kTileQueries;
+    const UIndex tile = blockIdx.x / kWidthParts;
+    head = kHasSpans ? tile % UIndex(heads(a)) : tile / tiles;
+    first = (kHasSpans ? tiles - 1 - tile / UIndex(heads(a)) : tile % tiles) * kTileQueries;
   }
 };
 
@@ -139,6 +142,7 @@ struct QueryBlock {
     const auto piece = [&](int line, int tile) {
       return lines + tile / 8 * panel_bytes + line * 128 + (tile % 8 ^ line % 8) * 16;
     };
+    const auto result = [&](Index query) { return result_row(a, head, query) + first_feature(); };
     bool spoilt[2] = {};
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
@@ -157,7 +161,7 @@ struct QueryBlock {
           store_pack<2>(reinterpret_cast<Element*>(piece(half * 8 + lane / 4, tile)) + lane % 4 * 2,
                         values);
         } else if (row_of(first, half) < queries(a)) {
-          store_pack<2>(result_row(a, head, row_of(first, half)) + tile * 8 + lane % 4 * 2, values);
+          store_pack<2>(result(row_of(first, half)) + tile * 8 + lane % 4 * 2, values);
         }
       }
     }
@@ -168,7 +172,7 @@ struct QueryBlock {
       const int line = (pass * 32 + lane) / kTiles;
       const int tile = (pass * 32 + lane) % kTiles;
       if (line >= 16 || first + line >= queries(a)) break;
-      reinterpret_cast<uint4*>(result_row(a, head, first + line))[tile] =
+      reinterpret_cast<uint4*>(result(first + line))[tile] =
           *reinterpret_cast<const uint4*>(piece(line, tile));
     }
     if (!kSkipsMasked) return;
@@ -184,7 +188,7 @@ struct QueryBlock {
   INLINE static void repair(const Args& a, Index head, Index query) {
 #pragma unroll 1
     for (int i = 0; i < kWidth / 4; ++i) {
-      const int feature = i / 2 * 8 + threadIdx.x % 4 * 2 + i % 2;
+      const int feature = first_feature() + i / 2 * 8 + threadIdx.x % 4 * 2 + i % 2;
       result_row(a, head, query)[feature] = narrow<Element>(attend_to_unmasked(
           a, head, query, query_row(a, head, query), [&](Index at) { return key_row(a, head, at); },
           [&](Index at) { return value_row(a, head, at)[feature]; }));

@@ -64,9 +64,9 @@ INLINE void run(const Args& a) {
     if (first_key >= all.end) return;
     act(key_copies, KeyLines::list<kKeys>(stage, first_key, all.end,
                                           [&](Index at) { return key_row(a, tile.head, at); }));
-    act(value_copies,
-        ValueLines::list<kKeys>(stage + kKeys * KeyLines::kPitch, first_key, all.end,
-                                [&](Index at) { return value_row(a, tile.head, at); }));
+    act(value_copies, ValueLines::list<kKeys>(
+                          stage + kKeys * KeyLines::kPitch, first_key, all.end,
+                          [&](Index at) { return value_row(a, tile.head, at) + first_feature(); }));
   };
   const auto fetch = [&](int step) {
     with_lists(step, [](auto& copies, auto list) { copies.start(list); });

@@ -119,7 +119,8 @@ INLINE void run(const Args& a) {
     for (int panel = 0; panel < kDepthPanels + kSumPanels; ++panel) {
       const bool is_key = panel < kDepthPanels;
       load_box(shared_address(shared.stages[stage]) + panel * kPanelBytes, a.maps[is_key ? 1 : 2],
-               barrier, (is_key ? panel : panel - kDepthPanels) * 64, first_key, key_head, batch);
+               barrier, is_key ? panel * 64 : first_feature() + (panel - kDepthPanels) * 64,
+               first_key, key_head, batch);
     }
   };
   if (threadIdx.x == 0) {

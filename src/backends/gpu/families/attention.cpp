@@ -89,7 +89,7 @@ bool is_sum_of_broadcasts(Value bias, const AttentionShape& shape) {
   return is_cheap(is_cheap, fine, 0);
 }
 
-void write_attention(KernelWriter& writer, const Step& step, int bias_lanes) {
+void write_attention(KernelWriter& writer, const Step& step, int bias_lanes, int width_parts) {
   const AttentionOperands in(step);
   const AttentionShape shape(step);
   writer.element(step.dtype);
@@ -104,7 +104,7 @@ void write_attention(KernelWriter& writer, const Step& step, int bias_lanes) {
   writer.real("kHidingBias", hiding_bias(step.dtype));
   writer.flag("kHasBias", in.bias != nullptr);
   writer.define("kDepth", shape.depth);
-  writer.define("kWidth", shape.width);
+  writer.define("kWidth", shape.width / width_parts);
   writer.size("keys", shape.keys);
   writer.size("queries", shape.queries);
   if (in.pages != nullptr) {

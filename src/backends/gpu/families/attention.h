@@ -42,7 +42,8 @@ Expression per_batch_entry(const Step& step, const Expression& cache);
 bool is_sum_of_broadcasts(Value bias, const AttentionShape& shape);
 
 /// Writes the op's constants, the sizes `keys` and `queries`, and Bias. With pages, also Pages,
-/// indexed (head of the keys, key), and the size `pool_rows`.
-void write_attention(KernelWriter& writer, const Step& step, int bias_lanes);
+/// indexed (head of the keys, key), and the size `pool_rows`. kWidth is one of `width_parts`
+/// equal parts of a value.
+void write_attention(KernelWriter& writer, const Step& step, int bias_lanes, int width_parts = 1);
 
 }  // namespace roost::gpu
