@@ -64,7 +64,7 @@ test-fresh: $(TOOLS)
 # Nearly all of lavapipe's time goes to LLVM, so these are the files with many small shaders, and
 # GALLIVM_PERF turns its optimiser off.
 VULKAN_TESTS = onnx_nodes session segments host_values selection_ops random_ops out_of_memory \
-               derived_sizes precision rewrites ml_ops language_model_ops \
+               derived_sizes gated_layers precision rewrites ml_ops language_model_ops \
                $(addprefix kernels_,elementwise movement reduce norm pool)
 
 ## Trained models against onnxruntime. It downloads 1.2 GB of them. Then VULKAN_TESTS.

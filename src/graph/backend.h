@@ -60,6 +60,8 @@ struct Absorbs {
   std::uint32_t inputs = 0;
   /// An expression of its result, as it stores that.
   bool result = false;
+  /// See Step::takes_pairs.
+  bool pairs = false;
   /// A Norm of its first input.
   bool norm = false;
   /// See Step::appends.

@@ -70,6 +70,8 @@ struct Instruction {
   Scalar literal;
   Dim dim;
   std::optional<IndexCheck> check;
+  /// Of an anchor in a step that takes pairs: 0 for the even column, and 1 for the odd one.
+  int in_pair = 0;
 };
 
 /// A tensor that is computed element by element; the last instruction gives the element.
@@ -114,6 +116,9 @@ struct Step {
   /// more. Its shape has the same size and the same last axis as `shape`, but the other
   /// axes may be grouped differently.
   Expression result;
+  /// If so, each element of `result` comes from two neighbouring columns of a MatMul, and so its
+  /// last axis is half as long.
+  bool takes_pairs = false;
   int output = -1;
   /// Where `result` lies in the output slot, unless it fills that in row-major order.
   std::optional<Layout> placement;

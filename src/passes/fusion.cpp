@@ -65,13 +65,17 @@ bool inputs_follow(Value node, const Layout& layout) {
   return true;
 }
 
-// The root's shape with the anchor's last axis, if only axes of size 1 stand in the way.
-std::optional<Dims> shape_ending_like(Dims shape, Value anchor) {
-  if (anchor.rank() == 0) return Dims{};
+// The root's shape with that last axis, if only axes of size 1 stand in the way.
+std::optional<Dims> shape_ending_in(Dims shape, const Dim& columns) {
   while (!shape.empty() && shape.back() == 1) shape.pop_back();
-  if (anchor.dim(-1) == 1) shape.emplace_back(1);
-  if (shape.empty() || shape.back() != anchor.dim(-1)) return std::nullopt;
+  if (columns == 1) shape.emplace_back(1);
+  if (shape.empty() || shape.back() != columns) return std::nullopt;
   return shape;
+}
+
+std::optional<Dims> shape_ending_like(const Dims& shape, Value anchor, bool in_pairs = false) {
+  if (anchor.rank() == 0) return Dims{};
+  return shape_ending_in(shape, in_pairs ? floor_div(anchor.dim(-1), 2) : anchor.dim(-1));
 }
 
 // The x of a map such as x * sigmoid(x): a few maps under it are all that read x.
@@ -115,7 +119,9 @@ void Fusion::study(const Values& nodes, const Backend& backend) {
     if (!match) fail("internal error: no kernel takes {}", name_of(node.node().op));
     matches_.emplace(node.id(), *match);
   }
+  std::unordered_map<int, int> halves;
   for (const Value node : nodes) {
+    mark_gate(node, halves);
     bool indexes = node.as<View>() != nullptr || is_generated(node) ||
                    (node.as<Map>() != nullptr && !is_map(node, Function::copy));
     int cost = node.as<View>() != nullptr ? 0 : 1;
@@ -159,6 +165,25 @@ void Fusion::study(const Values& nodes, const Backend& backend) {
   }
   find_sampling(nodes);
   cut_searches(nodes, edges);
+}
+
+// The maps between a MatMul's paired columns and the value where they meet belong to its epilogue.
+// `halves` has, for each of them, a bit for each column of a pair that it depends on.
+void Fusion::mark_gate(Value node, std::unordered_map<int, int>& halves) {
+  constexpr int kBoth = 3;
+  if (node.as<Map>() == nullptr) return;
+  for (const Value input : node.node().inputs) {
+    if (is_paired_column(input) && match_of(input.input(0)).absorbs.pairs) {
+      halves[node.id()] |= 1 << place_in_pairs(layout_of(input)).value();
+      epilogues_.emplace(node.id(), input.input(0));
+      gated_.insert(input.input(0).id());
+    } else if (const auto half = halves.find(without_reshape(input).id());
+               half != halves.end() && half->second != kBoth) {
+      const auto [source, bits] = *half;
+      halves[node.id()] |= bits;
+      epilogues_.emplace(node.id(), Value(epilogues_.at(source)));
+    }
+  }
 }
 
 // NVRTC's time triples with each level of a search, whose position both picks what is read and goes
@@ -271,8 +296,8 @@ std::optional<Value> Fusion::input_norm_of(Value root) const {
 
 Dims Fusion::result_shape(Value root) const {
   const std::optional<Value> anchor = anchor_of(root);
-  return anchor && *anchor != root ? shape_ending_like(root.shape(), *anchor).value()
-                                   : root.shape();
+  if (!anchor || *anchor == root) return root.shape();
+  return shape_ending_like(root.shape(), *anchor, takes_pairs(root)).value();
 }
 
 bool Fusion::can_join(Value node, const std::vector<Reader>& readers) const {
@@ -292,6 +317,7 @@ bool Fusion::can_join(Value node, const std::vector<Reader>& readers) const {
     const auto other = epilogues_.find(reader.root.id());
     const bool is_apart = !reader.read.layout.is_dense() ||
                           (other != epilogues_.end() && other->second != lead->second);
+    if (gated_.contains(lead->second.id()) && (is_apart || other == epilogues_.end())) return false;
     const bool copies = viewed(reader.root) == node && match_of(lead->second).absorbs.placement;
     if (is_apart && size_of(node.dtype()) < size_of(lead->second.dtype()) + (copies ? 1 : 0))
       return false;
@@ -309,10 +335,27 @@ bool Fusion::takes_norm(const Reader& reader) const {
 
 bool Fusion::can_anchor(Value node, const std::vector<Reader>& readers) const {
   const Reader& reader = readers.front();
+  // A gate's kernel is kept for its MatMul, which would otherwise store twice as much.
+  const auto lead = epilogues_.find(reader.root.id());
+  if (lead != epilogues_.end() && lead->second != node && gated_.contains(lead->second.id())) {
+    return false;
+  }
   return reader.expression == kResult && !anchors_.contains(reader.root.id()) &&
          reader.read.layout.is_dense() &&
          element_count(reader.root.shape()) == element_count(node.shape()) &&
          shape_ending_like(reader.root.shape(), node) && match_of(node).absorbs.result;
+}
+
+bool Fusion::can_anchor_in_pairs(Value node, const std::vector<Reader>& readers) const {
+  const Value root = readers.front().root;
+  return gated_.contains(node.id()) && !anchors_.contains(root.id()) &&
+         loop_of(node) == loop_of(root) &&
+         element_count(root.shape()) * 2 == element_count(node.shape()) &&
+         shape_ending_like(root.shape(), node, true) &&
+         std::ranges::all_of(readers, [&](const Reader& reader) {
+           return reader.root == root && reader.expression == kResult && reader.read.may_compute &&
+                  place_in_pairs(reader.read.layout);
+         });
 }
 
 void Fusion::decide(Value node, bool is_root) {
@@ -344,6 +387,9 @@ void Fusion::decide(Value node, bool is_root) {
       ++kernel_sizes_[first.root.id()];
       read_inputs(node, first);
     } else if (serves_one && is_anchor(node) && can_anchor(node, readers)) {
+      become_anchor(node, first.root);
+    } else if (fuse_ && !is_root && can_anchor_in_pairs(node, readers)) {
+      paired_roots_.insert(first.root.id());
       become_anchor(node, first.root);
     } else if (serves_one && node.as<Norm>() != nullptr && takes_norm(first) &&
                first.read.layout.shape.back() == node.dim(-1) &&

@@ -34,6 +34,8 @@ class Fusion {
   const Match& match_of(Value anchor) const { return matches_.at(anchor.id()); }
   /// The Norm that the root's kernel takes of its anchor's first input.
   std::optional<Value> input_norm_of(Value root) const;
+  /// See Step::takes_pairs.
+  bool takes_pairs(Value root) const { return paired_roots_.contains(root.id()); }
   /// The shape over which the root's result expression runs.
   Dims result_shape(Value root) const;
 
@@ -62,12 +64,14 @@ class Fusion {
   };
 
   void study(const Values& nodes, const Backend& backend);
+  void mark_gate(Value node, std::unordered_map<int, int>& halves);
   void cut_searches(const Values& nodes, const std::unordered_map<int, int>& edges);
   void find_sampling(const Values& nodes);
   void decide(Value node, bool is_root);
   bool is_shareable(Value node) const;
   bool can_join(Value node, const std::vector<Reader>& readers) const;
   bool can_anchor(Value node, const std::vector<Reader>& readers) const;
+  bool can_anchor_in_pairs(Value node, const std::vector<Reader>& readers) const;
   bool takes_norm(const Reader& reader) const;
   void read_inputs(Value node, const Reader& reader);
   void become_anchor(Value node, Value root);
@@ -95,6 +99,9 @@ class Fusion {
   std::unordered_map<int, Value> epilogues_;
   /// Those of them that come after a map to bytes, which is the better one to store.
   std::unordered_set<int> past_codes_;
+  /// The MatMuls that are read in pairs of columns, and the roots whose kernels do that.
+  std::unordered_set<int> gated_;
+  std::unordered_set<int> paired_roots_;
 };
 
 }  // namespace roost

@@ -73,6 +73,18 @@ std::optional<Quantizer> as_quantizer(Value node) {
   return Quantizer{steps.input(0), scale->real, zero.number};
 }
 
+std::optional<int> place_in_pairs(const Layout& layout) {
+  const bool fits =
+      layout.coalesced().strides == Dims{2} && (layout.offset == 0 || layout.offset == 1);
+  return fits ? std::optional(static_cast<int>(layout.offset.hint())) : std::nullopt;
+}
+
+bool is_paired_column(Value value) {
+  return value.as<View>() != nullptr && value.input(0).as<MatMul>() != nullptr &&
+         place_in_pairs(value.as<View>()->layout) && value.dim(-1) * 2 == value.input(0).dim(-1) &&
+         element_count(value.shape()) * 2 == element_count(value.input(0).shape());
+}
+
 bool is_close(double a, double b, DType dtype) {
   const double tolerance = dtype == DType::float64 ? 1e-15 : dtype == DType::float32 ? 2e-7 : 5e-4;
   return std::abs(a - b) <= tolerance * std::abs(b);

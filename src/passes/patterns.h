@@ -33,6 +33,11 @@ struct Quantizer {
 };
 std::optional<Quantizer> as_quantizer(Value node);
 
+/// Whether it walks the even elements of its source (0) or the odd ones (1), in order.
+std::optional<int> place_in_pairs(const Layout& layout);
+/// Whether it is a view of every other column of a MatMul, as pair_gated_columns makes them.
+bool is_paired_column(Value value);
+
 /// Whether two constants agree to the precision that a model of this dtype stores.
 bool is_close(double a, double b, DType dtype);
 

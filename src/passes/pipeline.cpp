@@ -22,6 +22,7 @@ Schedule run_passes(Values outputs, const Backend& backend, const PipelineOption
     outputs = rewrite(rewrite(outputs, keep_codes), [&](Value node, const Uses& /*uses*/) {
       return recognize_byte_gemm(node, backend);
     });
+    outputs = pair_gated_columns(outputs, backend);
   }
   if (options.narrow_to_float16) outputs = narrow_to_float16(outputs);
   if (folds) {

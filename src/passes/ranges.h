@@ -16,6 +16,9 @@ class Ranges {
  private:
   double bound(Value value, int depth);
   double derive(Value value, int depth);
+  double of_contraction(Value value, int depth);
+  /// No row along the last axis has a greater Euclidean length.
+  double length(Value value, int depth);
 
   std::unordered_map<int, double> known_;
 };

@@ -53,6 +53,7 @@ class ExpressionWriter {
 
   Expression result(Value root) && {
     anchor_ = fusion_.anchor_of(root);
+    takes_pairs_ = fusion_.takes_pairs(root);
     const Read read{Layout::dense(fusion_.result_shape(root))};
     if (anchor_ == root) {
       reach(root, read);
@@ -75,7 +76,9 @@ class ExpressionWriter {
     }
     int position = 0;
     if (value == anchor_) {
-      position = add({.opcode = Opcode::anchor, .dtype = value.dtype()});
+      position = add({.opcode = Opcode::anchor,
+                      .dtype = value.dtype(),
+                      .in_pair = takes_pairs_ ? place_in_pairs(read.layout).value() : 0});
     } else if (fusion_.computes(value, read)) {
       position = compute(value, read);
     } else if (const std::optional<Scalar> number = known_scalar(value);
@@ -146,6 +149,7 @@ class ExpressionWriter {
   SiteTable& sites_;
   std::set<int>& origins_;
   std::optional<Value> anchor_;
+  bool takes_pairs_ = false;
   std::vector<Instruction> code_;
   std::unordered_map<int, std::vector<std::pair<Layout, int>>> written_;
 };
@@ -186,6 +190,7 @@ Step make_step(Value root, const Fusion& fusion, Tables& tables, const MergedOri
                            .input(norm->input(0), {Layout::dense(norm->shape())})};
   }
   step.result = ExpressionWriter(fusion, tables, origins).result(root);
+  step.takes_pairs = fusion.takes_pairs(root);
   step.output = tables.slots.of(root);
   step.origins = names_of(origins, root.graph(), merged);
   return step;

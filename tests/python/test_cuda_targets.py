@@ -174,6 +174,24 @@ def test_attention_stores_no_scores(architecture, dtype, features):
     assert "flash attention" in found
 
 
+def test_wide_heads_are_fused_where_shared_memory_holds_their_queries(architecture):
+    shapes = dict.fromkeys("qkv", (1, 1, 4096, 512))
+    found = kernels(architecture, [node("Attention", "q k v", "y")], shapes)
+    assert ("flash attention" in found) == (architecture == "sm_90a")
+    assert ("fma" in found) == (architecture == "sm_61")
+
+
+@pytest.mark.parametrize("rows", [1, 200])
+def test_a_gated_layer_is_one_kernel(architecture, rows):
+    nodes = [
+        node("MatMul", "x w", "both"),
+        node("Split", "both", "value gate", axis=1, num_outputs=2),
+        node("Mul", "value gate", "y"),
+    ]
+    found = kernels(architecture, nodes, {"x": (rows, 256)}, {"w": normal((256, 512), f16)})
+    assert len(found.splitlines()) == 1
+
+
 @pytest.mark.parametrize("dtype", [f16, f32])
 def test_decode_attention_splits_the_context(architecture, dtype):
     shapes = {"q": (1, 32, 1, 64), "k": (1, 8, 4096, 64), "v": (1, 8, 4096, 64)}

@@ -27,7 +27,7 @@ def test_what_only_a_norm_or_a_softmax_reads_may_pass_the_range_of_float16(devic
     assert relative_error(narrow, exact) < 1e-2
 
 
-@pytest.mark.parametrize("size", [1e-3, 1, 5e4])
+@pytest.mark.parametrize("size", [1e-3, 1, 5e4, 1e5])
 def test_the_sum_between_two_norms_keeps_its_range_and_its_digits(device, size):
     nodes = [
         node("LayerNormalization", "x gain bias", "unit"),
@@ -45,18 +45,36 @@ def test_the_sum_between_two_norms_keeps_its_range_and_its_digits(device, size):
     assert relative_error(narrow, exact) < 1e-3
 
 
-@pytest.mark.parametrize(("size", "is_narrow"), [(1, True), (1e5, False)])
-def test_a_gate_is_stored_narrow_only_within_a_proven_range(device, size, is_narrow):
+@pytest.mark.parametrize(("gain", "is_narrow"), [(1, True), (3e3, True), (1e4, False)])
+def test_what_a_norm_reads_is_narrow_only_within_a_proven_range(device, gain, is_narrow):
     nodes = [
         node("LayerNormalization", "x gain", "unit"),
-        node("MatMul", "unit wide", "both"),
-        node("Split", "both", "value gate", axis=1, num_outputs=2),
+        node("MatMul", "unit w", "sums"),
+        node("LayerNormalization", "sums ones", "y"),
+    ]
+    weights = {"gain": np.full(64, gain, f32), "ones": np.ones(48, f32), "w": normal((64, 48)) * 12}
+    feed = {"x": normal((40, 64), seed=3)}
+    exact, narrow = (
+        load(device, nodes, feed, weights, precision=precision)
+        for precision in ("exact", "float16")
+    )
+    assert relative_error(narrow.run(feed)[0], exact.run(feed)[0]) < 1e-3
+    assert device == "cpu" or ("float16 [40, 48]" in narrow.explain(feed)) == is_narrow
+
+
+@pytest.mark.parametrize(("size", "is_narrow"), [(1, True), (1e5, False)])
+def test_what_lies_between_matmuls_is_narrow_only_within_a_proven_range(device, size, is_narrow):
+    nodes = [
+        node("LayerNormalization", "x gain", "unit"),
+        node("MatMul", "unit wide", "all"),
+        node("Split", "all", "value gate shift", axis=1, num_outputs=3),
         node("Gelu", "gate", "open"),
-        node("Mul", "value open", "gated"),
+        node("Mul", "value open", "scaled"),
+        node("Add", "scaled shift", "gated"),
         node("MatMul", "gated narrow", "y"),
     ]
-    weights = {"gain": 1 + normal(64) / 8, "narrow": normal((96, 64), seed=1) / 8}
-    weights["wide"] = normal((64, 192), seed=2) / 8 * np.repeat(f32([size**-0.5, size]), 96)
+    weights = {"gain": 1 + normal(64) / 8, "narrow": normal((64, 64), seed=1) / 8}
+    weights["wide"] = normal((64, 192), seed=2) / 8 * np.repeat(f32([size**-0.5, size, 1]), 64)
     feed = {"x": normal((40, 64), seed=3)}
     exact, narrow = (
         load(device, nodes, feed, weights, precision=precision)

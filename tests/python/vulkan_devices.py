@@ -36,6 +36,7 @@ DEVICES = {
     "vulkan": VulkanDevice(
         f"{TENSORS}|{CACHE}|{SHADERS}|{LIMITS}|{GENERATION}|test_cases.py.*optimized|one_short_batch"
         "|test_loops.py.*(odd|rounds.*1025|swap)|into_a_concat.*(split.*float16|dense.*exact)"
+        "|test_gated_layers.py.*(SwiGLU.*float16|odd.half.*float32|interleaved.*float16)"
         "|of_the_scores.*cap,.where-exact"
         "|stay_packed_on_every|test_convolutions.*shape0-1-False-256|hand_each_other"
         "|widened_integers|would_fold|names_the_node|test_causal_attention.py.*few.queries",
@@ -49,7 +50,7 @@ DEVICES = {
     ),
     "vulkan_matrices": VulkanDevice(
         f"{SHADERS}.*float16",
-        f"{TUNED}.*float16|test_kernels_attention.py|test_causal_attention.py.*float16|a_first_conv|test_every_tile|{GENERATION}",
+        f"{TUNED}.*float16|test_kernels_attention.py|test_causal_attention.py.*float16|a_first_conv|test_every_tile|test_gated_layers.py.*float16|{GENERATION}",
         {"emulated_matrices": True},
     ),
 }

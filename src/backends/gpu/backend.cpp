@@ -30,6 +30,7 @@ class GpuBackend final : public Backend {
       if (std::optional<Absorbs> absorbs = table_.families[family]->match(node, table_.target)) {
         // The code that stores a result is generated, and so follows any strides.
         absorbs->placement = absorbs->result || node.as<Concat>() != nullptr;
+        absorbs->pairs = absorbs->result && node.as<MatMul>() != nullptr;
         absorbs->extremes |= absorbs->result && table_.platform->tracks_extremes();
         return Match{family, *absorbs};
       }

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "passes/patterns.h"
@@ -93,7 +94,9 @@ Value narrowed(Value value, const Attention* masked) {
   return cast(masked != nullptr ? saturated(value, *masked) : value, DType::float16);
 }
 
-Value stored_narrow(Value value) {
+// A scale is a power of two, and so changes no digit.
+Value stored_narrow(Value value, double scale = 1) {
+  if (scale != 1) return stored_narrow(value * scale) * (1 / scale);
   return cast(map(Function::copy, cast(value, DType::float16)), DType::float32);
 }
 
@@ -124,30 +127,6 @@ Value with_narrow_weights(Value recurrence) {
                                 recurrence.shape());
 }
 
-// A norm does not care about the scale of its input. So the sum of a matmul and an earlier norm's
-// result is stored in float16 too, shrunk to leave room for 64 times that type's range.
-std::optional<Value> norm_of_shrunk_sum(Value node) {
-  constexpr double kShrink = 1.0 / 64;
-  const Value sum = without_reshape(node.input(0));
-  const auto is_stored_narrow = [](Value term) {
-    if (!is_widened(term) || !is_map(viewed(term).input(0), Function::copy)) return false;
-    // Only what a norm gave is known to be too large to suffer from the shrinking.
-    Value source = viewed(term).input(0);
-    while (source.as<Map>() != nullptr || source.as<View>() != nullptr) {
-      const Values& inputs = source.node().inputs;
-      source = viewed(inputs.front()).node().constant ? inputs.back() : inputs.front();
-    }
-    return source.as<Norm>() != nullptr;
-  };
-  const Values& terms = sum.node().inputs;
-  if (!is_map(sum, Function::add) || std::none_of(terms.begin(), terms.end(), is_stored_narrow)) {
-    return std::nullopt;
-  }
-  Norm options = *node.as<Norm>();
-  options.epsilon *= kShrink * kShrink;
-  return norm(reshape(stored_narrow(sum * kShrink), node.shape()), -1, options);
-}
-
 struct Readers {
   /// Those that round it to float16.
   int matmuls = 0;
@@ -159,7 +138,10 @@ struct Readers {
   /// Whether it reaches anything but matmuls, through maps and gathers. Its rounding may then add
   /// up.
   bool escapes = false;
+  /// Whether one of them is a norm of its rows.
+  bool normalized = false;
 
+  bool are_one() const { return matmuls + others == 1; }
   bool fit_float16() const { return matmuls > 0 || (others > 0 && !wide); }
 };
 
@@ -181,7 +163,10 @@ std::unordered_map<int, Readers> readers_in(const Values& outputs) {
       const Value source = viewed(node->input(i));
       Readers& of_input = readers[source.id()];
       of_input.sliced |=
+          !is_paired_column(node->input(i)) &&
           element_count(node->input(i).shape()).hint() < element_count(source.shape()).hint();
+      of_input.normalized |=
+          node->as<Norm>() != nullptr && without_reshape(node->input(i)) == source;
       if (rounds || (multiplies_matrices(*node) && masked_by(*node, i) == nullptr &&
                      !is_quantized_input(*node, i))) {
         ++of_input.matmuls;
@@ -195,6 +180,37 @@ std::unordered_map<int, Readers> readers_in(const Values& outputs) {
   return readers;
 }
 
+// Whether a GEMM's kernel will make it, and so it will be stored.
+bool ends_epilogue(Value value, const std::unordered_map<int, Readers>& readers, int maps = 0) {
+  constexpr int kMostMaps = 8;
+  if (is_unblocked_gemm(value)) return multiplies_matrices(value);
+  return value.as<Map>() != nullptr && maps < kMostMaps &&
+         std::ranges::any_of(value.node().inputs, [&](Value input) {
+           const Value source = without_reshape(input);
+           return source.as<View>() == nullptr && readers.at(source.id()).are_one() &&
+                  ends_epilogue(source, readers, maps + 1);
+         });
+}
+
+// What one kernel stores for the next is narrow if its range is proven, and if its rounding goes no
+// further than a matmul or a norm. A norm can also undo a scale, which makes room for a wider
+// range.
+std::optional<double> scale_to_store(Value value, const std::unordered_map<int, Readers>& readers,
+                                     Ranges& ranges) {
+  constexpr double kLargest = 60000;
+  constexpr double kLeastScale = 1.0 / 64;
+  if (value.dtype() != DType::float32 || value.node().constant ||
+      (value.as<Map>() == nullptr && !multiplies_matrices(value))) {
+    return std::nullopt;
+  }
+  const Readers& own = readers.at(value.id());
+  const bool feeds_norm = own.normalized && own.are_one() && ends_epilogue(value, readers);
+  if (!feeds_norm && (!own.sliced || own.matmuls > 0 || own.escapes)) return std::nullopt;
+  const double scale =
+      std::min(std::exp2(std::floor(std::log2(kLargest / ranges.bound(value)))), 1.0);
+  return scale >= (feeds_norm ? kLeastScale : 1) ? std::optional(scale) : std::nullopt;
+}
+
 }  // namespace
 
 // What a matmul reads must fit in float16 anyway, so it is stored just once, in that type. Norms,
@@ -202,18 +218,16 @@ std::unordered_map<int, Readers> readers_in(const Values& outputs) {
 Values narrow_to_float16(const Values& outputs) {
   std::unordered_map<int, Readers> readers = readers_in(outputs);
   Ranges ranges;
-  // As the two halves of a gated layer are, or the heads before their rotation.
-  const auto lies_between_matmuls = [&](Value old) {
-    constexpr double kLargest = 60000;
-    const Readers& of_node = readers[old.id()];
-    return old.dtype() == DType::float32 && !old.node().constant && of_node.sliced &&
-           of_node.matmuls == 0 && !of_node.escapes && ranges.bound(old) < kLargest;
-  };
   return rebuild(outputs, [&](Value old, Value node) {
-    if (multiplies_matrices(node)) {
-      return lies_between_matmuls(old) ? stored_narrow(in_float16(node)) : in_float16(node);
+    if (multiplies_matrices(node)) node = in_float16(node);
+    if (const std::optional<double> scale = scale_to_store(old, readers, ranges)) {
+      return stored_narrow(node, *scale);
     }
-    if (node.as<Map>() != nullptr && lies_between_matmuls(old)) return stored_narrow(node);
+    if (multiplies_matrices(old)) return node;
+    // The gate takes the sums from its GEMM, before they are rounded.
+    if (is_paired_column(old) && is_widened(node)) {
+      return cast(narrowed(node, nullptr), DType::float32);
+    }
     if (only_moves(old) && readers[old.id()].matmuls > 0 && readers[old.id()].others == 0) {
       return gathered_narrow(node);
     }
@@ -223,10 +237,6 @@ Values narrow_to_float16(const Values& outputs) {
       return gathered_narrow(node);
     }
     if (node.as<Recurrence>() != nullptr) return with_narrow_weights(node);
-    if (node.as<Norm>() != nullptr && node.dtype() == DType::float32) {
-      const Readers& of_sum = readers[viewed(old.input(0)).id()];
-      if (of_sum.matmuls + of_sum.others == 1) node = norm_of_shrunk_sum(node).value_or(node);
-    }
     const Readers& of_node = readers[old.id()];
     const Values& inputs = node.node().inputs;
     if (node.dtype() != DType::float32 || node.node().constant || inputs.empty() ||

@@ -51,6 +51,9 @@ Values refine_maps(const Values& outputs);
 /// Matmuls of one input by several constant matrices become one wide matmul.
 Values merge_projections(const Values& outputs, MergedOrigins& origins);
 
+/// Interleaves the two halves of a gated layer's weights, if its GEMM can then apply the gate.
+Values pair_gated_columns(const Values& outputs, const Backend& backend);
+
 /// Computes the chosen ones of the values that depend on constants alone.
 Values fold_constants(const Values& outputs, bool (*chosen)(Value));
 

@@ -100,6 +100,7 @@ void CudaWriter::expression(const Expression& expression, const ExpressionForm& 
   const ExpressionCode code = emit(*this, dialect, expression, form);
   line("struct {} {{\n  static constexpr int lanes = {};\n  using Type = {};", form.name,
        form.lanes, register_type(expression.dtype()));
+  line("  static constexpr int anchors = {};", form.lanes * form.anchors_each);
   line("  struct Loaded {{\n{}  }};", code.members);
   line("  INLINE static Loaded load(const Args& a{}) {{\n    Loaded in;\n{}    return in;\n  }}",
        code.parameters, code.loads);

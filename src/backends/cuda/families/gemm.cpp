@@ -118,7 +118,7 @@ double Gemm::result_bytes() const {
       bytes += size_of(instruction.dtype);
     }
   }
-  return static_cast<double>(bytes);
+  return static_cast<double>(bytes) / (step.takes_pairs ? 2 : 1);
 }
 
 double Gemm::result_operations() const {
@@ -133,7 +133,8 @@ double Gemm::result_operations() const {
     for (const int operand : instruction.operands) spread = std::max(spread, spreads[operand]);
     spreads.push_back(spread);
   }
-  return static_cast<double>(std::ssize(spreads) - std::ranges::count(spreads, Spread::scalar));
+  return static_cast<double>(std::ssize(spreads) - std::ranges::count(spreads, Spread::scalar)) /
+         (step.takes_pairs ? 2 : 1);
 }
 
 int Gemm::passes() const {

@@ -28,7 +28,7 @@ struct Gemm : GemmForm {
   /// B as the tensor cores read it: a pointer, and its [*batch, column, depth].
   Pointer right_pointer() const;
   Layout stored_right() const;
-  /// The bytes of the result, and of what its expression reads beside it, for each element.
+  /// The bytes of the result, and of what its expression reads beside it, for each sum.
   double result_bytes() const;
   double result_operations() const;
 

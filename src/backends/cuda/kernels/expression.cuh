@@ -1,5 +1,6 @@
 // Using generated expressions. Each is a struct with:
 //   lanes, Type       how many neighbouring elements one call handles, and their register type
+//   anchors           how many of the op's own they take: as many, or a pair each
 //   load(a, at...)    starts every read, and returns a Loaded
 //   compute(a, loaded, anchor, values, at...)
 //   store(a, values, at...)

@@ -70,16 +70,16 @@ INLINE Tile tile_at(const Args& a, UIndex index) {
           Index(in_band / height) * Columns};
 }
 
-// Width results of one row, in vectors of Result::lanes. `place(i)` is how far element i lies
+// Width sums of one row, in vectors of Result::anchors. `place(i)` is how far element i lies
 // from the first. Loading apart from storing hides the reads behind other work.
 template <int Width>
 struct Outlet {
-  static constexpr int kVectors = Width / Result::lanes;
+  static constexpr int kVectors = Width / Result::anchors;
   Result::Loaded loaded[kVectors];
 
   INLINE static Tile in_result(const Args& a, const Tile& at, int shift) {
     const Index row = lesser(at.row, rows(a) - 1);
-    const Index column = lesser(at.column + shift, columns(a) - Result::lanes);
+    const Index column = lesser(at.column + shift, columns(a) - Result::anchors);
     return kGrouped ? Tile{0, row, at.batch * columns(a) + column}
                     : Tile{0, at.batch * rows(a) + row, column};
   }
@@ -88,7 +88,7 @@ struct Outlet {
   INLINE void load(const Args& a, const Tile& at, Place place) {
 #pragma unroll
     for (int i = 0; i < kVectors; ++i) {
-      const Tile cell = in_result(a, at, place(i * Result::lanes));
+      const Tile cell = in_result(a, at, place(i * Result::anchors));
       loaded[i] = Result::load(a, cell.row, cell.column);
     }
   }
@@ -97,10 +97,10 @@ struct Outlet {
   INLINE void store(const Args& a, const Tile& at, const Sum* sums, Place place) const {
 #pragma unroll
     for (int i = 0; i < kVectors; ++i) {
-      const int shift = place(i * Result::lanes);
+      const int shift = place(i * Result::anchors);
       const Tile cell = in_result(a, at, shift);
       Result::Type values[Result::lanes];
-      Result::compute(a, loaded[i], sums + i * Result::lanes, values, cell.row, cell.column);
+      Result::compute(a, loaded[i], sums + i * Result::anchors, values, cell.row, cell.column);
       if (at.row < rows(a) && at.column + shift < columns(a)) {
         Result::store(a, values, cell.row, cell.column);
       }

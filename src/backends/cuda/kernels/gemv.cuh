@@ -77,7 +77,8 @@ INLINE void run(const Args& a) {
   Result::Loaded operands[kResults];
 #pragma unroll
   for (int i = 0; i < kResults; ++i) {
-    operands[i] = Result::load(a, lesser(row_of(i), rows(a) - 1), lesser(column, columns(a) - 1));
+    operands[i] = Result::load(a, lesser(row_of(i), rows(a) - 1),
+                               lesser(column, columns(a) - Result::anchors));
   }
 #pragma unroll 1
   for (Index row = 0; row < rows(a); ++row) stage_row(a, row, staged + row * kPitch);
@@ -98,10 +99,12 @@ INLINE void run(const Args& a) {
   __syncthreads();
 #pragma unroll
   for (int i = 0; i < kResults; ++i) {
-    if (row_of(i) >= rows(a) || column >= columns(a)) return;
-    float total = 0;
+    if (row_of(i) >= rows(a) || column >= columns(a) || column % Result::anchors != 0) return;
+    float totals[Result::anchors] = {};
 #pragma unroll
-    for (int other = 0; other < kParts; ++other) total += partial[other][row_of(i)][result_line];
-    finish_loaded<Result>(a, operands[i], &total, row_of(i), column);
+    for (int j = 0; j < kParts * Result::anchors; ++j) {
+      totals[j / kParts] += partial[j % kParts][row_of(i)][result_line + j / kParts];
+    }
+    finish_loaded<Result>(a, operands[i], totals, row_of(i), column);
   }
 }

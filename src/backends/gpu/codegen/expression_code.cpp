@@ -63,9 +63,13 @@ class Emitter {
         layout.offset != 0 && layout.strides == Dims(layout.rank()) && writer_.has_few_arguments();
     std::string sum = is_cell ? writer_.argument(layout.offset) : writer_.text(layout.offset);
     for (std::size_t i = 0; i < groups_.size(); ++i) {
-      const bool moves = of_lane && spread == Spread::scattered && i + 1 == groups_.size();
+      const bool is_last = i + 1 == groups_.size();
+      const bool moves = of_lane && spread == Spread::scattered && is_last;
+      const std::string index = is_last && form_.anchors_each > 1
+                                    ? fmt::format("Index(UIndex(i{}) / 2u)", i)
+                                    : fmt::format("i{}", i);
       sum += " + " + writer_.walk(layout.axes(groups_[i].begin, groups_[i].end),
-                                  fmt::format("i{}{}", i, moves ? " + lane" : ""));
+                                  moves ? index + " + lane" : index);
     }
     if (of_lane && spread != Spread::scattered && spread != Spread::same) {
       sum += " + lane * " + writer_.text(lane_axes(layout).strides.back());
@@ -96,7 +100,10 @@ class Emitter {
     switch (instruction.opcode) {
       case Opcode::load: return write_load(index);
       case Opcode::gather: return write_gather(index);
-      case Opcode::anchor: return define(index, true, "anchor[lane]");
+      case Opcode::anchor:
+        return define(
+            index, true,
+            fmt::format("anchor[{} * lane + {}]", form_.anchors_each, instruction.in_pair));
       case Opcode::apply:
         return define(index, any_varies(instruction),
                       is_rounded_by_store(index) ? fmt::format("v{}", instruction.operands[0])

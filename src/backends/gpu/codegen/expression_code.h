@@ -63,7 +63,7 @@ struct ExpressionCode {
   /// The fields of Dialect::loaded, and the statements that fill them.
   std::string members;
   std::string loads;
-  /// What all lanes share, and what each computes. `anchor[lane]` is in scope.
+  /// What all lanes share, and what each computes. The array `anchor` is in scope.
   std::string once;
   std::string per_lane;
   /// Where the whole vector goes if `stores_pack`, and else where `lane` goes.

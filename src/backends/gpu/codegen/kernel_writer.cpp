@@ -6,15 +6,17 @@ namespace roost::gpu {
 
 std::unique_ptr<KernelWriter> CodegenContext::writer() const { return platform.writer(*this); }
 
-void KernelWriter::result(const Step& step, int lanes) {
+void KernelWriter::result(const Step& step, int anchors) {
+  const int each = step.takes_pairs ? 2 : 1;
   const Access to = step.destination();
   const int columns = std::max(to.layout.rank() - step.placed_columns, 0);
   expression(step.result, {"Result",
                            rows_and_columns(step.result.shape),
-                           lanes,
+                           std::max(anchors / each, 1),
                            to,
                            {{0, columns}, {columns, to.layout.rank()}},
-                           step.extremes});
+                           step.extremes,
+                           each});
 }
 
 std::string KernelWriter::walk(const Layout& layout, std::string_view index) {

@@ -48,6 +48,8 @@ struct ExpressionForm {
   AxisGroups destination_groups;
   /// Of what store() is given.
   std::optional<Extremes> extremes;
+  /// 2 if each element takes a pair of the anchor's. The kernel's last index then counts those.
+  int anchors_each = 1;
 };
 
 struct LaunchShape {
@@ -101,8 +103,9 @@ class KernelWriter {
   /// Defines the reduction of values of this dtype, which the template `reductions` describes.
   virtual void reduction(Reduction reduction, DType dtype) = 0;
   virtual void expression(const Expression& expression, const ExpressionForm& form) = 0;
-  /// The step's result as `Result`, indexed (row, column).
-  void result(const Step& step, int lanes);
+  /// The step's result as `Result`, indexed (row, column) as its op is. One call takes `anchors`
+  /// of the op's elements, or a whole pair if the step takes those.
+  void result(const Step& step, int anchors);
 
   /// Source for a dim, as an Index.
   std::string text(const Dim& dim) { return "Index(" + wide_text(dim) + ")"; }

@@ -113,10 +113,12 @@ void ShaderWriter::expression(const Expression& expression, const ExpressionForm
                                    [](const auto& one) { return one.opcode == Opcode::anchor; });
   const bool anchored = anchor != expression.code.end();
   const std::string inputs =
-      fmt::format("{0}_Loaded got{1}", name, anchored ? ", " + name + "_Anchor anchor[lanes]" : "");
+      name + "_Loaded got" +
+      (anchored ? fmt::format(", {0}_Anchor anchor[{0}_anchors]", name) : "");
 
   define("lanes", form.lanes);
   define(name + "_lanes", form.lanes);
+  define(name + "_anchors", form.lanes * form.anchors_each);
   define(name + "_Type", register_type(expression.dtype()));
   if (anchored) define(name + "_Anchor", register_type(anchor->dtype));
   // GLSL has no empty structs.

@@ -83,6 +83,8 @@ Variants variants(const Step& step, const CodegenContext& context) {
   std::vector<GemvPlan> plans;
   for (const int team : {widest, widest / 2, widest / 4}) {
     for (const int lines : {8, 4, 2, 1}) {
+      // A pair of lines must be in one block.
+      if (step.takes_pairs && team == kUsualThreads && lines == 1) continue;
       // Each result needs a thread to finish it.
       if (team >= lines * rows_in_block(step) && (lines <= 2 || !context.target.is_software)) {
         plans.push_back({team, lines});

@@ -15,7 +15,7 @@
 #define kOwnDeep (kTileDepth / kParts / 16)
 #define kSumsPitch (kTileColumns / 4 + 1)
 #define kStripRows (kWarpsDown * 16)
-#define kRowVectors (kTileColumns / Result_lanes)
+#define kRowVectors (kTileColumns / Result_anchors)
 #define kFinishes ((kStripRows * kRowVectors + kThreads - 1) / kThreads)
 
 struct Stage {
@@ -58,14 +58,14 @@ void stash(Stage stage, int base) {
 }
 
 // The sums of all parts, for the vector at this place in the strip.
-void read_sums(out float values[Result_lanes], int line, int column) {
-  UNROLL for (int lane = 0; lane < Result_lanes; ++lane) values[lane] = 0.0;
+void read_sums(out float values[Result_anchors], int line, int column) {
+  UNROLL for (int lane = 0; lane < Result_anchors; ++lane) values[lane] = 0.0;
   UNROLL for (int part = 0; part < kParts; ++part) {
-    UNROLL for (int first = 0; first < Result_lanes; first += 4) {
+    UNROLL for (int first = 0; first < Result_anchors; first += 4) {
       const int at = (part * kStripRows + line) * kSumsPitch + (column + first) / 4;
       const vec4 four = uintBitsToFloat(pieces[at]);
-      UNROLL for (int lane = 0; lane < min(Result_lanes, 4); ++lane) {
-        values[first + lane] += four[Result_lanes >= 4 ? lane : column % 4 + lane];
+      UNROLL for (int lane = 0; lane < min(Result_anchors, 4); ++lane) {
+        values[first + lane] += four[Result_anchors >= 4 ? lane : column % 4 + lane];
       }
     }
   }
@@ -125,7 +125,7 @@ void run() {
       const int vector = i * kThreads + thread;
       beside[i] = Result_load(IN_RESULT(
           tile.batch, min(first_row + vector / kRowVectors, rows() - 1),
-          min(tile.column + vector % kRowVectors * Result_lanes, columns() - Result_lanes)));
+          min(tile.column + vector % kRowVectors * Result_anchors, columns() - Result_anchors)));
     }
     barrier();
     UNROLL for (int j = 0; j < kOwnAcross; ++j) {
@@ -135,9 +135,9 @@ void run() {
     barrier();
     UNROLL for (int i = 0; i < kFinishes; ++i) {
       const int vector = i * kThreads + thread;
-      const int line = vector / kRowVectors, column = vector % kRowVectors * Result_lanes;
+      const int line = vector / kRowVectors, column = vector % kRowVectors * Result_anchors;
       if (line < kStripRows && first_row + line < rows() && tile.column + column < columns()) {
-        float values[Result_lanes];
+        float values[Result_anchors];
         read_sums(values, line, column);
         Result_finish(beside[i], values,
                       IN_RESULT(tile.batch, first_row + line, tile.column + column));

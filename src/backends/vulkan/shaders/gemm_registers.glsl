@@ -95,10 +95,10 @@ void run() {
 
   UNROLL for (int i = 0; i < kOwnRows; ++i) {
     const Index row = tile.row + (i / 4 * kDown + y) * 4 + i % 4;
-    UNROLL for (int j = 0; j < kOwnColumns; j += Result_lanes) {
+    UNROLL for (int j = 0; j < kOwnColumns; j += Result_anchors) {
       const Index column = tile.column + (j / 4 * kAcross + x) * 4 + j % 4;
-      Value values[Result_lanes];
-      UNROLL for (int lane = 0; lane < Result_lanes; ++lane)
+      Value values[Result_anchors];
+      UNROLL for (int lane = 0; lane < Result_anchors; ++lane)
         values[lane] = sums[i][j / 4][j % 4 + lane];
       if (row < rows() && column < columns()) {
         Result_finish(Result_load(IN_RESULT(tile.batch, row, column)), values,

@@ -115,10 +115,9 @@ void run() {
 
   // Each of the first threads finishes one result.
   const int result = min(thread, kTeams * kValues - 1);
-  const int team = result / kValues;
   const Index row = first_row + result % kRows;
   const Index column = block_line + result / kRows;
-  const Result_Loaded beside = Result_load(min(row, rows() - 1), min(column, columns() - 1));
+  const Result_Loaded beside = Result_load(min(row, rows() - 1), min(column, columns() - Result_anchors));
   measure_rows();
 
   float sums[kLines][kRows];
@@ -147,8 +146,13 @@ void run() {
   }
   barrier();
   if (thread != result || row >= rows() || column >= columns()) return;
-  float total = 0.0;
-  MAY_UNROLL for (int i = 0; i < kTeam / kShuffled; ++i)
-    total += partial[team * (kTeam / kShuffled) + i][result % kValues];
-  Result_finish(beside, float[1](total), row, column);
+  if (column % Result_anchors != 0) return;
+  float totals[Result_anchors];
+  UNROLL for (int line = 0; line < Result_anchors; ++line) {
+    const int own = result + line * kRows;
+    totals[line] = 0.0;
+    MAY_UNROLL for (int i = 0; i < kTeam / kShuffled; ++i)
+      totals[line] += partial[own / kValues * (kTeam / kShuffled) + i][own % kValues];
+  }
+  Result_finish(beside, totals, row, column);
 }
