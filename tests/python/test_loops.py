@@ -55,6 +55,8 @@ LAYERS = {
     "lstm": ("LSTM", 16, "bidirectional", "y h c"),
     "odd lstm with lengths": ("LSTM", 7, "bidirectional", "y h c", True),
     "last state alone": ("LSTM", 12, "reverse", "_ h"),
+    "lstm too wide for one CPU kernel": ("LSTM", 70, "bidirectional", "y h c", True),
+    "usual gru as wide": ("GRU", 80),
     "gru": ("GRU", 16),
     "usual gru": ("GRU", 10, "reverse"),
     "odd gru with lengths": ("GRU", 3, "reverse", "y h", True),
@@ -80,6 +82,14 @@ def test_each_persistent_kernel(op, hidden, choice, cuda):
         for pair in zip(session.run(given), reference_session(model).run(None, given), strict=True):
             np.testing.assert_allclose(*pair, rtol=1e-4, atol=1e-5)
     assert hidden > 100 or "persistent recurrence" in session.explain(given)
+
+
+@pytest.mark.parametrize(("op", "hidden"), [("LSTM", 1), ("LSTM", 45), ("GRU", 19), ("GRU", 58)])
+def test_a_small_layer_is_one_kernel_on_the_cpu(op, hidden):
+    model, feed = layer(op, hidden, "bidirectional", lengths=True, **USUAL[op])
+    feeds = [feed(1100, 3), feed(512, 1), feed(1, 40)]
+    session = assert_one_plan_serves(model, feeds, "cpu")
+    assert "recurrence by sequences" in session.explain(feeds[0])
 
 
 @pytest.mark.parametrize("steps", [1023, 1024, 1025, 2100])

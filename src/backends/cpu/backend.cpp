@@ -4,6 +4,7 @@
 #include "backends/cpu/coded_gemm.h"
 #include "backends/cpu/executable.h"
 #include "backends/cpu/integer_gemm.h"
+#include "backends/cpu/kernels/recurrence.h"
 #include "graph/quantized/byte_gemm.h"
 #include "graph/quantized/chosen_codes.h"
 #include "tensor/cpu_count.h"
@@ -47,6 +48,7 @@ class CpuBackend final : public Backend {
 
   // Its kernels go by the op, so all are of one family.
   std::optional<Match> select(Value node) const override {
+    if (is_small_recurrence(node)) return Match{.absorbs = {.inputs = Absorbs::kAllInputs}};
     if (node.as<GroupNorm>() != nullptr || node.as<Recurrence>() != nullptr) return std::nullopt;
     const bool is_composite = node.as<Softmax>() != nullptr || node.as<Norm>() != nullptr ||
                               node.as<Attention>() != nullptr;
@@ -61,6 +63,7 @@ class CpuBackend final : public Backend {
   }
 
   Value prepare(Value node) const override {
+    if (node.as<Recurrence>() != nullptr) return prepare_recurrence(node);
     node = store_repeated_depth(node);
     return is_byte_gemm(node) ? as_integer_gemm(node) : with_small_weights(node);
   }

@@ -3,6 +3,7 @@
 #include "backends/cpu/kernels/ordered.h"
 #include "backends/cpu/kernels/panels.h"
 #include "backends/cpu/kernels/quantized_matmul.h"
+#include "backends/cpu/kernels/recurrence.h"
 #include "backends/cpu/kernels/winograd.h"
 #include "tensor/device_state.h"
 
@@ -33,6 +34,7 @@ KernelPtr bind_kernel(const StepBinding& binding) {
   if (std::holds_alternative<Scatter>(op)) return bind_scatter(binding);
   if (std::holds_alternative<Pool>(op)) return bind_pool(binding);
   if (std::holds_alternative<Attention>(op)) return bind_attention(binding);
+  if (std::holds_alternative<Recurrence>(op)) return bind_recurrence(binding);
   if (std::holds_alternative<Map>(op)) return bind_map(binding);
   return bind_rowwise(binding);
 }
