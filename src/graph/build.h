@@ -147,7 +147,7 @@ Value contract(Op op, const Factor& a, const Factor& b, DType dtype, Dims shape,
 /// Whether it is a MatMul or a Conv of two operands that have its own dtype.
 bool is_plain_contraction(Value node);
 /// Whether it is a MatMul of a float matrix by blocks of uint8 codes, whose scales and any zero
-/// points have that matrix's dtype. Without zero points, zero is the middle code.
+/// points have that matrix's dtype. Without zero points or a codebook, zero is the middle code.
 bool is_weight_only_matmul(Value node);
 
 // Reductions and layers.

@@ -2,6 +2,7 @@
 // Every op has one result, which is row-major. Types narrower than float32 compute in float32.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string_view>
@@ -178,6 +179,8 @@ struct CodeFormat {
   std::int64_t block = 1;
   /// Of every code, if the operand has no zero points.
   int zero_point = 0;
+  /// Blocks of 4-bit codes with scales may have a number for each code, and then no zero point.
+  std::optional<std::array<float, 16>> codebook;
 
   int codes_per_element() const { return bits < 8 ? 8 / bits : 1; }
   bool operator==(const CodeFormat&) const = default;

@@ -217,6 +217,7 @@ class Verifier {
             ? x.values.dtype() == DType::uint8
             : format.bits == 8 * static_cast<int>(size_of(x.values.dtype()));
     if (!fills_elements || shape.size() < depth_from_end || format.block < 1) return {};
+    if (format.codebook && (format.bits != 4 || !x.scales || x.zero_points)) return {};
     const std::size_t axis = shape.size() - depth_from_end;
     shape[axis] *= format.codes_per_element();
     Shape blocks = shape;

@@ -12,6 +12,7 @@ import pytest
 import roost
 from generation_support import decoder, write_model
 from kernel_support import bf16, f16, f32, load
+from packed_layers import FORMATS
 from roost._testing import compile_for_cuda
 from support import make_model, node, normal
 
@@ -136,14 +137,18 @@ def test_accuracy_level_changes_no_kernel(architecture, rows):
 
 
 @pytest.mark.parametrize("dtype", [f16, f32])
-def test_a_gemm_of_many_rows_reads_4_bit_weights(architecture, dtype):
-    sizes = {"K": 1024, "N": 512, "bits": 4, "block_size": 32}
-    nodes = [node("MatMulNBits", "x codes scales", "y", domain="com.microsoft", **sizes)]
-    weights = {"codes": np.ones((512, 32, 16), np.uint8), "scales": normal(512 * 32, dtype)}
-    found = kernels(architecture, nodes, {"x": (200, 1024)}, weights, dtype)
+@pytest.mark.parametrize("name", ["int2_by16_zeros", "int4_by32", "nf4_by64"])
+def test_one_kernel_reads_packed_weights(architecture, name, dtype):
+    layer = FORMATS[name](depth=1024, columns=512, dtype=dtype)
+    session = roost.Session(layer.model(), "cpu")
+    (gemv,), (gemm,) = (
+        compile_for_cuda(session, {"x": np.zeros((rows, 1024), dtype)}, architecture)
+        for rows in (1, 200)
+    )
+    assert "GEMV" in gemv and "-bit codes" in gemm
     # Only in a data centre's GPUs do pieces of float32 on the tensor cores beat multiply-adds.
-    takers = ARCHITECTURES if dtype is f16 else ["sm_80", "sm_90a", "sm_100"]
-    assert ("of 4-bit codes" in found) == (architecture in takers)
+    on_tensor_cores = ARCHITECTURES if dtype is f16 else ["sm_80", "sm_90a", "sm_100"]
+    assert ("mma" in gemm) == (architecture in on_tensor_cores)
 
 
 def test_qdq_runs_on_the_integer_tensor_cores(architecture):

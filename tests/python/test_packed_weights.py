@@ -6,52 +6,11 @@ import pytest
 from onnx.reference import ReferenceEvaluator
 
 import roost
-from roost import _testing
+from packed_layers import NBits
 from support import assert_same, counting, make_model, node, normal, relative_error
 
 # One row, a few, and more than a task takes.
 ROWS = [1, 7, 300]
-
-
-def pack(codes, bits):
-    """Along the last axis, from the low bits."""
-    fields = 8 // bits
-    codes = np.pad(codes, [(0, 0), (0, -codes.shape[1] % fields)]).reshape(len(codes), -1, fields)
-    return (codes << np.arange(0, 8, bits)).sum(-1).astype(np.uint8)
-
-
-class NBits:
-    """A MatMulNBits, and the matrix that it stands for."""
-
-    def __init__(self, bits, zeros, depth=600, columns=150, block=32, dtype=np.float32, level=0):
-        rng = np.random.default_rng(bits)
-        shape = (columns, -(-depth // block))
-        codes = rng.integers(0, 2**bits, (columns, shape[1] * block))
-        scales = rng.uniform(-0.05, 0.05, shape).astype(dtype)
-        self.weights = {"codes": pack(codes, bits).reshape(*shape, -1), "scales": scales}
-        points = np.full(shape, 2 ** (bits - 1))
-        if zeros == "packed":
-            points = rng.integers(0, 2**bits, shape)
-            self.weights["zeros"] = pack(points, bits)
-        elif zeros == "floats":
-            self.weights["zeros"] = points = rng.uniform(0, 2**bits, shape).astype(dtype)
-        steps = codes - points.astype(np.float64).repeat(block, 1)
-        self.matrix = (steps * scales.repeat(block, 1))[:, :depth].T
-        self.input = {"x": (dtype, ["rows", depth])}
-        self.sizes = {"K": depth, "N": columns, "bits": bits, "block_size": block}
-        self.sizes["accuracy_level"] = level
-
-    def model(self, fed=False):
-        inputs = " ".join(["x", *self.weights])
-        nodes = [node("MatMulNBits", inputs, "y", domain="com.microsoft", **self.sizes)]
-        result = {"y": self.input["x"][0]}
-        if fed:
-            return make_model(nodes, self.input | self.weights, result)
-        return make_model(nodes, self.input, result, self.weights)
-
-    @property
-    def bytes(self):
-        return sum(part.nbytes for part in self.weights.values())
 
 
 def weight_bytes(session, feed):
@@ -117,34 +76,6 @@ def test_nbits_stay_packed_and_all_plans_share_them(bits, zeros):
     assert change["bytes_in_use"] < layer.bytes / 2
     for rows in ROWS:
         assert weight_bytes(first, {"x": normal((rows, 512))}) < 1.1 * layer.bytes
-
-
-@pytest.mark.parametrize("dtype", [np.float16, np.float32])
-@pytest.mark.parametrize(
-    "bits, block, zeros", [(4, 32, None), (4, 128, "packed"), (8, 32, "floats")]
-)
-@pytest.mark.parametrize("rows, depth, columns", [(37, 4224, 200), (1301, 640, 1163)])
-def test_every_cuda_gemm_of_codes(cuda, rows, depth, columns, bits, block, zeros, dtype):
-    layer = NBits(bits, zeros, depth, columns, block, dtype)
-    session, feed = roost.Session(layer.model(), cuda), {"x": normal((rows, depth), dtype)}
-    expected = feed["x"] @ layer.matrix
-    for choice in range(6):
-        variant = _testing.with_diagnostics(session, kernel_choice=choice)
-        error = relative_error(variant.run(feed)[0], expected)
-        assert error < (2e-6 if dtype is np.float32 else 1e-3), variant.explain(feed)
-
-
-def test_a_prompt_and_a_step_share_their_codes_on_cuda(cuda, pytestconfig):
-    if pytestconfig.getoption("--as") == "sm_61":
-        pytest.skip("a GEMM reads codes only on the tensor cores")
-    layer = NBits(4, None, depth=512, columns=256, dtype=np.float16)
-    session = roost.Session(layer.model(), cuda)
-    session.run({"x": normal((1, 512), np.float16)})
-    feed = {"x": normal((300, 512), np.float16)}
-    with counting(cuda) as change:
-        session.run(feed)
-    assert change["bytes_to_device"] == feed["x"].nbytes
-    assert weight_bytes(session, feed) == layer.bytes
 
 
 @pytest.mark.parametrize("zeros", [None, "packed"])

@@ -15,6 +15,7 @@ TENSORS = "test_tensor.py|test_device.py|test_dlpack.py|test_vulkan.py"
 CACHE = "test_decoders.py::test_(a_bad_token|warming_up)"
 SHADERS = "test_vulkan_shaders.py::(?!test_every_tile)"
 GENERATION = "test_generation.py::test_streams.*GroupQueryAttention.in.float16"
+CODES = "reads_the_codes.*(int2_by16|nf4).*-float16"
 TUNED = "test_kernels_(attention|conv|matmul|norm|pool).py"
 LIMITS = "test_more_than_the_device_has|test_exit_with_work_in_flight|test_the_child_of_a_fork"
 
@@ -39,7 +40,7 @@ DEVICES = {
         "|test_gated_layers.py.*(SwiGLU.*float16|odd.half.*float32|interleaved.*float16)"
         "|of_the_scores.*cap,.where-exact"
         "|stay_packed_on_every|test_convolutions.*shape0-1-False-256|hand_each_other"
-        "|widened_integers|would_fold|names_the_node|test_causal_attention.py.*few.queries",
+        f"|{CODES}|widened_integers|would_fold|names_the_node|test_causal_attention.py.*few.queries",
         ".",
     ),
     # A discrete card that has no more than Roost requires.
@@ -49,8 +50,9 @@ DEVICES = {
         {"staged": True, "modest": True},
     ),
     "vulkan_matrices": VulkanDevice(
-        f"{SHADERS}.*float16",
-        f"{TUNED}.*float16|test_kernels_attention.py|test_causal_attention.py.*float16|a_first_conv|test_every_tile|test_gated_layers.py.*float16|{GENERATION}",
+        f"{SHADERS}.*float16|{CODES}",
+        f"{TUNED}.*float16|test_kernels_attention.py|test_causal_attention.py.*float16|a_first_conv|test_every_tile|test_gated_layers.py.*float16|{GENERATION}"
+        "|reads_the_codes.*-float16|odd_lengths|tile_of_codes",
         {"emulated_matrices": True},
     ),
 }

@@ -32,7 +32,7 @@ bool suits_coded_gemm(Value node) {
   const auto is_narrow_float = [](Value x) { return accumulator_for(x.dtype()) == DType::float32; };
   const bool suits_zero =
       b.zero_points ? is_narrow_float(*b.zero_points) || b.zero_points->dtype() == DType::uint8
-                    : b.format->zero_point == 1 << (b.format->bits - 1);
+                    : b.format->codebook || b.format->zero_point == 1 << (b.format->bits - 1);
   return suits_zero && is_narrow_float(node) &&
          (b.scales->dtype() == node.dtype() || b.scales->dtype() == DType::float32) &&
          b.format->block * b.format->bits % kWordBits == 0 && in.a.values.dim(-1).hint() > 0;
@@ -40,7 +40,7 @@ bool suits_coded_gemm(Value node) {
 
 Value with_small_weights(Value node) {
   if (suits_coded_gemm(node)) return with_byte_zero_points(node);
-  const std::optional<Factor> codes = weight_codes(node, {});
+  const std::optional<Factor> codes = weight_codes(node);
   return codes ? times_codes(node, *codes) : node;
 }
 

@@ -1,11 +1,21 @@
 #include <utility>
 
 #include "graph/build.h"
+#include "tensor/device_state.h"
 
 namespace roost {
 namespace {
 
+Value from_codebook(Value codes, std::span<const float> codebook, Value scales) {
+  const DType wide = accumulator_for(scales.dtype());
+  const Value book = constant(codes.graph(), tensor(codebook.data(), DType::float32,
+                                                    {std::ssize(codebook)}, host_device()));
+  const Value numbers = take(book, 0, cast(codes, DType::int32), {.checked = false});
+  return cast(cast(numbers, wide) * cast(scales, wide), scales.dtype());
+}
+
 Value from_codes(Value codes, const Factor& x, DType dtype) {
+  if (x.format->codebook) return from_codebook(codes, *x.format->codebook, x.scales.value());
   Value steps = cast(codes, dtype);
   if (x.zero_points) {
     steps = steps - cast(*x.zero_points, dtype);
@@ -111,7 +121,7 @@ bool is_weight_only_matmul(Value node) {
   return !in.a.format && b.is_blocked() && b.values.dtype() == DType::uint8 && b.scales &&
          b.scales->dtype() == node.dtype() &&
          (b.zero_points ? b.zero_points->dtype() == node.dtype()
-                        : b.format->zero_point == 1 << (b.format->bits - 1));
+                        : b.format->codebook || b.format->zero_point == 1 << (b.format->bits - 1));
 }
 
 }  // namespace roost

@@ -1,7 +1,5 @@
 #include "graph/quantized/weight_codes.h"
 
-#include <algorithm>
-
 #include "graph/quantized/integer_range.h"
 #include "graph/quantized/operands.h"
 
@@ -63,7 +61,7 @@ Factor packed(const Factor& x, int bits, std::int64_t block) {
 
 }  // namespace
 
-std::optional<Factor> weight_codes(Value node, const CodeLimits& limits) {
+std::optional<Factor> weight_codes(Value node, std::int64_t column_block) {
   if (node.as<MatMul>() == nullptr || !is_plain_contraction(node) || node.rank() != 2 ||
       node.node().constant || !node.input(1).node().constant || node.dtype() == DType::float64) {
     return std::nullopt;
@@ -74,10 +72,9 @@ std::optional<Factor> weight_codes(Value node, const CodeLimits& limits) {
   if (columns.empty()) return std::nullopt;
   const std::int64_t depth = weights.dim(0).hint();
   const std::int64_t repeats = repeats_along_depth(columns[0].scales.value());
-  const int bits = std::max(bits_for(columns), limits.fewest_bits);
+  const int bits = bits_for(columns);
   const std::int64_t per_word = kWordBits / bits;
-  const std::int64_t column_block =
-      limits.column_block > 0 ? limits.column_block : (depth + per_word - 1) / per_word * per_word;
+  if (column_block == 0) column_block = (depth + per_word - 1) / per_word * per_word;
   const std::int64_t block = repeats >= depth ? column_block : repeats;
   if (block * bits % kWordBits != 0) return std::nullopt;
 

@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <array>
+#include <numeric>
 
+#include "graph/quantized/operands.h"
 #include "onnx/ops/common.h"
 #include "onnx/ops/families.h"
 #include "onnx/ops/gguf.h"
@@ -67,43 +69,47 @@ Value matmul_bnb4(OpContext& op) {
       0.0795803F,   0.1609302F,   0.2461123F,    0.33791524F,
       0.44070983F,  0.562617F,    0.72295684F,   1};
   const Value a = op.input(0);
+  require_float(a, "A");
   const Dims shape = {op.count("N"), op.count("K")};
   const Dim count = element_count(shape);
-  const Dim block = op.count("block_size");
+  const std::int64_t block = op.count("block_size");
   const Dim blocks = ceil_div(count, block);
   Value bytes = op.input(1, 1);
   if (bytes.dtype() != DType::uint8) fail("B must be uint8, not {}", name_of(bytes.dtype()));
   require_shape(bytes, {ceil_div(count, 2)}, "B");
   require_shape(op.input(2), {blocks}, "absmax");
   const Dim block_bytes = divide_evenly(op.guards(), block, 2);
-  bytes = pad_axis(bytes, 0, 0, blocks * block_bytes - bytes.dim(0));
-  if (bytes.node().constant) {
-    bytes = op.graph().add(Constant{op.graph().fix(bytes), true}, {}, bytes.dtype(), bytes.shape());
-  }
-  bytes = reshape(bytes, {blocks, block_bytes});
-  const Value book = constant_list(op.graph(), op.flag("quant_type") ? kNormal4 : kFloat4);
-  const Value scales = unsqueeze(cast(op.input(2), DType::float32), 1);
-  const auto decoded = [&](Value codes) {
-    const Value numbers = take(book, 0, cast(codes, DType::int32), {.checked = false});
-    return slice(merge_axes(cast(numbers * scales, a.dtype()), 0, 2), 0, 0, ceil_div(count, 2));
-  };
-  const Values halves = {decoded(map(Function::shift_right, bytes, 4)), decoded(bytes & 15)};
+  bytes = map(Function::shift_right, bytes, 4) | map(Function::shift_left, bytes, 4);
+  const Value scales = unsqueeze(cast(op.input(2), a.dtype()), 1);
+  CodeFormat format{
+      .bits = 4, .block = block, .codebook = op.flag("quant_type") ? kNormal4 : kFloat4};
 
+  // Blocks run on from one line into the next. Equal parts of them do not, and repeat the scale.
+  constexpr std::int64_t kShortestPart = 16;
+  const std::int64_t part = std::gcd(block, op.count("K"));
   const bool is_transposed = op.flag("transB", true);
-  if (!is_transposed || op.count("K") % 2 != 0) {
-    const Value b = reshape(slice(merge_axes(stack(halves, 1), 0, 2), 0, 0, count), shape);
-    return matmul(a, is_transposed ? move_axis(b, 0, 1) : b);
+  if (is_transposed && part % kShortestPart == 0) {
+    if (a.rank() == 0 || !op.guards().equal(a.dim(-1), shape[1])) {
+      fail("input {} does not end in K = {}", shape_text(a), op.count("K"));
+    }
+    const Dims parts = {shape[0], op.count("K") / part};
+    const Value repeated = merge_axes(broadcast_to(scales, {blocks, block / part}), 0, 2);
+    format.block = part;
+    Factor lines = reshape(bytes, {shape[0], op.count("K") / 2});
+    lines.format = format;
+    lines.scales = reshape(
+        part == block ? scales : map(Function::copy, slice(repeated, 0, 0, element_count(parts))),
+        parts);
+    return matmul(a, with_parts(lines, [](Value x) { return move_axis(x, 0, 1); }));
   }
-  // Interleaving the halves takes longer than decoding them, so each meets its own columns of A.
-  if (a.rank() == 0 || !op.guards().equal(a.dim(-1), shape[1])) {
-    fail("input {} does not end in K = {}", shape_text(a), op.count("K"));
-  }
-  const Dim pairs = op.count("K") / 2;
-  const auto product = [&](int half) {
-    return matmul(slice(a, -1, half, pairs, 2),
-                  move_axis(reshape(halves[half], {shape[0], pairs}), 0, 1));
-  };
-  return product(0) + product(1);
+  bytes = padded(bytes, 0, blocks * block_bytes);
+  // Only a plain constant stays packed.
+  if (bytes.node().constant) bytes = constant(op.graph(), op.graph().fix(bytes));
+  Factor all = reshape(bytes, {blocks, block_bytes});
+  all.format = format;
+  all.scales = scales;
+  const Value b = reshape(slice(merge_axes(dequantized(all, a.dtype()), 0, 2), 0, 0, count), shape);
+  return matmul(a, is_transposed ? move_axis(b, 0, 1) : b);
 }
 
 // Lets a kernel round each block of the floats to int8, and sum it as integers.
@@ -223,7 +229,7 @@ OpFamily microsoft_quantization_ops() {
           {"DynamicQuantizeMatMul", 1, dynamic_quantize_matmul},
           {"GatherBlockQuantized", 1, gather_block_quantized, "An index out of range is an error."},
           gather_packed_op(),
-          {"MatMulBnb4", 1, matmul_bnb4, "The weights stay packed, and each run unpacks them."},
+          {"MatMulBnb4", 1, matmul_bnb4, "FP4 or NF4. The weights stay packed."},
           {"MatMulIntegerToFloat", 1, matmul_integer_to_float},
           {"MatMulNBits", 1, matmul_nbits,
            "2, 4 or 8 bits. With `accuracy_level` 4, an x86 CPU rounds blocks of A to int8."},

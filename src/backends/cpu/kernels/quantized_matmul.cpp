@@ -73,7 +73,8 @@ class CodePanels {
     const CodeFormat format = b.format.value();
     shape_ = {.bits = format.bits,
               .blocks = scales_.extent().columns,
-              .block_words = format.block * format.bits / 8 / kWordBytes};
+              .block_words = format.block * format.bits / 8 / kWordBytes,
+              .codebook = format.codebook};
     if (!b.zero_points) return;
     shape_.zero_points_are_bytes =
         zero_points_.emplace(as_lines(*b.zero_points, symbols)).element_bytes() == 1;
@@ -105,7 +106,7 @@ bool rounds_to_bytes(const MatMul& op) {
   constexpr std::int64_t kShortestBlock = 16;
   constexpr std::int64_t kLongestBlock = 1 << 16;
   const CodeFormat format = op.b_format.value();
-  return op.accumulator == DType::int32 && format.block % kShortestBlock == 0 &&
+  return op.accumulator == DType::int32 && !format.codebook && format.block % kShortestBlock == 0 &&
          format.block <= kLongestBlock && simd::multiplies_rounded_rows(format.bits);
 }
 

@@ -76,10 +76,24 @@ HWY_INLINE void prefetch_ahead(const std::byte* row) {
   for (std::int64_t line = 0; line < kPitch; line += kCacheLine) hwy::Prefetch(row + kLead + line);
 }
 
-/// Calls `visit(steps)` for each code in a row of words, with its zero point taken off.
-template <int kBits, class Visit>
-HWY_INLINE void for_each_code(const std::byte* words, const PanelRows<1>& zeros,
-                              const Visit& visit) {
+HWY_INLINE Floats look_up(const float* codebook, Ints code) {
+#if HWY_TARGET == HWY_AVX3
+  return hn::TableLookupLanes(hn::LoadU(kFloats, codebook), hn::IndicesFromVec(kFloats, code));
+#elif HWY_TARGET == HWY_AVX2
+  const auto lanes = hn::IndicesFromVec(kFloats, hn::And(code, splat_int(kLanes - 1)));
+  return hn::IfThenElse(hn::RebindMask(kFloats, hn::Lt(code, splat_int(kLanes))),
+                        hn::TableLookupLanes(hn::LoadU(kFloats, codebook), lanes),
+                        hn::TableLookupLanes(hn::LoadU(kFloats, codebook + kLanes), lanes));
+#else
+  return hn::GatherIndex(kFloats, codebook, code);
+#endif
+}
+
+/// Calls `visit(steps)` for each code in a row of words, looked up or with its zero point taken
+/// off.
+template <int kBits, bool kLooksUp, class Visit>
+HWY_INLINE void for_each_code(const CodePanel& panel, const std::byte* words,
+                              const PanelRows<1>& zeros, const Visit& visit) {
   prefetch_ahead(words);
   PanelRows<1, std::int32_t> fields;  // NOLINT(*-member-init)
   fields.fill([&](int /*row*/, int vector)
@@ -90,13 +104,14 @@ HWY_INLINE void for_each_code(const std::byte* words, const PanelRows<1>& zeros,
     steps.fill([&](int /*row*/, int vector) HWY_ATTR {
       const Ints code = hn::And(fields.at[0][vector], splat_int((1 << kBits) - 1));
       fields.at[0][vector] = hn::ShiftRight<kBits>(fields.at[0][vector]);
+      if constexpr (kLooksUp) return look_up(panel.codebook->data(), code);
       return hn::Sub(hn::ConvertTo(kFloats, code), zeros.at[0][vector]);
     });
     visit(steps);
   }
 }
 
-template <int kBits>
+template <int kBits, bool kLooksUp = false>
 HWY_FLATTEN void dequantize_words(const CodePanel& panel, std::int64_t word, std::int64_t end,
                                   std::byte* to) {
   for (std::int64_t block = word / panel.block_words; word < end; ++block) {
@@ -105,17 +120,18 @@ HWY_FLATTEN void dequantize_words(const CodePanel& panel, std::int64_t word, std
     scales.fill([&](int /*row*/, int vector) HWY_ATTR { return scale_of(panel, block, vector); });
     for (const std::int64_t stop = std::min(end, (block + 1) * panel.block_words); word < stop;
          ++word) {
-      for_each_code<kBits>(panel.words + word * kPitch, zeros, [&](PanelRows<1>& steps) HWY_ATTR {
-        steps.fill([&](int /*row*/, int vector)
-                       HWY_ATTR { return hn::Mul(steps.at[0][vector], scales.at[0][vector]); });
-        steps.store({to});
-        to += kPitch;
-      });
+      for_each_code<kBits, kLooksUp>(
+          panel, panel.words + word * kPitch, zeros, [&](PanelRows<1>& steps) HWY_ATTR {
+            steps.fill([&](int /*row*/, int vector)
+                           HWY_ATTR { return hn::Mul(steps.at[0][vector], scales.at[0][vector]); });
+            steps.store({to});
+            to += kPitch;
+          });
     }
   }
 }
 
-template <int kBits>
+template <int kBits, bool kLooksUp = false>
 HWY_FLATTEN void multiply_floats(const std::byte* left, const CodePanel& panel, std::byte* to) {
   PanelRows<1> totals;  // NOLINT(*-member-init)
   totals.clear();
@@ -125,7 +141,7 @@ HWY_FLATTEN void multiply_floats(const std::byte* left, const CodePanel& panel, 
     PanelRows<1> sums;  // NOLINT(*-member-init)
     sums.clear();
     for (std::int64_t word = 0; word < panel.block_words; ++word, words += kPitch) {
-      for_each_code<kBits>(words, zeros, [&](const PanelRows<1>& steps) HWY_ATTR {
+      for_each_code<kBits, kLooksUp>(panel, words, zeros, [&](const PanelRows<1>& steps) HWY_ATTR {
         const Floats factor = splat(element<float>(left));
         left += kBytes<float>;
         sums.fill([&](int /*row*/, int vector) HWY_ATTR {
@@ -258,12 +274,14 @@ void multiply_rounded(const RoundedRows& /*left*/, std::int64_t /*rows*/,
 #endif
 
 void dequantize(const CodePanel& panel, std::int64_t first, std::int64_t count, std::byte* to) {
+  if (panel.codebook) return dequantize_words<4, true>(panel, first, first + count, to);
   if (panel.bits == 2) return dequantize_words<2>(panel, first, first + count, to);
   if (panel.bits == 4) return dequantize_words<4>(panel, first, first + count, to);
   dequantize_words<8>(panel, first, first + count, to);
 }
 
 void multiply_one(const std::byte* row, const CodePanel& panel, std::byte* to) {
+  if (panel.codebook) return multiply_floats<4, true>(row, panel, to);
   if (panel.bits == 2) return multiply_floats<2>(row, panel, to);
   if (panel.bits == 4) return multiply_floats<4>(row, panel, to);
   multiply_floats<8>(row, panel, to);

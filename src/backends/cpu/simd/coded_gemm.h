@@ -1,6 +1,9 @@
 // The inner loops of a GEMM whose weights stay packed, as codes of 2, 4 or 8 bits.
 #pragma once
 
+#include <array>
+#include <optional>
+
 #include "backends/cpu/block.h"
 
 namespace roost::cpu::simd {
@@ -17,6 +20,8 @@ struct CodePanel {
   /// Likewise, as uint8 or float32. If it is null, zero is the middle code.
   const std::byte* zero_points = nullptr;
   bool zero_points_are_bytes = false;
+  /// What each 4-bit code stands for, if not its distance from zero. Rounded rows take none.
+  std::optional<std::array<float, 16>> codebook;
 };
 
 /// What goes with a block of floats that were rounded to int8.

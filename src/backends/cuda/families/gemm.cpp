@@ -4,7 +4,6 @@
 #include <map>
 
 #include "backends/gpu/families/integer_gemm.h"
-#include "backends/gpu/families/operands.h"
 #include "graph/quantized/operands.h"
 
 namespace roost::cuda {
@@ -32,28 +31,17 @@ Variants variants(const Step& step, const CodegenContext& context) {
   return variants;
 }
 
-bool dequantizes_blocks(Value node, const Target& target) {
-  return has_lines_of_codes(node) && has_work(node) && target.uses_tensor_cores(node.dtype());
-}
-
 bool has_byte_cores(Value node, const Target& target) {
   return multiplies_bytes(node) && target.uses_tensor_cores(node.input(0).dtype());
 }
 
 std::optional<Absorbs> match(Value node, const Target& target) {
-  if (dequantizes_blocks(node, target) || has_byte_cores(node, target)) {
-    return Absorbs{.result = true};
-  }
-  return match_gemm(node, target);
+  return has_byte_cores(node, target) ? Absorbs{.result = true} : match_gemm(node, target);
 }
 
 Value prepare(Value node, const Target& target) {
   if (has_byte_cores(node, target)) return as_byte_gemm(node, target, prepare_gemm).value_or(node);
-  if (!dequantizes_blocks(node, target))
-    return prepare_gemm(with_wide_groups(node, target), target);
-  Values inputs = node.node().inputs;
-  inputs[0] = aligned_lines(inputs[0]);
-  return with_inputs(node, std::move(inputs));
+  return prepare_gemm(with_wide_groups(node, target), target);
 }
 
 }  // namespace
@@ -84,7 +72,6 @@ std::optional<WeightPacking> packing_for(const Access& right, int batch_rank,
 Gemm::Gemm(const Step& step, const CodegenContext& context)
     : GemmForm(step), step(step), context(context), element(step.inputs[0].dtype()) {
   if (const auto* conv = std::get_if<Conv>(&step.op)) diagonal = conv->diagonal;
-  if (const auto b = ContractionOperands(step).b; b.is_blocked()) codes = b.format;
   if (!context.target.uses_tensor_cores(element) || right.as_load() == nullptr ||
       depth.hint() == 0 || !has_aligned_left(element)) {
     return;
@@ -141,11 +128,17 @@ int Gemm::passes() const {
   return emulation == Emulation::none ? 1 : emulation == Emulation::tf32_bf16 ? 2 : 3;
 }
 
+int Gemm::step_pieces() const { return std::max(full_lanes(element) * codes.value().bits / 16, 1); }
+
+int Gemm::step_scalings() const {
+  return std::max(8 * full_lanes(element) / scale_run(codes.value()), step_pieces());
+}
+
 std::string Gemm::note() const {
   const std::string_view pieces = emulation == Emulation::none        ? ""
                                   : emulation == Emulation::tf32_bf16 ? " in tf32 + bf16"
                                                                       : " in 3 x tf32";
-  return fmt::format("{}{}{}", codes ? fmt::format(" of {}-bit codes", codes->bits) : "",
+  return fmt::format("{}{}{}", code_note(),
                      is_float8(element)      ? " of float8"
                      : size_of(element) == 1 ? " of int8"
                                              : "",
@@ -160,16 +153,7 @@ std::string Gemm::byte_types() const {
 
 // Weights are stored interleaved, in whole blocks of 32 lines.
 void Gemm::write_right(CudaWriter& writer, bool interleaves) const {
-  if (codes) {
-    const BasicFactor<Expression> b = ContractionOperands(step).b;
-    writer.define("kBits", codes->bits);
-    writer.define("kBlock", codes->block);
-    writer.flag("kHasZeros", b.zero_points.has_value());
-    writer.pointer("codes", right_pointer(), DType::uint8);
-    writer.pointer("scales", {b.scales->as_load()->slot}, element);
-    writer.pointer("zeros", {b.zero_points.value_or(*b.scales).as_load()->slot}, element);
-    return;
-  }
+  if (codes) return write_codes(writer, step);
   const Layout lines = stored_right();
   const int column_axis = lines.rank() - 2;
   writer.pointer("right", right_pointer(), right.dtype());

@@ -5,6 +5,7 @@
 
 #include "backends/cuda/families/families.h"
 #include "backends/gpu/families/gemm.h"
+#include "backends/gpu/families/weight_codes.h"
 
 namespace roost::cuda {
 
@@ -16,8 +17,6 @@ struct Gemm : GemmForm {
 
   /// Of A.
   DType element;
-  /// Set if B is blocks of codes.
-  std::optional<CodeFormat> codes;
   Conv::Diagonal diagonal;
   /// Whether both operands are laid out as the tensor cores need.
   bool suits_tensor_cores = false;
@@ -38,6 +37,9 @@ struct Gemm : GemmForm {
   bool mends() const { return emulation != Emulation::none || diagonal.channels > 0; }
   /// Whether 16-bit floats meet codes.
   bool is_mixed() const { return codes && size_of(element) == 2; }
+  /// What a line of codes needs for 128 bytes of A: pieces of 16 bytes, and scales.
+  int step_pieces() const;
+  int step_scalings() const;
   /// Follows a kernel's name.
   std::string note() const;
   /// As PTX names A's and B's, if they are bytes.

@@ -15,9 +15,17 @@ struct FmaTile {
   int slices() const { return kThreads / (size / patch * (size / patch)); }
 };
 
-Kernel fma_kernel(const Gemm& gemm, const FmaTile& tile) {
+void write_right_expression(CudaWriter& writer, const Gemm& gemm) {
   const int rank = static_cast<int>(gemm.right.shape.size());
   const AxisGroup depth_axes{gemm.right_batch_rank + 1, rank};
+  writer.flag("kRightAlongDepth", is_contiguous_along(gemm.right, depth_axes));
+  writer.expression(gemm.right, {"Right", {{0, depth_axes.begin}, depth_axes}});
+  writer.line(
+      "INLINE Index right_line(const Args& a, Index batch, Index column) {{\n"
+      "  return batch * columns(a) + column;\n}}");
+}
+
+Kernel fma_kernel(const Gemm& gemm, const FmaTile& tile) {
   CudaWriter writer(gemm.context);
   gemm.write(writer, 4);
   writer.define("kTileRows", tile.size);
@@ -28,13 +36,9 @@ Kernel fma_kernel(const Gemm& gemm, const FmaTile& tile) {
   const bool is_shallow = gemm.depth.is_constant() && gemm.depth.hint() <= 4 * kRun;
   writer.define("kRun", gemm.step.dtype == DType::float32 && !is_shallow ? kRun : 0);
   writer.flag("kLeftAlongDepth", gemm.left.strides.back() == 1);
-  writer.flag("kRightAlongDepth", is_contiguous_along(gemm.right, depth_axes));
-  writer.expression(gemm.right, {"Right", {{0, depth_axes.begin}, depth_axes}});
-  writer.line(
-      "INLINE Index right_line(const Args& a, Index batch, Index column) {{\n"
-      "  return batch * columns(a) + column;\n}}");
+  gemm.codes ? write_codes(writer, gemm.step) : write_right_expression(writer, gemm);
   writer.include("gemm_fma");
-  return writer.finish("gemm_fma", fmt::format("fma {0}x{0}", tile.size),
+  return writer.finish("gemm_fma", fmt::format("fma {0}x{0}{1}", tile.size, gemm.code_note()),
                        {.blocks = gemm.tile_count(tile.size, tile.size),
                         .threads = kThreads,
                         .blocks_per_core = size_of(gemm.step.dtype) == 8 ? 1 : 2});

@@ -12,12 +12,14 @@ struct MixedTile {
   int groups;
   int blocks;
   int split = 1;
+  /// How many a thread holds for each of its columns in a line.
+  int scalings = 2;
   int resident = 1;
   int left_stages = 2;
   int code_stages = 2;
 
   int columns() const { return groups * blocks * 64; }
-  int registers() const { return blocks * (rows / 2 + 36) + 24; }
+  int registers() const { return blocks * (rows / 2 + 24 + 6 * scalings) + 24; }
   // Consumers with many sums borrow registers from a whole warpgroup of producers.
   bool borrows() const { return groups > 1 && registers() > 168; }
   int threads() const { return groups * 128 + (borrows() ? 128 : 64); }
@@ -70,6 +72,9 @@ Kernel mixed_kernel(const Gemm& gemm, const TmaSources& sources, const MixedTile
 // Chooses the resident blocks and the stages; false if the tile does not fit.
 bool fit(MixedTile& tile, const Gemm& gemm) {
   const Target& target = gemm.context.target;
+  constexpr int kMostRegisters = 232;
+  tile.scalings = std::max(line_depth(gemm) / scale_run(gemm.codes.value()) / 4, 2);
+  if (tile.registers() > kMostRegisters) return false;
   const int steps_in_line = line_depth(gemm) / 64;
   const int by_registers = 16384 / 32 / tile.registers() * 4 / (tile.threads() / 32);
   const std::int64_t rounds = tiles_in(block_count(gemm, tile), target.cores);

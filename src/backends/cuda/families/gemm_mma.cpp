@@ -64,9 +64,9 @@ MmaTile fitted(MmaTile tile, const Gemm& gemm) {
   constexpr int kMostHeld = 8;
   const bool in_registers = target.async_copy == AsyncCopy::none;
   if (gemm.codes) {
-    const int pieces = full_lanes(gemm.element) * gemm.codes->bits / 16;
     tile.chunks = 8;
-    tile.code_bytes = pieces * (16 + 2 * static_cast<int>(size_of(gemm.element)));
+    tile.code_bytes = gemm.step_pieces() * 16 +
+                      gemm.step_scalings() * 2 * static_cast<int>(size_of(gemm.element));
   } else if (in_registers &&
              (tile.rows + tile.columns) * tile.chunks > kMostHeld * tile.threads()) {
     tile.chunks = std::min(tile.chunks, 4);

@@ -249,13 +249,13 @@ std::vector<WgmmaTile> tiles_to_consider(const Gemm& gemm) {
     if (is_sparing && !std::has_single_bit<unsigned>(columns)) continue;
     if (columns > 32 && columns - gemm.columns.hint() >= std::max(32, columns / 4)) continue;
     for (WgmmaTile shape : shapes_of(columns, gemm.emulation != Emulation::none)) {
-      if (gemm.codes) shape.code_bytes = tile_depth(gemm) * gemm.codes->bits / 8;
+      if (gemm.codes) shape.code_bytes = gemm.step_pieces() * 16;
       shape.promotes = is_float8(gemm.element);
       if (shape.promotes &&
           (shape.alternate || shape.sums_per_thread() > (shape.groups > 2 ? 64 : 128)))
         continue;
       // A converting warp holds the scales of its codes in few registers.
-      if (columns * shape.code_bytes > 8192) continue;
+      if (gemm.codes && columns * gemm.step_scalings() > 512) continue;
       const std::int64_t blocks = block_count(gemm, shape).hint();
       if (shape.alternate && blocks <= cores) continue;
       tiles.push_back(shape);

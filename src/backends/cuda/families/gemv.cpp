@@ -42,7 +42,14 @@ std::int64_t step_count(const Step& step) {
   return (step.inputs[0].shape[1].hint() * bits_of(step) + 511) / 512;
 }
 
-// Defines line(a, n), scales(a) and zeros(a).
+// A thread holds two pieces of 16 bytes for each step, with their scales and zero points.
+int most_steps_in_flight(const Step& step) {
+  const std::optional<CodeFormat>& format = std::get<MatMul>(step.op).b_format;
+  const int scalings = format ? std::max(128 / format->bits / scale_run(*format), 1) : 1;
+  return 54 / (4 + 2 * scalings);
+}
+
+// Defines what gemv_weights.cuh needs.
 void write_weights(CudaWriter& writer, const Step& step) {
   const BasicFactor<Expression> b = ContractionOperands(step).b;
   const Access& weight = *b.values.as_load();
@@ -65,14 +72,8 @@ void write_weights(CudaWriter& writer, const Step& step) {
               writer.address({weight.slot, packing}, DType::uint8), lines.offset.hint() * element,
               lines.strides[across ? 1 : 0].hint() * element);
 
-  writer.define("kBits", bits_of(step));
-  writer.define("kBlock", b.format ? static_cast<int>(b.format->block) : 8);
-  writer.flag("kHasZeros", b.zero_points.has_value());
-  for (const auto& [name, part] :
-       {std::pair("scales", b.scales), std::pair("zeros", b.zero_points)}) {
-    writer.line("INLINE const Element* {}(const Args& a) {{ return {}; }}", name,
-                part ? writer.address({part->as_load()->slot}, step.dtype) : "nullptr");
-  }
+  writer.flag("kHasCodes", b.format.has_value());
+  b.format ? write_codes(writer, step) : writer.define("kBits", bits_of(step));
 }
 
 Kernel gemv_kernel(const Step& step, const CodegenContext& context, const GemvPlan& plan) {
@@ -83,7 +84,7 @@ Kernel gemv_kernel(const Step& step, const CodegenContext& context, const GemvPl
   const std::int64_t most =
       rows.is_constant() ? rows.hint() : most_rows(step.dtype, depth, target).quantized;
   const std::int64_t steps = (step_count(step) + plan.parts - 1) / plan.parts;
-  const std::int64_t rounds = (steps + 8) / 9;
+  const std::int64_t rounds = tiles_in(steps, most_steps_in_flight(step));
 
   CudaWriter writer(context);
   writer.element(step.dtype);

@@ -1,14 +1,31 @@
 // A GEMM's B as blocks of codes, in a line along the depth for each column. They become Elements on
-// their way to the tensor cores, so no wide copy of the weights exists.
-// Needs, beyond gemm.cuh: kBits, kBlock, kHasZeros, codes(a), scales(a) and zeros(a).
+// their way to the multipliers, so no wide copy of the weights exists. Lines are whole pieces of 16
+// bytes. Needs, beyond gemm.cuh and codebook.cuh: kBits, kBlock, kScaleRun (aligned runs of so many
+// codes share a scale), kHasZeros, codes(a), scales(a) and zeros(a).
 #pragma once
 
+#include "codebook.cuh"
 #include "gemm.cuh"
 #include "interleave.cuh"
 
 // A chunk is what fills 16 bytes as Elements. It lies within one block.
 constexpr int kChunkCodes = 16 / sizeof(Element);
 constexpr int kChunkBits = kChunkCodes * kBits;
+// A step is eight chunks. It takes so many pieces of a line, and so many chunks and scales for
+// each.
+constexpr int kStepPieces = greater(kChunkBits / 16, 1);
+constexpr int kPieceChunks = 8 / kStepPieces;
+constexpr int kPieceScalings = greater(kPieceChunks * kChunkCodes / kScaleRun, 1);
+constexpr int kScalingChunks = kPieceChunks / kPieceScalings;
+
+// Where a step is only half a piece, two steps fetch the same one, and each keeps its own half.
+constexpr bool kSharesPieces = kChunkBits < 16;
+INLINE UIndex fetched_depth(UIndex k) {
+  return kSharesPieces ? k / (128 / kBits) * (128 / kBits) : k;
+}
+INLINE uint4 own_part(uint4 piece, UIndex k) {
+  return fetched_depth(k) == k ? piece : uint4{piece.z, piece.w};
+}
 
 struct alignas(2 * sizeof(Element)) Scaling {
   Element scale;
@@ -43,12 +60,14 @@ INLINE void prefetch_scalings(const Args& a, Index first_block, Index k) {
   if (kHasZeros) asm volatile("prefetch.global.L2 [%0];" ::"l"(zeros(a) + ahead));
 }
 
+template <int Count = kChunkCodes>
 INLINE u64 codes_at(const Args& a, Index column, Index k) {
   const u8* const from =
-      codes(a) + (i64(column) * depth(a) + lesser(k, depth(a) - kChunkCodes)) * kBits / 8;
-  if (kChunkBits == 16) return *reinterpret_cast<const u16*>(from);
-  return kChunkBits == 32 ? *reinterpret_cast<const u32*>(from)
-                          : *reinterpret_cast<const u64*>(from);
+      codes(a) + (i64(column) * depth(a) + lesser(k, depth(a) - Count)) * kBits / 8;
+  if (Count * kBits == 8) return *from;
+  if (Count * kBits == 16) return *reinterpret_cast<const u16*>(from);
+  return Count * kBits == 32 ? *reinterpret_cast<const u32*>(from)
+                             : *reinterpret_cast<const u64*>(from);
 }
 
 INLINE u32 half_sub(u32 x, u32 y) {
@@ -63,34 +82,40 @@ INLINE u32 twice(f16 x) {
   return pair;
 }
 
-// Word `i` of the four that a chunk's numbers fill. In the right bits of the mantissa of a power of
-// two, a code counts whole units.
+INLINE u32 half_scaled(u32 pair, Scaling by) {
+  asm("mul.rn.f16x2 %0, %0, %1;" : "+r"(pair) : "r"(twice(f16{bit_cast<u16>(by.scale)})));
+  return pair;
+}
+
+// In the right bits of the mantissa of a power of two, a code counts whole units.
+INLINE float number_of(u64 codes, int at, Scaling by) {
+  const u32 code = u32(codes >> at * kBits) & (1 << kBits) - 1;
+  if (kHasCodebook) return fn::mul(look_up(code), widen(by.scale));
+  const float steps =
+      __uint_as_float(0x4B000000 | code) - float((1 << 23) + (kHasZeros ? 0 : 1 << kBits - 1));
+  return fn::mul(kHasZeros ? steps - widen(by.zero) : steps, widen(by.scale));
+}
+
+// Word `i` of the four that a chunk's numbers fill.
 template <class T = Element>
 INLINE u32 dequantize(u64 chunk, int i, Scaling by) {
-  if constexpr (is_same<T, f16>) {
-    // Of 4 bits, the second code stays where it is in its byte, and so goes into 64, not 1024.
-    constexpr u32 kMask = kBits == 4 ? 0x00F0000F : 0x00FF00FF;
-    constexpr u32 kPowers = kBits == 4 ? 0x54006400 : 0x64006400;
-    constexpr u32 kMiddle = kBits == 4 ? 0x00800008 : 0x00800080;
-    u32 pair =
-        __byte_perm(u32(chunk), u32(chunk >> 32), kBits == 4 ? 0x0101 * i : 0x0100 + 0x0202 * i);
+  if constexpr (is_same<T, f16> && !kHasCodebook) {
+    // The second code stays where it is in its byte, and so goes into a lesser power than 1024.
+    constexpr int kHigh = 16 + kBits % 8;
+    constexpr u32 kMask = ((1 << kBits) - 1) * (1 + (1u << kHigh));
+    constexpr u32 kPowers = 0x64006400 - (kBits % 8 << 26);
+    constexpr u32 kMiddle = (1 << kBits - 1) * (1 + (1u << kHigh));
+    u32 pair = kBits == 2 ? __byte_perm(u32(chunk) >> 4 * i, 0, 0)
+                          : __byte_perm(u32(chunk), u32(chunk >> 32),
+                                        kBits == 4 ? 0x0101 * i : 0x0100 + 0x0202 * i);
     asm("lop3.b32 %0, %0, %1, %2, 0xEA;" : "+r"(pair) : "n"(kMask), "r"(kPowers));
     pair = half_sub(pair, kHasZeros ? kPowers : kPowers | kMiddle);
     if (kHasZeros) pair = half_sub(pair, twice(f16{bit_cast<u16>(by.zero)}));
-    asm("mul.rn.f16x2 %0, %0, %1;" : "+r"(pair) : "r"(twice(f16{bit_cast<u16>(by.scale)})));
-    return pair;
+    return half_scaled(pair, by);
+  } else if constexpr (sizeof(T) == 4) {
+    return __float_as_uint(number_of(chunk, i, by));
   } else {
-    const auto number = [&](int at) {
-      const u32 code = u32(chunk >> at * kBits) & (1 << kBits) - 1;
-      const float steps =
-          __uint_as_float(0x4B000000 | code) - float((1 << 23) + (kHasZeros ? 0 : 1 << kBits - 1));
-      return fn::mul(kHasZeros ? steps - widen(by.zero) : steps, widen(by.scale));
-    };
-    if constexpr (sizeof(T) == 4) {
-      return __float_as_uint(number(i));
-    } else {
-      return narrow_pair<T>(number(2 * i), number(2 * i + 1));
-    }
+    return narrow_pair<T>(number_of(chunk, 2 * i, by), number_of(chunk, 2 * i + 1, by));
   }
 }
 
@@ -104,4 +129,12 @@ INLINE u64 chunk_of(uint4 piece, int i) {
   const u32 words[] = {piece.x, piece.y, piece.z, piece.w};
   if (kChunkBits == 64) return u64(words[2 * i + 1]) << 32 | words[2 * i];
   return words[i * kChunkBits / 32] >> i * kChunkBits % 32;
+}
+
+// Word `i` of one of the chunks in a piece. Two neighbouring chunks share a look-up.
+INLINE u32 dequantize(uint4 piece, int chunk, int i, Scaling by) {
+  if (!kHasCodebook || !is_same<Element, f16>) return dequantize(chunk_of(piece, chunk), i, by);
+  const u32 four = __byte_perm(u32(chunk_of(piece, chunk & ~1)), u32(chunk_of(piece, chunk | 1)),
+                               0x40 + 0x11 * i);
+  return half_scaled(look_up_pair(four, chunk % 2), by);
 }

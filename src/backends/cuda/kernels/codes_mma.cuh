@@ -6,21 +6,19 @@
 #include "codes.cuh"
 #include "copies.cuh"
 
-// A step is eight chunks. A stage has their codes in pieces of 16 bytes, and then a Scaling for
-// each.
-constexpr int kLinePieces = kChunkBits / 16;
-constexpr int kPieces = kTileColumns * kLinePieces;
-constexpr int kRightBytes = kPieces * (16 + sizeof(Scaling));
+// A stage has the pieces of one step, then the first Scaling of each, and then any others.
+constexpr int kPieces = kTileColumns * kStepPieces;
+constexpr int kRightBytes = kPieces * (16 + kPieceScalings * sizeof(Scaling));
 
 class CodeCopies {
  public:
   static constexpr int kEach = ceil_div(kPieces, kThreads);
-  using Held = Scalings<kEach>;
+  using Held = Scalings<kEach * kPieceScalings>;
 
   INLINE CodeCopies(const Args& a, Index first_column) : a_(a) {
 #pragma unroll
     for (int i = 0; i < kEach; ++i) {
-      const Index column = column_of_line(a, first_column + piece(i) / kLinePieces);
+      const Index column = column_of_line(a, first_column + piece(i) / kStepPieces);
       codes_[i] = codes(a) + i64(column) * (depth(a) / (8 / kBits));
       blocks_[i] = block_at(a, column, 0);
     }
@@ -29,12 +27,15 @@ class CodeCopies {
   // The scales come in registers, since they may lie at any address.
   INLINE Held start(u32 stage, Index k) {
     copies_.start(list(stage, k));
-    const Index block = block_at(a_, 0, own_depth(k));
     Held scalings;
 #pragma unroll
-    for (int i = 0; i < kEach; ++i) {
-      scalings.each[i] = scaling_of(a_, blocks_[i] + block);
-      prefetch_scalings(a_, blocks_[i], own_depth(k));
+    for (int run = 0; run < kPieceScalings; ++run) {
+      const Index block = block_at(a_, 0, own_depth(k) + run * kScaleRun);
+#pragma unroll
+      for (int i = 0; i < kEach; ++i) {
+        scalings.each[run * kEach + i] = scaling_of(a_, blocks_[i] + block);
+        if (run == 0) prefetch_scalings(a_, blocks_[i], own_depth(k));
+      }
     }
     return scalings;
   }
@@ -42,8 +43,9 @@ class CodeCopies {
   INLINE void land(u8* stage, Index k, const Held& scalings) {
     copies_.land(list(shared_address(stage), k));
 #pragma unroll
-    for (int i = 0; i < kEach; ++i) {
-      if (has(i)) reinterpret_cast<Scaling*>(stage + kPieces * 16)[place(i)] = scalings.each[i];
+    for (int i = 0; i < kEach * kPieceScalings; ++i) {
+      Scaling* const to = reinterpret_cast<Scaling*>(stage + kPieces * 16) + i / kEach * kPieces;
+      if (has(i % kEach)) to[place(i % kEach)] = scalings.each[i];
     }
   }
 
@@ -51,10 +53,10 @@ class CodeCopies {
   INLINE static u32 piece(int i) { return i * kThreads + threadIdx.x; }
   // The same piece of neighbouring lines lies side by side, as warps read it.
   INLINE static u32 place(int i) {
-    return piece(i) % kLinePieces * kTileColumns + piece(i) / kLinePieces;
+    return piece(i) % kStepPieces * kTileColumns + piece(i) / kStepPieces;
   }
   INLINE static bool has(int i) { return kPieces % kThreads == 0 || piece(i) < kPieces; }
-  INLINE static Index own_depth(Index k) { return k + threadIdx.x % kLinePieces * (128 / kBits); }
+  INLINE static Index own_depth(Index k) { return k + threadIdx.x % kStepPieces * (128 / kBits); }
 
   struct List {
     const CodeCopies& all;
@@ -66,7 +68,8 @@ class CodeCopies {
     INLINE void operator()(Copy copy) const {
 #pragma unroll
       for (int i = 0; i < kEach; ++i) {
-        if (has(i)) copy(i, stage + place(i) * 16, all.codes_[i] + UIndex(k) / (8 / kBits), valid);
+        if (has(i))
+          copy(i, stage + place(i) * 16, all.codes_[i] + fetched_depth(k) / (8 / kBits), valid);
       }
     }
   };
@@ -85,23 +88,24 @@ class CodeCopies {
 template <int Tiles>
 class CodeFragments {
  public:
-  INLINE CodeFragments(const u8* stage, int column)
-      : stage_(stage), line_(column + threadIdx.x % 32 / 4) {}
+  INLINE CodeFragments(const u8* stage, int column, Index k)
+      : stage_(stage), line_(column + threadIdx.x % 32 / 4), k_(k) {}
 
   // For the chunks `first` and `first + 1`, of the tiles `tile` and `tile + 1`.
   INLINE void load(u32 (&words)[4], int first, int tile) {
-    constexpr int kInPiece = 8 / kLinePieces;
+    const int chunk = first % kPieceChunks;
 #pragma unroll
     for (int n = tile; n < tile + 2; ++n) {
-      if (first % kInPiece == 0) {
-        const int place = first / kInPiece * kTileColumns + line_ + n * 8;
-        pieces_[n] = reinterpret_cast<const uint4*>(stage_)[place];
-        scalings_[n] = reinterpret_cast<const Scaling*>(stage_ + kPieces * 16)[place];
+      const int place = first / kPieceChunks * kTileColumns + line_ + n * 8;
+      if (chunk == 0) pieces_[n] = own_part(reinterpret_cast<const uint4*>(stage_)[place], k_);
+      if (chunk % kScalingChunks == 0) {
+        scalings_[n] = reinterpret_cast<const Scaling*>(
+            stage_ + kPieces * 16)[chunk / kScalingChunks * kPieces + place];
       }
 #pragma unroll
       for (int i = 0; i < 2; ++i) {
         words[(n - tile) * 2 + i] =
-            dequantize(chunk_of(pieces_[n], first % kInPiece + i), threadIdx.x % 4, scalings_[n]);
+            dequantize(pieces_[n], chunk + i, threadIdx.x % 4, scalings_[n]);
       }
     }
   }
@@ -109,6 +113,7 @@ class CodeFragments {
  private:
   const u8* stage_;
   int line_;
+  Index k_;
   uint4 pieces_[Tiles];
   Scaling scalings_[Tiles];
 };

@@ -20,7 +20,10 @@ INLINE void put_chunk(uint4* to, uint4 y) {
 
 #if kHasCodes
 // Of one line in one step.
-constexpr int kCodeBytes = kChunkBits;
+constexpr int kCodeBytes = kStepPieces * 16;
+
+// Codes are fetched as bytes.
+INLINE int fetched_at(int k) { return u32(k) / (kCodeBytes * 8 / kBits) * kCodeBytes; }
 
 // A thread takes pieces of 16 bytes of codes.
 class Converter {
@@ -32,44 +35,47 @@ class Converter {
     for (int i = 0; i < kRounds; ++i) {
       blocks_[i] = block_at(a_, column_of_line(a_, tile.column + line(i)), 0);
     }
-    k_ = k + thread_ % kInLine * kInPiece * kChunkCodes;
+    k_ = k + thread_ % kStepPieces * kPieceChunks * kChunkCodes;
     load_scalings();
   }
 
   // One step after another. The next one's scales are under way meanwhile.
   INLINE void convert(uint4* right) {
-    const Scalings<kRounds> scalings = scalings_;
+    const auto scalings = scalings_;
+    const Index k = k_;
     k_ += 8 * kChunkCodes;
     load_scalings();
     const uint4* const all = right + kConvertedBytes / 16;
 #pragma unroll
     for (int i = 0; i < kRounds; ++i) {
       if (kPieces % kConverters != 0 && i * kConverters + thread_ >= kPieces) break;
-      const uint4 own = all[interleaved_column(line(i)) * kInLine + piece(i) % kInLine];
+      const uint4 own =
+          own_part(all[interleaved_column(line(i)) * kStepPieces + piece(i) % kStepPieces], k);
 #pragma unroll
-      for (int j = 0; j < kInPiece; ++j) {
-        const int chunk = piece(i) % kInLine * kInPiece + j;
+      for (int j = 0; j < kPieceChunks; ++j) {
+        const int chunk = piece(i) % kStepPieces * kPieceChunks + j;
         put_chunk(right + line(i) * 8 + (chunk ^ line(i) % 8),
-                  dequantize(chunk_of(own, j), scalings.each[i]));
+                  dequantize(chunk_of(own, j), scalings.each[j / kScalingChunks * kRounds + i]));
       }
     }
   }
 
  private:
-  static constexpr int kInLine = kCodeBytes / 16;
-  static constexpr int kInPiece = 8 / kInLine;
-  static constexpr int kPieces = kTileColumns * kInLine;
+  static constexpr int kPieces = kTileColumns * kStepPieces;
   static constexpr int kRounds = ceil_div(kPieces, kConverters);
 
   INLINE u32 piece(int round) const { return round * kConverters + thread_; }
-  INLINE u32 line(int round) const { return piece(round) / kInLine; }
+  INLINE u32 line(int round) const { return piece(round) / kStepPieces; }
 
   INLINE void load_scalings() {
-    const Index block = block_at(a_, 0, k_);
 #pragma unroll
-    for (int i = 0; i < kRounds; ++i) {
-      scalings_.each[i] = scaling_of(a_, blocks_[i] + block);
-      prefetch_scalings(a_, blocks_[i], k_);
+    for (int run = 0; run < kPieceScalings; ++run) {
+      const Index block = block_at(a_, 0, k_ + run * kScaleRun);
+#pragma unroll
+      for (int i = 0; i < kRounds; ++i) {
+        scalings_.each[run * kRounds + i] = scaling_of(a_, blocks_[i] + block);
+        if (run == 0) prefetch_scalings(a_, blocks_[i], k_);
+      }
     }
   }
 
@@ -77,10 +83,12 @@ class Converter {
   u32 thread_;
   Index k_;
   Index blocks_[kRounds];
-  Scalings<kRounds> scalings_;
+  Scalings<kRounds * kPieceScalings> scalings_;
 };
 #else
 constexpr int kCodeBytes = 0;
+
+INLINE int fetched_at(int k) { return k; }
 
 class Converter {
  public:

@@ -1,11 +1,14 @@
 // A GEMM on the plain arithmetic units, for any type and any strides. Each thread sums a
 // patch of the tile; with kSlices > 1, that many teams each take a part of every step of k.
 // Needs, beyond gemm.cuh: kTileRows, kTileColumns, kTileDepth, kPatch, kSlices, kRun,
-// kLeftAlongDepth, kRightAlongDepth, and B as the expression Right, which
-// right_line(a, batch, column) and k index.
+// kLeftAlongDepth, and B: as codes_fma.cuh has it, or as the expression Right, which
+// right_line(a, batch, column) and k index, with kRightAlongDepth.
 #pragma once
 
 #include "gemm.cuh"
+#if kHasCodes
+#include "codes_fma.cuh"
+#endif
 
 // Which elements of a Lines x kTileDepth tile a thread fetches. Neighbouring threads follow the
 // axis along which the operand is contiguous.
@@ -23,7 +26,6 @@ struct Fetch {
 
 INLINE void run(const Args& a) {
   using LeftFetch = Fetch<kTileRows, kLeftAlongDepth>;
-  using RightFetch = Fetch<kTileColumns, kRightAlongDepth>;
   constexpr int kAcross = kTileColumns / kPatch;
   constexpr int kDown = kTileRows / kPatch;
   constexpr int kQuads = kPatch / 4;
@@ -42,10 +44,15 @@ INLINE void run(const Args& a) {
     row_reach[i] = reach_of_row(a, tile.batch, lesser(tile.row + LeftFetch::line(i), rows(a) - 1));
   }
   Element next_left[LeftFetch::kCount];
+#if kHasCodes
+  CodeFetch next_right(a, tile.column);
+#else
+  using RightFetch = Fetch<kTileColumns, kRightAlongDepth>;
   Right::Loaded next_right[RightFetch::kCount];
   const auto line_of = [&](int i) {
     return right_line(a, tile.batch, lesser(tile.column + RightFetch::line(i), columns(a) - 1));
   };
+#endif
   const auto fetch = [&](Index first) {
 #pragma unroll
     for (int i = 0; i < LeftFetch::kCount; ++i) {
@@ -55,11 +62,15 @@ INLINE void run(const Args& a) {
                          ? left(a)[row_reach[i].offset + step.offset]
                          : Element();
     }
+#if kHasCodes
+    next_right.fetch(first);
+#else
 #pragma unroll
     for (int i = 0; i < RightFetch::kCount; ++i) {
       const Index k = first + RightFetch::k(i);
       if (k < depth(a)) next_right[i] = Right::load(a, line_of(i), k);
     }
+#endif
   };
 
   // A patch is made of quads that lie far apart, which keeps shared reads free of conflicts.
@@ -75,6 +86,9 @@ INLINE void run(const Args& a) {
     for (int i = 0; i < LeftFetch::kCount; ++i) {
       shared.tiles.left[LeftFetch::k(i)][LeftFetch::line(i)] = widen(next_left[i]);
     }
+#if kHasCodes
+    next_right.put(shared.tiles.right, first);
+#else
 #pragma unroll
     for (int i = 0; i < RightFetch::kCount; ++i) {
       const Index k = first + RightFetch::k(i);
@@ -82,6 +96,7 @@ INLINE void run(const Args& a) {
       if (k < depth(a)) Right::compute(a, next_right[i], kNoAnchor, &value, line_of(i), k);
       shared.tiles.right[RightFetch::k(i)][RightFetch::line(i)] = value;
     }
+#endif
     __syncthreads();
     fetch(first + kTileDepth);
 #pragma unroll

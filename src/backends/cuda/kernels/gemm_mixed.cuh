@@ -15,9 +15,10 @@
 
 constexpr int kConsumers = kGroups * 128;
 constexpr int kTileColumns = kGroups * kBlocks * 64;
-// A piece is 16 bytes of codes, which share a scale.
-constexpr int kPieceDepth = 128 / kBits;
-constexpr int kLineDepth = 8 * kPieceDepth;
+constexpr int kLineDepth = 1024 / kBits;
+constexpr int kLineScalings = greater(kLineDepth / kScaleRun, 8);
+// The codes of a run share a scale, and are dequantized together.
+constexpr int kRunDepth = lesser(kLineDepth / kLineScalings, 32);
 constexpr int kStepDepth = 64;
 // Of the sums in shared memory. With this gap, a warp's stores meet in no bank.
 constexpr int kPitch = kTileColumns + 4;
@@ -65,34 +66,38 @@ INLINE int own_column(int i) {
 }
 
 // Those of one line of each of a thread's columns. They may lie at any address, so the four lanes
-// that share a column each read two, and hand them round.
+// that share a column each read a quarter, and hand them round.
 struct LineScalings {
-  Scaling each[2 * kBlocks][2];
+  static constexpr int kOwn = kLineScalings / 4;
+  Scaling each[2 * kBlocks][kOwn];
 
   INLINE void load(const Args& a, Index first_column, Index k) {
 #pragma unroll
     for (int i = 0; i < 2 * kBlocks; ++i) {
       const Index column = lesser(first_column + own_column(i), columns(a) - 1);
 #pragma unroll
-      for (int half = 0; half < 2; ++half) {
-        const Index block = block_at(a, column, k + (threadIdx.x % 4 * 2 + half) * kPieceDepth);
-        each[i][half].scale = read_ahead(scales(a) + block);
-        if (kHasZeros) each[i][half].zero = read_ahead(zeros(a) + block);
+      for (int j = 0; j < kOwn; ++j) {
+        const Index block =
+            block_at(a, column, k + (threadIdx.x % 4 * kOwn + j) * (kLineDepth / kLineScalings));
+        each[i][j].scale = read_ahead(scales(a) + block);
+        if (kHasZeros) each[i][j].zero = read_ahead(zeros(a) + block);
       }
     }
   }
 
-  INLINE Scaling of_piece(int i, int piece) const {
+  INLINE Scaling of_run(int i, int run) const {
+    const int at = run * kRunDepth / (kLineDepth / kLineScalings);
     const auto from_owner = [&](Element low, Element high) {
       asm("{ .reg .b32 pair; mov.b32 pair, {%0, %1};"
           "  shfl.sync.idx.b32 pair, pair, %2, 0x1C1F, 0xFFFFFFFF; mov.b32 {%0, %1}, pair; }"
           : "+h"(low.bits), "+h"(high.bits)
-          : "r"(piece / 2));
+          : "r"(at / kOwn));
       return Scaling{low, high};
     };
-    if (kHasZeros) return from_owner(each[i][piece % 2].scale, each[i][piece % 2].zero);
-    const Scaling two = from_owner(each[i][0].scale, each[i][1].scale);
-    return {piece % 2 == 0 ? two.scale : two.zero};
+    const int j = at % kOwn;
+    if (kHasZeros) return from_owner(each[i][j].scale, each[i][j].zero);
+    const Scaling two = from_owner(each[i][j & ~1].scale, each[i][j | 1].scale);
+    return {j % 2 == 0 ? two.scale : two.zero};
   }
 
  private:
@@ -105,12 +110,14 @@ struct LineScalings {
 
 INLINE void sum_lines(const Args& a, Sums& sums, const Tile& tile, int first_line, int lines,
                       LeftRing left, CodeRing right) {
-  constexpr int kSlices = kPieceDepth / 16;
-  constexpr int kStepPieces = kStepDepth / kPieceDepth;
+  constexpr int kSlices = kRunDepth / 16;
+  constexpr int kRuns = kLineDepth / kRunDepth;
+  constexpr int kPieceRuns = kRuns / 8;
+  constexpr int kStepRuns = kStepDepth / kRunDepth;
   const int lane = threadIdx.x % 32;
   LineScalings next;
   next.load(a, tile.column, first_line * kLineDepth);
-  // The tensor cores read one piece while the next is dequantized.
+  // The tensor cores read one run while the next is dequantized.
   u32 weights[2][kBlocks][kSlices][4];
   u32 finished = 0;
 #pragma unroll 1
@@ -127,20 +134,20 @@ INLINE void sum_lines(const Args& a, Sums& sums, const Tile& tile, int first_lin
     };
     load_codes(0);
 #pragma unroll
-    for (int piece = 0; piece < 8; ++piece) {
-      auto& own = weights[piece % 2];
+    for (int run = 0; run < kRuns; ++run) {
+      auto& own = weights[run % 2];
 #pragma unroll
       for (int i = 0; i < 2 * kBlocks; ++i) {
-        const Scaling by = scalings.of_piece(i, piece);
+        const Scaling by = scalings.of_run(i, run);
 #pragma unroll
         for (int chunk = 0; chunk < 2 * kSlices; ++chunk) {
           own[i / 2][chunk / 2][chunk % 2 * 2 + i % 2] =
-              dequantize(chunk_of(codes[i], chunk), lane % 4, by);
+              dequantize(codes[i], run % kPieceRuns * 2 * kSlices + chunk, lane % 4, by);
         }
       }
-      if (piece < 7) load_codes(piece + 1);
-      if (piece % kStepPieces == 0) wait_for_phase(left.full(), left.parity);
-      const u64 rows = matrix_descriptor(left.data()) + piece % kStepPieces * kSlices * 2;
+      if (run + 1 < kRuns && (run + 1) % kPieceRuns == 0) load_codes((run + 1) / kPieceRuns);
+      if (run % kStepRuns == 0) wait_for_phase(left.full(), left.parity);
+      const u64 rows = matrix_descriptor(left.data()) + run % kStepRuns * kSlices * 2;
 #pragma unroll
       for (int i = 0; i < kBlocks * kSlices; ++i) pin_registers(own[i / kSlices][i % kSlices]);
       begin_wgmma();
@@ -148,13 +155,13 @@ INLINE void sum_lines(const Args& a, Sums& sums, const Tile& tile, int first_lin
       for (int slice = 0; slice < kSlices; ++slice) {
 #pragma unroll
         for (int block = 0; block < kBlocks; ++block) {
-          wgmma(sums[block], own[block][slice], rows + slice * 2, line > 0 || piece + slice > 0);
+          wgmma(sums[block], own[block][slice], rows + slice * 2, line > 0 || run + slice > 0);
         }
       }
       commit_wgmma();
       wait_for_wgmma<1>();
-      if (piece % kStepPieces == 0 && finished != 0 && lane == 0) arrive(finished);
-      if (piece % kStepPieces == kStepPieces - 1) finished = left.empty(), left.advance();
+      if (run % kStepRuns == 0 && finished != 0 && lane == 0) arrive(finished);
+      if (run % kStepRuns == kStepRuns - 1) finished = left.empty(), left.advance();
     }
     if (lane == 0) arrive(right.empty());
   }

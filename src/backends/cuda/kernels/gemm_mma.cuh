@@ -173,7 +173,8 @@ INLINE void run(const Args& a) {
     commit_copies();
     const u32 stage = step % kStages * kStageBytes;
 #if kHasCodes
-    CodeFragments<kWarpColumns / 8> fragments(ring + stage + kLeftBytes, warp_column);
+    CodeFragments<kWarpColumns / 8> fragments(ring + stage + kLeftBytes, warp_column,
+                                              (first_step + step) * kTileDepth);
 #endif
 #pragma unroll
     for (int pair = 0; pair < kChunks; pair += 2) {

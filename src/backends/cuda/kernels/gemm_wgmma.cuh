@@ -107,9 +107,6 @@ struct StepAt {
   }
 };
 
-// Codes are fetched as bytes.
-INLINE int fetched_at(int k) { return kHasCodes ? u32(k) / kTileDepth * kCodeBytes : k; }
-
 INLINE void produce(const Args& a, const Work& work, Ring ring) {
   const auto load_right = [&](const Ring& at, const Tile& tile, int k) {
     arrive_expecting(at.full(), kLeftBytes + kTileColumns * kFetchedLine);

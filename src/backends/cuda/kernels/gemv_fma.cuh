@@ -20,33 +20,42 @@ INLINE float number_of(const Piece& piece, int i) {
   constexpr int kCodeBits = lesser(kBits, 8);
   constexpr float kMiddle = kHasZeros ? 0 : 1 << (kCodeBits - 1);
   const u32 code = piece.words[i * kCodeBits / 32] >> i * kCodeBits % 32 & ((1u << kCodeBits) - 1);
+  const int run = i / kScaleRun;
+  if (kHasCodebook) return look_up(code) * widen(piece.scale[run]);
   const float centered = __uint_as_float(code | __float_as_uint(kBase)) - (kBase + kMiddle);
-  return (kHasZeros ? centered - widen(piece.zero) : centered) * widen(piece.scale);
+  return (kHasZeros ? centered - widen(piece.zero[run]) : centered) * widen(piece.scale[run]);
 }
 
 struct Sums {
   static constexpr int kOwnLines = kAcrossLines ? kPerPiece : 2;
+  // So many numbers of each piece stay in registers for all the rows. A look-up takes more of
+  // those.
+  static constexpr int kSpan = kHasCodebook ? 8 : lesser(kPerPiece, 32);
   float sums[kMostRows][kOwnLines] = {};
 
   INLINE void add(const Args& a, const Fetched& fetched, const Element* staged, int step,
                   bool is_own) {
     if (!is_own) return;
 #pragma unroll
-    for (int row = 0; row < kMostRows; ++row) {
-      if (row > 0 && row >= rows(a)) break;
-      if constexpr (kAcrossLines) {
-        add_across(sums[row], fetched, staged + row * kPitch, step);
-      } else {
-        add_along(sums[row], fetched, staged + row * kPitch, step);
+    for (int begin = 0; begin < kPerPiece; begin += kSpan) {
+#pragma unroll
+      for (int row = 0; row < kMostRows; ++row) {
+        if (row > 0 && row >= rows(a)) break;
+        if constexpr (kAcrossLines) {
+          add_across(sums[row], fetched, staged + row * kPitch, step);
+        } else {
+          add_along(sums[row], fetched, staged + row * kPitch, step, begin);
+        }
       }
     }
   }
 
-  INLINE static void add_along(float* sums, const Fetched& fetched, const Element* row, int step) {
+  INLINE static void add_along(float* sums, const Fetched& fetched, const Element* row, int step,
+                               int begin) {
     const int piece = Fetched::piece_at(step);
     if (piece >= kPieces) return;
 #pragma unroll
-    for (int first = 0; first < kPerPiece; first += 4) {
+    for (int first = begin; first < begin + kSpan; first += 4) {
       const Pack<Element, 4> x = load_pack<4>(row + staged_place(piece * kPerPiece) + first);
 #pragma unroll
       for (int i = 0; i < 8; ++i) {

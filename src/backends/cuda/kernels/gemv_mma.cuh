@@ -6,11 +6,15 @@
 
 constexpr int kPitch = kDepth + 32;
 
-INLINE constexpr Index staged_place(Index k) { return k; }
+// Where element `i` of those that meet a piece is staged among them. A piece of 2-bit codes meets
+// 128 bytes, so without this a warp's reads would all be in the same banks.
+INLINE constexpr int swizzled(int piece, int i) { return kBits == 2 ? i ^ (piece & 3) * 8 : i; }
+INLINE constexpr Index staged_place(Index k) { return swizzled(k / kPerPiece, k); }
 
 // Which of eight neighbours is staged in place i, to meet the pairs of pair_of.
 INLINE constexpr int staged_order(int i) {
-  return kBits == 16 ? i : kBits == 4 ? i / 2 + i % 2 * 4 : i / 4 * 4 + i % 4 / 2 + i % 2 * 2;
+  if (!kHasCodes || kHasCodebook) return i;
+  return kBits < 8 ? i / 2 + i % 2 * 4 : i / 4 * 4 + i % 4 / 2 + i % 2 * 2;
 }
 
 // For small integers, which need no rounding.
@@ -29,27 +33,45 @@ INLINE u32 multiply_add(u32 x, u32 y, u32 z) {
   return x;
 }
 
+// Pair i of the piece's numbers, from a codebook.
+INLINE u32 looked_up(const Piece& piece, int i) {
+  const u32 word = piece.words[i / 4];
+  const Element scale = piece.scale[2 * i / kScaleRun];
+  if (is_same<Element, f16>) {
+    return multiply_add(look_up_pair(word >> i % 4 / 2 * 16, i % 2), scale.bits * 0x10001u,
+                        0x80008000u);
+  }
+  const u32 codes = word >> i % 4 * 8;
+  return narrow_pair<Element>(look_up(codes & 15) * widen(scale),
+                              look_up(codes >> 4 & 15) * widen(scale));
+}
+
 // Pair i of the piece's numbers. Codes pair up with those 16 bits away.
 INLINE u32 pair_of(const Piece& piece, int i) {
   if (!kHasCodes) return piece.words[i];
+  if (kHasCodebook) return looked_up(piece, i);
   constexpr int kPerWord = 16 / kBits;
   constexpr u32 kMask = ((1u << kBits) - 1) * 0x10001u;
   constexpr float kMiddle = kHasZeros ? 0 : 1 << (kBits - 1);
-  // float16 has room for a second code of 4 bits where it lies, which saves a shift.
-  const bool stays = is_same<Element, f16> && kBits == 4 && i % 2 == 1;
-  u32 codes = piece.words[i / kPerWord] >> (i % kPerWord - stays) * kBits;
+  // So that partners are among the same eight neighbours.
+  const u32 word =
+      kBits == 2 ? __byte_perm(piece.words[i / kPerWord], 0, 0x3120) : piece.words[i / kPerWord];
+  // float16 has room for a code anywhere in its low byte, which saves shifts.
+  const int place = is_same<Element, f16> ? i * kBits % 8 : 0;
+  u32 codes = word >> i % kPerWord * kBits - place;
   u32 centered;
   if (is_same<Element, bf16> && kBits == 8) {
     codes &= kMask;
     centered = narrow_pair<Element>(float(codes & 0xFFFF) - kMiddle, float(codes >> 16) - kMiddle);
   } else {
     // In those bits of this number's mantissa, a code counts whole units.
-    const float base = stays ? 64 : is_same<Element, f16> ? 1024 : 128;
-    asm("lop3.b32 %0, %0, %1, %2, 0xEA;" : "+r"(codes) : "r"(kMask << stays * 4), "r"(both(base)));
+    const float base = is_same<Element, f16> ? 1024 >> place : 128;
+    asm("lop3.b32 %0, %0, %1, %2, 0xEA;" : "+r"(codes) : "r"(kMask << place), "r"(both(base)));
     centered = multiply_add(codes, both(1), both(-base - kMiddle));
   }
-  if (kHasZeros) centered = multiply_add(piece.zero.bits * 0x10001u, both(-1), centered);
-  return multiply_add(centered, piece.scale.bits * 0x10001u, 0x80008000u);
+  const int run = 2 * i / kScaleRun;
+  if (kHasZeros) centered = multiply_add(piece.zero[run].bits * 0x10001u, both(-1), centered);
+  return multiply_add(centered, piece.scale[run].bits * 0x10001u, 0x80008000u);
 }
 
 struct Sums {
@@ -63,7 +85,8 @@ struct Sums {
 #pragma unroll
     for (int v = 0; v < kPerPiece / 8; ++v) {
       Pack<Element, 8> x = {};
-      if (is_own && piece < kPieces) x = load_pack<8>(row + piece * kPerPiece + v * 8);
+      if (is_own && piece < kPieces)
+        x = load_pack<8>(row + piece * kPerPiece + swizzled(piece, v * 8));
 #pragma unroll
       for (int i = 0; i < 2; ++i) {
         const int pair = v * 4 + i * 2;

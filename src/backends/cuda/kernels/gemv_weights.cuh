@@ -1,10 +1,17 @@
 // How a warp of gemv.cuh reads its 16 lines of the matrix: at each step, 64 bytes of each,
 // straight into registers. A sum does not care in which order k runs, so a thread's 16 bytes can be
-// any that lie together. Needs: Element, kBits (an Element's, or 4 or 8 for codes), kBlock,
-// kHasZeros, kDepth, kLines, kAcrossLines, line(a, n), scales(a) and zeros(a).
+// any that lie together. Needs: Element, kBits (an Element's, or a code's), kHasCodes, kDepth,
+// kLines, kAcrossLines and line(a, n). For codes, beyond codebook.cuh: kBlock, kScaleRun,
+// kHasZeros, scales(a) and zeros(a).
 #pragma once
 
-#include "types.cuh"
+#if !kHasCodes
+#define kScaleRun 8
+#define kHasZeros 0
+#define kHasCodebook 0
+#endif
+
+#include "codebook.cuh"
 
 #if HAS_CACHE_HINTS
 #define READ_ONCE ".L1::no_allocate.L2::128B"
@@ -12,15 +19,15 @@
 #define READ_ONCE ""
 #endif
 
-constexpr bool kHasCodes = kBits < 16;
 constexpr int kPerPiece = 128 / kBits;
 constexpr int kPieces = kDepth / kPerPiece;
 
 // Sixteen bytes, and what turns codes into numbers.
 struct Piece {
+  static constexpr int kRuns = greater(kPerPiece / kScaleRun, 1);
   u32 words[4];
-  Element scale;
-  Element zero;
+  Element scale[kRuns];
+  Element zero[kRuns];
 
   INLINE void load(const u8* from) {
     asm volatile("ld.global.nc" READ_ONCE ".v4.u32 {%0, %1, %2, %3}, [%4];"
@@ -55,9 +62,14 @@ struct Fetched {
           lesser(first_line + Index(threadIdx.x % 32 / 4) + half * 8, Index(kLines - 1));
       const int piece = lesser(piece_at(step), kPieces - 1);
       into.load(line(a, n) + piece * 16);
-      const Index block = n * (kDepth / kBlock) + piece * kPerPiece / kBlock;
-      if (kHasCodes) into.scale = scales(a)[block];
-      if (kHasZeros) into.zero = zeros(a)[block];
+#if kHasCodes
+#pragma unroll
+      for (int run = 0; run < Piece::kRuns; ++run) {
+        const Index block = n * (kDepth / kBlock) + (piece * kPerPiece + run * kScaleRun) / kBlock;
+        into.scale[run] = scales(a)[block];
+        if (kHasZeros) into.zero[run] = zeros(a)[block];
+      }
+#endif
     }
   }
 };

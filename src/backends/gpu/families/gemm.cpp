@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "backends/gpu/families/operands.h"
+#include "backends/gpu/families/weight_codes.h"
 
 namespace roost::gpu {
 namespace {
@@ -130,12 +131,17 @@ Value prepare_conv(Value node, const Conv& conv, bool tensor_cores) {
 }  // namespace
 
 std::optional<Absorbs> match_gemm(Value node, const Target& /*target*/) {
-  if (is_plain_contraction(node)) return Absorbs{.result = true};
+  if (is_plain_contraction(node) || has_lines_of_codes(node)) return Absorbs{.result = true};
   if (!dequantizes_as_it_reads(node)) return std::nullopt;
   return Absorbs{.inputs = Absorbs::kAllInputs & ~Absorbs::input(0), .result = true};
 }
 
 Value prepare_gemm(Value node, const Target& target) {
+  if (has_lines_of_codes(node) && target.uses_tensor_cores(node.dtype())) {
+    Values inputs = node.node().inputs;
+    inputs[0] = aligned_lines(inputs[0]);
+    return with_inputs(node, std::move(inputs));
+  }
   if (!has_work(node) || contraction_of(node.node().op)->is_quantized()) return node;
   // Any instruction that multiplies bytes takes them in runs along the depth.
   const DType operand = node.input(0).dtype();

@@ -6,7 +6,8 @@
 
 namespace roost::gpu {
 
-/// Takes any MatMul or Conv that is not quantized, and a few rows times codes with scales.
+/// Takes any MatMul or Conv that is not quantized, one by lines of codes, and a few rows times
+/// other codes with scales.
 std::optional<Absorbs> match_gemm(Value node, const Target& target);
 /// For the tensor cores, both operands get aligned lines along the depth; a constant is only
 /// padded.
@@ -33,7 +34,11 @@ struct GemmForm {
   /// B as [*batch, column, *depth], dequantized.
   Expression right;
   int right_batch_rank = 0;
+  /// Set if B is blocks of codes. `right` is then their bytes.
+  std::optional<CodeFormat> codes;
 
+  /// Follows a kernel's name.
+  std::string code_note() const;
   /// Whether A can be read in aligned pieces of 16 bytes along the depth.
   bool has_aligned_left(DType dtype) const;
   /// B as [*batch, column, depth], if it is in memory that way.

@@ -124,7 +124,14 @@ GemmForm::GemmForm(const Step& step) {
   columns = right.shape[right_batch_rank];
   channels = left.shape.back();
   depth = element_count(std::span(right.shape).subspan(right_batch_rank + 1));
-  if (ContractionOperands(step).b.is_blocked()) depth = channels;
+  if (const auto b = ContractionOperands(step).b; b.is_blocked()) {
+    codes = b.format;
+    depth = channels;
+  }
+}
+
+std::string GemmForm::code_note() const {
+  return codes ? fmt::format(" of {}-bit codes", codes->bits) : "";
 }
 
 }  // namespace roost::gpu

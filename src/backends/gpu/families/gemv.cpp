@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "graph/build.h"
+#include "backends/gpu/families/operands.h"
+#include "backends/gpu/families/weight_codes.h"
 
 namespace roost::gpu {
 namespace {
@@ -18,23 +19,7 @@ bool has_few_rows(const Dims& left, const Layout& right, const GemvRows& most) {
   return most.plain > 0 && left[0].is_constant() && left[0].hint() <= most.plain && is_fixed(right);
 }
 
-// A constant that a kernel can read where it lies.
-bool is_weight(Value x) {
-  return x.node().constant && !known_scalar(x) && under_view(x).as<View>() == nullptr;
-}
-
-// Whether each column is contiguous, and follows the one before.
-bool lies_in_lines(Value x) { return layout_of(x).permuted(Axes{1, 0}).is_dense(); }
-
 }  // namespace
-
-bool has_lines_of_codes(Value node) {
-  if (!is_weight_only_matmul(node)) return false;
-  const CodeFormat& format = node.as<MatMul>()->b_format.value();
-  return format.bits >= 4 && format.block * format.bits % 128 == 0 &&
-         std::ranges::all_of(std::span(node.node().inputs).subspan(1),
-                             [](Value x) { return is_weight(x) && lies_in_lines(x); });
-}
 
 std::optional<Absorbs> match_gemv(Value node, const Target& target, GemvLimit limit) {
   const auto* matmul = node.as<MatMul>();

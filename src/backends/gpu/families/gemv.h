@@ -21,8 +21,4 @@ bool has_become_gemv(const Step& step, const CodegenContext& context, GemvLimit 
 /// Writes Left, and Source with kNormalizes, kCentered and kEpsilon, and Result.
 void write_gemv_ends(KernelWriter& writer, const Step& step);
 
-/// Whether it is a MatMul by constant codes of 4 or 8 bits that lie in a line for each column, in
-/// blocks of whole 16-byte pieces.
-bool has_lines_of_codes(Value node);
-
 }  // namespace roost::gpu

@@ -18,6 +18,10 @@ bool has_work(Value node) {
          std::none_of(inputs.begin(), inputs.end(), is_empty);
 }
 
+bool is_weight(Value x) {
+  return x.node().constant && !known_scalar(x) && under_view(x).as<View>() == nullptr;
+}
+
 // Axes that only repeat the data stay views.
 Value aligned_lines(Value x) {
   const Layout layout = layout_of(x);

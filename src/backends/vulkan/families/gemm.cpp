@@ -2,6 +2,7 @@
 
 #include "backends/gpu/families/integer_gemm.h"
 #include "backends/gpu/families/operands.h"
+#include "backends/gpu/families/weight_codes.h"
 
 namespace roost::vulkan {
 namespace {
@@ -57,6 +58,13 @@ void write_gemm(ShaderWriter& writer, const Step& step, const GemmForm& form, co
               writer.text(form.left.strides.front()));
   writer.result(step, lanes_dividing(form.columns, run));
   writer.include("gemm");
+}
+
+void write_code_loader(ShaderWriter& writer, const Step& step, int run) {
+  writer.element(step.dtype);
+  writer.define("kRun", run);
+  write_codes(writer, step);
+  writer.include("codes");
 }
 
 }  // namespace roost::vulkan

@@ -16,6 +16,9 @@ struct TileSize {
 void write_gemm(ShaderWriter& writer, const Step& step, const GemmForm& form, const TileSize& tile,
                 int run);
 
+/// Includes codes.glsl, to be read in runs of `run`. It needs the size depth().
+void write_code_loader(ShaderWriter& writer, const Step& step, int run);
+
 Variants register_gemms(const Step& step, const CodegenContext& context);
 /// None unless the device has cooperative matrices, and both operands suit them.
 Variants matrix_gemms(const Step& step, const CodegenContext& context);

@@ -68,9 +68,16 @@ double estimate(const GemmForm& form, const MatrixPlan& plan, const Target& targ
           tile.rows * tile.columns / results + latency / static_cast<double>(resident));
 }
 
+void write_right(ShaderWriter& writer, const GemmForm& form) {
+  const Layout right = form.right_lines().value();
+  writer.pointer("right", {form.right.as_load()->slot}, form.right.dtype());
+  writer.line("Index right_start(Index batch, Index column) {{ return {} + {} + column * {}; }}",
+              writer.text(right.offset), writer.walk(right.axes(0, form.right_batch_rank), "batch"),
+              writer.text(right.strides[form.right_batch_rank]));
+}
+
 Kernel matrix_gemm(const Step& step, const CodegenContext& context, const MatrixPlan& plan) {
   const GemmForm form(step);
-  const Layout right = form.right_lines().value();
   ShaderWriter writer(context);
   writer.define("kWarpsDown", plan.warps_down);
   writer.define("kWarpsAcross", plan.warps_across);
@@ -78,17 +85,14 @@ Kernel matrix_gemm(const Step& step, const CodegenContext& context, const Matrix
   writer.define("kAhead", plan.ahead);
   writer.define("kBuffers", plan.buffers);
   writer.pointer("left", {step.inputs[0].as_load()->slot}, step.dtype);
-  writer.pointer("right", {form.right.as_load()->slot}, step.dtype);
-  writer.line("Index right_start(Index batch, Index column) {{ return {} + {} + column * {}; }}",
-              writer.text(right.offset), writer.walk(right.axes(0, form.right_batch_rank), "batch"),
-              writer.text(right.strides[form.right_batch_rank]));
   write_gemm(writer, step, form, plan.tile, 8);
+  form.codes ? write_code_loader(writer, step, 8) : write_right(writer, form);
   writer.matrices(plan.pieces());
   writer.include("gemm_matrices");
   return writer.finish(
       "gemm",
-      fmt::format("cooperative matrices, tiles of {}x{}x{} for {} warps", plan.tile.rows,
-                  plan.tile.columns, plan.tile.depth, plan.warps()),
+      fmt::format("cooperative matrices, tiles of {}x{}x{}{} for {} warps", plan.tile.rows,
+                  plan.tile.columns, plan.tile.depth, form.code_note(), plan.warps()),
       {form.tile_count(plan.tile.rows, plan.tile.columns),
        plan.warps() * matrix_threads(context.target)});
 }
@@ -101,12 +105,13 @@ Variants matrix_gemms(const Step& step, const CodegenContext& context) {
   const GemmForm form(step);
   const std::optional<Layout> right = form.right_lines();
   if (form.depth.hint() == 0 || !form.has_aligned_left(step.dtype) || !right ||
-      !has_aligned_lines(*right, step.dtype)) {
+      !has_aligned_lines(*right, form.right.dtype())) {
     return {};
   }
   std::vector<MatrixPlan> plans(kPlans.begin(), kPlans.end());
+  const int codebook_bytes = form.codes && form.codes->codebook ? sizeof(*form.codes->codebook) : 0;
   std::erase_if(plans, [&](const MatrixPlan& plan) {
-    return plan.pieces() * 16 > target.shared_bytes ||
+    return plan.pieces() * 16 + codebook_bytes > target.shared_bytes ||
            plan.warps() * matrix_threads(target) > target.most_threads;
   });
   std::stable_sort(plans.begin(), plans.end(), [&](const MatrixPlan& a, const MatrixPlan& b) {

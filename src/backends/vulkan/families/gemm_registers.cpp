@@ -74,7 +74,7 @@ Kernel register_gemm(const Step& stated, const CodegenContext& context, const Re
   const Step step = in_words(stated);
   const GemmForm form(step);
   ShaderWriter writer(context);
-  std::string_view note;
+  std::string note = form.code_note();
   if (has_bytes(stated)) {
     const bool has_dot = context.target.spirv.integer_dot;
     note = has_dot ? " of int8, by dot products" : " of int8";
@@ -89,8 +89,8 @@ Kernel register_gemm(const Step& stated, const CodegenContext& context, const Re
   writer.define("kOwnColumns", plan.own);
   writer.define("OVER_DEPTH", !context.target.is_software ? "UNROLL" : "LOOP");
   write_left(writer, step, form);
-  write_right(writer, form);
   write_gemm(writer, step, form, plan.tile, 4);
+  form.codes ? write_code_loader(writer, step, 4) : write_right(writer, form);
   writer.include("gemm_registers");
   return writer.finish(
       "gemm", fmt::format("register tiles of {}x{}{}", plan.tile.rows, plan.tile.columns, note),

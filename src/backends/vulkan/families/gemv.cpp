@@ -1,6 +1,7 @@
 #include <algorithm>
 
-#include "backends/vulkan/families/families.h"
+#include "backends/gpu/families/weight_codes.h"
+#include "backends/vulkan/families/gemm.h"
 
 namespace roost::vulkan {
 namespace {
@@ -19,7 +20,7 @@ struct GemvPlan {
 // How many weights one read brings.
 int run_of(const Step& step) {
   const std::optional<CodeFormat>& format = std::get<MatMul>(step.op).b_format;
-  return format ? 128 / format->bits : 8;
+  return format ? std::min({128 / format->bits, scale_run(*format), 32}) : 8;
 }
 
 // Each row's part of a run takes registers, so a workgroup has few of the rows.
@@ -30,23 +31,14 @@ int rows_in_block(const Step& step) {
              : 1;
 }
 
-void write_weights(ShaderWriter& writer, const BasicFactor<Expression>& b) {
-  const AxisGroups lines = {{1, 2}, {0, 1}};
-  if (!b.format || !b.scales) {
-    writer.expression(b.values, {"Weight", lines, 8});
-    return;
+void write_weights(ShaderWriter& writer, const Step& step) {
+  if (std::get<MatMul>(step.op).b_format) {
+    writer.size("depth", step.inputs[0].shape[1]);
+    write_code_loader(writer, step, run_of(step));
+  } else {
+    writer.define("kRun", run_of(step));
+    writer.expression(step.inputs[1], {"Weight", {{1, 2}, {0, 1}}, run_of(step)});
   }
-  Expression words = b.values;
-  words.shape = {b.values.shape[1], floor_div(b.values.shape[0], 4)};
-  words.code.front().dtype = DType::uint32;
-  words.code.front().access.layout = Layout::dense(words.shape);
-  Expression usual_zero = zeros_like(*b.scales);
-  usual_zero.code.front().literal = Scalar::of_integer(b.format->zero_point);
-  writer.define("kBits", b.format->bits);
-  writer.define("kBlock", b.format->block);
-  writer.expression(words, {"Weight", {{0, 1}, {1, 2}}, 4});
-  writer.expression(*b.scales, {"Scales", lines});
-  writer.expression(b.zero_points.value_or(usual_zero), {"Zeros", lines});
 }
 
 Kernel gemv_shader(const Step& step, const CodegenContext& context, const GemvPlan& plan) {
@@ -56,7 +48,6 @@ Kernel gemv_shader(const Step& step, const CodegenContext& context, const GemvPl
   ShaderWriter writer(context);
   writer.define("kDepth", depth);
   writer.define("kRows", rows);
-  writer.define("kRun", run_of(step));
   writer.define("kTeam", plan.team);
   writer.define("kLines", plan.lines);
   writer.define("OVER_STEPS", !context.target.is_software && depth <= 4 * plan.team * run_of(step)
@@ -64,7 +55,7 @@ Kernel gemv_shader(const Step& step, const CodegenContext& context, const GemvPl
                                   : "LOOP");
   writer.size("rows", step.shape[0]);
   writer.size("columns", step.shape[1]);
-  write_weights(writer, ContractionOperands(step).b);
+  write_weights(writer, step);
   write_gemv_ends(writer, step);
   writer.include("gemv");
   return writer.finish(

@@ -2,7 +2,8 @@
 // The warps form a grid of kWarpsDown by kWarpsAcross over the tile, kParts times: each part takes
 // its share of every stage's depth, which keeps a small tile's many warps busy. Reads run kAhead
 // stages ahead in registers, and pass through kBuffers tiles in shared memory.
-// Needs: gemm.glsl, matrices.glsl, kTileDepth, left(), right() and right_start(batch, column).
+// Needs: gemm.glsl, matrices.glsl, kTileDepth, left(), and B: codes.glsl with runs of 8,
+// or right() and right_start(batch, column).
 #define kLinePieces (kTileDepth / 8)
 // The spare piece keeps neighbouring lines in different banks.
 #define kPitch (kLinePieces + 1)
@@ -18,9 +19,27 @@
 #define kRowVectors (kTileColumns / Result_anchors)
 #define kFinishes ((kStripRows * kRowVectors + kThreads - 1) / kThreads)
 
+// Eight neighbours in a line of B, as they are read and then as float16.
+#ifdef kBits
+#define RightPiece Codes
+#define NO_RIGHT NO_CODES
+Index right_start(Index batch, Index column) { return column; }
+RightPiece fetch_right(Index line, Index k) { return fetch_codes(line, k); }
+uvec4 halves_of(RightPiece from) {
+  uvec4 piece = uvec4(0);
+  UNROLL for (int i = 0; i < 8; ++i) put2(piece, i, f16_bits(number_of(from, i)));
+  return piece;
+}
+#else
+#define RightPiece uvec4
+#define NO_RIGHT uvec4(0)
+RightPiece fetch_right(Index line, Index k) { return load_piece16(address(right(), line + k, 2)); }
+uvec4 halves_of(RightPiece from) { return from; }
+#endif
+
 struct Stage {
   uvec4 left[kLeftReads];
-  uvec4 right[kRightReads];
+  RightPiece right[kRightReads];
 };
 
 Row left_rows[kLeftReads];
@@ -39,10 +58,8 @@ Stage fetch(Index start) {
     if (inside && is_in(kTileRows, i)) stage.left[i] = load_piece16(address(left(), position, 2));
   }
   UNROLL for (int i = 0; i < kRightReads; ++i) {
-    stage.right[i] = uvec4(0);
-    if (k < depth() && is_in(kTileColumns, i)) {
-      stage.right[i] = load_piece16(address(right(), right_lines[i] + k, 2));
-    }
+    stage.right[i] = NO_RIGHT;
+    if (k < depth() && is_in(kTileColumns, i)) stage.right[i] = fetch_right(right_lines[i], k);
   }
   return stage;
 }
@@ -53,7 +70,8 @@ void stash(Stage stage, int base) {
     if (is_in(kTileRows, i)) pieces[first + line_of(i) * kPitch] = stage.left[i];
   }
   UNROLL for (int i = 0; i < kRightReads; ++i) {
-    if (is_in(kTileColumns, i)) pieces[first + (kTileRows + line_of(i)) * kPitch] = stage.right[i];
+    if (is_in(kTileColumns, i))
+      pieces[first + (kTileRows + line_of(i)) * kPitch] = halves_of(stage.right[i]);
   }
 }
 
@@ -83,6 +101,9 @@ void run() {
   }
   Stage ahead[kAhead];
   UNROLL for (int i = 0; i < kAhead; ++i) ahead[i] = fetch(i * kTileDepth);
+#ifdef kBits
+  prepare_codes();
+#endif
   Sums sums[kOwnDown * kOwnAcross];
   UNROLL for (int i = 0; i < kOwnDown * kOwnAcross; ++i) sums[i] = ZERO_SUMS;
 

@@ -1,7 +1,11 @@
 // A GEMM by plain multiply-adds, for any type and strides. Each thread sums kOwnRows by
 // kOwnColumns results in registers, from tiles in shared memory.
-// Needs: gemm.glsl, Value, Vector of four, kTileDepth, Left (position), and Right, which is
-// indexed (batch, column, k), or (batch, k, column) if kRightAcross.
+// Needs: gemm.glsl, Value, Vector of four, kTileDepth, Left (position), and B: codes.glsl, or
+// Right, which is indexed (batch, column, k), or (batch, k, column) if kRightAcross.
+#ifdef kBits
+#define Right_lanes kRun
+#define kRightAcross 0
+#endif
 #ifndef TIMES
 #define TIMES(x, y) ((x) * (y))
 #endif
@@ -15,7 +19,6 @@ shared Vector left_tile[kTileDepth][kTileRows / 4 + 1];
 shared Vector right_tile[kTileDepth][kTileColumns / 4 + 1];
 
 Value left_ahead[kLeftReads][Left_lanes];
-Value right_ahead[kRightReads][Right_lanes];
 Row left_rows[kLeftReads];
 
 // Where a thread's read lies in its tile: (line, k).
@@ -29,6 +32,27 @@ ivec2 right_spot(int read) {
                            : ivec2(first / kTileDepth, first % kTileDepth);
 }
 
+#ifdef kBits
+Codes right_ahead[kRightReads];
+
+void clear_right(int read) { right_ahead[read] = NO_CODES; }
+void fetch_right(int read, Index batch, Index column, Index k) {
+  right_ahead[read] = fetch_codes(column, k);
+}
+Value right_value(int read, int lane) { return number_of(right_ahead[read], lane); }
+#else
+Value right_ahead[kRightReads][Right_lanes];
+
+void clear_right(int read) {
+  UNROLL for (int lane = 0; lane < Right_lanes; ++lane) right_ahead[read][lane] = Value(0);
+}
+void fetch_right(int read, Index batch, Index column, Index k) {
+  Right_evaluate(right_ahead[read], batch, kRightAcross != 0 ? k : column,
+                 kRightAcross != 0 ? column : k);
+}
+Value right_value(int read, int lane) { return right_ahead[read][lane]; }
+#endif
+
 void fetch(Tile tile, Index start) {
   UNROLL for (int i = 0; i < kLeftReads; ++i) {
     Index position;
@@ -39,11 +63,8 @@ void fetch(Tile tile, Index start) {
   }
   UNROLL for (int i = 0; i < kRightReads; ++i) {
     const Index column = tile.column + right_spot(i).x, k = start + right_spot(i).y;
-    UNROLL for (int lane = 0; lane < Right_lanes; ++lane) right_ahead[i][lane] = Value(0);
-    if (column < columns() && k < depth()) {
-      Right_evaluate(right_ahead[i], tile.batch, kRightAcross != 0 ? k : column,
-                     kRightAcross != 0 ? column : k);
-    }
+    clear_right(i);
+    if (column < columns() && k < depth()) fetch_right(i, tile.batch, column, k);
   }
 }
 
@@ -58,7 +79,7 @@ void stash() {
     UNROLL for (int lane = 0; lane < Right_lanes; ++lane) {
       const ivec2 at = right_spot(i) + (kRightAcross != 0 ? ivec2(lane, 0) : ivec2(0, lane));
       if (at.x < kTileColumns && at.y < kTileDepth) {
-        right_tile[at.y][at.x / 4][at.x % 4] = right_ahead[i][lane];
+        right_tile[at.y][at.x / 4][at.x % 4] = right_value(i, lane);
       }
     }
   }
@@ -77,6 +98,9 @@ void run() {
   }
 
   fetch(tile, 0);
+#ifdef kBits
+  prepare_codes();
+#endif
   LOOP for (Index start = 0; start < depth(); start += kTileDepth) {
     barrier();
     stash();

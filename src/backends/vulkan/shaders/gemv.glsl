@@ -1,20 +1,12 @@
 // A few rows times a matrix whose lines are its columns, which is bound by reading that matrix.
 // A team of kTeam threads splits the depth of kLines lines, and each member keeps its part of the
 // rows in registers. Needs: kDepth, kRows, kRun (the weights in one read), Left (row, k), Result,
-// Weight (line, k), and the sizes rows() and columns(). If Weight holds codes: kBits, kBlock,
-// Scales and Zeros (line, block). With kNormalizes: Source, kCentered and kEpsilon.
+// Weight (line, k) or codes.glsl, and the sizes rows() and columns(). With kNormalizes: Source,
+// kCentered and kEpsilon.
 #define kTeams (kThreads / kTeam)
 #define kSteps ((kDepth + kTeam * kRun - 1) / (kTeam * kRun))
 #define kShuffled min(kTeam, kSubgroup)
 #define kValues (kRows * kLines)
-
-struct Fetched {
-  Weight_Loaded weight;
-#ifdef kBits
-  Scales_Loaded scale;
-  Zeros_Loaded zero;
-#endif
-};
 
 Index first_line, first_row;
 shared float partial[kThreads / kShuffled][kValues];
@@ -24,40 +16,27 @@ Index own_row(int i) { return min(first_row + i, rows() - 1); }
 Index own_k(int turn) { return (turn * kTeam + thread % kTeam) * kRun; }
 
 #ifdef kBits
-#define IN_CODES(line, k) line, quotient(k, 32 / kBits)
-Fetched fetch(Index line, Index k) {
-  const Index in_block = quotient(k, kBlock);
-  return Fetched(Weight_load(IN_CODES(line, k)), Scales_load(line, in_block),
-                 Zeros_load(line, in_block));
-}
+#define Fetched Codes
+Fetched fetch(Index line, Index k) { return fetch_codes(line, k); }
 
 void accumulate(inout float sums[kRows], Fetched fetched, float x[kRows][kRun], Index line,
                 Index k) {
-  uint words[4];
-  float scale[1], zero[1];
-  Weight_compute(fetched.weight, words, IN_CODES(line, k));
-  Scales_compute(fetched.scale, scale, line, quotient(k, kBlock));
-  Zeros_compute(fetched.zero, zero, line, quotient(k, kBlock));
   float dots[kRows];
   UNROLL for (int row = 0; row < kRows; ++row) dots[row] = 0.0;
   UNROLL for (int i = 0; i < kRun; ++i) {
-    // A code laid into the mantissa of 2^kBits needs no conversion, which is slow.
-    const uint word = words[i * kBits / 32];
-    const int shift = 23 - kBits - i * kBits % 32;
-    const uint mask = ((1 << kBits) - 1) << (23 - kBits);
-    const uint code = (shift >= 0 ? word << shift : word >> -shift) & mask;
-    const float weight = f32_value(code | (127 + kBits) << 23) - (float(1 << kBits) + zero[0]);
+    const float weight = steps_of(fetched, i);
     UNROLL for (int row = 0; row < kRows; ++row) dots[row] += weight * x[row][i];
   }
-  UNROLL for (int row = 0; row < kRows; ++row) sums[row] += dots[row] * scale[0];
+  UNROLL for (int row = 0; row < kRows; ++row) sums[row] += dots[row] * scale_of(fetched);
 }
 #else
-Fetched fetch(Index line, Index k) { return Fetched(Weight_load(line, k)); }
+#define Fetched Weight_Loaded
+Fetched fetch(Index line, Index k) { return Weight_load(line, k); }
 
 void accumulate(inout float sums[kRows], Fetched fetched, float x[kRows][kRun], Index line,
                 Index k) {
   float weights[kRun];
-  Weight_compute(fetched.weight, weights, line, k);
+  Weight_compute(fetched, weights, line, k);
   UNROLL for (int i = 0; i < kRun; ++i) {
     UNROLL for (int row = 0; row < kRows; ++row) sums[row] += weights[i] * x[row][i];
   }
@@ -119,6 +98,9 @@ void run() {
   const Index column = block_line + result / kRows;
   const Result_Loaded beside = Result_load(min(row, rows() - 1), min(column, columns() - Result_anchors));
   measure_rows();
+#ifdef kBits
+  prepare_codes();
+#endif
 
   float sums[kLines][kRows];
   UNROLL for (int i = 0; i < kValues; ++i) sums[i / kRows][i % kRows] = 0.0;
