@@ -316,7 +316,8 @@ bool Fusion::can_join(Value node, const std::vector<Reader>& readers) const {
   if (const auto lead = epilogues_.find(node.id()); lead != epilogues_.end()) {
     const auto other = epilogues_.find(reader.root.id());
     const bool is_apart = !reader.read.layout.is_dense() ||
-                          (other != epilogues_.end() && other->second != lead->second);
+                          (reader.expression == kResult && other != epilogues_.end() &&
+                           other->second != lead->second);
     if (gated_.contains(lead->second.id()) && (is_apart || other == epilogues_.end())) return false;
     const bool copies = viewed(reader.root) == node && match_of(lead->second).absorbs.placement;
     if (is_apart && size_of(node.dtype()) < size_of(lead->second.dtype()) + (copies ? 1 : 0))
