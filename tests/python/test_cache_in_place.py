@@ -37,8 +37,6 @@ class GroupQuery:
             kv_num_heads=KEY_HEADS,
         )
         inputs = dict.fromkeys(names.split(), "f4") | {"last": "i4", "total": "i4"}
-        heads = {"q": HEADS, "k": KEY_HEADS, "v": KEY_HEADS}
-        inputs |= {x: (np.float32, ["batch", "tokens", count * SIZE]) for x, count in heads.items()}
         weights = {"sinks": np.float32([2, -1, 0.5, 4])} if self.sinks else {}
         return make_model([op], inputs, dict.fromkeys(["y", "k2", "v2"], "f4"), weights)
 
@@ -322,3 +320,51 @@ def test_a_layer_with_sinks_has_no_kernel_that_copies(lengths, kernels):
         return _testing.compile_for_cuda(session, feed, "sm_90a")
 
     assert len(sources(2)) - len(sources(1)) == kernels
+
+
+def one_attention(op, in_heads=False, lengths=(9, 9)):
+    """A step's node, and its feed."""
+    feed = GroupQuery(lengths).feed(0, 0)
+    key_heads, attributes = KEY_HEADS, {"kv_num_heads": KEY_HEADS, "scale": 0.3}
+    if op == "GroupQueryAttention":
+        names = "q k v past_k past_v last total"
+        attributes |= {"domain": "com.microsoft", "num_heads": HEADS}
+    elif op == "MultiHeadAttention":
+        names, key_heads = "q k v _ _ _ past_k past_v", HEADS
+        attributes = {"domain": "com.microsoft", "num_heads": HEADS, "scale": 0.3}
+        feed |= {"k": feed["q"], "v": feed["q"]}
+    elif in_heads:
+        names, attributes = "q k v _ past_k past_v", {"scale": 0.3}
+        feed |= {x: feed[x].reshape(2, -1, 1, SIZE) for x in "qkv"}
+    else:
+        names = "q k v _ past_k past_v"
+        attributes |= {"q_num_heads": HEADS}
+    feed |= dict.fromkeys(GroupQuery.pasts, normal((2, key_heads, 9, SIZE)))
+    feed = {name: feed[name] for name in names.split() if name != "_"}
+    return node(op, names, "y k2 v2", **attributes), feed
+
+
+@cases(
+    "step",
+    {
+        "GroupQueryAttention": one_attention("GroupQueryAttention"),
+        "GroupQueryAttention, padded": one_attention("GroupQueryAttention", lengths=(9, 4)),
+        "MultiHeadAttention": one_attention("MultiHeadAttention"),
+        "Attention": one_attention("Attention"),
+        "Attention, in heads": one_attention("Attention", in_heads=True),
+    },
+)
+def test_heads_of_symbolic_size_get_the_kernels_of_declared_ones(step):
+    op, feed = step
+
+    def kernels(declares):
+        inputs = {name: x.dtype for name, x in feed.items()}
+        for name in ("q", "k", "v", *GroupQuery.pasts) if declares else ():
+            shape = feed[name].shape
+            inputs[name] = (np.float32, [None, *shape[1:-2], None, shape[-1]])
+        model = make_model([op], inputs, dict.fromkeys(["y", "k2", "v2"], "f4"), opset=23)
+        return _testing.compile_for_cuda(roost.Session(model, "cpu"), feed, "sm_90a")
+
+    found = kernels(declares=False)
+    assert found == kernels(declares=True)
+    assert sum("attention" in kernel for kernel in found) == 1

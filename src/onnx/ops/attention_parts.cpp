@@ -5,11 +5,26 @@
 #include "onnx/ops/common.h"
 
 namespace roost::onnx {
+namespace {
+
+Value with_fixed_axis(Value x, int axis) {
+  return reshape_axes(x, axis, axis + 1, {x.guards().fix(x.dim(axis))});
+}
+
+// Kernels need the size of a head as a number, and so the counts of heads if some are shared.
+// Files may leave them symbolic, though they do not change from feed to feed.
+Value with_fixed_heads(Value x, Value other) {
+  if (x.rank() != 4 || other.rank() != 4) return x;
+  return with_fixed_axis(x.guards().equal(x.dim(1), other.dim(1)) ? x : with_fixed_axis(x, 1), 3);
+}
+
+}  // namespace
 
 Value split_heads(Value x, const Dim& heads) {
   if (x.rank() != 3) fail("{} is not [batch, tokens, features]", shape_text(x));
-  return move_axis(reshape_axes(x, 2, 3, {heads, divide_evenly(x.guards(), x.dim(2), heads)}), 2,
-                   1);
+  // A guard on the width makes it a constant everywhere, which one on its quotient would not.
+  const Dim size = divide_evenly(x.guards(), x.guards().fix(x.dim(2)), heads);
+  return move_axis(reshape_axes(x, 2, 3, {heads, size}), 2, 1);
 }
 
 Value merge_heads(Value x) { return merge_axes(move_axis(x, 1, 2), 2, 4); }
@@ -51,9 +66,9 @@ double attention_scale(const OpContext& op, Value q) {
 }
 
 AttentionBuilder::AttentionBuilder(Value q, Value k, Value v, double scale, double softcap)
-    : q_(q),
-      k_(repeat_heads(k, q.dim(1))),
-      v_(repeat_heads(v, q.dim(1))),
+    : q_(with_fixed_heads(q, k)),
+      k_(repeat_heads(with_fixed_heads(k, q), q_.dim(1))),
+      v_(repeat_heads(with_fixed_heads(v, q), q_.dim(1))),
       scale_(scale),
       softcap_(softcap) {}
 
