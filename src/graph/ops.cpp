@@ -46,6 +46,11 @@ bool updates_input(const Op& op) {
   return scatter != nullptr && scatter->in_place;
 }
 
+bool appends_to_input(const Op& op) {
+  const auto* scatter = std::get_if<Scatter>(&op);
+  return scatter != nullptr ? scatter->appends : std::holds_alternative<Append>(op);
+}
+
 std::optional<int> Attention::position_of(Operand operand) const {
   const auto found = std::find(operands.begin(), operands.end(), operand);
   if (found == operands.end()) return std::nullopt;

@@ -167,6 +167,10 @@ struct Scatter {
   /// time, and what reads the Input itself must come before the updates. As an output, it gives no
   /// tensor.
   bool in_place = false;
+  /// In place: the updates are the new tokens [B, G, S, D] of a KV cache, and fill whole rows that
+  /// only their own batch entry and head attend to in this run. In a cache [B, G, T, D] those rows
+  /// are neighbours. In a pool they are the last keys of the page table.
+  bool appends = false;
   bool operator==(const Scatter&) const = default;
 };
 
@@ -416,6 +420,8 @@ std::string_view name_of(const Op& op);
 bool is_loop_op(const Op& op);
 /// Whether it is a Scatter in place.
 bool updates_input(const Op& op);
+/// Whether it is an Append, or a Scatter that appends.
+bool appends_to_input(const Op& op);
 /// Of a Conv or a Pool, else null.
 const Window* window_of(const Op& op);
 /// Of a MatMul or a Conv, else null.

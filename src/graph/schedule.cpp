@@ -127,7 +127,8 @@ std::vector<Access> places_of_parts(const Step& step) {
 std::string to_string(const Step& step) {
   constexpr std::size_t kMostParts = 8;
   std::vector<std::string_view> parts;
-  parts.insert(parts.end(), step.appends.size(), "Append");
+  parts.reserve(kMostParts);
+  for (const Step& append : step.appends) parts.push_back(name_of(append.op));
   if (step.input_norm) parts.emplace_back("Norm");
   for (const Expression& input : step.inputs) list_work(input, parts);
   if (!std::holds_alternative<Map>(step.op)) parts.push_back(name_of(step.op));

@@ -129,8 +129,8 @@ struct Step {
   std::vector<std::string> origins;
 
   std::optional<InputNorm> input_norm;
-  /// Of an Attention: steps to run first, in the same kernel. Each adds a last key or value for
-  /// each query, and nothing else in the step reads what it writes.
+  /// Of an Attention: steps to run first, in the same kernel. Each is an Append, or a Scatter that
+  /// appends, of a key or a value for each query. Nothing else in the step reads what it writes.
   std::vector<Step> appends;
   std::optional<Extremes> extremes;
 

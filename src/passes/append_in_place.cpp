@@ -163,7 +163,8 @@ Growth append_in_place(const Values& outputs) {
       buffer = graph.add(Append{concat->axis, old.input(0).dim(concat->axis)},
                          {buffer, current.input(1)}, buffer.dtype(), buffer.shape());
     } else if (const std::optional<RaggedAppend> append = RaggedAppend::of(old)) {
-      buffer = with_tokens_at(buffer, current.input(1), append->starts, {.in_place = true});
+      buffer = with_tokens_at(buffer, current.input(1), append->starts,
+                              {.in_place = true, .appends = true});
     } else if (old.as<Scatter>() != nullptr) {
       buffer =
           graph.add(Scatter{.in_place = true}, current.node().inputs, old.dtype(), old.shape());

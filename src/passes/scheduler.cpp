@@ -196,8 +196,24 @@ Step make_step(Value root, const Fusion& fusion, Tables& tables, const MergedOri
   return step;
 }
 
+// Whether it adds a row for each query to every head of this key or value.
+bool extends(const Step& append, const Expression& cache, const AttentionOperands<Expression>& in) {
+  const Dims part = {in.query.shape[0], cache.shape[1], in.query.shape[2], cache.shape[3]};
+  Dims buffer = append.shape;
+  if (in.pages != nullptr) buffer.insert(buffer.begin(), 1);
+  if (buffer.size() != 4 || append.inputs[0].shape != part) return false;
+  Layout filled = Layout::dense(buffer);
+  if (const auto* op = std::get_if<Append>(&append.op)) {
+    if (op->axis != 2) return false;
+    filled.shape[2] = op->position + part[2];
+  } else if (in.pages == nullptr) {
+    filled.shape[2] = cache.shape[2];
+  }
+  return filled == cache.as_load()->layout;
+}
+
 // The condition of Step::appends.
-bool appends_end_keys_and_values(const Step& step) {
+bool appends_extend_keys_and_values(const Step& step) {
   const AttentionOperands in(step);
   if (in.key.as_load()->slot == in.value.as_load()->slot) return false;
   std::size_t fitting = 0;
@@ -205,14 +221,7 @@ bool appends_end_keys_and_values(const Step& step) {
   for (const Expression* cache : {&in.key, &in.value}) {
     others.inputs[cache - step.inputs.data()] = {};
     const Step* append = step.append_to(*cache);
-    if (append == nullptr || append->shape.size() != 4) continue;
-    const Dims& part = append->inputs[0].shape;
-    Layout filled = Layout::dense(append->shape);
-    filled.shape[2] = std::get<Append>(append->op).position + part[2];
-    if (std::get<Append>(append->op).axis == 2 && part[2] == in.query.shape[2] &&
-        filled == cache->as_load()->layout) {
-      ++fitting;
-    }
+    if (append != nullptr && extends(*append, *cache, in)) ++fitting;
   }
   const std::vector<int> read = others.slots_read();
   return fitting == step.appends.size() &&
@@ -241,14 +250,14 @@ void add_step(Step step, bool absorbs_appends, Schedule& schedule) {
     if (element_count(step.inputs[0].shape).hint() == 0) return;
   }
   const auto feeds_step = [&](const Step& earlier) {
-    return std::holds_alternative<Append>(earlier.op) &&
+    return appends_to_input(earlier.op) &&
            std::any_of(step.inputs.begin(), step.inputs.end(), [&](const Expression& input) {
              return input.as_load() != nullptr && input.as_load()->slot == earlier.output;
            });
   };
   while (absorbs_appends && !steps.empty() && feeds_step(steps.back())) {
     step.appends.insert(step.appends.begin(), steps.back());
-    if (!appends_end_keys_and_values(step)) {
+    if (!appends_extend_keys_and_values(step)) {
       step.appends.erase(step.appends.begin());
       break;
     }
@@ -275,7 +284,7 @@ Values appends_last(const Values& stored) {
         pending.insert(pending.end(), input.node().inputs.begin(), input.node().inputs.end());
       }
     }
-    (root.as<Append>() != nullptr ? waiting : order).push_back(root);
+    (appends_to_input(root.node().op) ? waiting : order).push_back(root);
   }
   order.insert(order.end(), waiting.begin(), waiting.end());
   return order;

@@ -309,9 +309,9 @@ def test_a_decoder_in_float16_generates_in_place(device, lengths, kind):
             assert relative_error(logits[entry, :length], expected[entry, :length]) < 1e-2
 
 
-@pytest.mark.parametrize("lengths, kernels", [((5, 2), 10), ((5, 5), 8)], ids=["padded", "even"])
-def test_a_layer_with_sinks_has_no_kernel_that_copies(lengths, kernels):
-    """Two norms, four GEMMs, the gate and attention. A padded batch also scatters its new rows."""
+@pytest.mark.parametrize("lengths", [(5, 2), (5, 5)], ids=["padded", "even"])
+def test_a_layer_with_sinks_has_no_kernel_that_copies(lengths):
+    """Two norms, four GEMMs and attention."""
 
     def sources(layers):
         decoder = Decoder(f16, layers=layers, op="GroupQueryAttention", sinks=True)
@@ -319,7 +319,7 @@ def test_a_layer_with_sinks_has_no_kernel_that_copies(lengths, kernels):
         *_, (feed, _) = padded_steps(decoder, session, lengths, 2)
         return _testing.compile_for_cuda(session, feed, "sm_90a")
 
-    assert len(sources(2)) - len(sources(1)) == kernels
+    assert len(sources(2)) - len(sources(1)) == 7
 
 
 def one_attention(op, in_heads=False, lengths=(9, 9)):

@@ -56,6 +56,8 @@ def test_paged_attention(tmp_path, architecture):
     model = roost.LanguageModel(tmp_path, "cpu", max_streams=1)
     found = " ".join(model._core.compile_for_cuda(architecture))
     assert found.count("flash attention") == found.count("decode attention") == 1
+    # Only a prompt's keys and values are written by kernels of their own.
+    assert found.count("scatter") == 2
 
 
 @pytest.mark.parametrize(("op", "gates"), [("LSTM", 4), ("GRU", 3)])

@@ -124,6 +124,16 @@ def test_many_threads_share_steps(tmp_path, device):
     assert stats["generated_tokens"] == 48 * 40 > 2 * stats["steps"]
 
 
+def test_more_heads_than_cores_read_their_pages(tmp_path, device):
+    sizes = decoder(op=GQA, dtype=f16, layers=1, heads=8, key_heads=8, head_size=32)
+    model = load(tmp_path, device, sizes, max_streams=24, chunk_tokens=512)
+    # Three rows pad the batch, and the longest stream takes each warp several rounds.
+    prompts = [prompt_of(length, length) for length in (*range(1, 21), 450)]
+    streams = [model.generate(prompt, max_tokens=20) for prompt in prompts]
+    for prompt, stream in zip(prompts, streams, strict=True):
+        assert_greedy(sizes, prompt, list(stream))
+
+
 def test_a_long_context_is_split_over_blocks_and_ends_at_its_limit(tmp_path, device):
     sizes = decoder(op=GQA, dtype=f16)
     folder = write_model(tmp_path, sizes, context_length=1500)

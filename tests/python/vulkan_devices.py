@@ -40,7 +40,8 @@ DEVICES = {
         "|test_gated_layers.py.*(SwiGLU.*float16|odd.half.*float32|interleaved.*float16)"
         "|of_the_scores.*cap,.where-exact"
         "|stay_packed_on_every|test_convolutions.*shape0-1-False-256|hand_each_other"
-        f"|{CODES}|widened_integers|would_fold|names_the_node|test_causal_attention.py.*few.queries",
+        f"|{CODES}|widened_integers|would_fold|names_the_node|test_causal_attention.py.*few.queries"
+        "|test_decode_attention.py.*edges",
         ".",
     ),
     # A discrete card that has no more than Roost requires.

@@ -17,8 +17,8 @@ constexpr Gather kClamped = {.checked = false};
 
 Value stored(Value x) { return map(Function::copy, x); }
 
-Value written(Value pool, Value updates, Value positions) {
-  return pool.graph().add(Scatter{.in_place = true},
+Value written(Value pool, Value updates, Value positions, bool appends = false) {
+  return pool.graph().add(Scatter{.in_place = true, .appends = appends},
                           {pool, updates, broadcast_to(positions, updates.shape())}, pool.dtype(),
                           pool.shape());
 }
@@ -58,7 +58,9 @@ class PagedStep {
         tokens_(inputs[kIds].dim(1)),
         keys_(inputs[kTables].dim(1) * kPageTokens),
         positions_(field(kLength) - number(keys_) + iota(graph_, keys_, DType::int32)),
-        pages_(stored(row_of(positions_))),
+        // A row that pads the batch has one key, which is its discarded token's.
+        pages_(stored(select(equal(field(kNewTokens), 0) & equal(positions_, 0), kDiscarded,
+                             row_of(positions_)))),
         new_rows_(stored(select(
             less_equal(number(tokens_) - field(kNewTokens), iota(graph_, tokens_, DType::int32)),
             row_of(of_new_tokens(positions_)), kDiscarded))) {}
@@ -181,7 +183,8 @@ class PagedStep {
     const Value row = cast(reshape(new_rows_, {batch_, 1, tokens_, 1}), DType::int64);
     const Value start =
         (head * dim_value(graph_, pool.dim(1)) + row) * dim_value(graph_, pool.dim(2));
-    return written(pool, tokens, start + iota(graph_, pool.dim(2)));
+    // In a longer chunk, discarded tokens may stand over keys that are in the cache.
+    return written(pool, tokens, start + iota(graph_, pool.dim(2)), tokens_ == 1);
   }
 
   const onnx::Model& model_;

@@ -10,6 +10,8 @@ struct DecodePlan {
   int warps = 8;
   /// So many blocks share a long context: in a cluster, or else through the workspace.
   int split = 1;
+  /// So many blocks share a core.
+  int resident = 1;
 };
 
 bool has_few_queries(const AttentionShape& shape, const Target& target) {
@@ -42,7 +44,14 @@ Kernel decode_kernel(const Step& step, const CodegenContext& context, const Deco
   write_attention(writer, step, 1);
   write_result_row(writer, step);
   write_cache_rows(writer, step);
-  if (in.spans != nullptr && step.appends.empty()) {
+  writer.size("key_stride", in.key.as_load()->layout.strides[2]);
+  writer.size("value_stride", in.value.as_load()->layout.strides[2]);
+  write_appends(writer, step, 8);
+  // Where a Scatter writes and what spans hold is data, which the kernel must wait for.
+  const auto is_append = [](const Step& x) { return std::holds_alternative<Append>(x.op); };
+  writer.flag("kFetchesEarly",
+              in.spans == nullptr && std::ranges::count_if(step.appends, is_append) == 2);
+  if (in.spans != nullptr) {
     writer.flag("SKIPS_PADDING", true);
     writer.expression(*in.spans, {"Span", kByHead});
   }
@@ -52,17 +61,11 @@ Kernel decode_kernel(const Step& step, const CodegenContext& context, const Deco
   writer.flag("kOnTensorCores", uses_mma(step.dtype, target));
   // As many chunks as the registers hold.
   const std::size_t row_bytes = std::max(shape.depth, shape.width) * size_of(step.dtype);
-  writer.define("kInFlight", row_bytes > 256 || (plan.warps > 8 && row_bytes > 128) ? 1
-                             : row_bytes > 128 || plan.warps > 8                    ? 2
-                                                                                    : 3);
+  const bool is_crowded = plan.warps * plan.resident > 8;
+  writer.define("kInFlight", row_bytes > 256 || (is_crowded && row_bytes > 128) ? 1
+                             : row_bytes > 128 || is_crowded                    ? 2
+                                                                                : 3);
   writer.expression(in.query, {"Query", kByHead, 8});
-  for (const Expression* cache : {&in.key, &in.value}) {
-    const std::string name = cache == &in.key ? "NewKeys" : "NewValues";
-    const Step* append = step.append_to(*cache);
-    writer.define("k" + name, append != nullptr ? shape.queries.hint() : 0);
-    writer.expression(append != nullptr ? append->inputs[0] : zeros_like(in.query),
-                      {name, kByHead, 8});
-  }
   if (plan.split > 1 && target.cluster == 1) {
     writer.workspace((shape.group * shape.queries).hint() * shape.width * 16 * plan.split);
   }
@@ -70,14 +73,14 @@ Kernel decode_kernel(const Step& step, const CodegenContext& context, const Deco
   writer.include("decode_attention");
   const std::int64_t bytes = shared_bytes(step, plan, target);
   writer.line("static_assert(sizeof(Shared) <= {});", bytes);
-  return writer.finish(
-      "decode_attention",
-      fmt::format("decode attention, {} warps in {} blocks", plan.warps, plan.split),
-      {.blocks = shape.key_heads * plan.split,
-       .threads = plan.warps * 32,
-       .blocks_per_core = 1,
-       .cluster = target.cluster > 1 ? plan.split : 1,
-       .shared_bytes = static_cast<int>(bytes)});
+  return writer.finish("decode_attention",
+                       fmt::format("decode attention, {} warps in {} blocks, {} resident",
+                                   plan.warps, plan.split, plan.resident),
+                       {.blocks = shape.key_heads * plan.split,
+                        .threads = plan.warps * 32,
+                        .blocks_per_core = plan.resident,
+                        .cluster = target.cluster > 1 ? plan.split : 1,
+                        .shared_bytes = static_cast<int>(bytes)});
 }
 
 std::optional<Absorbs> match(Value node, const Target& target) {
@@ -91,14 +94,21 @@ std::optional<Absorbs> match(Value node, const Target& target) {
 
 Variants variants(const Step& step, const CodegenContext& context) {
   const Target& target = context.target;
+  const AttentionShape shape(step);
   // The split is not tuned: tuning sees one context length, and the kernel must serve all.
   int split = target.cluster > 1 ? target.cluster : 16;
-  while (split > 1 && AttentionShape(step).key_heads.hint() * split > target.cores) split /= 2;
-  std::vector<DecodePlan> plans = {{8, split}};
-  if (uses_mma(step.dtype, target) &&
-      shared_bytes(step, {12, split}, target) <= target.shared_bytes) {
-    plans.push_back({12, split});
+  while (split > 1 && shape.key_heads.hint() * split > target.cores) split /= 2;
+  std::vector<DecodePlan> plans = {{8, split}, {12, split}};
+  // A block reads no keys while it starts and while it merges. With more heads than cores, smaller
+  // blocks share a core and fill those gaps for each other.
+  if (shape.key_heads.hint() > target.cores) {
+    plans = {{4, 1, 2}, {2, 1, 4}, {4, 1, 3}, {8, 1}, {12, 1}};
   }
+  std::erase_if(plans, [&](const DecodePlan& plan) {
+    const int warps = plan.warps * plan.resident;
+    return warps > 8 && (!uses_mma(step.dtype, target) ||
+                         shared_bytes(step, plan, target) * plan.resident > target.shared_bytes);
+  });
   return one_for_each(plans, step, context, decode_kernel);
 }
 

@@ -1,14 +1,16 @@
 // Attention for a few queries over a long context. A block takes all the queries that share one
 // head of keys. Its warps, and for a long context kSplit blocks, take turns at
 // chunks of 16 keys, which go from memory straight into registers; then their running
-// softmaxes are merged in a fixed order. The kernel also appends the new keys and values, and
-// fetches the old ones before it waits for its inputs.
+// softmaxes are merged in a fixed order. The kernel also appends the new keys and values, which
+// each block computes and stores for itself. With kFetchesEarly, it fetches the old ones before it
+// waits for its inputs.
 //
-// Needs, beyond attention.cuh: Query, NewKeys and NewValues (indexed head, position, feature),
-// kHasBias, kWidth, kGroup, kQueries, kNewKeys, kNewValues, kSplit, kInFlight, kOnTensorCores,
-// key_row, value_row and result_row (a, head, position), Running from decode_mma.cuh or
-// decode_fma.cuh, and workspace.cuh if the blocks are in no cluster. With SKIPS_PADDING, also Span
-// (indexed head, query, field).
+// Needs, beyond attention.cuh: Query, NewKeys, NewValues, FirstNewKeys and FirstNewValues (indexed
+// head, position, feature), kHasBias, kWidth, kGroup, kQueries, kNewKeys, kNewValues, kSplit,
+// kInFlight, kOnTensorCores, the sizes key_stride and value_stride, key_row, value_row and
+// result_row (a, head, position), Running from decode_mma.cuh or decode_fma.cuh, and workspace.cuh
+// if the blocks are in no cluster. With SKIPS_PADDING, also Span (indexed head, query, field). With
+// HAS_PAGES, also Pages, pool_rows, key_row_in_pool and value_row_in_pool.
 #pragma once
 
 #include "cluster.cuh"
@@ -95,27 +97,27 @@ struct Exchange {
 };
 #endif
 
-// The keys that any of the block's queries sees, from the start of a chunk.
-struct Visible {
-  Index begin;
-  Index end;
-};
-
 INLINE Visible visible_keys(const Args& a, Index head) {
 #ifdef SKIPS_PADDING
-  wait_for_inputs();
-  Visible all = {keys(a) - 1, 1};
+  Visible all;
 #pragma unroll
   for (int row = 0; row < kRows; ++row) {
-    Span::Type begin, end;
-    evaluate<Span>(a, &begin, head * kGroup + row / kQueries, Index(row % kQueries), Index(0));
-    evaluate<Span>(a, &end, head * kGroup + row / kQueries, Index(row % kQueries), Index(1));
-    all = {lesser(all.begin, Index(begin)), greater(all.end, Index(end))};
+    Span::Type fields[3];
+#pragma unroll
+    for (int i = 0; i < 3; ++i) {
+      evaluate<Span>(a, &fields[i], head * kGroup + row / kQueries, Index(row % kQueries),
+                     Index(i));
+    }
+    const Visible own = {fields[0], fields[1], fields[2] != 0};
+    if (row == 0) all = own;
+    all = {lesser(all.begin, own.begin), greater(all.end, own.end),
+           all.is_plain && own.is_plain && all.begin == own.begin && all.end == own.end};
   }
   // Clamped, because tuning runs kernels on whatever the memory holds.
-  return {greater(all.begin, Index(0)) / 16 * 16, lesser(all.end, Index(keys(a)))};
+  return {fn::clamp_index(all.begin, keys(a)), fn::clamp_index(all.end - 1, keys(a)) + 1,
+          all.is_plain};
 #else
-  return {0, keys(a)};
+  return {0, keys(a), false};
 #endif
 }
 
@@ -124,7 +126,11 @@ INLINE void run(const Args& a) {
   Shared& shared = *reinterpret_cast<Shared*>(memory);
   const Index head = blockIdx.x / kSplit;
   const int rank = blockIdx.x % kSplit;
+  if (!kFetchesEarly) wait_for_inputs();
   const Visible seen = visible_keys(a, head);
+  Newest newest;
+  evaluate<FirstNewKeys>(a, &newest.key, head, Index(0), Index(0));
+  evaluate<FirstNewValues>(a, &newest.value, head, Index(0), Index(0));
 #if kSplit > 1
   const Exchange exchange{shared, head, rank};
   // For a short context, merging across blocks would cost more than it saves.
@@ -135,16 +141,22 @@ INLINE void run(const Args& a) {
   constexpr bool alone = true;
 #endif
   const Index stride = (alone ? 1 : kSplit) * kWarps * 16;
-  const Index start = seen.begin + (rank * kWarps + threadIdx.x / 32) * 16;
+  const Index start = seen.begin / 16 * 16 + (rank * kWarps + threadIdx.x / 32) * 16;
 
-  constexpr bool kIsOld = kNewKeys > 0 && kNewValues > 0;
-  if (!kIsOld) wait_for_inputs();
+  const Cache cache = cache_of(a, head, seen.end);
   Chunk chunks[kInFlight];
+  Places places[kInFlight];
+  const auto fetch = [&](int i, Index first) {
+    chunks[i].load(a, cache, places[i], first);
+    places[i].look_up(a, head, cache, first + kInFlight * stride);
+  };
 #pragma unroll
-  for (int i = 0; i < kInFlight; ++i) chunks[i].load_old(a, head, start + i * stride, seen.end);
-  if (kIsOld) wait_for_inputs();
+  for (int i = 0; i < kInFlight; ++i) places[i].look_up(a, head, cache, start + i * stride);
 #pragma unroll
-  for (int i = 0; i < kInFlight; ++i) chunks[i].load_bias(a, head, start + i * stride);
+  for (int i = 0; i < kInFlight; ++i) fetch(i, start + i * stride);
+  if (kFetchesEarly) wait_for_inputs();
+#pragma unroll
+  for (int i = 0; i < kInFlight; ++i) chunks[i].load_bias(a, head, seen, start + i * stride);
 
   compute_rows<Query, kRows, kDepth, 0, kThreads / 2>(
       a, head * kGroup, kQueries,
@@ -152,14 +164,17 @@ INLINE void run(const Args& a) {
   compute_rows<NewKeys, kNewKeys, kDepth, kThreads / 2, kThreads / 4>(
       a, head, greater(kNewKeys, 1), [&](int row, int at, const float* x) {
         store_pack<8>(shared.new_keys[row] + at, x);
-        if (rank == 0) store_pack<8>(key_row(a, head, keys(a) - kNewKeys + row) + at, x);
+        store_pack<8>(key_row(a, head, newest.key + row) + at, x);
       });
   compute_rows<NewValues, kNewValues, kWidth, kThreads * 3 / 4, kThreads / 4>(
       a, head, greater(kNewValues, 1), [&](int row, int at, const float* x) {
         store_pack<8>(shared.new_values[row] + at, x);
-        if (rank == 0) store_pack<8>(value_row(a, head, keys(a) - kNewValues + row) + at, x);
+        store_pack<8>(value_row(a, head, newest.value + row) + at, x);
       });
   __syncthreads();
+  // Later chunks find the new rows in the cache. The blocks of a head all store the same bits.
+#pragma unroll
+  for (int i = 0; i < kInFlight; ++i) chunks[i].load_new(shared, cache, newest, start + i * stride);
 
   Running running;
   running.start(shared);
@@ -169,11 +184,10 @@ INLINE void run(const Args& a) {
     for (int i = 0; i < kInFlight; ++i) {
       const Index first = round + i * stride;
       if (first >= seen.end) break;
-      chunks[i].load_new(a, shared, first);
-      running.take(a, chunks[i], first);
+      running.take(chunks[i], first, seen.end);
       if (first + kInFlight * stride >= seen.end) continue;
-      chunks[i].load_old(a, head, first + kInFlight * stride, seen.end);
-      chunks[i].load_bias(a, head, first + kInFlight * stride);
+      fetch(i, first + kInFlight * stride);
+      chunks[i].load_bias(a, head, seen, first + kInFlight * stride);
     }
   }
   running.publish(shared);
@@ -186,18 +200,10 @@ INLINE void run(const Args& a) {
     const float total = with_sink(a, query_head, row % kQueries, all.x, all.y);
     float value = gives_zeros(all.y) ? 0.0f : all.z / total;
     if (is_spoilt(value, all.y)) {
-      // Another block may still be storing the new rows.
-      const Index end = keys(a);
       value = attend_to_unmasked(
           a, query_head, row % kQueries, shared.queries[row],
-          [&](Index at) -> const Element* {
-            return at < end - kNewKeys ? key_row(a, head, at)
-                                       : shared.new_keys[at - end + kNewKeys];
-          },
-          [&](Index at) {
-            return at < end - kNewValues ? value_row(a, head, at)[feature]
-                                         : shared.new_values[at - end + kNewValues][feature];
-          });
+          [&](Index at) { return key_row(a, head, at); },
+          [&](Index at) { return value_row(a, head, at)[feature]; });
     }
     track_result(a, value);
     store_pack<1>(result_row(a, query_head, row % kQueries) + feature, &value);

@@ -18,7 +18,7 @@ struct Running {
     for (float& most : largest) most = fn::lowest<float>();
   }
 
-  INLINE void take(const Args& a, const Chunk& chunk, Index first) {
+  INLINE void take(const Chunk& chunk, Index first, Index end) {
 #pragma unroll
     for (int row = 0; row < kRows; ++row) {
       float x[2] = {};
@@ -34,7 +34,7 @@ struct Running {
       for (int i = 0; i < 2; ++i) {
         x[i] = biased(across_row(x[i], [](float p, float q) { return p + q; }),
                       kHasBias ? chunk.bias[row][i] : 0.0f);
-        if (first + Chunk::weight_key(i) >= keys(a)) x[i] = fn::lowest<float>();
+        if (first + Chunk::weight_key(i) >= end) x[i] = fn::lowest<float>();
       }
       const float most = fmaxf(largest[row], fmaxf(x[0], x[1]));
       const float decay = weight_of(largest[row], most);
@@ -44,8 +44,12 @@ struct Running {
       total[row] = total[row] * decay + x[0] + x[1];
 #pragma unroll
       for (int i = 0; i < kWidthParts * 8; ++i) {
-        sums[row][i] = sums[row][i] * decay + x[0] * widen(chunk.values[0][i / 8][i % 8]) +
-                       x[1] * widen(chunk.values[1][i / 8][i % 8]);
+        sums[row][i] *= decay;
+#pragma unroll
+        for (int j = 0; j < 2; ++j) {
+          if (first + Chunk::weight_key(j) >= end) continue;
+          sums[row][i] += x[j] * widen(chunk.values[j][i / 8][i % 8]);
+        }
       }
     }
   }

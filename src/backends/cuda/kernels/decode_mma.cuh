@@ -5,10 +5,13 @@
 
 struct Running {
   Eight queries[2][kDepthParts];
-  // Tile j of a part holds features j, j + 8, j + 16, ...
-  float sums[kWidthParts][8][4];
+  // These are transposed, values times weights, so that eight queries fill a tile. Of tile j in a
+  // part, a thread holds features lane / 4 * 8 + 2 * j and the next, each for two queries.
+  float sums[kHalves][kWidthParts * 4][4];
   float largest[2];
   float total[2];
+
+  INLINE static int summed_row(int cell) { return threadIdx.x % 4 * 2 + cell % 2; }
 
   INLINE void start(const Shared& shared) {
     *this = {};
@@ -23,7 +26,7 @@ struct Running {
     }
   }
 
-  INLINE void take(const Args& a, const Chunk& chunk, Index first) {
+  INLINE void take(const Chunk& chunk, Index first, Index end) {
     float scores[2][4] = {};
 #pragma unroll
     for (int i = 0; i < kDepthParts * 2; ++i) {
@@ -34,8 +37,8 @@ struct Running {
       mma<Element>(scores[1], x, chunk.keys[1][i / 2].words + i % 2 * 2);
     }
     // This kernel waits for memory, so it has the time to add what rounding takes off the weights.
-    u32 weights[4] = {};
-    u32 remainders[4] = {};
+    u32 weights[kHalves][2];
+    u32 remainders[kHalves][2];
 #pragma unroll
     for (int half = 0; half < kHalves; ++half) {
       float x[4];
@@ -43,7 +46,7 @@ struct Running {
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
         x[i] = biased(scores[i / 2][half * 2 + i % 2], kHasBias ? chunk.bias[half][i] : 0.0f);
-        if (first + Chunk::weight_key(i) >= keys(a)) x[i] = fn::lowest<float>();
+        if (first + Chunk::weight_key(i) >= end) x[i] = fn::lowest<float>();
         most = fmaxf(most, x[i]);
       }
       most = across_row(most, [](float p, float q) { return fmaxf(p, q); });
@@ -55,21 +58,26 @@ struct Running {
 #pragma unroll
       for (int i = 0; i < 2; ++i) {
         const Pack<Element, 2> rounded = {narrow_pair<Element>(x[2 * i], x[2 * i + 1])};
-        weights[half + 2 * i] = rounded.words[0];
-        remainders[half + 2 * i] =
+        weights[half][i] = rounded.words[0];
+        remainders[half][i] =
             narrow_pair<Element>(x[2 * i] - widen(rounded[0]), x[2 * i + 1] - widen(rounded[1]));
       }
+      const float decays[2] = {__shfl_sync(0xFFFFFFFF, decay, summed_row(0) * 4),
+                               __shfl_sync(0xFFFFFFFF, decay, summed_row(1) * 4)};
 #pragma unroll
-      for (int i = 0; i < kWidthParts * 16; ++i) sums[i / 16][i / 2 % 8][half * 2 + i % 2] *= decay;
+      for (int i = 0; i < kWidthParts * 16; ++i) sums[half][i / 4][i % 4] *= decays[i % 2];
     }
 #pragma unroll
-    for (int i = 0; i < kWidthParts * 8; ++i) {
-      const auto word = [&](int value) { return chunk.values[value][i / 8].words[i % 8 / 2]; };
-      const u32 halves = i % 2 == 0 ? 0x5410 : 0x7632;
-      const u32 y[2] = {__byte_perm(word(0), word(1), halves),
-                        __byte_perm(word(2), word(3), halves)};
-      mma<Element>(sums[i / 8][i % 8], weights, y);
-      mma<Element>(sums[i / 8][i % 8], remainders, y);
+    for (int i = 0; i < kWidthParts * 4; ++i) {
+      const auto word = [&](int value) { return chunk.values[value][i / 4].words[i % 4]; };
+      const u32 x[4] = {
+          __byte_perm(word(0), word(1), 0x5410), __byte_perm(word(0), word(1), 0x7632),
+          __byte_perm(word(2), word(3), 0x5410), __byte_perm(word(2), word(3), 0x7632)};
+#pragma unroll
+      for (int half = 0; half < kHalves; ++half) {
+        mma<Element>(sums[half][i], x, weights[half]);
+        mma<Element>(sums[half][i], x, remainders[half]);
+      }
     }
   }
 
@@ -79,13 +87,14 @@ struct Running {
     for (int half = 0; half < kHalves; ++half) {
       const int row = half * 8 + threadIdx.x % 32 / 4;
       const float all = across_row(total[half], [](float p, float q) { return p + q; });
-      if (row >= kRows) continue;
-      if (threadIdx.x % 4 == 0) shared.scales[warp][row] = {largest[half], all};
+      if (row < kRows && threadIdx.x % 4 == 0) shared.scales[warp][row] = {largest[half], all};
 #pragma unroll
       for (int i = 0; i < kWidthParts * 16; ++i) {
-        const int feature = i / 16 * 64 + threadIdx.x % 4 * 16 + i % 16;
-        if (feature < kWidth)
-          shared.sums[warp][row][feature] = sums[i / 16][i % 8][half * 2 + i / 8 % 2];
+        const int query = half * 8 + summed_row(i);
+        const int feature = i / 16 * 64 + threadIdx.x % 32 / 4 * 8 + i % 16 / 2;
+        if (query < kRows && feature < kWidth) {
+          shared.sums[warp][query][feature] = sums[half][i / 4][i % 4];
+        }
       }
     }
   }

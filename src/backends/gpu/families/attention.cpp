@@ -71,6 +71,29 @@ std::optional<AxisGroups> bias_axes(const Dims& bias, const AttentionShape& shap
   return AxisGroups{{0, first}, *queries, *keys};
 }
 
+// The rows that a Scatter writes to, counted within each head. They are clamped, because tuning
+// runs kernels on whatever the memory holds.
+Expression rows_written(const Step& scatter, DType dtype) {
+  Expression rows = scatter.inputs[1];
+  const auto last = [&] { return static_cast<int>(rows.code.size()) - 1; };
+  const auto combine = [&](Function function, const Instruction& operand) {
+    rows.code.push_back(operand);
+    rows.code.push_back(
+        {.dtype = operand.dtype, .function = function, .operands = {last() - 1, last()}});
+  };
+  const auto number = [&](const Dim& dim) {
+    return Instruction{.opcode = Opcode::dim, .dtype = dtype, .dim = dim};
+  };
+  const Dims strides = Layout::dense(scatter.shape).strides;
+  const Layout heads = {rows.shape, {strides[0], strides[1], 0, 0}, 0};
+  rows.code.push_back({.dtype = dtype, .function = Function::cast, .operands = {last()}});
+  combine(Function::sub, {.opcode = Opcode::index, .dtype = dtype, .access = {-1, heads}});
+  combine(Function::div, number(scatter.shape[3]));
+  combine(Function::max, number(0));
+  combine(Function::min, number(scatter.shape[2] - rows.shape[2]));
+  return rows;
+}
+
 }  // namespace
 
 bool is_sum_of_broadcasts(Value bias, const AttentionShape& shape) {
@@ -119,6 +142,23 @@ void write_attention(KernelWriter& writer, const Step& step, int bias_lanes, int
   const Expression bias = in.bias != nullptr ? *in.bias : zeros_like(in.query);
   const AxisGroups groups = bias.shape.size() == 4 ? kByHead : bias_axes(bias.shape, shape).value();
   writer.expression(bias, {"Bias", groups, bias_lanes});
+}
+
+void write_appends(KernelWriter& writer, const Step& step, int lanes) {
+  const AttentionOperands in(step);
+  const AttentionShape shape(step);
+  const DType index = writer.context().wide_indices ? DType::int64 : DType::int32;
+  const Expression at_end = {
+      in.query.shape, {{.opcode = Opcode::dim, .dtype = index, .dim = shape.keys - shape.queries}}};
+  for (const Expression* cache : {&in.key, &in.value}) {
+    const std::string name = cache == &in.key ? "NewKeys" : "NewValues";
+    const Step* append = step.append_to(*cache);
+    const bool is_ragged = append != nullptr && updates_input(append->op) && in.pages == nullptr;
+    writer.define("k" + name, append != nullptr ? shape.queries.hint() : 0);
+    writer.expression(append != nullptr ? append->inputs[0] : zeros_like(in.query),
+                      {name, kByHead, lanes});
+    writer.expression(is_ragged ? rows_written(*append, index) : at_end, {"First" + name, kByHead});
+  }
 }
 
 }  // namespace roost::gpu

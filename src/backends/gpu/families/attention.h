@@ -46,4 +46,8 @@ bool is_sum_of_broadcasts(Value bias, const AttentionShape& shape);
 /// equal parts of a value.
 void write_attention(KernelWriter& writer, const Step& step, int bias_lanes, int width_parts = 1);
 
+/// For Step::appends: writes kNewKeys, their count, which may be 0; NewKeys; and FirstNewKeys,
+/// whose first element in each head is the position of the first of them. The same for the values.
+void write_appends(KernelWriter& writer, const Step& step, int lanes);
+
 }  // namespace roost::gpu

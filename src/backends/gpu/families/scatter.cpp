@@ -40,7 +40,7 @@ Value scatter_in_fixed_order(Value node) {
   const std::optional<Reduction> reduction = node.as<Scatter>()->reduction;
   const bool rounds =
       is_float(node.dtype()) && (reduction == Reduction::sum || reduction == Reduction::product);
-  if (!has_work(node) || (reduction && !rounds)) return node;
+  if (!has_work(node) || (reduction && !rounds) || appends_to_input(node.node().op)) return node;
   Graph& graph = node.graph();
   const Dim count = element_count(node.input(1).shape());
   const Value unsorted = reshape(node.input(2), {count});

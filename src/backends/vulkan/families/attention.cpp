@@ -22,29 +22,18 @@ void write_common(ShaderWriter& writer, const Step& step, int bias_lanes) {
   writer.size("heads", in.query.shape[1]);
   writer.size("group", shape.group);
   writer.expression(in.query, {"Query", kByHead, lanes});
-  writer.expression(per_batch_entry(step, in.key), {"Keys", kByHead, lanes});
-  writer.expression(per_batch_entry(step, in.value), {"Values", kByHead, lanes});
+  for (const Expression* cache : {&in.key, &in.value}) {
+    const Expression rows = per_batch_entry(step, *cache);
+    ExpressionForm form = {cache == &in.key ? "Keys" : "Values", kByHead, lanes};
+    if (step.append_to(*cache) != nullptr) form.destination = *rows.as_load();
+    writer.expression(rows, form);
+  }
   if (in.spans != nullptr) {
     writer.flag("HAS_SPANS", true);
     writer.expression(*in.spans, {"Spans", kByHead});
   }
   writer.result(step, lanes);
   writer.include("attention");
-}
-
-// The last position of the keys or the values: computed and stored, or else read where it lies.
-void write_newest(ShaderWriter& writer, const Step& step, const Expression& cache,
-                  const std::string& name) {
-  Access last = *cache.as_load();
-  last.layout.offset = last.layout.offset + (last.layout.shape[2] - 1) * last.layout.strides[2];
-  last.layout.shape[2] = 1;
-  last.layout.strides[2] = 0;
-  const Step* append = step.append_to(cache);
-  const Expression in_place = {last.layout.shape,
-                               {{.opcode = Opcode::load, .dtype = step.dtype, .access = last}}};
-  writer.flag("kStores" + name, append != nullptr);
-  writer.expression(append != nullptr ? append->inputs[0] : in_place,
-                    {name, kByHead, lanes_for(AttentionShape(step)), last});
 }
 
 /// See shaders/attention_registers.glsl.
@@ -64,12 +53,7 @@ Kernel register_attention(const Step& step, const CodegenContext& context,
   writer.define("kTeam", team);
   writer.define("kParts", parts);
   writer.define("kInFlight", !context.target.is_software ? 4 : 1);
-  if (!step.appends.empty()) {
-    writer.flag("APPENDS", true);
-    const AttentionOperands in(step);
-    write_newest(writer, step, in.key, "NewKeys");
-    write_newest(writer, step, in.value, "NewValues");
-  }
+  if (!step.appends.empty()) write_appends(writer, step, lanes_for(shape));
   writer.include("attention_registers");
   return writer.finish("attention",
                        plan.splits_keys

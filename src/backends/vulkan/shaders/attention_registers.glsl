@@ -1,8 +1,12 @@
 // Attention by plain multiply-adds, with an online softmax. A team of kTeam threads holds a query
 // and its result, a vector each. kParts teams share one query's keys, which suits a decoder's step;
 // with one part, the teams of a workgroup are queries that read each key together.
-// Needs: attention.glsl, kInFlight. If the step also appends the last keys and values: NewKeys and
-// NewValues, which store to the same cells.
+// Needs: attention.glsl, kInFlight. If the step also appends a key or a value: kNewKeys, NewKeys and
+// FirstNewKeys, the same for the values, and stores into Keys and Values.
+#ifndef kNewKeys
+#define kNewKeys 0
+#define kNewValues 0
+#endif
 #define kLanes Query_lanes
 #define kQueries (kThreads / kTeam / kParts)
 
@@ -60,6 +64,10 @@ float score_of(float query[kLanes], float key[kLanes], float bias) {
   return biased(team_sum(thread % kTeam * kLanes < kDepth ? dot_product : 0.0), bias);
 }
 
+void round_as_stored(inout float row[kLanes]) {
+  UNROLL for (int lane = 0; lane < kLanes; ++lane) row[lane] = ELEMENT_VALUE(ELEMENT_BITS(row[lane]));
+}
+
 bool has_part(float score) { return kSkipsMasked == 0 || score != -INFINITY; }
 
 void run() {
@@ -77,39 +85,37 @@ void run() {
   result.total = 0.0;
   UNROLL for (int lane = 0; lane < kLanes; ++lane) result.sums[lane] = 0.0;
   const Span span = span_of(head, query), joint = joint_span(span, column == 0);
-  Index stored = joint.end;
 
-#ifdef APPENDS
-  // All that need the new key compute it, as they cannot wait for the one that stores it.
-  stored = keys() - 1;
-  {
-    float key[kLanes], value[kLanes], bias[1];
-    NewKeys_evaluate(key, key_head, 0, in_key);
-    NewValues_evaluate(value, key_head, 0, in_value);
-    Bias_evaluate(bias, head, query, stored);
-    if (part == 0 && remainder(head, group()) == 0) {
-      if (kStoresNewKeys != 0 && column < kDepth) NewKeys_store(key, key_head, 0, column);
-      if (kStoresNewValues != 0 && column < kWidth) NewValues_store(value, key_head, 0, column);
-    }
-    UNROLL for (int lane = 0; lane < kLanes; ++lane) {
-      key[lane] = ELEMENT_VALUE(ELEMENT_BITS(key[lane]));
-      value[lane] = ELEMENT_VALUE(ELEMENT_BITS(value[lane]));
-    }
-    const float score = score_of(own_query, key, bias[0]);
-    if (part == kParts - 1 && has_part(score)) {
-      largest = max(largest, score);
-      add(result, exp(score - reference(largest)), value);
-    }
+  // All that need a new row compute it, as they cannot wait for the one that stores it.
+  const bool stores = part == 0 && remainder(head, group()) == 0;
+#if kNewKeys
+  FirstNewKeys_Type key_at[1];
+  float new_key[kLanes];
+  FirstNewKeys_evaluate(key_at, key_head, 0, 0);
+  NewKeys_evaluate(new_key, key_head, 0, in_key);
+  if (stores && column < kDepth) {
+    Keys_store(new_key, key_head, row_of_key(key_head, key_at[0]), column);
   }
+  round_as_stored(new_key);
+#endif
+#if kNewValues
+  FirstNewValues_Type value_at[1];
+  float new_value[kLanes];
+  FirstNewValues_evaluate(value_at, key_head, 0, 0);
+  NewValues_evaluate(new_value, key_head, 0, in_value);
+  if (stores && column < kWidth) {
+    Values_store(new_value, key_head, row_of_key(key_head, value_at[0]), column);
+  }
+  round_as_stored(new_value);
 #endif
 
-  LOOP for (Index start = joint.begin; start < stored; start += kParts * kInFlight) {
+  LOOP for (Index start = joint.begin; start < joint.end; start += kParts * kInFlight) {
     Keys_Loaded own_keys[kInFlight];
     Values_Loaded own_values[kInFlight];
     Bias_Loaded biases[kInFlight];
     Index at[kInFlight], rows[kInFlight];
     UNROLL for (int i = 0; i < kInFlight; ++i) {
-      at[i] = min(start + i * kParts + part, stored - 1);
+      at[i] = min(start + i * kParts + part, joint.end - 1);
       rows[i] = row_of_key(key_head, at[i]);
       own_keys[i] = Keys_load(key_head, rows[i], in_key);
       own_values[i] = Values_load(key_head, rows[i], in_value);
@@ -120,17 +126,23 @@ void run() {
     UNROLL for (int i = 0; i < kInFlight; ++i) {
       float key[kLanes], bias[1];
       Keys_compute(own_keys[i], key, key_head, rows[i], in_key);
+#if kNewKeys
+      if (at[i] == key_at[0]) key = new_key;
+#endif
       bias[0] = plain_bias(span, at[i]);
       if (!span.is_plain) Bias_compute(biases[i], bias, head, query, at[i]);
       const float score = score_of(own_query, key, bias[0]);
-      scores[i] = start + i * kParts + part < stored ? score : -INFINITY;
+      scores[i] = start + i * kParts + part < joint.end ? score : -INFINITY;
       largest = max(largest, scores[i]);
     }
     rescale(result, exp(before - reference(largest)));
     UNROLL for (int i = 0; i < kInFlight; ++i) {
       float value[kLanes];
       Values_compute(own_values[i], value, key_head, rows[i], in_value);
-      if (start + i * kParts + part < stored && has_part(scores[i]))
+#if kNewValues
+      if (at[i] == value_at[0]) value = new_value;
+#endif
+      if (start + i * kParts + part < joint.end && has_part(scores[i]))
         add(result, exp(scores[i] - reference(largest)), value);
     }
   }
