@@ -47,7 +47,7 @@ double Ranges::of_contraction(Value value, int depth) {
 }
 
 double Ranges::length(Value value, int depth) {
-  const Dim count = value.dim(-1);
+  const Dim& count = value.dim(-1);
   if (!count.is_constant() || depth > kDeepest) return kUnbounded;
   const double root = std::sqrt(count.hint());
   const Value whole = without_reshape(value);

@@ -34,7 +34,10 @@ class ConcatKernel final : public Kernel {
 
   void run(const RunContext& context) const override {
     // A tile is whole rows or a part of one, and so is contiguous in the result.
-    const std::int64_t size = transposes_ ? 16 * kTaskElements : 2 * kTaskElements;
+    // One that transposes needs enough rows to use whole cache lines.
+    const std::int64_t size =
+        transposes_ ? std::clamp(64 * whole_.columns, 16 * kTaskElements, 128 * kTaskElements)
+                    : 2 * kTaskElements;
     const Tiling tiling(whole_, {size / whole_.columns, size});
     parallel_for(context.threads, tiling.count(),
                  [&](std::int64_t task) { assemble(context, tiling[task]); });
