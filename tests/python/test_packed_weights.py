@@ -137,11 +137,11 @@ def test_dequantized_weights_stay_packed(
     model = make_model(
         nodes, {"x": (scale_dtype, ["rows", depth])}, {"y": scale_dtype}, weights, 21
     )
-    session = roost.Session(model, device)
-    for rows in (1, 40):
+    for rows, precision in (1, "exact"), (40, "exact"), (40, "float16"):
+        session = roost.Session(model, device, precision)
         feed = {"x": normal((rows, depth), scale_dtype)}
         error = relative_error(session.run(feed)[0], feed["x"] @ (matrices[0] - matrices[1]))
-        assert error < (1e-5 if scale_dtype is np.float32 else 2e-3)
+        assert error < (1e-5 if scale_dtype is np.float32 and precision == "exact" else 2e-3)
         # A GPU repeats a column's scale for each 32 codes, and holds zero points as floats.
         beside = 5 * shape[0] if device == "cpu" else 8 * 512 / (block or 32)
         assert weight_bytes(session, feed) < 1.1 * 2 * 96 * (512 * info.bits / 8 + beside)

@@ -12,6 +12,11 @@ bool is_of(Bytes kind, DType dtype) {
   return kind == Bytes::floats ? is_float8(dtype) : byte_range(dtype).has_value();
 }
 
+bool is_narrowed(Value x) {
+  return is_map(x, Function::cast) && is_float(x.dtype()) && size_of(x.dtype()) == 2 &&
+         x.input(0).dtype() == DType::float32;
+}
+
 bool are_float8_zeros(Value zero) {
   if (const std::optional<Scalar> number = known_scalar(zero)) return number->real == 0;
   const std::optional<Value> bytes = bytes_under(zero, Bytes::floats);
@@ -67,15 +72,14 @@ std::optional<Factor> codes_under(Value x, Bytes kind) {
     if (!whole) return std::nullopt;
     return with_parts(*whole, [&](Value part) { return view(part, layout_of(x)); });
   }
-  if (is_map(x, Function::cast) && is_float(x.dtype()) && size_of(x.dtype()) == 2 &&
-      x.input(0).dtype() == DType::float32)
-    return codes_under(x.input(0), kind);
+  if (is_narrowed(x)) return codes_under(x.input(0), kind);
   if (!is_map(x, Function::mul) || x.dtype() != DType::float32) return std::nullopt;
   const std::optional<Factor> found = scaled_codes(x.input(0), x.input(1), kind);
   return found ? found : scaled_codes(x.input(1), x.input(0), kind);
 }
 
 std::vector<Factor> codes_under_columns(Value x, Bytes kind) {
+  if (is_narrowed(x)) x = x.input(0);
   const bool is_joined = x.as<Concat>() != nullptr && x.as<Concat>()->axis == x.rank() - 1;
   std::vector<Factor> found;
   for (const Value part : is_joined ? x.node().inputs : Values{x}) {

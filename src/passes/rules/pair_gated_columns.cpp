@@ -4,6 +4,7 @@
 #include <map>
 #include <unordered_set>
 
+#include "graph/quantized/operands.h"
 #include "passes/patterns.h"
 #include "passes/rules/rules.h"
 
@@ -30,6 +31,8 @@ bool is_even_projection(Value node) {
       !is_float(node.dtype()) || node.node().constant || node.dim(1).hint() % 2 != 0) {
     return false;
   }
+  // Weights that the model dequantizes would no longer be known as codes, and not stay packed.
+  if (!codes_under_columns(node.input(1)).empty()) return false;
   return std::ranges::all_of(std::span(node.node().inputs).subspan(1), [&](Value weights) {
     return weights.node().constant && weights.rank() == 2 && weights.dim(1) == node.dim(1);
   });
