@@ -345,7 +345,8 @@ void TileEvaluator::run_loop(const Operation& operation, Extent extent, MutableB
                              operand.pitch == extent.columns * operations_[source].element_bytes);
   }
   if (gapless) {
-    for (Block& operand : operands) operand.uniform &= operand.pitch == 0;
+    for (Block& operand : std::span(operands).first(operation.operand_count))
+      operand.uniform &= operand.pitch == 0;
     extent = {1, extent.rows * extent.columns};
   }
   call_loop(operation, operands.data(), to, extent);

@@ -206,13 +206,15 @@ void GemmKernel::run_share(const Frame& frame, const std::byte* left, const Shar
     for (std::int64_t panel = 0, count = 0; panel < panels; panel += count) {
       count = panels_at_once(current, panel);
       const PanelSlice part = slice(current, block, panel);
+      // Sums of bytes go to the scratch, which is in the cache.
+      const bool is_cold = current.result_is_cold && right_.terms() == 1;
       PanelGemm job{.rows = std::span(rows).first(height),
                     .pieces = blocks_[block].pieces,
                     .panel = right_.read(frame, part, panel_scratch),
                     .columns = right_.layout().columns(part.panel),
                     .to = sums.from(0, panel * width * element_bytes_),
                     .upcoming = after(current, block, panel),
-                    .result_is_cold = current.result_is_cold};
+                    .result_is_cold = is_cold};
       if (block > 0) job.finish.add(job.to);
       if (block + 1 == blocks_.size()) {
         result_.extend(job.finish, frame, {tile.row, tile.column + panel * width});
