@@ -67,13 +67,9 @@ void copy_squares(std::byte* to, const std::byte* from, Plane plane) {
     const std::int64_t bottom = std::min(top + kTileSide, height);
     for (std::int64_t left = 0; left < width; left += kTileSide) {
       const std::int64_t right = std::min(left + kTileSide, width);
-      for (std::int64_t row = top; row < bottom; row += kSide) {
-        for (std::int64_t column = left; column < right; column += kSide) {
-          Square<Element>::transpose(to + row * rows.to_step + column * kSize, rows.to_step,
-                                     from + row * kSize + column * columns.from_step,
-                                     columns.from_step);
-        }
-      }
+      Square<Element>::transpose(to + top * rows.to_step + left * kSize, rows.to_step,
+                                 from + top * kSize + left * columns.from_step, columns.from_step,
+                                 bottom - top, right - left);
     }
   }
 

@@ -13,10 +13,18 @@ class Square {
  public:
   static constexpr std::int64_t kSide = 16 / sizeof(Element);
 
-  /// The steps are the bytes from one row to the next. Nothing needs alignment.
+  /// Fills so many rows and columns, which are multiples of kSide, square by square. The steps are
+  /// the bytes from one row to the next. Nothing needs alignment.
   static void transpose(std::byte* to, std::int64_t to_step, const std::byte* from,
-                        std::int64_t from_step) {
-    transpose(to, to_step, from, from_step, std::make_index_sequence<kSide>());
+                        std::int64_t from_step, std::int64_t rows, std::int64_t columns) {
+    constexpr std::int64_t kSize = sizeof(Element);
+    for (std::int64_t row = 0; row < rows; row += kSide) {
+      for (std::int64_t column = 0; column < columns; column += kSide) {
+        transpose(to + row * to_step + column * kSize, to_step,
+                  from + row * kSize + column * from_step, from_step,
+                  std::make_index_sequence<kSide>());
+      }
+    }
   }
 
  private:

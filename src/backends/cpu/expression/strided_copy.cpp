@@ -37,12 +37,8 @@ void transpose_in_squares(const Strided& from, MutableBlock to, Extent extent) {
     return Strided{from.data + row * from.row_stride + column * from.column_stride, from.row_stride,
                    from.column_stride};
   };
-  for (std::int64_t row = 0; row < whole.rows; row += kSide) {
-    for (std::int64_t column = 0; column < whole.columns; column += kSide) {
-      Square<Bits>::transpose(to.row(row) + column * kBytes<Bits>, to.pitch,
-                              source(row, column).data, from.column_stride);
-    }
-  }
+  Square<Bits>::transpose(to.data, to.pitch, from.data, from.column_stride, whole.rows,
+                          whole.columns);
   copy_one_by_one<Bits>(source(0, whole.columns), to.from(0, whole.columns * kBytes<Bits>),
                         {whole.rows, extent.columns - whole.columns});
   copy_one_by_one<Bits>(source(whole.rows, 0), to.from(whole.rows),
