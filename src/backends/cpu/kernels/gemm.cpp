@@ -202,12 +202,11 @@ void GemmKernel::run_share(const Frame& frame, const std::byte* left, const Shar
       .extent = {height,
                  (panels - 1) * width + right_.layout().columns(current.tile.column + panels - 1)}};
   const MutableBlock sums = result_.staging(frame, tile, result_scratch);
+  const bool is_cold = current.result_is_cold && result_.finishes_in_memory();
   for (std::size_t block = 0; block < blocks_.size(); ++block) {
     for (std::int64_t panel = 0, count = 0; panel < panels; panel += count) {
       count = panels_at_once(current, panel);
       const PanelSlice part = slice(current, block, panel);
-      // Sums of bytes go to the scratch, which is in the cache.
-      const bool is_cold = current.result_is_cold && right_.terms() == 1;
       PanelGemm job{.rows = std::span(rows).first(height),
                     .pieces = blocks_[block].pieces,
                     .panel = right_.read(frame, part, panel_scratch),

@@ -1,5 +1,7 @@
 #include "backends/cpu/kernels/result.h"
 
+#include <algorithm>
+
 #include "backends/cpu/expression/lanes.h"
 #include "backends/cpu/expression/strided_copy.h"
 #include "backends/cpu/integer_gemm.h"
@@ -65,9 +67,13 @@ MutableBlock Result::output(const Frame& frame, const Tile& tile) const {
 }
 
 MutableBlock Result::staging(const Frame& frame, const Tile& tile, Scratch& scratch) const {
-  return is_direct_ && lane_bytes_ == formula_.element_bytes()
-             ? output(frame, tile)
-             : scratch.matrix(tile.extent, lane_bytes_);
+  return stages_in_output() ? output(frame, tile) : scratch.matrix(tile.extent, lane_bytes_);
+}
+
+bool Result::finishes_in_memory() const {
+  return stages_in_output() || std::ranges::any_of(addends_, [](const MatrixAccess& addend) {
+           return addend.rows.stride() != 0;
+         });
 }
 
 void Result::extend(Finish& finish, const Frame& frame, const Tile& tile) const {

@@ -24,6 +24,8 @@ class Result {
   MutableBlock output(const Frame& frame, const Tile& tile) const;
   /// Where to compute the tile's lanes: in the output if they fit there, and else in `scratch`.
   MutableBlock staging(const Frame& frame, const Tile& tile, Scratch& scratch) const;
+  /// Whether a kernel's own last steps touch rows of a tensor, and not only of its scratch.
+  bool finishes_in_memory() const;
   /// Adds the first few operations of the expression, for this tile.
   void extend(Finish& finish, const Frame& frame, const Tile& tile) const;
   void store(const Frame& frame, const Tile& tile, const Block& lanes) const;
@@ -31,6 +33,7 @@ class Result {
  private:
   Result(const StepBinding& binding, const Expression& expression, const MatrixAxes& axes);
 
+  bool stages_in_output() const { return is_direct_ && lane_bytes_ == formula_.element_bytes(); }
   void scatter(const Frame& frame, const Tile& tile, const Block& stored) const;
 
   Formula formula_;
