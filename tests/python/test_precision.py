@@ -8,6 +8,11 @@ from roost import _testing
 from support import node, normal, relative_error
 
 
+def in_both(*model):
+    """An exact Session, and one in float16."""
+    return [load(*model, precision=precision) for precision in ("exact", "float16")]
+
+
 def test_what_only_a_norm_or_a_softmax_reads_may_pass_the_range_of_float16(device):
     nodes = [
         node("MatMul", "x w", "product"),
@@ -20,10 +25,7 @@ def test_what_only_a_norm_or_a_softmax_reads_may_pass_the_range_of_float16(devic
     ]
     weights = {"w": normal((64, 64)) / 8, "gain": np.ones(64, f32), "offset": f32(7e4)}
     feed = {"x": normal((40, 64), seed=1), "stream": normal((40, 64), seed=2) * 1e6}
-    exact, narrow = (
-        load(device, nodes, feed, weights, precision=precision).run(feed)[0]
-        for precision in ("exact", "float16")
-    )
+    exact, narrow = (each.run(feed)[0] for each in in_both(device, nodes, feed, weights))
     assert relative_error(narrow, exact) < 1e-2
 
 
@@ -38,10 +40,7 @@ def test_the_sum_between_two_norms_keeps_its_range_and_its_digits(device, size):
     weights = {"gain": 1 + normal(64) / 8, "bias": normal(64, seed=1) / 8}
     weights["w"] = normal((64, 64), seed=2) / 8 * f32(size)
     feed = {"x": normal((40, 64), seed=3)}
-    exact, narrow = (
-        load(device, nodes, feed, weights, precision=precision).run(feed)[0]
-        for precision in ("exact", "float16")
-    )
+    exact, narrow = (each.run(feed)[0] for each in in_both(device, nodes, feed, weights))
     assert relative_error(narrow, exact) < 1e-3
 
 
@@ -54,10 +53,7 @@ def test_what_a_norm_reads_is_narrow_only_within_a_proven_range(device, gain, is
     ]
     weights = {"gain": np.full(64, gain, f32), "ones": np.ones(48, f32), "w": normal((64, 48)) * 12}
     feed = {"x": normal((40, 64), seed=3)}
-    exact, narrow = (
-        load(device, nodes, feed, weights, precision=precision)
-        for precision in ("exact", "float16")
-    )
+    exact, narrow = in_both(device, nodes, feed, weights)
     assert relative_error(narrow.run(feed)[0], exact.run(feed)[0]) < 1e-3
     assert device == "cpu" or ("float16 [40, 48]" in narrow.explain(feed)) == is_narrow
 
@@ -76,10 +72,7 @@ def test_what_lies_between_matmuls_is_narrow_only_within_a_proven_range(device, 
     weights = {"gain": 1 + normal(64) / 8, "narrow": normal((64, 64), seed=1) / 8}
     weights["wide"] = normal((64, 192), seed=2) / 8 * np.repeat(f32([size**-0.5, size, 1]), 64)
     feed = {"x": normal((40, 64), seed=3)}
-    exact, narrow = (
-        load(device, nodes, feed, weights, precision=precision)
-        for precision in ("exact", "float16")
-    )
+    exact, narrow = in_both(device, nodes, feed, weights)
     assert relative_error(narrow.run(feed)[0], exact.run(feed)[0]) < 2e-3
     assert device == "cpu" or ("float16 [40, 192]" in narrow.explain(feed)) == is_narrow
 
@@ -109,8 +102,7 @@ def test_a_query_that_sees_no_key_still_gives_zeros(device):
     feed["mask"] = np.triu(np.full((16, 16), -np.inf, f32))
     feed["mask"][5, :3] = np.finfo(f32).min
     exact, narrow = (
-        load(device, nodes, feed, {"zero": f32(0)}, precision=precision).run(feed)[0].numpy()
-        for precision in ("exact", "float16")
+        each.run(feed)[0].numpy() for each in in_both(device, nodes, feed, {"zero": f32(0)})
     )
     assert not narrow[:, :, 0].any()
     assert relative_error(narrow, exact) < 1e-2
@@ -119,10 +111,7 @@ def test_a_query_that_sees_no_key_still_gives_zeros(device):
 def test_a_convolutional_block_stays_close(device):
     nodes, weights = inverted_residual(f32)
     feed = {"x": normal((2, 3, 17, 19))}
-    exact, narrow = (
-        load(device, nodes, feed, weights, precision=precision).run(feed)[0]
-        for precision in ("exact", "float16")
-    )
+    exact, narrow = (each.run(feed)[0] for each in in_both(device, nodes, feed, weights))
     assert relative_error(narrow, exact) < 3e-3
 
 
