@@ -36,6 +36,24 @@ std::vector<bool> gathered_slots(const Schedule& schedule) {
   return gathered;
 }
 
+std::int64_t weight_bytes(const Schedule& schedule) {
+  std::int64_t bytes = 0;
+  for (const Slot& slot : schedule.slots) {
+    if (slot.kind == Slot::Kind::constant) bytes += slot.bytes().hint();
+  }
+  return bytes;
+}
+
+// For each step, what the next kernel that streams its weights will read.
+std::vector<std::span<const StreamedWeight>> upcoming_weights(const KernelSet& kernels) {
+  std::vector<std::span<const StreamedWeight>> upcoming(kernels.size());
+  for (auto step = std::ssize(kernels) - 1; step > 0; --step) {
+    const std::span own(kernels[step].kernel.streamed);
+    upcoming[step - 1] = own.empty() ? upcoming[step] : own;
+  }
+  return upcoming;
+}
+
 // Among those whose size varies, in elements.
 Dim largest_result(const Schedule& schedule) {
   Dim largest;
@@ -68,6 +86,7 @@ class GpuExecutable final : public Executable {
         loops_(schedule.loops),
         read_plain_(gathered_slots(schedule)),
         wide_indices_(needs_wide_indices(schedule, guards, table_.target.wide_indices)),
+        exceeds_cache_(weight_bytes(schedule) > table_.target.cache_bytes),
         work_(largest_result(schedule)),
         first_class_(size_class(guards.symbol_hints())) {
     if (wide_indices_ && !table_.target.wide_indices) {
@@ -180,12 +199,13 @@ class GpuExecutable final : public Executable {
 
   /// Kernels that run together are generated in one of these, and share its table.
   CodegenContext context() const {
-    return {platform(),
-            table_.target,
-            plan_.slots,
-            read_plain_,
-            std::make_shared<DecodeTable>(DecodeTable{plan_.decode_symbols}),
-            wide_indices_};
+    return {.platform = platform(),
+            .target = table_.target,
+            .slots = plan_.slots,
+            .read_plain = read_plain_,
+            .table = std::make_shared<DecodeTable>(DecodeTable{plan_.decode_symbols}),
+            .wide_indices = wide_indices_,
+            .exceeds_cache = exceeds_cache_};
   }
 
   /// Each class has four times the work of the one before.
@@ -241,10 +261,12 @@ class GpuExecutable final : public Executable {
   }
 
   Tuner tuner_for(const Dims& sizes, const CompileJob& job) const {
-    const CodegenContext shared = context();
+    CodegenContext shared = context();
+    const std::vector<std::span<const StreamedWeight>> upcoming = upcoming_weights(*general_);
     std::vector<std::vector<Kernel>> all;
     std::vector<std::string> shapes;
     for (int step = 0; step < std::ssize(plan_.steps); ++step) {
+      shared.upcoming = upcoming[step];
       std::vector<Kernel>& kernels =
           all.emplace_back(candidates(step, sizes, shared, kMostCandidates));
       std::erase_if(kernels, [&](const Kernel& kernel) { return lacks_weights(kernel); });
@@ -278,6 +300,7 @@ class GpuExecutable final : public Executable {
   HostSteps on_host_;
   std::vector<bool> read_plain_;
   bool wide_indices_;
+  bool exceeds_cache_;
   Dim work_;
   std::int64_t first_class_;
   KernelSetPtr general_;

@@ -36,6 +36,14 @@ struct Pointer {
   bool operator==(const Pointer&) const = default;
 };
 
+/// A weight that a kernel reads once, from its start to its end.
+struct StreamedWeight {
+  Pointer pointer;
+  /// Both in bytes.
+  std::int64_t offset = 0;
+  std::int64_t size = 0;
+};
+
 /// What TMA fetches: boxes of `lines` lines.
 struct TensorMapSpec {
   int pointer = 0;
@@ -48,6 +56,8 @@ struct TensorMapSpec {
   Window window;
   /// Lines of 128 are swizzled for wgmma.
   int line_bytes = 128;
+  /// Whether the lines come from memory and not from the cache, which longer reads suit.
+  bool is_streamed = false;
 };
 
 /// What changes on every step of a generation reaches kernels through device memory, not as
@@ -73,6 +83,9 @@ struct Kernel {
   Dims dims;
   /// Shared by all the kernels that run together.
   std::shared_ptr<const DecodeTable> table;
+
+  /// What the kernel before it may prefetch, the largest first.
+  std::vector<StreamedWeight> streamed;
 
   Dim blocks;
   /// A persistent kernel does the work of `blocks` with no more than these; 0 for any other.

@@ -20,8 +20,9 @@ const std::vector<GpuModel>& generations() {
                                                             {DType::int8, 16, 8, 32}};
     const std::vector<std::string_view> volta_ptx = {"HAS_GRID_CONSTANT"};
     const std::vector<std::string_view> turing_ptx = {"HAS_GRID_CONSTANT", "HAS_CACHE_HINTS"};
-    const std::vector<std::string_view> ampere_ptx = {
-        "HAS_GRID_CONSTANT", "HAS_CACHE_HINTS", "HAS_PAIRED_CVT", "HAS_NAN_MINMAX", "HAS_REDUX"};
+    const std::vector<std::string_view> ampere_ptx = {"HAS_GRID_CONSTANT", "HAS_CACHE_HINTS",
+                                                      "HAS_CACHE_POLICY",  "HAS_PAIRED_CVT",
+                                                      "HAS_NAN_MINMAX",    "HAS_REDUX"};
     std::vector<gpu::MatrixInstruction> ada_mma = ampere_mma;
     ada_mma.push_back({DType::float8_e4m3fn, 16, 8, 32});
     std::vector<std::string_view> ada_ptx = ampere_ptx;

@@ -20,7 +20,9 @@ TensorMapEncoder::TensorMapEncoder(const TensorMapSpec& spec, std::span<const st
       box_{static_cast<cuuint32_t>(spec.line_bytes / size_of(spec.dtype)),
            static_cast<cuuint32_t>(spec.lines), 1, 1, 1},
       windowed_(!spec.window.empty()),
-      swizzle_(spec.line_bytes == 128 ? CU_TENSOR_MAP_SWIZZLE_128B : CU_TENSOR_MAP_SWIZZLE_NONE) {
+      swizzle_(spec.line_bytes == 128 ? CU_TENSOR_MAP_SWIZZLE_128B : CU_TENSOR_MAP_SWIZZLE_NONE),
+      promotion_(spec.is_streamed ? CU_TENSOR_MAP_L2_PROMOTION_L2_256B
+                                  : CU_TENSOR_MAP_L2_PROMOTION_L2_128B) {
   cuuint64_t extent = size_of(spec.dtype);
   for (cuuint32_t i = 0; i < rank_; ++i) {
     const std::size_t axis = rank_ - 1 - i;
@@ -47,12 +49,12 @@ CUtensorMap TensorMapEncoder::encode(std::byte* base) const {
   if (windowed_) {
     ROOST_CUDA(cuTensorMapEncodeIm2col, &map, dtype_, rank_, base + byte_offset_, sizes_,
                byte_strides_, lower_corner_, upper_corner_, box_[0], box_[1], steps_,
-               CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle_, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+               CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle_, promotion_,
                CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   } else {
     ROOST_CUDA(cuTensorMapEncodeTiled, &map, dtype_, rank_, base + byte_offset_, sizes_,
-               byte_strides_, box_, steps_, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle_,
-               CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+               byte_strides_, box_, steps_, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle_, promotion_,
+               CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   }
   return map;
 }

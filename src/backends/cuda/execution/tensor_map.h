@@ -28,6 +28,7 @@ class TensorMapEncoder {
   cuuint32_t steps_[kMostAxes] = {1, 1, 1, 1, 1};
   bool windowed_;
   CUtensorMapSwizzle swizzle_;
+  CUtensorMapL2promotion promotion_;
   int lower_corner_[kMostAxes - 2] = {};
   int upper_corner_[kMostAxes - 2] = {};
 };

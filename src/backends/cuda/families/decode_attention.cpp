@@ -58,6 +58,7 @@ Kernel decode_kernel(const Step& step, const CodegenContext& context, const Deco
   writer.define("kGroup", shape.group.hint());
   writer.define("kQueries", shape.queries.hint());
   writer.define("kSplit", plan.split);
+  writer.flag("kExceedsCache", context.exceeds_cache);
   writer.flag("kOnTensorCores", uses_mma(step.dtype, target));
   // As many chunks as the registers hold.
   const std::size_t row_bytes = std::max(shape.depth, shape.width) * size_of(step.dtype);
@@ -102,12 +103,14 @@ Variants variants(const Step& step, const CodegenContext& context) {
   // A block reads no keys while it starts and while it merges. With more heads than cores, smaller
   // blocks share a core and fill those gaps for each other.
   if (shape.key_heads.hint() > target.cores) {
-    plans = {{4, 1, 2}, {2, 1, 4}, {4, 1, 3}, {8, 1}, {12, 1}};
+    plans = {{4, 1, 3}, {4, 1, 2}, {6, 1, 2}, {8, 1}};
   }
   std::erase_if(plans, [&](const DecodePlan& plan) {
     const int warps = plan.warps * plan.resident;
-    return warps > 8 && (!uses_mma(step.dtype, target) ||
-                         shared_bytes(step, plan, target) * plan.resident > target.shared_bytes);
+    // A thread would have too few registers.
+    return warps > 8 &&
+           (!uses_mma(step.dtype, target) || std::max(shape.depth, shape.width) > 128 ||
+            shared_bytes(step, plan, target) * plan.resident > target.shared_bytes);
   });
   return one_for_each(plans, step, context, decode_kernel);
 }

@@ -96,6 +96,12 @@ Layout Gemm::stored_right() const {
   return right_lines().value();
 }
 
+bool Gemm::streams_right() const {
+  const auto bytes = element_count(std::span(right.shape).subspan(right_batch_rank)).hint() *
+                     static_cast<std::int64_t>(size_of(right.dtype()));
+  return bytes > context.target.cache_bytes / 3;
+}
+
 double Gemm::result_bytes() const {
   std::size_t bytes = size_of(step.result.dtype());
   for (const Instruction& instruction : step.result.code) {
@@ -180,9 +186,7 @@ void Gemm::write(CudaWriter& writer, int run) const {
   writer.line("using Sum = {};",
               register_type(suits_tensor_cores ? accumulator_for(step.dtype) : step.dtype));
   writer.flag("kGrouped", grouped);
-  const auto right_bytes = element_count(std::span(right.shape).subspan(right_batch_rank)).hint() *
-                           static_cast<std::int64_t>(size_of(right.dtype()));
-  writer.define("kBandRows", right_bytes > context.target.cache_bytes / 3 ? 2048 : 0);
+  writer.define("kBandRows", streams_right() ? 2048 : 0);
   writer.window(window, left);
   writer.size("batches", batches);
   writer.varying_size("rows", rows);

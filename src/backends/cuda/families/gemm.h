@@ -27,6 +27,8 @@ struct Gemm : GemmForm {
   /// B as the tensor cores read it: a pointer, and its [*batch, column, depth].
   Pointer right_pointer() const;
   Layout stored_right() const;
+  /// Whether a B of one batch is too large to stay in the cache beside the rest.
+  bool streams_right() const;
   /// The bytes of the result, and of what its expression reads beside it, for each sum.
   double result_bytes() const;
   double result_operations() const;

@@ -126,7 +126,8 @@ Kernel wgmma_kernel(const Gemm& gemm, const TmaSources& sources, const WgmmaTile
                   .dtype = gemm.codes ? DType::uint8 : dtype,
                   .layout = sources.right,
                   .lines = tile.columns / (tile.pair ? 2 : 1),
-                  .line_bytes = gemm.codes ? tile.code_bytes : 128});
+                  .line_bytes = gemm.codes ? tile.code_bytes : 128,
+                  .is_streamed = gemm.streams_right()});
   writer.define("kTileRows", tile.rows);
   writer.define("kTileColumns", tile.columns);
   writer.define("kGroups", tile.groups);
@@ -141,6 +142,7 @@ Kernel wgmma_kernel(const Gemm& gemm, const TmaSources& sources, const WgmmaTile
   writer.flag("kPair", tile.pair);
   writer.flag("kInterleaved", interleaved);
   writer.flag("kRightIsWeight", interleaved);
+  writer.flag("kPrefetchesRight", !tile.pair && !gemm.streams_right());
   writer.flag("kBorrowsRegisters", tile.borrows());
   write_wgmma(writer, {"wgmma", gemm.element, tile.columns, tile.cuts, false, gemm.byte_types()});
   if (tile.cuts) write_wgmma(writer, {"wgmma_bf16", DType::bfloat16, tile.columns, true});

@@ -49,8 +49,8 @@ int most_steps_in_flight(const Step& step) {
   return 54 / (4 + 2 * scalings);
 }
 
-// Defines what gemv_weights.cuh needs.
-void write_weights(CudaWriter& writer, const Step& step) {
+// Defines what gemv_weights.cuh needs. Gives Kernel::streamed.
+std::vector<StreamedWeight> write_weights(CudaWriter& writer, const Step& step) {
   const BasicFactor<Expression> b = ContractionOperands(step).b;
   const Access& weight = *b.values.as_load();
   const std::vector<int> transposed = {1, 0};
@@ -74,6 +74,36 @@ void write_weights(CudaWriter& writer, const Step& step) {
 
   writer.flag("kHasCodes", b.format.has_value());
   b.format ? write_codes(writer, step) : writer.define("kBits", bits_of(step));
+  writer.flag("kExceedsCache", writer.context().exceeds_cache);
+
+  if (across || !has_constant_weights(step, writer.context()) || !lines.is_dense()) return {};
+  const std::int64_t weights = lines.shape[0].hint() * step.inputs[0].shape[1].hint();
+  std::vector<StreamedWeight> streamed = {
+      {{weight.slot, packing}, lines.offset.hint() * element, weights * bits_of(step) / 8}};
+  if (b.format && b.scales) {
+    const auto scale_bytes = static_cast<std::int64_t>(size_of(step.dtype));
+    streamed.push_back({{b.scales->as_load()->slot}, 0, weights / b.format->block * scale_bytes});
+  }
+  return streamed;
+}
+
+// Memory would rest between two kernels, and for the whole of a step that streams nothing, such as
+// attention. A kernel with few weights has fetched them early, and so has more time for those of
+// the next.
+void write_prefetches(CudaWriter& writer, std::span<const StreamedWeight> own) {
+  const CodegenContext& context = writer.context();
+  const std::int64_t cache = context.target.cache_bytes;
+  writer.include("streaming");
+  writer.line("INLINE void prefetch_upcoming(const Args& a) {{");
+  if (context.exceeds_cache && context.target.async_copy == AsyncCopy::tma && !own.empty()) {
+    const std::int64_t most = std::max(cache * 3 / 5 - own.front().size, cache / 6);
+    for (const StreamedWeight& weight : context.upcoming) {
+      const std::int64_t largest = context.upcoming.front().size;
+      writer.line("  prefetch_share({} + {}, {});", writer.address(weight.pointer, DType::uint8),
+                  weight.offset, weight.size * std::min(most, largest) / largest / 128 * 128);
+    }
+  }
+  writer.line("}}");
 }
 
 Kernel gemv_kernel(const Step& step, const CodegenContext& context, const GemvPlan& plan) {
@@ -94,17 +124,22 @@ Kernel gemv_kernel(const Step& step, const CodegenContext& context, const GemvPl
   writer.define("kInFlight", static_cast<int>((steps + rounds - 1) / rounds));
   writer.size("rows", rows);
   writer.size("columns", step.shape[1]);
-  write_weights(writer, step);
+  std::vector<StreamedWeight> streamed = write_weights(writer, step);
+  write_prefetches(writer, streamed);
   write_gemv_ends(writer, step);
   writer.include(uses_mma(step.dtype, target) ? "gemv_mma" : "gemv_fma");
   writer.include("gemv");
   const int lines = plan.warps / plan.parts * 16;
-  return writer.finish(
+  const auto bytes = static_cast<int>(most * staged_bytes(step.dtype, depth, target));
+  Kernel kernel = writer.finish(
       "gemv", fmt::format("GEMV, {} lines for {} warps", lines, plan.warps),
       {.blocks = ceil_div(ceil_div(step.shape[1], 32) * 32, lines),
        .threads = plan.warps * 32,
-       .blocks_per_core = plan.warps <= 8 ? 16 / plan.warps : 1,
-       .shared_bytes = static_cast<int>(most * staged_bytes(step.dtype, depth, target))});
+       .blocks_per_core = std::clamp(target.shared_bytes / (bytes + 4096), 1, 16 / plan.warps),
+       .shared_bytes = bytes,
+       .persistent = true});
+  kernel.streamed = std::move(streamed);
+  return kernel;
 }
 
 Variants variants(const Step& step, const CodegenContext& context) {
@@ -114,10 +149,10 @@ Variants variants(const Step& step, const CodegenContext& context) {
   std::erase_if(plans, [&](const GemvPlan& plan) {
     return (plan.parts > 1 && plan.parts > steps) || depth > plan.warps * 32 * 64;
   });
-  // Each block stages the rows anew, so blocks are tall once there are enough to fill the GPU.
+  // A warp needs several steps in flight, so few steps are shared by fewer warps.
   const auto is_worthwhile = [&](const GemvPlan& plan) {
-    const std::int64_t blocks = step.shape[1].hint() / 16 / (plan.warps / plan.parts);
-    return plan.warps == 8 && blocks >= 2 * context.target.cores && steps <= 18 * plan.parts;
+    const std::int64_t tiles = step.shape[1].hint() / 16 / (plan.warps / plan.parts);
+    return plan.warps == 8 && tiles >= 2 * context.target.cores && steps < 8 * plan.parts;
   };
   const auto tallest = std::find_if(plans.rbegin(), plans.rend(), is_worthwhile);
   if (tallest != plans.rend()) std::swap(plans.front(), *tallest);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "attention.cuh"
+#include "streaming.cuh"
 
 constexpr int kWarps = kThreads / 32;
 constexpr int kRows = kGroup * kQueries;
@@ -90,32 +91,37 @@ struct Chunk {
 
   INLINE static int held_key(int i) { return i * 8 + threadIdx.x % 32 / 4; }
 
+  using Reader = Eight(const Element*);
+
+  template <Reader read>
   INLINE void load_key(int i, const Element* row) {
 #pragma unroll
     for (int part = 0; part < kDepthParts; ++part) {
       const int feature = part * 32 + threadIdx.x % 4 * 8;
-      keys[i][part] = feature < kDepth ? load_pack<8>(row + feature) : Eight{};
+      keys[i][part] = feature < kDepth ? read(row + feature) : Eight{};
     }
   }
 
   // Features beyond the width go into sums that nothing reads.
+  template <Reader read>
   INLINE void load_value(int i, const Element* row) {
 #pragma unroll
     for (int part = 0; part < kWidthParts; ++part) {
       const int feature = part * kPartWidth + (kByFma ? threadIdx.x % 4 : threadIdx.x % 32 / 4) * 8;
-      values[i][part] = load_pack<8>(row + lesser(feature, kWidth - 8));
+      values[i][part] = read(row + lesser(feature, kWidth - 8));
     }
   }
 
   INLINE void load(const Args& a, const Cache& cache, const Places& places, Index first) {
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
-      load_key(i, cache.keys + places.row_of(a, cache, first + held_key(i)) * key_stride(a));
+      load_key<stream_features>(
+          i, cache.keys + places.row_of(a, cache, first + held_key(i)) * key_stride(a));
     }
 #pragma unroll
     for (int i = 0; i < kValuesHeld; ++i) {
-      load_value(i,
-                 cache.values + places.row_of(a, cache, first + weight_key(i)) * value_stride(a));
+      load_value<stream_features>(
+          i, cache.values + places.row_of(a, cache, first + weight_key(i)) * value_stride(a));
     }
   }
 
@@ -125,12 +131,12 @@ struct Chunk {
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
       const Index row = lesser(first + held_key(i), cache.last) - newest.key;
-      if (row >= 0 && row < kNewKeys) load_key(i, shared.new_keys[row]);
+      if (row >= 0 && row < kNewKeys) load_key<load_pack<8>>(i, shared.new_keys[row]);
     }
 #pragma unroll
     for (int i = 0; i < kValuesHeld; ++i) {
       const Index row = lesser(first + weight_key(i), cache.last) - newest.value;
-      if (row >= 0 && row < kNewValues) load_value(i, shared.new_values[row]);
+      if (row >= 0 && row < kNewValues) load_value<load_pack<8>>(i, shared.new_values[row]);
     }
   }
 

@@ -6,7 +6,8 @@
 //   kSplit      that many blocks each sum a part of k for one tile, and then trade their sums
 // With kEmulation the consumers cut A in their registers; convert_right.cuh has B.
 // Needs, beyond fragments.cuh and pieces.cuh: kTileRows, kTileColumns, kRightIsWeight,
-// kDepthSlices, kParts, kOverlapped, kBorrowsRegisters, wgmma(), and the tensor maps of A and B.
+// kPrefetchesRight, kDepthSlices, kParts, kOverlapped, kBorrowsRegisters, wgmma(), and the tensor
+// maps of A and B.
 #pragma once
 
 #include "cluster.cuh"
@@ -132,7 +133,8 @@ INLINE void produce(const Args& a, const Work& work, Ring ring) {
     for (int step = 0; step < early; ++step, ahead.advance(), at.advance(a)) {
       load_right(ahead, tile, at.k);
     }
-    if (tile.row == 0 && !kPair) {
+    // A larger B would leave the cache again before it is read.
+    if (kPrefetchesRight && tile.row == 0) {
       for (int step = early; step < lesser(work.steps, 64); ++step, at.advance(a)) {
         prefetch_box(a.maps[1], fetched_at(at.k), tile.column, tile.batch);
       }

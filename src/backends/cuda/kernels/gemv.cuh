@@ -1,16 +1,17 @@
 // A few rows times a constant matrix, at the speed of reading the matrix once. Each warp takes 16
-// of its lines and a part of k.
+// of its lines and a part of k. Blocks are persistent, so each stages the rows only once.
 //
 // Needs: gemv_mma.cuh or gemv_fma.cuh, Left and Result (indexed row, column), Source with
-// kEpsilon and kCentered if kNormalizes, kWeightsAreConstant, kInterleaved, kParts, kInFlight and
-// columns(a).
+// kEpsilon and kCentered if kNormalizes, kWeightsAreConstant, kInterleaved, kParts, kInFlight,
+// columns(a) and prefetch_upcoming(a).
 #pragma once
 
 #include "interleave.cuh"
 #include "team.cuh"
 
 constexpr int kStepsEach = ceil_div(ceil_div(kPieces, 4), kParts);
-constexpr int kGroups = kThreads / 32 / kParts;
+constexpr int kTileLines = kThreads / 32 / kParts * 16;
+using PartialSums = float[kParts][kMostRows][kTileLines];
 
 // Every block computes the rows for itself, which is sooner than a kernel before it could.
 INLINE void stage_row(const Args& a, Index row, Element* to) {
@@ -52,59 +53,89 @@ INLINE void stage_row(const Args& a, Index row, Element* to) {
   }
 }
 
+// Of one tile of lines. A thread takes one of them, in some of the rows.
+struct Epilogue {
+  static constexpr int kResults = ceil_div(kMostRows * kTileLines, kThreads);
+  Result::Loaded operands[kResults];
+  Index column;
+
+  INLINE static Index row_of(int i) { return Index(i * kThreads + threadIdx.x) / kTileLines; }
+
+  INLINE void start(const Args& a, Index first_line) {
+    const Index own = first_line + threadIdx.x % kTileLines;
+    column = kInterleaved ? interleaved_column(own) : own;
+#pragma unroll
+    for (int i = 0; i < kResults; ++i) {
+      operands[i] = Result::load(a, lesser(row_of(i), rows(a) - 1),
+                                 lesser(column, columns(a) - Result::anchors));
+    }
+  }
+
+  INLINE void finish(const Args& a, const PartialSums& partial) const {
+#pragma unroll
+    for (int i = 0; i < kResults; ++i) {
+      if (row_of(i) >= rows(a) || column >= columns(a) || column % Result::anchors != 0) return;
+      float totals[Result::anchors] = {};
+#pragma unroll
+      for (int j = 0; j < kParts * Result::anchors; ++j) {
+        totals[j / kParts] += partial[j % kParts][row_of(i)][threadIdx.x % kTileLines + j / kParts];
+      }
+      finish_loaded<Result>(a, operands[i], totals, row_of(i), column);
+    }
+  }
+};
+
 INLINE void run(const Args& a) {
   extern __shared__ __align__(16) u8 memory[];
-  __shared__ float partial[kParts][kMostRows][kGroups * 16];
+  __shared__ PartialSums partial;
   Element* const staged = reinterpret_cast<Element*>(memory);
   const int part = threadIdx.x / 32 % kParts;
   const int warp_line = threadIdx.x / 32 / kParts * 16;
-  const Index first_line = Index(blockIdx.x) * (kGroups * 16);
+  const Index end = ceil_div(columns(a), 32) * 32;
+  const Index stride = Index(gridDim.x) * kTileLines;
+  Index first_line = Index(blockIdx.x) * kTileLines;
+  // A block's last tile leaves the memory idle, so it fetches for the next kernel.
+  const auto begin_tile = [&] {
+    if (first_line + stride >= end) prefetch_upcoming(a);
+  };
 
   Fetched fetched[kInFlight];
-  const auto fetch = [&](int slot, int step) {
-    fetched[slot].load(a, first_line + warp_line, part * kStepsEach + step);
-  };
   if (!kWeightsAreConstant) wait_for_inputs();
 #pragma unroll
-  for (int step = 0; step < kInFlight; ++step) fetch(step, step);
+  for (int step = 0; step < kInFlight; ++step) {
+    fetched[step].load(a, first_line + warp_line, part * kStepsEach + step);
+  }
+  begin_tile();
   if (kWeightsAreConstant) wait_for_inputs();
 
-  constexpr int kResults = ceil_div(kMostRows * kGroups * 16, kThreads);
-  const auto row_of = [](int i) { return Index(i * kThreads + threadIdx.x) / (kGroups * 16); };
-  const int result_line = threadIdx.x % (kGroups * 16);
-  const Index column =
-      kInterleaved ? interleaved_column(first_line + result_line) : first_line + result_line;
-  Result::Loaded operands[kResults];
-#pragma unroll
-  for (int i = 0; i < kResults; ++i) {
-    operands[i] = Result::load(a, lesser(row_of(i), rows(a) - 1),
-                               lesser(column, columns(a) - Result::anchors));
-  }
+  Epilogue epilogue;
+  epilogue.start(a, first_line);
 #pragma unroll 1
   for (Index row = 0; row < rows(a); ++row) stage_row(a, row, staged + row * kPitch);
-  __syncthreads();
 
-  Sums sums;
+  for (;;) {
+    __syncthreads();
+    Sums sums;
 #pragma unroll 1
-  for (int first = 0; first < kStepsEach; first += kInFlight) {
+    for (int first = 0; first < kStepsEach; first += kInFlight) {
+      const bool ends_tile = first + kInFlight >= kStepsEach;
+      const Index next_line = ends_tile ? first_line + stride : first_line;
+      const int next_step = ends_tile ? 0 : first + kInFlight;
 #pragma unroll
-    for (int slot = 0; slot < kInFlight; ++slot) {
-      const int step = first + slot;
-      sums.add(a, fetched[slot], staged, part * kStepsEach + step, step < kStepsEach);
-      if (step + kInFlight < kStepsEach) fetch(slot, step + kInFlight);
+      for (int slot = 0; slot < kInFlight; ++slot) {
+        const int step = first + slot;
+        sums.add(a, fetched[slot], staged, part * kStepsEach + step, step < kStepsEach);
+        if (next_line < end && next_step + slot < kStepsEach) {
+          fetched[slot].load(a, next_line + warp_line, part * kStepsEach + next_step + slot);
+        }
+      }
     }
-  }
-
-  sums.finish([&](int row, int line, float sum) { partial[part][row][warp_line + line] = sum; });
-  __syncthreads();
-#pragma unroll
-  for (int i = 0; i < kResults; ++i) {
-    if (row_of(i) >= rows(a) || column >= columns(a) || column % Result::anchors != 0) return;
-    float totals[Result::anchors] = {};
-#pragma unroll
-    for (int j = 0; j < kParts * Result::anchors; ++j) {
-      totals[j / kParts] += partial[j % kParts][row_of(i)][result_line + j / kParts];
-    }
-    finish_loaded<Result>(a, operands[i], totals, row_of(i), column);
+    sums.finish([&](int row, int line, float sum) { partial[part][row][warp_line + line] = sum; });
+    __syncthreads();
+    epilogue.finish(a, partial);
+    first_line += stride;
+    if (first_line >= end) return;
+    begin_tile();
+    epilogue.start(a, first_line);
   }
 }

@@ -5,6 +5,7 @@
 #include "mma.cuh"
 
 constexpr int kPitch = kDepth + 32;
+#define kScalesSums (kHasCodes && !kHasCodebook && kMostRows <= 2)
 
 // Where element `i` of those that meet a piece is staged among them. A piece of 2-bit codes meets
 // 128 bytes, so without this a warp's reads would all be in the same banks.
@@ -46,7 +47,8 @@ INLINE u32 looked_up(const Piece& piece, int i) {
                               look_up(codes >> 4 & 15) * widen(scale));
 }
 
-// Pair i of the piece's numbers. Codes pair up with those 16 bits away.
+// Pair i of the piece's numbers, which with kScalesSums lack their scale. Codes pair up with those
+// 16 bits away.
 INLINE u32 pair_of(const Piece& piece, int i) {
   if (!kHasCodes) return piece.words[i];
   if (kHasCodebook) return looked_up(piece, i);
@@ -71,29 +73,37 @@ INLINE u32 pair_of(const Piece& piece, int i) {
   }
   const int run = 2 * i / kScaleRun;
   if (kHasZeros) centered = multiply_add(piece.zero[run].bits * 0x10001u, both(-1), centered);
+  if (kScalesSums) return centered;
   return multiply_add(centered, piece.scale[run].bits * 0x10001u, 0x80008000u);
 }
 
-struct Sums {
+// Half `i` of the eight numbers `x`, which are the piece's vector `v`.
+INLINE void multiply(float* sums, const Fetched& fetched, const Pack<Element, 8>& x, int v, int i) {
+  const Piece(&lines)[2] = fetched.pieces;
+  const int pair = v * 4 + i * 2;
+  const u32 weights[4] = {pair_of(lines[0], pair), pair_of(lines[1], pair),
+                          pair_of(lines[0], pair + 1), pair_of(lines[1], pair + 1)};
+  mma<Element>(sums, weights, x.words + i * 2);
+}
+
+INLINE Pack<Element, 8> staged_vector(const Element* row, int piece, int v) {
+  return load_pack<8>(row + piece * kPerPiece + swizzled(piece, v * 8));
+}
+
+// Each row is one of the instruction's eight columns.
+struct RowSums {
   float sums[2][4] = {};
 
   INLINE void add(const Args& a, const Fetched& fetched, const Element* staged, int step,
                   bool is_own) {
     const Element* const row = staged + lesser(Index(threadIdx.x % 32 / 4), rows(a) - 1) * kPitch;
     const int piece = Fetched::piece_at(step);
-    const Piece(&lines)[2] = fetched.pieces;
 #pragma unroll
     for (int v = 0; v < kPerPiece / 8; ++v) {
       Pack<Element, 8> x = {};
-      if (is_own && piece < kPieces)
-        x = load_pack<8>(row + piece * kPerPiece + swizzled(piece, v * 8));
+      if (is_own && piece < kPieces) x = staged_vector(row, piece, v);
 #pragma unroll
-      for (int i = 0; i < 2; ++i) {
-        const int pair = v * 4 + i * 2;
-        const u32 weights[4] = {pair_of(lines[0], pair), pair_of(lines[1], pair),
-                                pair_of(lines[0], pair + 1), pair_of(lines[1], pair + 1)};
-        mma<Element>(sums[i], weights, x.words + i * 2);
-      }
+      for (int i = 0; i < 2; ++i) multiply(sums[i], fetched, x, v, i);
     }
   }
 
@@ -108,3 +118,52 @@ struct Sums {
     }
   }
 };
+
+// Two rows leave columns to spare. So each of a step's four pieces takes two of its own, in which
+// the others meet zeros. A thread then gets the sums of its own pieces, and scales those in the
+// place of each weight.
+struct PieceSums {
+  static constexpr int kRunVectors = kPerPiece / 8 / Piece::kRuns;
+  float totals[4] = {};
+  // In most lanes they stay zero.
+  Pack<Element, 8> vectors[2] = {};
+
+  INLINE void add(const Args& a, const Fetched& fetched, const Element* staged, int step,
+                  bool is_own) {
+    const int own_row = int(threadIdx.x % 32 / 4) - int(threadIdx.x % 4) * 2;
+    const bool feeds = own_row >= 0 && own_row < rows(a);
+    const int piece = Fetched::piece_at(step);
+#pragma unroll
+    for (int run = 0; run < Piece::kRuns; ++run) {
+      float sums[4] = {};
+#pragma unroll
+      for (int v = run * kRunVectors; v < (run + 1) * kRunVectors; ++v) {
+        Pack<Element, 8>& x = vectors[v % 2];
+        if (feeds) x = staged_vector(staged + own_row * kPitch, lesser(piece, kPieces - 1), v);
+#pragma unroll
+        for (int i = 0; i < 2; ++i) multiply(sums, fetched, x, v, i);
+      }
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        if (is_own && piece < kPieces)
+          totals[i] += sums[i] * widen(fetched.pieces[i / 2].scale[run]);
+      }
+    }
+  }
+
+  template <class Put>
+  INLINE void finish(Put put) const {
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      if (i % 2 >= kMostRows) continue;
+      const float sum = across_row(totals[i], [](float x, float y) { return x + y; });
+      if (threadIdx.x % 4 == 0) put(i % 2, threadIdx.x % 32 / 4 + i / 2 * 8, sum);
+    }
+  }
+};
+
+#if kScalesSums
+using Sums = PieceSums;
+#else
+using Sums = RowSums;
+#endif

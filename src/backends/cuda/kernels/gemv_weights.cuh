@@ -12,12 +12,7 @@
 #endif
 
 #include "codebook.cuh"
-
-#if HAS_CACHE_HINTS
-#define READ_ONCE ".L1::no_allocate.L2::128B"
-#else
-#define READ_ONCE ""
-#endif
+#include "streaming.cuh"
 
 constexpr int kPerPiece = 128 / kBits;
 constexpr int kPieces = kDepth / kPerPiece;
@@ -28,12 +23,6 @@ struct Piece {
   u32 words[4];
   Element scale[kRuns];
   Element zero[kRuns];
-
-  INLINE void load(const u8* from) {
-    asm volatile("ld.global.nc" READ_ONCE ".v4.u32 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
-                 : "l"(from));
-  }
 };
 
 // Each thread has one piece of two lines. With kAcrossLines the matrix lies as [k][line], and a
@@ -55,13 +44,14 @@ struct Fetched {
       if (kAcrossLines) {
         const Index n = lesser(first_line + Index(threadIdx.x % kAcross * kPerPiece),
                                Index(kLines - kPerPiece));
-        into.load(line(a, lesser(k_at(step, half), kDepth - 1)) + n * sizeof(Element));
+        stream_weights(into.words,
+                       line(a, lesser(k_at(step, half), kDepth - 1)) + n * sizeof(Element));
         continue;
       }
       const Index n =
           lesser(first_line + Index(threadIdx.x % 32 / 4) + half * 8, Index(kLines - 1));
       const int piece = lesser(piece_at(step), kPieces - 1);
-      into.load(line(a, n) + piece * 16);
+      stream_weights(into.words, line(a, n) + piece * 16);
 #if kHasCodes
 #pragma unroll
       for (int run = 0; run < Piece::kRuns; ++run) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -31,6 +32,10 @@ struct CodegenContext {
   Guards* guards = nullptr;
   /// Whether compiling few kernels counts for more than the last few percent of their speed.
   bool shares_binaries = false;
+  /// Whether the weights outgrow the cache, so that nothing stays there until the next run.
+  bool exceeds_cache = false;
+  /// Kernel::streamed of the next step that has any, if that is known.
+  std::span<const StreamedWeight> upcoming;
 
   /// In the platform's language.
   std::unique_ptr<KernelWriter> writer() const;
