@@ -98,3 +98,16 @@ def test_every_cuda_gemm_of_codes(cuda, name, dtype, rows, depth, columns, choic
     layer = FORMATS[name](depth=depth, columns=columns, dtype=dtype)
     session = _testing.with_diagnostics(roost.Session(layer.model(), cuda), kernel_choice=choice)
     assert len(check(session, layer, rows).kernels) == 1
+
+
+@pytest.mark.parametrize("rows", [29, 300])
+@pytest.mark.parametrize(
+    "bits, zeros, block, dtype",
+    [(4, None, 32, f16), (4, "packed", 32, f16), (4, "floats", 128, bf16), (8, None, 32, f16)],
+)
+def test_cuda_gemms_of_whole_lines_of_codes(cuda, bits, zeros, block, dtype, rows):
+    """Their scales are aligned, and are read several at once."""
+    layer = NBits(bits, zeros, 2304, 523, block, dtype)
+    session = roost.Session(layer.model(), cuda)
+    for choice in range(4):
+        check(_testing.with_diagnostics(session, kernel_choice=choice), layer, rows)

@@ -33,6 +33,10 @@ struct Pointer {
 
   int slot = kStatus;
   std::optional<WeightPacking> packing;
+  /// Of 4-bit codes: whether each 32 are in the order of the tensor cores' fragments. Word i then
+  /// holds codes 2i and 2i + 1 of each eight, the first ones in its low half and the second ones in
+  /// its high half.
+  bool in_fragments = false;
   bool operator==(const Pointer&) const = default;
 };
 

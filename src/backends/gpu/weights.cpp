@@ -43,10 +43,33 @@ void pack(const Tensor& constant, const WeightPacking& packing, std::byte* to) {
   }
 }
 
-BufferPtr upload(const Tensor& constant, const std::optional<WeightPacking>& packing,
-                 DeviceState& gpu) {
+// See Pointer::in_fragments.
+void order_in_fragments(std::span<const std::byte> codes, std::byte* to) {
+  constexpr std::uint32_t kLow = 0x0F0F0F0F;
+  constexpr std::size_t kPiece = 16;
+  for (std::size_t at = 0; at + kPiece <= codes.size(); at += kPiece) {
+    std::uint32_t in[4];
+    std::memcpy(in, &codes[at], kPiece);
+    // Byte i of each belongs to word i.
+    const std::uint32_t parts[] = {
+        (in[0] & kLow) | (in[1] & kLow) << 4U, (in[2] & kLow) | (in[3] & kLow) << 4U,
+        (in[0] >> 4U & kLow) | (in[1] & ~kLow), (in[2] >> 4U & kLow) | (in[3] & ~kLow)};
+    std::uint32_t out[4] = {};
+    for (unsigned i = 0; i < 4; ++i) {
+      for (unsigned j = 0; j < 4; ++j) out[i] |= (parts[j] >> 8 * i & 0xFFU) << 8 * j;
+    }
+    std::memcpy(to + at, out, kPiece);
+  }
+}
+
+BufferPtr upload(const Tensor& constant, const Pointer& pointer, DeviceState& gpu) {
   const std::size_t element = size_of(constant.dtype());
   const std::span<const std::byte> content(constant.state().data(), constant.size() * element);
+  if (pointer.in_fragments) {
+    return gpu.weight(weight_key(content, "fragments"), content.size(),
+                      [&](std::byte* to) { order_in_fragments(content, to); });
+  }
+  const std::optional<WeightPacking>& packing = pointer.packing;
   if (!packing) {
     return gpu.weight(weight_key(content, "plain"), content.size(),
                       [&](std::byte* to) { std::copy(content.begin(), content.end(), to); });
@@ -80,7 +103,7 @@ void Weights::pin(const KernelSet& kernels, const std::vector<Slot>& slots, Devi
       bytes / kBytesForThread + 1, std::min(kMostPackingThreads, usable_cpu_count())));
   in_parallel(added.size(), threads, [&](std::size_t i) {
     const Pointer& pointer = added[i]->pointer;
-    added[i]->buffer = upload(slots[pointer.slot].constant.value(), pointer.packing, gpu);
+    added[i]->buffer = upload(slots[pointer.slot].constant.value(), pointer, gpu);
   });
 }
 

@@ -69,6 +69,13 @@ std::optional<WeightPacking> packing_for(const Access& right, int batch_rank,
                        element_count(shape.subspan(batch_rank + 1)).hint()};
 }
 
+bool reads_fragments(const Step& step, const CodegenContext& context) {
+  const BasicFactor<Expression> b = ContractionOperands(step).b;
+  return b.format && b.format->bits == 4 && !b.format->codebook &&
+         uses_mma(step.dtype, context.target) && has_constant_weights(step, context) &&
+         !context.read_plain[b.values.as_load()->slot];
+}
+
 Gemm::Gemm(const Step& step, const CodegenContext& context)
     : GemmForm(step), step(step), context(context), element(step.inputs[0].dtype()) {
   if (const auto* conv = std::get_if<Conv>(&step.op)) diagonal = conv->diagonal;
@@ -87,9 +94,10 @@ Gemm::Gemm(const Step& step, const CodegenContext& context)
   if (!codes) packing = packing_for(*right.as_load(), right_batch_rank, context);
   suits_tensor_cores =
       (packing || right_lines()) && has_aligned_lines(stored_right(), right.dtype());
+  in_fragments = codes && suits_tensor_cores && reads_fragments(step, context);
 }
 
-Pointer Gemm::right_pointer() const { return {right.as_load()->slot, packing}; }
+Pointer Gemm::right_pointer() const { return {right.as_load()->slot, packing, in_fragments}; }
 
 Layout Gemm::stored_right() const {
   if (packing) return Layout::dense({packing->batches, packing->padded_columns(), packing->depth});
@@ -159,7 +167,7 @@ std::string Gemm::byte_types() const {
 
 // Weights are stored interleaved, in whole blocks of 32 lines.
 void Gemm::write_right(CudaWriter& writer, bool interleaves) const {
-  if (codes) return write_codes(writer, step);
+  if (codes) return write_codes(writer, step, in_fragments);
   const Layout lines = stored_right();
   const int column_axis = lines.rank() - 2;
   writer.pointer("right", right_pointer(), right.dtype());

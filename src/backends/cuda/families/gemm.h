@@ -23,6 +23,8 @@ struct Gemm : GemmForm {
   Emulation emulation = Emulation::none;
   /// Set if B is a constant that they will read packed.
   std::optional<WeightPacking> packing;
+  /// See Pointer::in_fragments.
+  bool in_fragments = false;
 
   /// B as the tensor cores read it: a pointer, and its [*batch, column, depth].
   Pointer right_pointer() const;
@@ -57,6 +59,9 @@ struct Gemm : GemmForm {
 /// How B [*batch, column, *depth] is packed for the tensor cores; nothing if it is read as it is.
 std::optional<WeightPacking> packing_for(const Access& right, int batch_rank,
                                          const CodegenContext& context);
+
+/// Whether a MatMul on the tensor cores reads its codes as Pointer::in_fragments describes.
+bool reads_fragments(const Step& step, const CodegenContext& context);
 
 struct GemmCandidate {
   double cycles = 0;

@@ -2,6 +2,7 @@
 
 #include "backends/cuda/codegen/wgmma.h"
 #include "backends/cuda/families/gemm.h"
+#include "graph/quantized/operands.h"
 
 namespace roost::cuda {
 namespace {
@@ -31,6 +32,17 @@ struct MixedTile {
 
 int line_depth(const Gemm& gemm) { return 1024 / gemm.codes.value().bits; }
 
+// The scales and zero points of a line, if one aligned load has each and a thread can spare the
+// registers; else 0.
+int aligned_scalings(const Gemm& gemm, const MixedTile& tile) {
+  const auto block = static_cast<int>(gemm.codes.value().block);
+  const int line = line_depth(gemm);
+  if (line % block != 0 || !gemm.depth.always_multiple_of(line)) return 0;
+  const int scales = line / block;
+  const int held = scales * (ContractionOperands(gemm.step).b.zero_points ? 2 : 1);
+  return scales >= 2 && scales <= 8 && (held <= 8 || tile.rows * tile.blocks <= 64) ? held : 0;
+}
+
 Dim block_count(const Gemm& gemm, const MixedTile& tile) {
   return gemm.tile_count(tile.rows, tile.columns()) * tile.split;
 }
@@ -53,6 +65,7 @@ Kernel mixed_kernel(const Gemm& gemm, const TmaSources& sources, const MixedTile
   writer.define("kCodeStages", tile.code_stages);
   writer.define("kSplit", tile.split);
   writer.flag("kWeightsAreConstant", has_constant_weights(gemm.step, gemm.context));
+  writer.flag("kScalesAreAligned", aligned_scalings(gemm, tile) > 0);
   writer.flag("kBorrowsRegisters", tile.borrows());
   write_wgmma(writer, {"wgmma", gemm.element, tile.rows, true});
   gemm.write_right(writer, false);
@@ -73,7 +86,9 @@ Kernel mixed_kernel(const Gemm& gemm, const TmaSources& sources, const MixedTile
 bool fit(MixedTile& tile, const Gemm& gemm) {
   const Target& target = gemm.context.target;
   constexpr int kMostRegisters = 232;
-  tile.scalings = std::max(line_depth(gemm) / scale_run(gemm.codes.value()) / 4, 2);
+  tile.scalings = std::max({line_depth(gemm) / scale_run(gemm.codes.value()),
+                            aligned_scalings(gemm, tile), 8}) /
+                  4;
   if (tile.registers() > kMostRegisters) return false;
   const int steps_in_line = line_depth(gemm) / 64;
   const int by_registers = 16384 / 32 / tile.registers() * 4 / (tile.threads() / 32);

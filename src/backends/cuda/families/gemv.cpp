@@ -64,22 +64,24 @@ std::vector<StreamedWeight> write_weights(CudaWriter& writer, const Step& step) 
   }
   if (packing) lines = Layout::dense({packing->padded_columns(), packing->depth});
   const auto element = static_cast<std::int64_t>(size_of(b.values.dtype()));
+  const Pointer pointer = {weight.slot, packing, reads_fragments(step, writer.context())};
   writer.flag("kWeightsAreConstant", has_constant_weights(step, writer.context()));
   writer.flag("kInterleaved", packing.has_value());
   writer.flag("kAcrossLines", across);
   writer.define("kLines", static_cast<int>(lines.shape[0].hint()));
   writer.line("INLINE const u8* line(const Args& a, i64 n) {{ return {} + {} + n * {}; }}",
-              writer.address({weight.slot, packing}, DType::uint8), lines.offset.hint() * element,
+              writer.address(pointer, DType::uint8), lines.offset.hint() * element,
               lines.strides[across ? 1 : 0].hint() * element);
 
   writer.flag("kHasCodes", b.format.has_value());
-  b.format ? write_codes(writer, step) : writer.define("kBits", bits_of(step));
+  b.format ? write_codes(writer, step, pointer.in_fragments)
+           : writer.define("kBits", bits_of(step));
   writer.flag("kExceedsCache", writer.context().exceeds_cache);
 
   if (across || !has_constant_weights(step, writer.context()) || !lines.is_dense()) return {};
   const std::int64_t weights = lines.shape[0].hint() * step.inputs[0].shape[1].hint();
   std::vector<StreamedWeight> streamed = {
-      {{weight.slot, packing}, lines.offset.hint() * element, weights * bits_of(step) / 8}};
+      {pointer, lines.offset.hint() * element, weights * bits_of(step) / 8}};
   if (b.format && b.scales) {
     const auto scale_bytes = static_cast<std::int64_t>(size_of(step.dtype));
     streamed.push_back({{b.scales->as_load()->slot}, 0, weights / b.format->block * scale_bytes});
@@ -88,20 +90,25 @@ std::vector<StreamedWeight> write_weights(CudaWriter& writer, const Step& step) 
 }
 
 // Memory would rest between two kernels, and for the whole of a step that streams nothing, such as
-// attention. A kernel with few weights has fetched them early, and so has more time for those of
-// the next.
-void write_prefetches(CudaWriter& writer, std::span<const StreamedWeight> own) {
-  const CodegenContext& context = writer.context();
+// attention. A kernel with few weights has fetched them early, and so has more room for those of
+// the next. Dequantizing keeps a kernel from catching up, so codes gain only from such long rests.
+std::int64_t bytes_to_prefetch(const Step& step, std::int64_t own, const CodegenContext& context) {
+  if (!context.exceeds_cache || context.target.async_copy != AsyncCopy::tma) return 0;
   const std::int64_t cache = context.target.cache_bytes;
+  return std::get<MatMul>(step.op).b_format ? cache * 11 / 25 - own
+                                            : std::max(cache * 14 / 25 - own, cache / 6);
+}
+
+void write_prefetches(CudaWriter& writer, std::int64_t most) {
+  const std::span<const StreamedWeight> upcoming = writer.context().upcoming;
   writer.include("streaming");
   writer.line("INLINE void prefetch_upcoming(const Args& a) {{");
-  if (context.exceeds_cache && context.target.async_copy == AsyncCopy::tma && !own.empty()) {
-    const std::int64_t most = std::max(cache * 3 / 5 - own.front().size, cache / 6);
-    for (const StreamedWeight& weight : context.upcoming) {
-      const std::int64_t largest = context.upcoming.front().size;
-      writer.line("  prefetch_share({} + {}, {});", writer.address(weight.pointer, DType::uint8),
-                  weight.offset, weight.size * std::min(most, largest) / largest / 128 * 128);
-    }
+  for (const StreamedWeight& weight : upcoming) {
+    const std::int64_t largest = upcoming.front().size;
+    const std::int64_t bytes = weight.size * std::min(most, largest) / largest / 128 * 128;
+    if (bytes <= 0) continue;
+    writer.line("  prefetch_share({} + {}, {});", writer.address(weight.pointer, DType::uint8),
+                weight.offset, bytes);
   }
   writer.line("}}");
 }
@@ -125,7 +132,8 @@ Kernel gemv_kernel(const Step& step, const CodegenContext& context, const GemvPl
   writer.size("rows", rows);
   writer.size("columns", step.shape[1]);
   std::vector<StreamedWeight> streamed = write_weights(writer, step);
-  write_prefetches(writer, streamed);
+  write_prefetches(writer,
+                   streamed.empty() ? 0 : bytes_to_prefetch(step, streamed.front().size, context));
   write_gemv_ends(writer, step);
   writer.include(uses_mma(step.dtype, target) ? "gemv_mma" : "gemv_fma");
   writer.include("gemv");

@@ -1,7 +1,7 @@
 // A GEMM's B as blocks of codes, in a line along the depth for each column. They become Elements on
 // their way to the multipliers, so no wide copy of the weights exists. Lines are whole pieces of 16
 // bytes. Needs, beyond gemm.cuh and codebook.cuh: kBits, kBlock, kScaleRun (aligned runs of so many
-// codes share a scale), kHasZeros, codes(a), scales(a) and zeros(a).
+// codes share a scale), kHasZeros, kInFragments, codes(a), scales(a) and zeros(a).
 #pragma once
 
 #include "codebook.cuh"
@@ -87,6 +87,13 @@ INLINE u32 half_scaled(u32 pair, Scaling by) {
   return pair;
 }
 
+// Of two codes that lie in the mantissas of `powers`, where the middle code would be `middle`.
+INLINE u32 half_number(u32 pair, u32 powers, u32 middle, Scaling by) {
+  pair = half_sub(pair, kHasZeros ? powers : powers | middle);
+  if (kHasZeros) pair = half_sub(pair, twice(f16{bit_cast<u16>(by.zero)}));
+  return half_scaled(pair, by);
+}
+
 // In the right bits of the mantissa of a power of two, a code counts whole units.
 INLINE float number_of(u64 codes, int at, Scaling by) {
   const u32 code = u32(codes >> at * kBits) & (1 << kBits) - 1;
@@ -109,9 +116,7 @@ INLINE u32 dequantize(u64 chunk, int i, Scaling by) {
                           : __byte_perm(u32(chunk), u32(chunk >> 32),
                                         kBits == 4 ? 0x0101 * i : 0x0100 + 0x0202 * i);
     asm("lop3.b32 %0, %0, %1, %2, 0xEA;" : "+r"(pair) : "n"(kMask), "r"(kPowers));
-    pair = half_sub(pair, kHasZeros ? kPowers : kPowers | kMiddle);
-    if (kHasZeros) pair = half_sub(pair, twice(f16{bit_cast<u16>(by.zero)}));
-    return half_scaled(pair, by);
+    return half_number(pair, kPowers, kMiddle, by);
   } else if constexpr (sizeof(T) == 4) {
     return __float_as_uint(number_of(chunk, i, by));
   } else {
@@ -138,3 +143,18 @@ INLINE u32 dequantize(uint4 piece, int chunk, int i, Scaling by) {
                                0x40 + 0x11 * i);
   return half_scaled(look_up_pair(four, chunk % 2), by);
 }
+
+#if kInFragments
+// The same where word `i` of a piece has all that a thread needs of it.
+INLINE u32 dequantize(u32 word, int chunk, int /*i*/, Scaling by) {
+  if constexpr (is_same<Element, f16>) {
+    const int place = chunk % 2 * 4;
+    const u32 powers = 0x64006400 - place * 0x04000400;
+    u32 pair = word >> chunk / 2 * 8;
+    asm("lop3.b32 %0, %0, %1, %2, 0xEA;" : "+r"(pair) : "r"(0x000F000F << place), "r"(powers));
+    return half_number(pair, powers, 0x00080008 << place, by);
+  } else {
+    return narrow_pair<Element>(number_of(word, chunk, by), number_of(word, chunk + 4, by));
+  }
+}
+#endif

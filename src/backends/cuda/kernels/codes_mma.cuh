@@ -97,7 +97,7 @@ class CodeFragments {
 #pragma unroll
     for (int n = tile; n < tile + 2; ++n) {
       const int place = first / kPieceChunks * kTileColumns + line_ + n * 8;
-      if (chunk == 0) pieces_[n] = own_part(reinterpret_cast<const uint4*>(stage_)[place], k_);
+      if (chunk == 0) pieces_[n] = piece_at(place);
       if (chunk % kScalingChunks == 0) {
         scalings_[n] = reinterpret_cast<const Scaling*>(
             stage_ + kPieces * 16)[chunk / kScalingChunks * kPieces + place];
@@ -111,9 +111,21 @@ class CodeFragments {
   }
 
  private:
+#if kInFragments
+  using Piece = u32;
+  INLINE Piece piece_at(int place) const {
+    return reinterpret_cast<const u32*>(stage_)[place * 4 + threadIdx.x % 4];
+  }
+#else
+  using Piece = uint4;
+  INLINE Piece piece_at(int place) const {
+    return own_part(reinterpret_cast<const uint4*>(stage_)[place], k_);
+  }
+#endif
+
   const u8* stage_;
   int line_;
   Index k_;
-  uint4 pieces_[Tiles];
+  Piece pieces_[Tiles];
   Scaling scalings_[Tiles];
 };

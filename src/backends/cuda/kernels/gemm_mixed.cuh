@@ -5,20 +5,16 @@
 //
 // Two threads feed two rings by TMA: lines of 128 bytes of codes, and the shorter steps of A.
 // A cluster of kSplit blocks shares one tile, and each sums a part of k.
-// Needs, beyond codes.cuh: kTileRows, kGroups, kBlocks, kLeftStages, kCodeStages, kSplit,
+// Needs, beyond codes_wgmma.cuh: kTileRows, kGroups, kLeftStages, kCodeStages, kSplit,
 // kWeightsAreConstant, kBorrowsRegisters, wgmma(), and the tensor maps of A and of the codes.
 #pragma once
 
 #include "cluster.cuh"
-#include "codes.cuh"
+#include "codes_wgmma.cuh"
 #include "hopper.cuh"
 
 constexpr int kConsumers = kGroups * 128;
 constexpr int kTileColumns = kGroups * kBlocks * 64;
-constexpr int kLineDepth = 1024 / kBits;
-constexpr int kLineScalings = greater(kLineDepth / kScaleRun, 8);
-// The codes of a run share a scale, and are dequantized together.
-constexpr int kRunDepth = lesser(kLineDepth / kLineScalings, 32);
 constexpr int kStepDepth = 64;
 // Of the sums in shared memory. With this gap, a warp's stores meet in no bank.
 constexpr int kPitch = kTileColumns + 4;
@@ -59,55 +55,6 @@ using LeftRing = Ring<kLeftStages, kTileRows * 128>;
 using CodeRing = Ring<kCodeStages, kTileColumns * 128>;
 using Sums = float[kBlocks][kTileRows / 2];
 
-// A thread has two columns of each block, eight apart.
-INLINE int own_column(int i) {
-  return (threadIdx.x / 128 * kBlocks + i / 2) * 64 + threadIdx.x % 128 / 32 * 16 + i % 2 * 8 +
-         threadIdx.x % 32 / 4;
-}
-
-// Those of one line of each of a thread's columns. They may lie at any address, so the four lanes
-// that share a column each read a quarter, and hand them round.
-struct LineScalings {
-  static constexpr int kOwn = kLineScalings / 4;
-  Scaling each[2 * kBlocks][kOwn];
-
-  INLINE void load(const Args& a, Index first_column, Index k) {
-#pragma unroll
-    for (int i = 0; i < 2 * kBlocks; ++i) {
-      const Index column = lesser(first_column + own_column(i), columns(a) - 1);
-#pragma unroll
-      for (int j = 0; j < kOwn; ++j) {
-        const Index block =
-            block_at(a, column, k + (threadIdx.x % 4 * kOwn + j) * (kLineDepth / kLineScalings));
-        each[i][j].scale = read_ahead(scales(a) + block);
-        if (kHasZeros) each[i][j].zero = read_ahead(zeros(a) + block);
-      }
-    }
-  }
-
-  INLINE Scaling of_run(int i, int run) const {
-    const int at = run * kRunDepth / (kLineDepth / kLineScalings);
-    const auto from_owner = [&](Element low, Element high) {
-      asm("{ .reg .b32 pair; mov.b32 pair, {%0, %1};"
-          "  shfl.sync.idx.b32 pair, pair, %2, 0x1C1F, 0xFFFFFFFF; mov.b32 {%0, %1}, pair; }"
-          : "+h"(low.bits), "+h"(high.bits)
-          : "r"(at / kOwn));
-      return Scaling{low, high};
-    };
-    const int j = at % kOwn;
-    if (kHasZeros) return from_owner(each[i][j].scale, each[i][j].zero);
-    const Scaling two = from_owner(each[i][j & ~1].scale, each[i][j | 1].scale);
-    return {j % 2 == 0 ? two.scale : two.zero};
-  }
-
- private:
-  INLINE static Element read_ahead(const Element* from) {
-    Element value;
-    asm volatile("ld.global.L2::128B.b16 %0, [%1];" : "=h"(value.bits) : "l"(from));
-    return value;
-  }
-};
-
 INLINE void sum_lines(const Args& a, Sums& sums, const Tile& tile, int first_line, int lines,
                       LeftRing left, CodeRing right) {
   constexpr int kSlices = kRunDepth / 16;
@@ -125,14 +72,8 @@ INLINE void sum_lines(const Args& a, Sums& sums, const Tile& tile, int first_lin
     const LineScalings scalings = next;
     next.load(a, tile.column, (first_line + line + 1) * kLineDepth);
     wait_for_phase(right.full(), right.parity);
-    uint4 codes[2 * kBlocks];
-    const auto load_codes = [&](int piece) {
-#pragma unroll
-      for (int i = 0; i < 2 * kBlocks; ++i) {
-        codes[i] = load_shared(right.data() + own_column(i) * 128 + (piece ^ lane / 4) * 16);
-      }
-    };
-    load_codes(0);
+    LineCodes codes;
+    codes.load(right.data(), 0);
 #pragma unroll
     for (int run = 0; run < kRuns; ++run) {
       auto& own = weights[run % 2];
@@ -141,11 +82,12 @@ INLINE void sum_lines(const Args& a, Sums& sums, const Tile& tile, int first_lin
         const Scaling by = scalings.of_run(i, run);
 #pragma unroll
         for (int chunk = 0; chunk < 2 * kSlices; ++chunk) {
-          own[i / 2][chunk / 2][chunk % 2 * 2 + i % 2] =
-              dequantize(codes[i], run % kPieceRuns * 2 * kSlices + chunk, lane % 4, by);
+          own[i / 2][chunk / 2][chunk % 2 * 2 + i % 2] = dequantize(
+              codes.of(i, run / kPieceRuns), run % kPieceRuns * 2 * kSlices + chunk, lane % 4, by);
         }
       }
-      if (run + 1 < kRuns && (run + 1) % kPieceRuns == 0) load_codes((run + 1) / kPieceRuns);
+      if (run + 1 < kRuns && (run + 1) % kPieceRuns == 0)
+        codes.load(right.data(), (run + 1) / kPieceRuns);
       if (run % kStepRuns == 0) wait_for_phase(left.full(), left.parity);
       const u64 rows = matrix_descriptor(left.data()) + run % kStepRuns * kSlices * 2;
 #pragma unroll

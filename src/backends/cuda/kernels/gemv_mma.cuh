@@ -14,7 +14,7 @@ INLINE constexpr Index staged_place(Index k) { return swizzled(k / kPerPiece, k)
 
 // Which of eight neighbours is staged in place i, to meet the pairs of pair_of.
 INLINE constexpr int staged_order(int i) {
-  if (!kHasCodes || kHasCodebook) return i;
+  if (!kHasCodes || kHasCodebook || kInFragments) return i;
   return kBits < 8 ? i / 2 + i % 2 * 4 : i / 4 * 4 + i % 4 / 2 + i % 2 * 2;
 }
 
@@ -55,6 +55,8 @@ INLINE u32 pair_of(const Piece& piece, int i) {
   constexpr int kPerWord = 16 / kBits;
   constexpr u32 kMask = ((1u << kBits) - 1) * 0x10001u;
   constexpr float kMiddle = kHasZeros ? 0 : 1 << (kBits - 1);
+  const int run = 2 * i / kScaleRun;
+  if (kInFragments) i = i % 4 * 4 + i / 4;
   // So that partners are among the same eight neighbours.
   const u32 word =
       kBits == 2 ? __byte_perm(piece.words[i / kPerWord], 0, 0x3120) : piece.words[i / kPerWord];
@@ -71,7 +73,6 @@ INLINE u32 pair_of(const Piece& piece, int i) {
     asm("lop3.b32 %0, %0, %1, %2, 0xEA;" : "+r"(codes) : "r"(kMask << place), "r"(both(base)));
     centered = multiply_add(codes, both(1), both(-base - kMiddle));
   }
-  const int run = 2 * i / kScaleRun;
   if (kHasZeros) centered = multiply_add(piece.zero[run].bits * 0x10001u, both(-1), centered);
   if (kScalesSums) return centered;
   return multiply_add(centered, piece.scale[run].bits * 0x10001u, 0x80008000u);
@@ -145,8 +146,8 @@ struct PieceSums {
       }
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        if (is_own && piece < kPieces)
-          totals[i] += sums[i] * widen(fetched.pieces[i / 2].scale[run]);
+        const float scale = widen(fetched.pieces[i / 2].scale[run]);
+        if (is_own && piece < kPieces) totals[i] += sums[i] * scale;
       }
     }
   }

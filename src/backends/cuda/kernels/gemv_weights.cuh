@@ -2,13 +2,14 @@
 // straight into registers. A sum does not care in which order k runs, so a thread's 16 bytes can be
 // any that lie together. Needs: Element, kBits (an Element's, or a code's), kHasCodes, kDepth,
 // kLines, kAcrossLines and line(a, n). For codes, beyond codebook.cuh: kBlock, kScaleRun,
-// kHasZeros, scales(a) and zeros(a).
+// kHasZeros, kInFragments, scales(a) and zeros(a).
 #pragma once
 
 #if !kHasCodes
 #define kScaleRun 8
 #define kHasZeros 0
 #define kHasCodebook 0
+#define kInFragments 0
 #endif
 
 #include "codebook.cuh"

@@ -80,7 +80,7 @@ std::optional<Value> with_weight_codes(Value node) {
 
 int scale_run(const CodeFormat& format) { return static_cast<int>(std::gcd(format.block, 64)); }
 
-void write_codes(KernelWriter& writer, const Step& step) {
+void write_codes(KernelWriter& writer, const Step& step, bool in_fragments) {
   const BasicFactor<Expression> b = ContractionOperands(step).b;
   const CodeFormat& format = b.format.value();
   const Expression& scales = b.scales.value();
@@ -89,7 +89,9 @@ void write_codes(KernelWriter& writer, const Step& step) {
   writer.define("kScaleRun", scale_run(format));
   writer.flag("kHasZeros", b.zero_points.has_value());
   writer.flag("kHasCodebook", format.codebook.has_value());
-  writer.pointer("codes", {b.values.as_load()->slot}, DType::uint8);
+  writer.flag("kInFragments", in_fragments);
+  writer.pointer("codes", {.slot = b.values.as_load()->slot, .in_fragments = in_fragments},
+                 DType::uint8);
   writer.pointer("scales", {scales.as_load()->slot}, step.dtype);
   writer.pointer("zeros", {b.zero_points.value_or(scales).as_load()->slot}, step.dtype);
   if (!format.codebook) return;

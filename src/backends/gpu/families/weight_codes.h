@@ -18,9 +18,9 @@ std::optional<Value> with_weight_codes(Value node);
 /// Aligned runs of so many codes share a scale: 16, 32 or 64.
 int scale_run(const CodeFormat& format);
 
-/// For a MatMul by such lines, writes kBits, kBlock, kScaleRun, kHasZeros, kHasCodebook, the
-/// pointers codes, scales and zeros, and any codebook as lists of bits: CODEBOOK in float32, and
-/// HALF_CODEBOOK in float16.
-void write_codes(KernelWriter& writer, const Step& step);
+/// For a MatMul by such lines, writes kBits, kBlock, kScaleRun, kHasZeros, kHasCodebook,
+/// kInFragments, the pointers codes, scales and zeros, and any codebook as lists of bits: CODEBOOK
+/// in float32, and HALF_CODEBOOK in float16.
+void write_codes(KernelWriter& writer, const Step& step, bool in_fragments = false);
 
 }  // namespace roost::gpu
