@@ -1,5 +1,5 @@
 """Every kernel that tuning may choose, at sizes where the wide tiles and the clusters are among
-the candidates. No size is a multiple of a tile."""
+the candidates. Hardly any size is a multiple of a tile."""
 
 import numpy as np
 import pytest
@@ -18,6 +18,7 @@ GEMMS = {
     "one wave conv": ("Conv", {"pads": [1] * 4}, (8, 120, 29, 27), (760, 120, 3, 3)),
     "deep": ("MatMul", {}, (70, 3080), (3080, 200)),
     "split": ("MatMul", {}, (37, 8200), (8200, 136)),
+    "160 columns": ("Conv", {"pads": [1] * 4}, (2, 136, 63, 64), (320, 136, 3, 3)),
     "one row": ("MatMul", {}, (1, 1096), (1096, 1001)),
     "two rows": ("MatMul", {}, (2, 2056), (2056, 1004)),
     "one row, transposed": ("Gemm", {"transB": 1}, (1, 1096), (1001, 1096)),

@@ -238,8 +238,8 @@ std::vector<WgmmaTile> shapes_of(int columns, bool cuts) {
     shapes.push_back({128, columns, 2, true});
     shapes.push_back({256, columns, 2});
   }
-  if (columns == 128 || columns == 192) shapes.push_back({192, columns, 3});
-  if (columns >= 192) shapes.push_back({64, columns, 2, true});
+  if (columns >= 128 && columns <= 192) shapes.push_back({192, columns, 3});
+  if (columns >= 160) shapes.push_back({64, columns, 2, true});
   return shapes;
 }
 
@@ -247,8 +247,10 @@ std::vector<WgmmaTile> tiles_to_consider(const Gemm& gemm) {
   const std::int64_t cores = gemm.context.target.cores;
   const bool is_sparing = gemm.context.shares_binaries;
   std::vector<WgmmaTile> tiles;
-  for (const int columns : {32, 64, 96, 128, 192, 256}) {
+  for (const int columns : {32, 64, 96, 128, 160, 192, 256}) {
     if (is_sparing && !std::has_single_bit<unsigned>(columns)) continue;
+    // It is so near its neighbours that it pays only where it leaves no part of a tile idle.
+    if (columns == 160 && !gemm.columns.always_multiple_of(columns)) continue;
     if (columns > 32 && columns - gemm.columns.hint() >= std::max(32, columns / 4)) continue;
     for (WgmmaTile shape : shapes_of(columns, gemm.emulation != Emulation::none)) {
       if (gemm.codes) shape.code_bytes = gemm.step_pieces() * 16;
