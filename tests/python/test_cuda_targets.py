@@ -203,4 +203,4 @@ def test_a_gated_layer_is_one_kernel(architecture, rows):
 def test_decode_attention_splits_the_context(architecture, dtype):
     shapes = {"q": (1, 32, 1, 64), "k": (1, 8, 4096, 64), "v": (1, 8, 4096, 64)}
     found = kernels(architecture, [node("Attention", "q k v", "y")], shapes, dtype=dtype)
-    assert int(re.search(r"decode attention, \d+ warps in (\d+) blocks", found)[1]) > 1
+    assert int(re.search(r"decode attention.*, \d+ warps in (\d+) blocks", found)[1]) > 1

@@ -43,22 +43,25 @@ class Step:
         last = np.int32(self.lengths) + self.tokens - 1
         return feed | {"last": last, "total": np.array(last.max() + 1, np.int32)}
 
-    def session(self, device):
-        op = node(
+    def op(self, inputs, outputs):
+        return node(
             "GroupQueryAttention",
-            "q k v past_k past_v last total cos sin",
-            "y k2 v2",
+            f"{inputs} last total cos sin",
+            outputs,
             domain="com.microsoft",
             num_heads=self.heads,
             kv_num_heads=self.key_heads,
             do_rotary=1,
             local_window_size=self.window,
         )
+
+    def session(self, device):
         inputs = self.feed()
         for name in ("past_k", "past_v"):
             inputs[name] = (self.dtype, [len(self.lengths), self.key_heads, "past", self.size])
+        nodes = [self.op("q k v past_k past_v", "y k2 v2")]
         outputs = dict.fromkeys(["y", "k2", "v2"], self.dtype)
-        return roost.Session(make_model([op], inputs, outputs, self.tables()), device)
+        return roost.Session(make_model(nodes, inputs, outputs, self.tables()), device)
 
     def answer(self, feed):
         length = self.room or feed["total"]
@@ -112,9 +115,31 @@ def test_a_step(device, step):
     step.check(step.session(device), step.feed())
 
 
-@pytest.mark.parametrize("choice", range(1, 5))
+@pytest.mark.parametrize("choice", range(1, 4))
 def test_every_candidate_is_right(cuda, choice):
     CROWD.check(_testing.with_diagnostics(CROWD.session(cuda), kernel_choice=choice), CROWD.feed())
+
+
+@pytest.mark.parametrize("name", ["edges of chunks", "split over blocks", "many heads"])
+def test_a_later_layer_fetches_its_cache_beside_the_kernel_before_it(cuda, name):
+    step = STEPS[name]
+    names = ["k", "v", "past_k", "past_v"]
+    feed = step.feed()
+    feed |= {f"earlier_{x}": feed[x] for x in names}
+    nodes = [
+        step.op(" ".join(["q", *(f"earlier_{x}" for x in names)]), "mixed k1 v1"),
+        node("MatMul", "mixed same", "projected"),
+        step.op("projected k v past_k past_v", "y k2 v2"),
+    ]
+    weights = step.tables() | {"same": np.eye(step.heads * step.size, dtype=f16)}
+    outputs = dict.fromkeys(["y", "k2", "v2", "k1", "v1"], f16)
+    session = roost.Session(make_model(nodes, feed, outputs, weights), cuda)
+    session.warmup(feed)
+    assert "fetches early" in session.explain(feed)
+    expected = step.answer(feed | {"q": step.answer(feed)[0]})
+    for _ in range(3):
+        for result, exact in zip(session.run(feed)[:3], expected, strict=True):
+            assert_close(np.asarray(result), exact)
 
 
 def test_a_nan_before_the_window_is_not_read(device):
@@ -132,7 +157,7 @@ def test_attention_writes_the_cache_itself(architecture, step):
     assert "scatter" not in kernels
 
 
-@pytest.mark.parametrize("batch, resident", [(2, 1), (32, 2)])
+@pytest.mark.parametrize("batch, resident", [(2, 1), (32, 3)])
 def test_blocks_share_a_core_when_heads_outnumber_cores(batch, resident):
     step = replace(CROWD, lengths=tuple(range(batch)))
     kernels = _testing.compile_for_cuda(step.session("cpu"), step.feed(), "sm_90a")

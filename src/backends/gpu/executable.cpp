@@ -267,6 +267,7 @@ class GpuExecutable final : public Executable {
     std::vector<std::string> shapes;
     for (int step = 0; step < std::ssize(plan_.steps); ++step) {
       shared.upcoming = upcoming[step];
+      if (step > 0 && loops_.empty()) shared.previous = &plan_.steps[step - 1];
       std::vector<Kernel>& kernels =
           all.emplace_back(candidates(step, sizes, shared, kMostCandidates));
       std::erase_if(kernels, [&](const Kernel& kernel) { return lacks_weights(kernel); });

@@ -36,6 +36,29 @@ std::int64_t shared_bytes(const Step& step, const DecodePlan& plan, const Target
          (target.cluster > 1 ? 16 * (elements + plan.split) : 0) + 64;
 }
 
+// Whether the cache, and what says which of its rows to read, are settled while the previous kernel
+// runs. That one started only when all before it had ended.
+bool can_fetch_early(const Step& step, const Step* previous) {
+  if (step.appends.size() != 2) return false;
+  const AttentionOperands in(step);
+  const auto is_append = [](const Step& x) { return std::holds_alternative<Append>(x.op); };
+  if (in.spans == nullptr && std::ranges::all_of(step.appends, is_append)) return true;
+  // A step with no work has no kernel, but one that makes the new rows has some.
+  if (previous == nullptr || !previous->appends.empty() || previous->placement) return false;
+  const auto is_unsettled = [&](const Expression* x) {
+    return x != nullptr && std::ranges::any_of(x->code, [&](const Instruction& one) {
+             return one.access.slot == previous->output;
+           });
+  };
+  std::vector<const Expression*> early = {&in.key, &in.value, in.spans, in.pages};
+  std::vector<const Expression*> rows = {&in.query};
+  for (const Step& append : step.appends) {
+    rows.push_back(&append.inputs.front());
+    for (const Expression& places : std::span(append.inputs).subspan(1)) early.push_back(&places);
+  }
+  return std::ranges::any_of(rows, is_unsettled) && std::ranges::none_of(early, is_unsettled);
+}
+
 Kernel decode_kernel(const Step& step, const CodegenContext& context, const DecodePlan& plan) {
   const Target& target = context.target;
   const AttentionOperands in(step);
@@ -47,10 +70,8 @@ Kernel decode_kernel(const Step& step, const CodegenContext& context, const Deco
   writer.size("key_stride", in.key.as_load()->layout.strides[2]);
   writer.size("value_stride", in.value.as_load()->layout.strides[2]);
   write_appends(writer, step, 8);
-  // Where a Scatter writes and what spans hold is data, which the kernel must wait for.
-  const auto is_append = [](const Step& x) { return std::holds_alternative<Append>(x.op); };
-  writer.flag("kFetchesEarly",
-              in.spans == nullptr && std::ranges::count_if(step.appends, is_append) == 2);
+  const bool is_early = can_fetch_early(step, context.previous);
+  writer.flag("kFetchesEarly", is_early);
   if (in.spans != nullptr) {
     writer.flag("SKIPS_PADDING", true);
     writer.expression(*in.spans, {"Span", kByHead});
@@ -74,14 +95,15 @@ Kernel decode_kernel(const Step& step, const CodegenContext& context, const Deco
   writer.include("decode_attention");
   const std::int64_t bytes = shared_bytes(step, plan, target);
   writer.line("static_assert(sizeof(Shared) <= {});", bytes);
-  return writer.finish("decode_attention",
-                       fmt::format("decode attention, {} warps in {} blocks, {} resident",
-                                   plan.warps, plan.split, plan.resident),
-                       {.blocks = shape.key_heads * plan.split,
-                        .threads = plan.warps * 32,
-                        .blocks_per_core = plan.resident,
-                        .cluster = target.cluster > 1 ? plan.split : 1,
-                        .shared_bytes = static_cast<int>(bytes)});
+  return writer.finish(
+      "decode_attention",
+      fmt::format("decode attention{}, {} warps in {} blocks, {} resident",
+                  is_early ? " that fetches early" : "", plan.warps, plan.split, plan.resident),
+      {.blocks = shape.key_heads * plan.split,
+       .threads = plan.warps * 32,
+       .blocks_per_core = plan.resident,
+       .cluster = target.cluster > 1 ? plan.split : 1,
+       .shared_bytes = static_cast<int>(bytes)});
 }
 
 std::optional<Absorbs> match(Value node, const Target& target) {
@@ -99,7 +121,8 @@ Variants variants(const Step& step, const CodegenContext& context) {
   // The split is not tuned: tuning sees one context length, and the kernel must serve all.
   int split = target.cluster > 1 ? target.cluster : 16;
   while (split > 1 && shape.key_heads.hint() * split > target.cores) split /= 2;
-  std::vector<DecodePlan> plans = {{8, split}, {12, split}};
+  // Four warps leave room for the kernels around them, and eight are quicker over a long context.
+  std::vector<DecodePlan> plans = {{8, split}, {4, split, 2}};
   // A block reads no keys while it starts and while it merges. With more heads than cores, smaller
   // blocks share a core and fill those gaps for each other.
   if (shape.key_heads.hint() > target.cores) {

@@ -206,8 +206,9 @@ INLINE void store_pack(T* to, const Wide* values) {
   *reinterpret_cast<Pack<T, N>*>(to) = pack;
 }
 
-// A kernel may start while the one before it still runs. Until this returns it may touch nothing
-// but weights. The next kernel is let in only now, so that no more than two overlap.
+// A kernel may start while the one before it still runs. Until this returns it writes nothing, and
+// reads nothing that that one writes. The next kernel is let in only now, so that no more than two
+// overlap.
 INLINE void wait_for_inputs(bool lets_next_in = true) {
 #if HAS_DEPENDENT_LAUNCH
   asm volatile("griddepcontrol.wait;" ::: "memory");

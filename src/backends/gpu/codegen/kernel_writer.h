@@ -36,6 +36,8 @@ struct CodegenContext {
   bool exceeds_cache = false;
   /// Kernel::streamed of the next step that has any, if that is known.
   std::span<const StreamedWeight> upcoming;
+  /// The step that always runs just before, if that is known.
+  const Step* previous = nullptr;
 
   /// In the platform's language.
   std::unique_ptr<KernelWriter> writer() const;
