@@ -50,6 +50,8 @@ class Executable {
   virtual std::string describe(int step, std::span<const std::int64_t> symbols) = 0;
   /// Whether the device leaves this step to the CPU.
   virtual bool runs_on_host(int /*step*/) const { return false; }
+  /// Whether any kernel may report Fault::kCutShort, so that each launch needs a status.
+  virtual bool may_be_cut_short() const { return false; }
 };
 
 /// What a kernel can compute besides its own op.

@@ -162,8 +162,9 @@ std::vector<Tensor> Binding::run(std::span<const Tensor> feed, const Site& site,
     addresses_[slot] = writes.back()->data();
   }
   const FaultSites& sites = schedule_.fault_sites;
+  const bool may_fault = sites || executable_.may_be_cut_short();
   const StatusPtr status =
-      sites || !inherited.empty() ? Status::create(site.device, inherited, sites) : nullptr;
+      may_fault || !inherited.empty() ? Status::create(site.device, inherited, sites) : nullptr;
   if (site.status != nullptr) *site.status = status;
 
   // Also after a failed launch, when some kernels may be running on these buffers.
@@ -182,7 +183,7 @@ std::vector<Tensor> Binding::run(std::span<const Tensor> feed, const Site& site,
     // Only now that the memory is there, since kernels build tables that grow with their sizes.
     if (instance_ == nullptr) instance_ = executable_.bind(symbols_);
     if (BufferPtr uploaded = uploads.send(queue)) reads.push_back(std::move(uploaded));
-    const Launch launch{queue, addresses_, sites ? status->word() : nullptr, site.other_runs};
+    const Launch launch{queue, addresses_, may_fault ? status->word() : nullptr, site.other_runs};
     if (action == Action::launch) {
       instance_->launch(launch);
     } else {

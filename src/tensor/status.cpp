@@ -34,6 +34,10 @@ class Status::Word {
   std::string wait() const {
     if (end_ != nullptr) end_->wait();
     const auto [index, place] = *address_;
+    if (place == Fault::kCutShort) {
+      return "a kernel was too long for this software driver, which ends its loops after 65,535 "
+             "trips";
+    }
     const std::size_t number = place % (1U << Fault::kSiteBits);
     if (number == 0 || sites_ == nullptr) return {};
     const FaultSite& site = sites_->at(number - 1);

@@ -19,6 +19,8 @@ class DeviceState;
 /// whole, so that of several faults one remains, and not a mixture.
 struct alignas(16) Fault {
   static constexpr int kSiteBits = 24;
+  /// As the `place`, it says instead that the driver ended a kernel's loops early.
+  static constexpr std::uint64_t kCutShort = (1U << kSiteBits) - 1;
 
   std::int64_t index = 0;
   /// The size of the axis, above the low kSiteBits bits. Those number the FaultSite from 1, and are

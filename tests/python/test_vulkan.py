@@ -52,6 +52,16 @@ def test_too_many_elements_are_refused(vulkan):
         roost.tensor(row, vulkan) + roost.tensor(row[:, None], vulkan)
 
 
+def test_a_kernel_that_the_driver_cuts_short_gives_no_answer(vulkan):
+    depth = 100_000
+    x, y = (roost.tensor(np.ones(shape, np.float32), vulkan) for shape in [(9, depth), (depth, 9)])
+    try:
+        outcome = set((x @ y).numpy().flat)
+    except roost.Error as error:
+        outcome = str(error)
+    assert outcome == {depth} or "too long for this software driver" in outcome
+
+
 def test_scores_that_are_never_stored_do_not_count_as_a_tensor(vulkan):
     feed = {name: np.zeros((1, 40_000, 2, 8), np.float32) for name in "qkv"}
     feed["mask"] = np.zeros(40_000, np.float32)

@@ -119,6 +119,7 @@ class GpuExecutable final : public Executable {
   }
 
   bool runs_on_host(int step) const override { return on_host_.contains(step); }
+  bool may_be_cut_short() const override { return table_.target.is_software; }
 
   DeviceState& device() const { return *platform().device(); }
   /// Changes whenever kernels_at or overlapped_at may give a new answer.

@@ -7,6 +7,7 @@
 
 #include "backends/vulkan/codegen/spelling.h"
 #include "graph/reductions.h"
+#include "tensor/status.h"
 
 namespace roost::vulkan {
 namespace {
@@ -170,11 +171,15 @@ Kernel ShaderWriter::finish(std::string name, std::string description, const Lau
                                             : "gl_LocalInvocationID.x",
        std::bit_ceil<unsigned>(launch.threads) - 1);
   if (context_.target.most_blocks >= std::numeric_limits<std::int32_t>::max()) {
-    line("  block = Index(gl_WorkGroupID.x & 0x7FFFFFFFu);\n  run();\n}}");
+    line("  block = Index(gl_WorkGroupID.x & 0x7FFFFFFFu);\n  run();");
   } else {
     line("  block = Index(gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x);");
-    line("  if (block < {}) run();\n}}", argument(launch.blocks));
+    line("  if (block < {}) run();", argument(launch.blocks));
   }
+  if (context_.target.is_software) {
+    line("  report_if_cut_short({}, {}u);", address(Pointer::kStatus), Fault::kCutShort);
+  }
+  line("}}");
 
   std::string source = preamble() + "layout(binding = 0, std140) uniform Arguments {\n";
   for (std::size_t i = 0; i < kernel_.pointers.size(); ++i)

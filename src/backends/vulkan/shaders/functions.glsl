@@ -116,6 +116,13 @@ float sticky(double x) {
 INDEX_FUNCTIONS(int)
 INDEX_FUNCTIONS(i64)
 
+// Once a shader has made 65,535 trips in all, lavapipe silently ends each loop after its first.
+void report_if_cut_short(u64 fault, uint place) {
+  uint trips = 0;
+  LOOP while (trips < 2 + gl_WorkGroupID.z) ++trips;
+  if (trips < 2) store_piece16(fault, uvec4(0, 0, place, 0));
+}
+
 // For results that are stored as narrow floats, whose rounding is far coarser than these errors.
 float fast_exp(float x) { return exp(x); }
 float fast_mul(float a, float b) { return a * b; }
