@@ -37,8 +37,10 @@ SCALINGS = {
 }
 
 
-@pytest.mark.parametrize("depth", [8, 16, 72, 128, 776, 100_000])
+@pytest.mark.parametrize("depth", [8, 16, 72, 128, 776, 4096, 100_000])
 def test_the_error_is_near_that_of_a_plain_sum(depth, device):
+    if device.startswith("vulkan") and depth > 4096 and roost.device(device) not in roost.devices():
+        pytest.skip("a software driver refuses a loop this long")
     for name, scale in SCALINGS.items():
         x, w = scale(normal((40, depth)), normal((depth, 72), seed=1))
         exact = x.astype(F64) @ w.astype(F64)

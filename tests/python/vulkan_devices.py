@@ -42,7 +42,7 @@ DEVICES = {
         "|stay_packed_on_every|test_convolutions.*shape0-1-False-256|hand_each_other"
         f"|{CODES}|widened_integers|would_fold|names_the_node|test_causal_attention.py.*few.queries"
         "|dequantized_weights_stay_packed.*int4-512.*False-True"
-        "|test_decode_attention.py.*edges",
+        "|test_decode_attention.py.*edges|plain_sum.*4096",
         ".",
     ),
     # A discrete card that has no more than Roost requires.

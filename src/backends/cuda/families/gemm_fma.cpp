@@ -4,8 +4,6 @@ namespace roost::cuda {
 namespace {
 
 constexpr int kThreads = 256;
-/// The terms of a deep float32 sum that are added up by themselves.
-constexpr std::int64_t kRun = 1024;
 
 struct FmaTile {
   int size;
@@ -33,8 +31,7 @@ Kernel fma_kernel(const Gemm& gemm, const FmaTile& tile) {
   writer.define("kTileDepth", tile.depth);
   writer.define("kPatch", tile.patch);
   writer.define("kSlices", tile.slices());
-  const bool is_shallow = gemm.depth.is_constant() && gemm.depth.hint() <= 4 * kRun;
-  writer.define("kRun", gemm.step.dtype == DType::float32 && !is_shallow ? kRun : 0);
+  writer.define("kRun", gemm.run_depth(gemm.step.dtype));
   writer.flag("kLeftAlongDepth", gemm.left.strides.back() == 1);
   gemm.codes ? write_codes(writer, gemm.step) : write_right_expression(writer, gemm);
   writer.include("gemm_fma");

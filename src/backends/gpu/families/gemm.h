@@ -43,6 +43,12 @@ struct GemmForm {
   bool has_aligned_left(DType dtype) const;
   /// B as [*batch, column, depth], if it is in memory that way.
   std::optional<Layout> right_lines() const;
+  /// The error of a chain of additions grows with its length. So plain multiply-adds sum float32 in
+  /// runs of this many terms, as a CPU's BLAS does; 0 if one chain will do.
+  int run_depth(DType dtype) const {
+    constexpr int kRun = 256;
+    return dtype != DType::float32 || (depth.is_constant() && depth.hint() <= kRun) ? 0 : kRun;
+  }
   Dim tile_count(int tile_rows, int tile_columns) const {
     return batches * ceil_div(rows, tile_rows) * ceil_div(columns, tile_columns);
   }

@@ -87,6 +87,7 @@ Kernel register_gemm(const Step& stated, const CodegenContext& context, const Re
   writer.define("Vector", vector_type(step.dtype));
   writer.define("kOwnRows", plan.own);
   writer.define("kOwnColumns", plan.own);
+  writer.define("kRunDepth", form.run_depth(step.dtype));
   writer.define("OVER_DEPTH", !context.target.is_software ? "UNROLL" : "LOOP");
   write_left(writer, step, form);
   write_gemm(writer, step, form, plan.tile, 4);

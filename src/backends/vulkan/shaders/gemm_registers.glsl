@@ -1,7 +1,7 @@
 // A GEMM by plain multiply-adds, for any type and strides. Each thread sums kOwnRows by
 // kOwnColumns results in registers, from tiles in shared memory.
-// Needs: gemm.glsl, Value, Vector of four, kTileDepth, Left (position), and B: codes.glsl, or
-// Right, which is indexed (batch, column, k), or (batch, k, column) if kRightAcross.
+// Needs: gemm.glsl, Value, Vector of four, kTileDepth, kRunDepth, Left (position), and B:
+// codes.glsl, or Right, which is indexed (batch, column, k), or (batch, k, column) if kRightAcross.
 #ifdef kBits
 #define Right_lanes kRun
 #define kRightAcross 0
@@ -96,6 +96,9 @@ void run() {
   UNROLL for (int i = 0; i < kOwnRows; ++i) {
     UNROLL for (int j = 0; j < kOwnColumns / 4; ++j) sums[i][j] = Vector(0);
   }
+#if kRunDepth > 0
+  Vector earlier[kOwnRows][kOwnColumns / 4] = sums;
+#endif
 
   fetch(tile, 0);
 #ifdef kBits
@@ -115,6 +118,16 @@ void run() {
           sums[i + j % 4][j / 4] += TIMES(left[j % 4], right[j / 4]);
       }
     }
+#if kRunDepth > 0
+    const bool is_last = start + kTileDepth >= depth();
+    if (!is_last && UIndex(start + kTileDepth) % kRunDepth != 0) continue;
+    UNROLL for (int i = 0; i < kOwnRows; ++i) {
+      UNROLL for (int j = 0; j < kOwnColumns / 4; ++j) {
+        earlier[i][j] += sums[i][j];
+        sums[i][j] = is_last ? earlier[i][j] : Vector(0);
+      }
+    }
+#endif
   }
 
   UNROLL for (int i = 0; i < kOwnRows; ++i) {
