@@ -5,7 +5,11 @@ from statistics import NormalDist
 
 import numpy as np
 
+from kernel_support import bf16, f16, f32
 from support import make_model, node
+
+# Of a layer's relative error. bfloat16 has three bits fewer than float16.
+TOLERANCES = {f32: 2e-6, f16: 1e-3, bf16: 8e-3}
 
 
 def pack(codes, bits):

@@ -5,11 +5,9 @@ import pytest
 
 import roost
 from kernel_support import bf16, f16, f32, for_dtypes, load
-from packed_layers import FORMATS
+from packed_layers import FORMATS, TOLERANCES
 from roost import _testing
 from support import node, normal, relative_error
-
-TOLERANCES = {f32: 2e-6, f16: 1e-3, bf16: 8e-3}
 
 
 def assert_right_once_specialized(session, x, expected):

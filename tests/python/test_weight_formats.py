@@ -4,12 +4,9 @@ import pytest
 
 import roost
 from kernel_support import bf16, f16, f32, for_dtypes
-from packed_layers import FORMATS, Bnb4, NBits
+from packed_layers import FORMATS, TOLERANCES, Bnb4, NBits
 from roost import _testing
 from support import counting, crossing, normal, relative_error
-
-# bfloat16 has three bits fewer than float16.
-TOLERANCES = {f32: 2e-6, f16: 1e-3, bf16: 8e-3}
 
 
 def check(session, layer, rows):
