@@ -85,6 +85,14 @@ Step Step::substitute(std::span<const Dim> symbols) const {
   return step;
 }
 
+std::int64_t Schedule::weight_bytes() const {
+  std::int64_t bytes = 0;
+  for (const Slot& slot : slots) {
+    if (slot.kind == Slot::Kind::constant) bytes += slot.bytes().hint();
+  }
+  return bytes;
+}
+
 Dim Schedule::trips_of(int step) const {
   const auto loop = std::ranges::upper_bound(loops, step, {}, &StepLoop::end_step);
   return loop != loops.end() && loop->first_step <= step ? loop->trips : 1;

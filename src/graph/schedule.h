@@ -191,6 +191,8 @@ struct Schedule {
   /// Null if no step can fault.
   FaultSites fault_sites;
 
+  /// Of all its constants.
+  std::int64_t weight_bytes() const;
   /// How often a step runs.
   Dim trips_of(int step) const;
   bool is_in_loop(int step) const;

@@ -34,10 +34,9 @@ Values place(const Values& outputs, const Backend& backend) {
 }
 
 std::vector<Transfer> transfers_of(const Schedule& schedule) {
-  std::vector<Transfer> transfers = {Transfer{}};
+  std::vector<Transfer> transfers = {{.bytes = schedule.weight_bytes()}};
   for (const Slot& slot : schedule.slots) {
     if (slot.kind == Slot::Kind::input) transfers.push_back({slot.input, slot.bytes()});
-    if (slot.kind == Slot::Kind::constant) transfers[0].bytes = transfers[0].bytes + slot.bytes();
   }
   std::sort(transfers.begin(), transfers.end(),
             [](const Transfer& a, const Transfer& b) { return a.input < b.input; });

@@ -36,14 +36,6 @@ std::vector<bool> gathered_slots(const Schedule& schedule) {
   return gathered;
 }
 
-std::int64_t weight_bytes(const Schedule& schedule) {
-  std::int64_t bytes = 0;
-  for (const Slot& slot : schedule.slots) {
-    if (slot.kind == Slot::Kind::constant) bytes += slot.bytes().hint();
-  }
-  return bytes;
-}
-
 // For each step, what the next kernel that streams its weights will read.
 std::vector<std::span<const StreamedWeight>> upcoming_weights(const KernelSet& kernels) {
   std::vector<std::span<const StreamedWeight>> upcoming(kernels.size());
@@ -86,7 +78,7 @@ class GpuExecutable final : public Executable {
         loops_(schedule.loops),
         read_plain_(gathered_slots(schedule)),
         wide_indices_(needs_wide_indices(schedule, guards, table_.target.wide_indices)),
-        exceeds_cache_(weight_bytes(schedule) > table_.target.cache_bytes),
+        exceeds_cache_(schedule.weight_bytes() > table_.target.cache_bytes),
         work_(largest_result(schedule)),
         first_class_(size_class(guards.symbol_hints())) {
     if (wide_indices_ && !table_.target.wide_indices) {

@@ -36,10 +36,6 @@ Profile::Arena arena_of(const Schedule& schedule, const Shape& symbols) {
   return arena;
 }
 
-std::int64_t weight_bytes_of(const Schedule& schedule, const Shape& symbols) {
-  return transfers_of(schedule).front().bytes.evaluate(symbols);
-}
-
 // Only a GEMM can come near the rate of a GEMM, so the floor of any other step is its bytes.
 void set_floor(Profile::Kernel& kernel, const StepCost& cost, const Ceilings& ceilings,
                Profile::Roofline& roofline) {
@@ -95,7 +91,7 @@ Profile profile_of(const FedPlan& fed, std::span<const double> seconds) {
                                          (overwrites != nullptr ? overwrites->count() : 0),
                        .guards = fed.plan->describe_guards(),
                        .arena = arena_of(schedule, symbols),
-                       .weight_bytes = weight_bytes_of(schedule, symbols)});
+                       .weight_bytes = schedule.weight_bytes()});
 
   const Ceilings ceilings(fed.device, fed.options);
   Profile::Roofline roofline;
