@@ -231,9 +231,10 @@ def test_a_repeated_header_takes_its_own_id_and_data_and_checks(server):
 @pytest.mark.parametrize(
     "last", [np.int64([7]), np.int64([]), np.array([True]), np.array(["word"], object)], ids=repr
 )
-def test_a_repeated_header_is_read_as_it_was_at_first(last, binary_last):
+@pytest.mark.parametrize("bytes_before", [3, 8])
+def test_a_repeated_header_is_read_as_it_was_at_first(last, binary_last, bytes_before):
     layouts = serving._layouts.Layouts(("y", "z"))
-    for first in np.int8([[1, 2, 3], [4, 5, 6]]):
+    for first in np.arange(2 * bytes_before, dtype=np.int8).reshape(2, 1, -1):
         inputs = triton_inputs({"first": first}) + triton_inputs({"last": last}, binary_last)
         outputs = [triton.InferRequestedOutput("z")]
         body, length = triton.InferenceServerClient.generate_request_body(inputs, outputs)
@@ -244,3 +245,4 @@ def test_a_repeated_header_is_read_as_it_was_at_first(last, binary_last):
         assert_same(request.feed["first"], first)
         assert request.feed["last"].astype(str).tolist() == last.astype(str).tolist()
         assert request.feed["last"].flags.aligned
+        assert request.rows == len(last)

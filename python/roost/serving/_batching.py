@@ -17,18 +17,6 @@ from roost.serving._statistics import Statistics
 from roost.serving._tensors import SHORT_COPY_BYTES
 
 
-def rows_and_key(request: InferRequest) -> tuple[int, object]:
-    """The size of the first axis, or 0 if the inputs do not share one; and a key that is equal for
-    requests that can be joined.
-    """
-    sizes, inputs = set(), {}
-    for name, array in request.feed.items():
-        shape = array.shape
-        sizes.add(shape[0] if shape else 0)
-        inputs[name] = array.dtype, shape[1:]
-    return sizes.pop() if len(sizes) == 1 else 0, (inputs, request.outputs)
-
-
 def joined(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
     """They are row-major, and the first has rows."""
     first, rows = arrays[0], sum(map(len, arrays))
@@ -68,7 +56,7 @@ class Runner:
     def _run_alone(self, request: InferRequest, cancel: threading.Event) -> Arrays:
         start = time.perf_counter_ns()
         outputs = self._fetch(request.feed, request.outputs, cancel)
-        rows = rows_and_key(request)[0] if self._rows.max_batch > 1 else 1
+        rows = request.rows if self._rows.max_batch > 1 else 1
         self._statistics.record_run(1, rows or 1, time.perf_counter_ns() - start)
         return outputs
 
@@ -76,10 +64,9 @@ class Runner:
         self, requests: Sequence[InferRequest], cancel: threading.Event
     ) -> list[Arrays]:
         start, first = time.perf_counter_ns(), requests[0]
-        parts = {name: [each.feed[name] for each in requests] for name in first.feed}
-        feed = {name: joined(arrays) for name, arrays in parts.items()}
+        feed = {name: joined([each.feed[name] for each in requests]) for name in first.feed}
         outputs = self._fetch(feed, first.outputs, cancel).items()
-        bounds = [0, *itertools.accumulate(map(len, next(iter(parts.values()))))]
+        bounds = [0, *itertools.accumulate(each.rows for each in requests)]
         self._statistics.record_run(len(requests), bounds[-1], time.perf_counter_ns() - start)
         return [
             {name: array[begin:end] for name, array in outputs}

@@ -110,7 +110,7 @@ def read_request(outline: Outline, all_outputs: tuple[str, ...]) -> Steps[InferR
     for item in header.outputs:
         check_parameters(item)
     outputs = _protocol.chosen_outputs((item.name for item in header.outputs), all_outputs)
-    return InferRequest(header.id, feed, outputs, outputs)
+    return InferRequest.of(header.id, feed, outputs, outputs)
 
 
 def check_parameters(owner: Any) -> None:

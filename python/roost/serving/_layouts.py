@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 import numpy as np
 from msgspec import Raw, Struct
+from msgspec.structs import replace
 
 from roost.serving import _protocol
 from roost.serving._protocol import InferRequest
@@ -29,9 +30,8 @@ class Envelope(Struct):
 
 
 class Layout(Struct):
-    inputs: list[tuple[str, tuple[int, ...], np.dtype[Any], slice]]
-    outputs: tuple[str, ...]
-    binary_outputs: tuple[str, ...]
+    inputs: list[tuple[str, tuple[int, ...], np.dtype[Any], int]]  # Each ends with its offset.
+    request: InferRequest  # With no feed.
 
 
 ENVELOPES = msgspec.json.Decoder(Envelope)
@@ -53,9 +53,9 @@ class Layouts:
         key = msgspec.json.encode(envelope), len(binary)
         if layout := self._known.get(key):
             data, feed = binary.tobytes(), {}
-            for name, shape, dtype, where in layout.inputs:
-                feed[name] = np.ndarray(shape, dtype, data[where])
-            return InferRequest(request_id, feed, layout.outputs, layout.binary_outputs)
+            for name, shape, dtype, offset in layout.inputs:
+                feed[name] = np.ndarray(shape, dtype, data, offset)
+            return replace(layout.request, id=request_id, feed=feed)
         request = yield from _protocol.read_request(body, header_length, self._all_outputs)
         if layout := layout_of(request, len(binary)):
             if len(self._known) >= MOST_LAYOUTS:
@@ -72,10 +72,13 @@ def envelope_of(text: memoryview) -> Envelope | None:
 
 
 def layout_of(request: InferRequest, binary_bytes: int) -> Layout | None:
-    """None unless its arrays are the binary data as it stands, which bools and strings are not."""
-    inputs, end = [], 0
+    """None unless its arrays are the binary data as it stands, and aligned. Bools and strings are
+    never that.
+    """
+    inputs, offset = [], 0
     for name, array in request.feed.items():
-        if array.dtype.kind in "bO":
+        if array.dtype.kind in "bO" or offset % array.itemsize:
             return None
-        inputs.append((name, array.shape, array.dtype, slice(end, end := end + array.nbytes)))
-    return Layout(inputs, request.outputs, request.binary_outputs) if end == binary_bytes else None
+        inputs.append((name, array.shape, array.dtype, offset))
+        offset += array.nbytes
+    return Layout(inputs, replace(request, id=None, feed={})) if offset == binary_bytes else None

@@ -76,6 +76,17 @@ class InferRequest(Struct):
     feed: Arrays
     outputs: tuple[str, ...]
     binary_outputs: tuple[str, ...]
+    rows: int  # The size of the first axis, or 0 if the inputs do not share one.
+    key: object  # Equal for requests that can be joined.
+
+    @staticmethod
+    def of(
+        request_id: str | None, feed: Arrays, outputs: tuple[str, ...], binary: tuple[str, ...]
+    ) -> "InferRequest":
+        sizes = {len(array) if array.ndim else 0 for array in feed.values()}
+        rows = sizes.pop() if len(sizes) == 1 else 0
+        inputs = {name: (array.dtype, array.shape[1:]) for name, array in feed.items()}
+        return InferRequest(request_id, feed, outputs, binary, rows, (inputs, outputs))
 
 
 class InferResponse(Struct):
@@ -149,7 +160,7 @@ def read_raw_request(
         array = _tensors.shaped(np.array([bytes(body)], object), shape)
     else:
         array = yield from _tensors.from_bytes(body, dtype, shape)
-    return InferRequest(None, {name: array}, all_outputs, all_outputs)
+    return InferRequest.of(None, {name: array}, all_outputs, all_outputs)
 
 
 def read_request(
@@ -173,13 +184,13 @@ def read_request(
 
     by_default = header.parameters and header.parameters.binary_data_output
     if not header.outputs:
-        return InferRequest(header.id, feed, all_outputs, all_outputs if by_default else ())
+        return InferRequest.of(header.id, feed, all_outputs, all_outputs if by_default else ())
     is_binary = {}
     for output in header.outputs:
         given = output.parameters and output.parameters.binary_data
         is_binary[output.name] = by_default if given is None else given
     outputs = chosen_outputs(is_binary, all_outputs)
-    return InferRequest(header.id, feed, outputs, tuple(filter(is_binary.get, outputs)))
+    return InferRequest.of(header.id, feed, outputs, tuple(filter(is_binary.get, outputs)))
 
 
 def read_index_request(body: memoryview) -> bool:

@@ -24,8 +24,6 @@ LINGER_SECONDS = 0.1
 @dataclass(eq=False, slots=True)
 class Job:
     request: InferRequest
-    rows: int  # 0 if it cannot be joined.
-    key: object
     answer: asyncio.Future[Arrays]
     queued_at: int
 
@@ -61,10 +59,9 @@ class Scheduler:
         self._workers = 0
 
     async def run(self, request: InferRequest) -> Arrays:
-        rows, key = _batching.rows_and_key(request) if self._rows.max_batch > 1 else (0, None)
         answer: asyncio.Future[Arrays] = asyncio.Future()
         with self._lock:
-            self._waiting.append(Job(request, rows, key, answer, time.perf_counter_ns()))
+            self._waiting.append(Job(request, answer, time.perf_counter_ns()))
         if len(self._waiting) >= self._rows.max_batch:
             self._wake()
         elif not self._will_wake:
@@ -86,7 +83,7 @@ class Scheduler:
             while self._workers < wanted:
                 self._threads.submit(self._work)
                 self._workers += 1
-            self._has_work.notify(len(self._waiting))
+            self._has_work.notify()
 
     def _drop_cancelled(self) -> None:
         with self._lock:
@@ -108,24 +105,25 @@ class Scheduler:
 
     def _next_batch(self) -> Batch | None:
         with self._lock:
-            if not self._waiting:
-                self._has_work.wait(LINGER_SECONDS)
-            if not self._waiting:
+            if not self._has_work.wait_for(lambda: self._waiting, LINGER_SECONDS):
                 self._workers -= 1
                 return None
             self._running.append(batch := Batch(self._take_jobs(), time.perf_counter_ns()))
+            if self._waiting:
+                self._has_work.notify()
             return batch
 
     def _take_jobs(self) -> list[Job]:
-        first = self._waiting.popleft()
-        jobs, room = [first], self._rows.max_batch - first.rows
+        jobs = [self._waiting.popleft()]
+        first = jobs[0].request
+        room = self._rows.max_batch - first.rows
         if first.rows == 0 or room <= 0:
             return jobs
         others: deque[Job] = deque()
         for job in self._waiting:
-            if 0 < job.rows <= room and job.key == first.key:
+            if 0 < job.request.rows <= room and job.request.key == first.key:
                 jobs.append(job)
-                room -= job.rows
+                room -= job.request.rows
             else:
                 others.append(job)
         self._waiting = others
