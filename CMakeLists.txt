@@ -27,7 +27,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 file(GLOB_RECURSE hot_sources CONFIGURE_DEPENDS src/backends/cpu/*.cpp src/tensor/*.cpp)
 # What the host does on every run.
 foreach(name runtime/binding runtime/feed runtime/growing runtime/plan runtime/program graph/dim
-             graph/guards passes/memory_plan backends/cuda/execution/kernel_call)
+             graph/dim_table graph/guards passes/memory_plan backends/cuda/execution/kernel_calls)
   list(APPEND hot_sources ${PROJECT_SOURCE_DIR}/src/${name}.cpp)
 endforeach()
 list(REMOVE_ITEM sources ${hot_sources})

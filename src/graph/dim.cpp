@@ -174,8 +174,15 @@ bool Dim::always_non_negative() const {
       }
     }
   }
-  return sum_of_terms(*polynomial_,
-                      [](const Atom& atom) { return std::int64_t{atom.is_symbol()}; }) >= 0;
+  const auto least = [](const auto& self, const Dim& dim) -> std::int64_t {
+    if (dim.is_constant()) return dim.hint_;
+    return sum_of_terms(*dim.polynomial_, [&](const Atom& atom) -> std::int64_t {
+      if (atom.is_symbol()) return 1;
+      if (!atom.denominator.is_constant()) return 0;
+      return checked_floor_div(self(self, atom.numerator), atom.denominator.hint_);
+    });
+  };
+  return least(least, *this) >= 0;
 }
 
 bool Dim::always_multiple_of(std::int64_t factor) const {

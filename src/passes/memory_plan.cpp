@@ -1,6 +1,8 @@
 #include "passes/memory_plan.h"
 
 #include <algorithm>
+#include <map>
+#include <memory_resource>
 
 #include "graph/polynomial.h"
 
@@ -9,15 +11,8 @@ namespace {
 
 constexpr std::int64_t kAlignment = 256;
 
-// Slot::bytes multiplies polynomials, which is too slow for each new shape.
-std::int64_t bytes_of(const Slot& slot, std::span<const std::int64_t> symbols) {
-  auto bytes = static_cast<std::int64_t>(size_of(slot.dtype));
-  for (const Dim& dim : slot.shape) bytes = checked_multiply(bytes, dim.evaluate(symbols));
-  return bytes;
-}
-
-std::vector<Lifetime> lifetimes_of(const Schedule& schedule,
-                                   std::span<const std::int64_t> symbols) {
+// With no bytes yet.
+std::vector<Lifetime> lifetimes_of(const Schedule& schedule) {
   std::vector<Lifetime> lifetimes(schedule.slots.size());
   const auto use = [&](int slot, int first, int last) {
     if (slot < 0 || schedule.slots[slot].kind != Slot::Kind::temporary) return;
@@ -41,12 +36,7 @@ std::vector<Lifetime> lifetimes_of(const Schedule& schedule,
       }
     }
   }
-  for (int slot = 0; slot < std::ssize(lifetimes); ++slot) {
-    if (lifetimes[slot].first < 0) continue;
-    const std::int64_t bytes = checked_add(bytes_of(schedule.slots[slot], symbols), kAlignment - 1);
-    lifetimes[slot].slot = slot;
-    lifetimes[slot].bytes = bytes / kAlignment * kAlignment;
-  }
+  for (int slot = 0; slot < std::ssize(lifetimes); ++slot) lifetimes[slot].slot = slot;
   std::erase_if(lifetimes, [](const Lifetime& lifetime) { return lifetime.first < 0; });
   return lifetimes;
 }
@@ -54,7 +44,7 @@ std::vector<Lifetime> lifetimes_of(const Schedule& schedule,
 using Range = std::pair<std::int64_t, std::int64_t>;
 
 // Keeps the ranges in order, and joins those that touch.
-void unite(std::vector<Range>& ranges, Range range) {
+void unite(std::pmr::vector<Range>& ranges, Range range) {
   const auto first = std::partition_point(
       ranges.begin(), ranges.end(), [&](const Range& other) { return other.second < range.first; });
   auto last = first;
@@ -68,7 +58,8 @@ void unite(std::vector<Range>& ranges, Range range) {
 // they lie side by side, so they come as a few ranges.
 class TakenRanges {
  public:
-  explicit TakenRanges(int steps) : steps_(steps), starting_(2 * steps), spanning_(2 * steps) {}
+  explicit TakenRanges(int steps)
+      : steps_(steps), starting_(2 * steps, &memory_), spanning_(2 * steps, &memory_) {}
 
   void add(const Lifetime& lifetime, const Range& range) {
     visit_above(lifetime.first, [&](int node) { unite(starting_[node], range); });
@@ -78,7 +69,7 @@ class TakenRanges {
   // What is live at its first step, and what starts within it.
   void find(const Lifetime& lifetime, std::vector<Range>& found) const {
     found.clear();
-    const auto take = [&](const std::vector<Range>& ranges) {
+    const auto take = [&](const std::pmr::vector<Range>& ranges) {
       found.insert(found.end(), ranges.begin(), ranges.end());
     };
     visit_above(lifetime.first, [&](int node) { take(spanning_[node]); });
@@ -101,24 +92,50 @@ class TakenRanges {
   }
 
   int steps_;
+  std::pmr::monotonic_buffer_resource memory_;
   // Segment trees over the steps, with the leaves last.
-  std::vector<std::vector<Range>> starting_;
-  std::vector<std::vector<Range>> spanning_;
+  std::pmr::vector<std::pmr::vector<Range>> starting_;
+  std::pmr::vector<std::pmr::vector<Range>> spanning_;
 };
 
 }  // namespace
 
-// The largest goes first, each into the lowest gap that is free for its whole life.
-MemoryPlan plan_memory(const Schedule& schedule, std::span<const std::int64_t> symbols) {
-  std::vector<Lifetime> lifetimes = lifetimes_of(schedule, symbols);
-  std::stable_sort(lifetimes.begin(), lifetimes.end(),
-                   [](const Lifetime& a, const Lifetime& b) { return a.bytes > b.bytes; });
+MemoryPlanner::MemoryPlanner(const Schedule& schedule)
+    : steps_(static_cast<int>(schedule.steps.size())) {
+  std::map<int, std::size_t> distinct;
+  for (const Lifetime& lifetime : lifetimes_of(schedule)) {
+    const Slot& slot = schedule.slots[lifetime.slot];
+    const int bytes =
+        table_.add_product(static_cast<std::int64_t>(size_of(slot.dtype)), slot.shape);
+    const auto [found, is_new] = distinct.try_emplace(bytes, sizes_.size());
+    if (is_new) sizes_.push_back(bytes);
+    temporaries_.push_back({lifetime, found->second});
+  }
+}
 
-  MemoryPlan plan{.offsets = std::vector<std::int64_t>(schedule.slots.size())};
-  TakenRanges ranges(static_cast<int>(schedule.steps.size()));
-  std::vector<std::int64_t> growth_at(schedule.steps.size() + 1);
+Shape MemoryPlanner::sizes(std::span<const std::int64_t> symbols) const {
+  const Shape values = table_.evaluate(symbols);
+  Shape sizes;
+  sizes.reserve(sizes_.size());
+  for (const int position : sizes_) {
+    sizes.push_back(checked_add(values[position], kAlignment - 1) / kAlignment * kAlignment);
+  }
+  return sizes;
+}
+
+// The largest goes first, each into the lowest gap that is free for its whole life.
+MemoryPlan MemoryPlanner::plan(std::span<const std::int64_t> sizes) const {
+  MemoryPlan plan;
+  plan.lifetimes.reserve(temporaries_.size());
+  for (const auto& [lifetime, size] : temporaries_) {
+    plan.lifetimes.emplace_back(lifetime).bytes = sizes[size];
+  }
+  std::ranges::stable_sort(plan.lifetimes, std::greater(), &Lifetime::bytes);
+
+  TakenRanges ranges(steps_);
+  std::vector<std::int64_t> growth_at(steps_ + 1);
   std::vector<Range> taken;
-  for (const Lifetime& lifetime : lifetimes) {
+  for (Lifetime& lifetime : plan.lifetimes) {
     ranges.find(lifetime, taken);
     std::sort(taken.begin(), taken.end());
     std::int64_t offset = 0;
@@ -130,14 +147,13 @@ MemoryPlan plan_memory(const Schedule& schedule, std::span<const std::int64_t> s
     ranges.add(lifetime, {offset, end});
     growth_at[lifetime.first] += lifetime.bytes;
     growth_at[lifetime.last + 1] -= lifetime.bytes;
-    plan.offsets[lifetime.slot] = offset;
+    lifetime.offset = offset;
     plan.arena_bytes = std::max(plan.arena_bytes, end);
   }
   std::int64_t live = 0;
   for (const std::int64_t growth : growth_at) {
     plan.peak_bytes = std::max(plan.peak_bytes, live += growth);
   }
-  plan.lifetimes = std::move(lifetimes);
   return plan;
 }
 

@@ -4,7 +4,6 @@
 #include <bit>
 
 #include "graph/bound_loop.h"
-#include "passes/memory_plan.h"
 #include "runtime/growing.h"
 #include "runtime/small_uploads.h"
 #include "tensor/device_state.h"
@@ -13,16 +12,17 @@
 
 namespace roost {
 
-Binding::Binding(const Schedule& schedule, Executable& executable, const Shape& symbols)
-    : schedule_(schedule),
-      executable_(executable),
+Binding::Binding(const CompiledSchedule& compiled, const Shape& symbols)
+    : schedule_(compiled.schedule),
+      executable_(*compiled.executable),
+      memory_(compiled.memory),
       symbols_(symbols),
-      addresses_(schedule.slots.size()) {
-  std::vector<const Schedule::Growing*> growth(schedule.slots.size());
-  for (const Schedule::Growing& growing : schedule.growing) growth[growing.slot] = &growing;
-  std::vector<std::size_t> buffer_of(schedule.slots.size());
-  for (int index = 0; index < std::ssize(schedule.slots); ++index) {
-    const Slot& slot = schedule.slots[index];
+      addresses_(schedule_.slots.size()) {
+  std::vector<const Schedule::Growing*> growth(schedule_.slots.size());
+  for (const Schedule::Growing& growing : schedule_.growing) growth[growing.slot] = &growing;
+  std::vector<std::size_t> buffer_of(schedule_.slots.size());
+  for (int index = 0; index < std::ssize(schedule_.slots); ++index) {
+    const Slot& slot = schedule_.slots[index];
     if (slot.kind == Slot::Kind::output || growth[index] != nullptr) {
       buffer_of[index] = written_.size();
       Written& written =
@@ -32,7 +32,7 @@ Binding::Binding(const Schedule& schedule, Executable& executable, const Shape& 
       inputs_.push_back({index, slot.input});
     }
   }
-  for (const Schedule::Output& output : schedule.outputs) {
+  for (const Schedule::Output& output : schedule_.outputs) {
     results_.push_back({buffer_of[output.slot], sizes_for(output.shape)});
   }
   evaluate_sizes();
@@ -59,37 +59,22 @@ void Binding::evaluate_sizes() {
 
 // With room for decode symbols to reach the next power of two, so that addresses stay fixed.
 void Binding::place_temporaries() {
-  Shape roomy = symbols_;
-  for (const int symbol : schedule_.decode_symbols) {
-    roomy[symbol] = static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(roomy[symbol]));
-  }
-  for (const Shape* planned : {&roomy, &symbols_}) {
-    allowances_.clear();
-    for (const Slot& slot : schedule_.slots) {
-      if (slot.kind != Slot::Kind::temporary || schedule_.decode_symbols.empty()) continue;
-      const Dim bytes = slot.bytes();
-      if (!bytes.is_constant() &&
-          std::none_of(allowances_.begin(), allowances_.end(),
-                       [&](const Allowance& other) { return other.bytes == bytes; })) {
-        allowances_.push_back({bytes, bytes.evaluate(*planned)});
-      }
+  room_ = memory_.sizes(symbols_);
+  if (!schedule_.decode_symbols.empty()) {
+    Shape roomy = symbols_;
+    for (const int symbol : schedule_.decode_symbols) {
+      roomy[symbol] = static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(roomy[symbol]));
     }
-    if (!has_room(symbols_)) continue;  // A size that shrinks as a symbol grows.
-    const MemoryPlan memory = plan_memory(schedule_, *planned);
-    arena_bytes_ = memory.arena_bytes;
-    for (int slot = 0; slot < std::ssize(schedule_.slots); ++slot) {
-      if (schedule_.slots[slot].kind == Slot::Kind::temporary) {
-        temporaries_.push_back({slot, memory.offsets[slot]});
-      }
-    }
-    return;
+    // A size may also shrink as a symbol grows.
+    std::ranges::transform(room_, memory_.sizes(roomy), room_.begin(),
+                           [](std::int64_t a, std::int64_t b) { return std::max(a, b); });
   }
-}
-
-bool Binding::has_room(const Shape& symbols) const {
-  return std::all_of(allowances_.begin(), allowances_.end(), [&](const Allowance& allowance) {
-    return allowance.bytes.evaluate(symbols) <= allowance.most;
-  });
+  const MemoryPlan plan = memory_.plan(room_);
+  arena_bytes_ = plan.arena_bytes;
+  temporaries_.reserve(plan.lifetimes.size());
+  for (const Lifetime& lifetime : plan.lifetimes) {
+    temporaries_.push_back({lifetime.slot, lifetime.offset});
+  }
 }
 
 bool Binding::advance(const Shape& symbols) {
@@ -97,7 +82,8 @@ bool Binding::advance(const Shape& symbols) {
   if (schedule_.decode_symbols.empty()) return false;
   Shape steady = symbols;
   for (const int symbol : schedule_.decode_symbols) steady[symbol] = symbols_[symbol];
-  if (steady != symbols_ || !has_room(symbols)) return false;
+  if (steady != symbols_ || !std::ranges::equal(memory_.sizes(symbols), room_, std::less_equal()))
+    return false;
   if (instance_ != nullptr && !instance_->advance(symbols)) instance_ = executable_.bind(symbols);
   symbols_ = symbols;
   evaluate_sizes();

@@ -5,12 +5,25 @@
 #include <vector>
 
 #include "graph/backend.h"
+#include "passes/memory_plan.h"
 #include "tensor/buffer.h"
 
 namespace roost {
 
-/// An executable at known dims, ready to run any feed of those shapes. One thread uses it at a
-/// time, and it must not outlive the schedule or the executable.
+/// A schedule, and what all its Bindings share.
+struct CompiledSchedule {
+  CompiledSchedule(Schedule steps, const Backend& backend, Guards& guards)
+      : schedule(std::move(steps)),
+        executable(backend.compile(schedule, guards)),
+        memory(schedule) {}
+
+  Schedule schedule;
+  std::unique_ptr<Executable> executable;
+  MemoryPlanner memory;
+};
+
+/// A compiled schedule at known dims, ready to run any feed of those shapes. One thread uses it at
+/// a time, and it must not outlive the schedule.
 class Binding {
  public:
   /// Where a run takes place. The arena is replaced if it is too small.
@@ -29,7 +42,7 @@ class Binding {
   };
   enum class Action : std::uint8_t { launch, warm_up };
 
-  Binding(const Schedule& schedule, Executable& executable, const Shape& symbols);
+  Binding(const CompiledSchedule& compiled, const Shape& symbols);
 
   const Shape& symbols() const { return symbols_; }
   /// Moves to these dims if only decode symbols differ, and the memory plan has the room.
@@ -67,19 +80,15 @@ class Binding {
     Shape shape;
     Shape strides;
   };
-  struct Allowance {
-    Dim bytes;
-    std::int64_t most;
-  };
 
   std::size_t sizes_for(const Dims& dims);
   void evaluate_sizes();
   void place_temporaries();
-  bool has_room(const Shape& symbols) const;
   std::vector<Tensor> results(const std::vector<BufferPtr>& writes, const StatusPtr& status) const;
 
   const Schedule& schedule_;
   Executable& executable_;
+  const MemoryPlanner& memory_;
   Shape symbols_;
   std::unique_ptr<Instance> instance_;
   std::vector<Placed> inputs_;
@@ -87,8 +96,8 @@ class Binding {
   std::vector<Written> written_;
   std::vector<Result> results_;
   std::vector<Sizes> sizes_;
-  /// The temporaries whose size changes while decoding.
-  std::vector<Allowance> allowances_;
+  /// The temporaries' sizes as they were placed; see MemoryPlanner::sizes.
+  Shape room_;
   std::vector<std::byte*> addresses_;
   std::size_t arena_bytes_ = 0;
 };

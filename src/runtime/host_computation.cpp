@@ -2,23 +2,26 @@
 
 #include "backends/cpu/backend.h"
 #include "passes/pipeline.h"
-#include "runtime/binding.h"
 #include "tensor/device_state.h"
 
 namespace roost {
+namespace {
 
-HostComputation::HostComputation(const Values& values, Guards& guards) {
+CompiledSchedule compile(const Values& values, Guards& guards) {
   const std::shared_ptr<Backend> backend = cpu::make_backend(0, cpu::ConstantStorage::in_place);
-  schedule_ = run_passes(values, *backend, {.fold_constants = false});
-  executable_ = backend->compile(schedule_, guards);
+  return {run_passes(values, *backend, {.fold_constants = false}), *backend, guards};
 }
+
+}  // namespace
+
+HostComputation::HostComputation(const Values& values, Guards& guards)
+    : compiled_(compile(values, guards)) {}
 
 std::vector<Tensor> HostComputation::run(std::span<const Tensor> feed, const Shape& symbols) const {
   DeviceState& host = host_device().state();
   BufferPtr arena;
   std::vector<Tensor> results =
-      Binding(schedule_, *executable_, symbols)
-          .run(feed, {host, host.queue(), arena}, Binding::Action::launch);
+      Binding(compiled_, symbols).run(feed, {host, host.queue(), arena}, Binding::Action::launch);
   for (const Tensor& result : results) result.bytes();
   return results;
 }

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <memory>
 #include <span>
 #include <vector>
 
-#include "graph/backend.h"
+#include "runtime/binding.h"
 
 namespace roost {
 
@@ -13,14 +12,13 @@ class HostComputation {
  public:
   HostComputation(const Values& values, Guards& guards);
 
-  const Schedule& schedule() const { return schedule_; }
+  const Schedule& schedule() const { return compiled_.schedule; }
 
   /// Thread-safe. Raises an Error if an index is out of range.
   std::vector<Tensor> run(std::span<const Tensor> feed, const Shape& symbols) const;
 
  private:
-  Schedule schedule_;
-  std::unique_ptr<Executable> executable_;
+  CompiledSchedule compiled_;
 };
 
 }  // namespace roost

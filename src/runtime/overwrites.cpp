@@ -12,16 +12,16 @@ Overwrites::Overwrites(const Growth& growth, const Backend& backend, Guards& gua
     : list_(growth.overwrites) {
   if (!growth.starts.empty()) starts_.emplace(growth.starts, guards);
   if (growth.saved.empty()) return;
-  saving_ = run_passes(growth.saved, backend, {});
-  saving_.decode_symbols = growth.decode_symbols;
-  saver_ = backend.compile(saving_, guards);
+  Schedule saving = run_passes(growth.saved, backend, {});
+  saving.decode_symbols = growth.decode_symbols;
+  saving_ = std::make_unique<CompiledSchedule>(std::move(saving), backend, guards);
 }
 
 std::vector<Tensor> Overwrites::save(Bound bound, std::span<const Tensor> feed,
                                      Binding::Site site) const {
   const Shape& symbols = bound.binding.symbols();
   if (!bound.saving || !bound.saving->advance(symbols)) {
-    bound.saving.emplace(saving_, *saver_, symbols);
+    bound.saving.emplace(*saving_, symbols);
   }
   EventPtr end;
   site.end = &end;

@@ -34,8 +34,7 @@ class Overwrites {
   std::vector<Overwrite> list_;
   std::optional<HostComputation> starts_;
   /// A launch of its own, so that a run which fails halfway has saved all that it overwrote.
-  Schedule saving_;
-  std::unique_ptr<Executable> saver_;
+  std::unique_ptr<CompiledSchedule> saving_;
 };
 
 }  // namespace roost

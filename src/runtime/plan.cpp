@@ -44,11 +44,11 @@ Plan::Plan(const Source& source, const Backend& backend, std::span<const Tensor>
   if (!growth.overwrites.empty())
     overwrites_ = std::make_unique<Overwrites>(growth, backend, guards_);
   capacities_ = std::move(growth.capacities);
-  schedule_ = run_passes(std::move(growth.outputs), backend, source.pipeline);
-  schedule_.decode_symbols = std::move(growth.decode_symbols);
+  Schedule schedule = run_passes(std::move(growth.outputs), backend, source.pipeline);
+  schedule.decode_symbols = std::move(growth.decode_symbols);
   graph.reset();
-  executable_ = backend.compile(schedule_, guards_);
-  for (Slot& slot : schedule_.slots) slot.constant.reset();
+  compiled_ = std::make_unique<CompiledSchedule>(std::move(schedule), backend, guards_);
+  for (Slot& slot : compiled_->schedule.slots) slot.constant.reset();
 }
 
 void Plan::expect(const Tensor& tensor, const ProgramInput& input) {

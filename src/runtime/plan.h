@@ -39,8 +39,9 @@ class Plan {
   bool has_numbers(std::span<const Tensor> feed, std::span<const std::byte> numbers) const;
 
   /// Its constants are dropped: the executable holds them as it needs them.
-  const Schedule& schedule() const { return schedule_; }
-  Executable& executable() const { return *executable_; }
+  const Schedule& schedule() const { return compiled_->schedule; }
+  Executable& executable() const { return *compiled_->executable; }
+  const CompiledSchedule& compiled() const { return *compiled_; }
   /// Null if there are none.
   const Overwrites* overwrites() const { return overwrites_.get(); }
   const Guards& guards() const { return guards_; }
@@ -68,8 +69,7 @@ class Plan {
   std::vector<Capacity> capacities_;
   std::optional<HostComputation> conditions_;
   std::unique_ptr<Overwrites> overwrites_;
-  Schedule schedule_;
-  std::unique_ptr<Executable> executable_;
+  std::unique_ptr<CompiledSchedule> compiled_;
 };
 
 }  // namespace roost

@@ -165,8 +165,7 @@ class Program::State {
       while (known != bound.end() && !(known->plan == plan && known->binding.advance(symbols)))
         ++known;
       if (known == bound.end()) {
-        known = bound.insert(bound.begin(),
-                             {{}, plan, Binding(plan->schedule(), plan->executable(), symbols)});
+        known = bound.insert(bound.begin(), {{}, plan, Binding(plan->compiled(), symbols)});
       }
       known->signature = lane.signature;
       known->numbers = plan->fed_numbers(feed);

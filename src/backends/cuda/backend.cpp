@@ -56,9 +56,12 @@ class CudaPlatform final : public Platform {
     if (gpu_ != nullptr) unload_idle_modules(*gpu_, kMostIdleModules);
   }
 
-  std::unique_ptr<Replay> record(const BoundKernels& bound,
-                                 const Launch& /*launch*/) const override {
-    return std::make_unique<GraphReplay>(bound, *gpu_);
+  Recorder prepare(const ResidentPlan& plan, std::span<const LoadedKernel> kernels) const override {
+    const ContextScope scope(*gpu_);
+    return [gpu = gpu_, forms = std::make_shared<const CallForms>(plan, kernels)](
+               const Shape& symbols, const Launch& /*launch*/) {
+      return std::make_unique<GraphReplay>(forms, symbols, *gpu);
+    };
   }
 
  private:

@@ -100,14 +100,14 @@ class GpuExecutable final : public Executable {
     // Packing and uploading the weights overlaps the compiling.
     std::future<KernelSet> compiled = std::async(std::launch::async, load_kernels, kernels, job());
     if (platform().device() != nullptr) plan_.weights.pin(kernels, plan_.slots, device());
-    general_ = std::make_shared<const KernelSet>(compiled.get());
+    general_ = share(compiled.get());
     for (Slot& slot : plan_.slots) slot.constant.reset();
   }
 
   std::unique_ptr<Instance> bind(std::span<const std::int64_t> symbols) override;
 
   std::string describe(int step, std::span<const std::int64_t> symbols) override {
-    return kernels_at({symbols.begin(), symbols.end()})->at(step).kernel.description;
+    return kernels_at({symbols.begin(), symbols.end()})->all().at(step).kernel.description;
   }
 
   bool runs_on_host(int step) const override { return on_host_.contains(step); }
@@ -119,26 +119,25 @@ class GpuExecutable final : public Executable {
     return special_.revision() + classes_.revision() + overlapped_.revision();
   }
 
-  KernelSetPtr kernels_at(const Shape& symbols) {
-    if (KernelSetPtr special = special_.find(symbols)) return special;
-    const KernelSetPtr suited = classes_.find({size_class(symbols)});
+  PlanKernelsPtr kernels_at(const Shape& symbols) {
+    if (PlanKernelsPtr special = special_.find(symbols)) return special;
+    const PlanKernelsPtr suited = classes_.find({size_class(symbols)});
     return suited ? suited : general_;
   }
 
   /// Bitwise identical results from less of the GPU; null if the shape has no such kernels.
-  KernelSetPtr overlapped_at(const Shape& symbols) { return overlapped_.find(symbols); }
+  PlanKernelsPtr overlapped_at(const Shape& symbols) { return overlapped_.find(symbols); }
 
-  std::unique_ptr<Replay> record(const KernelSet& kernels, const Shape& symbols,
+  std::unique_ptr<Replay> record(const PlanKernels& kernels, const Shape& symbols,
                                  const Launch& launch) const {
-    return std::make_unique<Sequence>(platform(), BoundKernels{plan_, kernels, symbols}, loops_,
-                                      on_host_, launch);
+    return std::make_unique<Sequence>(kernels, symbols, loops_, on_host_, launch);
   }
 
   std::vector<double> time_steps(const Shape& symbols, const Launch& launch) {
-    const KernelSetPtr kernels = kernels_at(symbols);
+    const PlanKernelsPtr kernels = kernels_at(symbols);
     std::vector<double> seconds;
     ignoring_faults(device(), launch, [&](const Launch& quiet) {
-      seconds = Sequence(platform(), {plan_, *kernels, symbols}, {}, on_host_, quiet).time(quiet);
+      seconds = Sequence(*kernels, symbols, {}, on_host_, quiet).time(quiet);
     });
     return seconds;
   }
@@ -177,9 +176,9 @@ class GpuExecutable final : public Executable {
       ignoring_faults(device(), launch,
                       [&](const Launch& quiet) { tuner.measure(plan_, symbols, quiet); });
     }
-    const auto best = std::make_shared<const KernelSet>(tuner.best_known());
-    const KernelSetPtr overlapped =
-        plan_.decode_symbols.empty() ? overlapped_set(*best, to_dims(symbols)) : nullptr;
+    const PlanKernelsPtr best = share(tuner.best_known());
+    const PlanKernelsPtr overlapped =
+        plan_.decode_symbols.empty() ? overlapped_set(best->all(), to_dims(symbols)) : nullptr;
     special_.remember({symbols, best, true});
     if (overlapped) overlapped_.remember({symbols, overlapped, true});
   }
@@ -187,6 +186,9 @@ class GpuExecutable final : public Executable {
  private:
   const Platform& platform() const { return *table_.platform; }
   CompileJob job() const { return {platform()}; }
+  PlanKernelsPtr share(KernelSet kernels) const {
+    return std::make_shared<const PlanKernels>(platform(), plan_, std::move(kernels));
+  }
   /// Whether better kernels may replace the first ones, and so change the last bits of a result.
   bool improves() const { return table_.options.is_model && !table_.options.deterministic; }
 
@@ -223,7 +225,7 @@ class GpuExecutable final : public Executable {
   bool compile_later(Specializations& store, const Shape& key, const Dims& sizes) {
     return background_.try_start([=, this, &store](const std::atomic<bool>& cancelled) {
       const Tuner tuner = tuner_for(sizes, {platform(), &cancelled});
-      store.remember({key, std::make_shared<const KernelSet>(tuner.best_known())});
+      store.remember({key, share(tuner.best_known())});
     });
   }
 
@@ -255,7 +257,7 @@ class GpuExecutable final : public Executable {
 
   Tuner tuner_for(const Dims& sizes, const CompileJob& job) const {
     CodegenContext shared = context();
-    const std::vector<std::span<const StreamedWeight>> upcoming = upcoming_weights(*general_);
+    const std::vector<std::span<const StreamedWeight>> upcoming = upcoming_weights(general_->all());
     std::vector<std::vector<Kernel>> all;
     std::vector<std::string> shapes;
     for (int step = 0; step < std::ssize(plan_.steps); ++step) {
@@ -272,7 +274,7 @@ class GpuExecutable final : public Executable {
 
   /// The tuned kernels, with Family::overlapped in the place of each that has one. Null if none
   /// has.
-  KernelSetPtr overlapped_set(KernelSet kernels, const Dims& sizes) const {
+  PlanKernelsPtr overlapped_set(KernelSet kernels, const Dims& sizes) const {
     const CodegenContext shared = context();
     bool differs = false;
     for (LoadedKernel& one : kernels) {
@@ -285,7 +287,7 @@ class GpuExecutable final : public Executable {
       differs = true;
     }
     if (!differs) return nullptr;
-    return std::make_shared<const KernelSet>(load_kernels(std::move(kernels), job()));
+    return share(load_kernels(std::move(kernels), job()));
   }
 
   KernelTable table_;
@@ -297,7 +299,7 @@ class GpuExecutable final : public Executable {
   bool exceeds_cache_;
   Dim work_;
   std::int64_t first_class_;
-  KernelSetPtr general_;
+  PlanKernelsPtr general_;
 
   std::mutex tuning_mutex_;
   Specializations special_{plan_.decode_symbols};
@@ -343,11 +345,11 @@ class GpuInstance final : public Instance {
 
  private:
   struct Recorded {
-    KernelSetPtr kernels;
+    PlanKernelsPtr kernels;
     /// Null until it is needed.
     std::unique_ptr<Replay> replay;
 
-    void use(KernelSetPtr latest) {
+    void use(PlanKernelsPtr latest) {
       if (latest == kernels) return;
       replay.reset();
       kernels = std::move(latest);

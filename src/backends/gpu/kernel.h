@@ -117,6 +117,5 @@ struct LoadedKernel {
 
 /// One for each step.
 using KernelSet = std::vector<LoadedKernel>;
-using KernelSetPtr = std::shared_ptr<const KernelSet>;
 
 }  // namespace roost::gpu

@@ -1,6 +1,7 @@
 // What CUDA and Vulkan each bring. The rest of running a plan on a GPU is in this folder.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -39,6 +40,9 @@ class Replay {
   virtual std::vector<double> time(const Launch& launch) = 0;
 };
 
+/// Binds some kernels to dims. The launch shows how temporaries share the arena. Thread-safe.
+using Recorder = std::function<std::unique_ptr<Replay>(const Shape& symbols, const Launch& launch)>;
+
 /// One API's way to one GPU. Thread-safe.
 class Platform {
  public:
@@ -61,8 +65,9 @@ class Platform {
   /// Unloads kernels that no plan holds, if there are many.
   virtual void make_room() const = 0;
 
-  /// The launch shows how temporaries share the arena.
-  virtual std::unique_ptr<Replay> record(const BoundKernels& bound, const Launch& launch) const = 0;
+  /// Works out what holds at all dims. The result and its Replays refer to both arguments.
+  virtual Recorder prepare(const ResidentPlan& plan,
+                           std::span<const LoadedKernel> kernels) const = 0;
 };
 
 }  // namespace roost::gpu

@@ -14,16 +14,17 @@ constexpr std::int64_t kMostUnrolledKernels = 1024;
 
 }  // namespace
 
-Sequence::Sequence(const Platform& platform, const BoundKernels& bound,
-                   std::span<const StepLoop> loops, const HostSteps& on_host, const Launch& launch)
-    : device_(*platform.device()),
-      symbols_(bound.symbols),
+Sequence::Sequence(const PlanKernels& kernels, Shape symbols, std::span<const StepLoop> loops,
+                   const HostSteps& on_host, const Launch& launch)
+    : device_(*kernels.platform().device()),
+      symbols_(std::move(symbols)),
       plan_slots_(static_cast<int>(launch.slots.size())),
       parts_(1) {
+  const std::span all(kernels.all());
   std::size_t step = 0;
   for (const StepLoop& loop : loops) {
-    for (; std::cmp_less(step, loop.first_step); ++step) add_step(bound.kernels[step], on_host, {});
-    const std::span body = bound.kernels.subspan(step, loop.end_step - loop.first_step);
+    for (; std::cmp_less(step, loop.first_step); ++step) add_step(all[step], on_host, {});
+    const std::span body = all.subspan(step, loop.end_step - loop.first_step);
     step += body.size();
     const std::int64_t trips = loops_.emplace_back(loop, symbols_).trips();
     const std::int64_t unrolled =
@@ -37,12 +38,15 @@ Sequence::Sequence(const Platform& platform, const BoundKernels& bound,
     }
     for (; trip.number < trips; ++trip.number) add_trip(body, on_host, trip);
   }
-  for (; step < bound.kernels.size(); ++step) add_step(bound.kernels[step], on_host, {});
+  for (; step < all.size(); ++step) add_step(all[step], on_host, {});
 
   for (Part& part : parts_) {
     for (Stretch& stretch : part.stretches) {
       if (stretch.on_host != nullptr) continue;
-      stretch.replay = platform.record({bound.plan, stretch.kernels, symbols_}, launch);
+      stretch.replay =
+          stretch.copies.empty()
+              ? kernels.recorder(stretch.kernels)(symbols_, launch)
+              : kernels.platform().prepare(kernels.plan(), stretch.copies)(symbols_, launch);
     }
   }
 }

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "backends/gpu/host_step.h"
-#include "backends/gpu/platform.h"
+#include "backends/gpu/plan_kernels.h"
 #include "graph/bound_loop.h"
 
 namespace roost::gpu {
@@ -19,7 +19,7 @@ using HostSteps = std::map<int, HostStep>;
 class Sequence final : public Replay {
  public:
   /// With no loops, each step runs once, at the addresses that it is launched with.
-  Sequence(const Platform& platform, const BoundKernels& bound, std::span<const StepLoop> loops,
+  Sequence(const PlanKernels& kernels, Shape symbols, std::span<const StepLoop> loops,
            const HostSteps& on_host, const Launch& launch);
 
   /// The loops must keep their counts of trips.

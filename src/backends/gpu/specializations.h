@@ -7,7 +7,7 @@
 #include <mutex>
 #include <vector>
 
-#include "backends/gpu/kernel.h"
+#include "backends/gpu/plan_kernels.h"
 
 namespace roost::gpu {
 
@@ -20,7 +20,7 @@ class Specializations {
  public:
   struct Entry {
     Shape symbols;
-    KernelSetPtr kernels;
+    PlanKernelsPtr kernels;
     bool tuned = false;
   };
 
@@ -38,7 +38,7 @@ class Specializations {
   int revision() const { return revision_; }
 
   /// Null if there are none.
-  KernelSetPtr find(const Shape& symbols) {
+  PlanKernelsPtr find(const Shape& symbols) {
     const std::lock_guard lock(mutex_);
     const Entry* found = entry_for(symbols);
     return found != nullptr ? found->kernels : nullptr;

@@ -140,7 +140,7 @@ void Tuner::measure(const ResidentPlan& plan, const Shape& symbols, const Launch
       if (kernels[step].binary) trial.kernels.push_back(kernels[step]);
     }
     if (!trial.kernels.empty())
-      trial.replay = job_.platform.record({plan, trial.kernels, symbols}, launch);
+      trial.replay = job_.platform.prepare(plan, trial.kernels)(symbols, launch);
     return trial;
   };
 

@@ -32,8 +32,11 @@ class VulkanPlatform final : public Platform {
   KernelStore& store() const override { return gpu_.kernels(); }
   void make_room() const override { store().take_surplus(gpu_.adapter().idle_pipelines); }
 
-  std::unique_ptr<Replay> record(const BoundKernels& bound, const Launch& launch) const override {
-    return std::make_unique<Recording>(gpu_, bound, launch);
+  gpu::Recorder prepare(const gpu::ResidentPlan& plan,
+                        std::span<const gpu::LoadedKernel> kernels) const override {
+    return [this, &plan, kernels](const Shape& symbols, const Launch& launch) {
+      return std::make_unique<Recording>(gpu_, BoundKernels{plan, kernels, symbols}, launch);
+    };
   }
 
  private:

@@ -24,12 +24,11 @@ std::vector<Profile::Input> inputs_of(const FedPlan& fed) {
   return inputs;
 }
 
-Profile::Arena arena_of(const Schedule& schedule, const Shape& symbols) {
-  const MemoryPlan memory = plan_memory(schedule, symbols);
+Profile::Arena arena_of(const MemoryPlanner& planner, const Shape& symbols) {
+  const MemoryPlan memory = planner.plan(planner.sizes(symbols));
   Profile::Arena arena{memory.arena_bytes, memory.peak_bytes};
   for (const Lifetime& lifetime : memory.lifetimes) {
-    arena.temporaries.push_back(
-        {memory.offsets[lifetime.slot], lifetime.bytes, lifetime.first, lifetime.last});
+    arena.temporaries.push_back({lifetime.offset, lifetime.bytes, lifetime.first, lifetime.last});
   }
   std::sort(arena.temporaries.begin(), arena.temporaries.end(),
             [](const auto& a, const auto& b) { return a.first_kernel < b.first_kernel; });
@@ -90,7 +89,7 @@ Profile profile_of(const FedPlan& fed, std::span<const double> seconds) {
                        .growing_inputs = static_cast<int>(schedule.growing.size()) +
                                          (overwrites != nullptr ? overwrites->count() : 0),
                        .guards = fed.plan->describe_guards(),
-                       .arena = arena_of(schedule, symbols),
+                       .arena = arena_of(fed.plan->compiled().memory, symbols),
                        .weight_bytes = schedule.weight_bytes()});
 
   const Ceilings ceilings(fed.device, fed.options);

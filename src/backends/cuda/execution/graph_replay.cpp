@@ -14,16 +14,8 @@ constexpr std::size_t kFewestInGraph = 4;
 
 }  // namespace
 
-GraphReplay::GraphReplay(BoundKernels bound, Gpu& gpu) : bound_(std::move(bound)), gpu_(gpu) {
-  const ContextScope scope(gpu_);
-  calls_.reserve(bound_.kernels.size());
-  for (const LoadedKernel& one : bound_.kernels) {
-    if (calls_.emplace_back(one, bound_.symbols, bound_.plan.weights).changes())
-      changing_.push_back(calls_.size() - 1);
-    for (const Pointer& pointer : one.kernel.pointers)
-      needs_workspace_ |= pointer.slot == Pointer::kWorkspace;
-  }
-}
+GraphReplay::GraphReplay(std::shared_ptr<const CallForms> forms, Shape symbols, Gpu& gpu)
+    : symbols_(std::move(symbols)), gpu_(gpu), calls_(std::move(forms), symbols_) {}
 
 void GraphReplay::Release::operator()(CUgraph graph) const {
   destroy_on(*gpu, [&] { ROOST_CUDA(cuGraphDestroy, graph); });
@@ -46,20 +38,20 @@ GraphReplay::CudaGraph GraphReplay::build(const Launch& launch) {
   edge.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC;
   edge.type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC;
   CUgraphNode previous = nullptr;
-  std::map<int, std::byte*> addresses;
-  for (KernelCall& call : calls_) {
-    call.update(launch, side_);
-    for (const int slot : call.moving_slots()) {
-      if (slot >= 0) addresses.emplace(slot, launch.slots[slot]);
-      if (slot == Pointer::kStatus) replay.takes_status = true;
-    }
-    const CUDA_KERNEL_NODE_PARAMS parameters = call.node_parameters();
+  for (std::size_t call = 0; call < calls_.size(); ++call) {
+    calls_.update(call, launch, side_);
+    const CUDA_KERNEL_NODE_PARAMS parameters = calls_.node_parameters(call);
     const bool overlaps = previous != nullptr && can_overlap();
     CUgraphNode node = nullptr;
     ROOST_CUDA(cuGraphAddKernelNode, &node, source, &previous,
                previous == nullptr || overlaps ? 0 : 1, &parameters);
     if (overlaps) ROOST_CUDA(cuGraphAddDependencies_v2, source, &previous, &node, &edge, 1);
     replay.nodes.push_back(previous = node);
+  }
+  std::map<int, std::byte*> addresses;
+  for (const auto& [word, slot] : calls_.forms().moving) {
+    if (slot >= 0) addresses.emplace(slot, launch.slots[slot]);
+    if (slot == Pointer::kStatus) replay.takes_status = true;
   }
   replay.addresses.assign(addresses.begin(), addresses.end());
   CUgraphExec graph = nullptr;
@@ -78,8 +70,8 @@ void GraphReplay::replay(const Launch& launch, CUstream stream) {
     moved |= std::exchange(address, launch.slots[slot]) != launch.slots[slot];
   }
   for (std::size_t i = 0; moved && i < calls_.size(); ++i) {
-    if (!calls_[i].update(launch, side_)) continue;
-    const CUDA_KERNEL_NODE_PARAMS parameters = calls_[i].node_parameters();
+    if (!calls_.update(i, launch, side_)) continue;
+    const CUDA_KERNEL_NODE_PARAMS parameters = calls_.node_parameters(i);
     ROOST_CUDA(cuGraphExecKernelNodeSetParams, replay.graph.get(), replay.nodes[i], &parameters);
   }
   ROOST_CUDA(cuGraphLaunch, replay.graph.get(), stream);
@@ -88,20 +80,18 @@ void GraphReplay::replay(const Launch& launch, CUstream stream) {
 }
 
 void GraphReplay::advance(std::span<const std::int64_t> symbols) {
-  const ContextScope scope(gpu_);
-  bound_.symbols.assign(symbols.begin(), symbols.end());
-  for (const std::size_t i : changing_) is_stale_ |= calls_[i].advance(symbols);
+  symbols_.assign(symbols.begin(), symbols.end());
+  is_stale_ |= calls_.advance(symbols);
 }
 
 void GraphReplay::run(const Launch& launch) {
   const ContextScope scope(gpu_);
-  if (!calls_.empty() && !calls_.front().table().entries.empty()) {
-    if (!table_)
-      table_ = std::make_unique<DecodeBuffer>(calls_.front().table(), gpu_, launch.queue);
-    table_->write(launch, bound_.symbols);
+  if (const DecodeTable* table = calls_.forms().table) {
+    if (!table_) table_ = std::make_unique<DecodeBuffer>(*table, gpu_, launch.queue);
+    table_->write(launch, symbols_);
     side_.table = table_->data();
   }
-  if (needs_workspace_) {
+  if (calls_.forms().needs_workspace) {
     std::byte* const workspace = static_cast<StreamQueue&>(launch.queue).workspace();
     is_stale_ |= std::exchange(side_.workspace, workspace) != workspace;
   }
@@ -109,9 +99,9 @@ void GraphReplay::run(const Launch& launch) {
   if (std::exchange(has_run_, true) && calls_.size() >= kFewestInGraph) {
     replay(launch, stream);
   } else {
-    for (KernelCall& call : calls_) {
-      call.update(launch, side_);
-      call.launch(stream, can_overlap());
+    for (std::size_t call = 0; call < calls_.size(); ++call) {
+      calls_.update(call, launch, side_);
+      calls_.launch(call, stream, can_overlap());
     }
   }
   if (table_) table_->mark_used(launch.queue);
@@ -120,7 +110,7 @@ void GraphReplay::run(const Launch& launch) {
 
 std::vector<double> GraphReplay::time(const Launch& launch) {
   const ContextScope scope(gpu_);
-  return time_kernels(bound_, gpu_, launch);
+  return time_kernels({calls_.forms().plan, calls_.forms().kernels, symbols_}, gpu_, launch);
 }
 
 }  // namespace roost::cuda

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "backends/cuda/execution/decode_buffer.h"
-#include "backends/cuda/execution/kernel_call.h"
+#include "backends/cuda/execution/kernel_calls.h"
 #include "backends/gpu/platform.h"
 
 namespace roost::cuda {
@@ -10,7 +10,7 @@ namespace roost::cuda {
 /// and later runs patch only the nodes whose addresses have changed.
 class GraphReplay final : public Replay {
  public:
-  GraphReplay(BoundKernels bound, Gpu& gpu);
+  GraphReplay(std::shared_ptr<const CallForms> forms, Shape symbols, Gpu& gpu);
 
   void advance(std::span<const std::int64_t> symbols) override;
   void run(const Launch& launch) override;
@@ -36,15 +36,12 @@ class GraphReplay final : public Replay {
   CudaGraph build(const Launch& launch);
   void replay(const Launch& launch, CUstream stream);
 
-  BoundKernels bound_;
+  Shape symbols_;
   Gpu& gpu_;
-  std::vector<KernelCall> calls_;
+  KernelCalls calls_;
   /// Null if the plan has no decode symbols.
   std::unique_ptr<DecodeBuffer> table_;
-  bool needs_workspace_ = false;
   SideAddresses side_;
-  /// The calls that follow decode symbols.
-  std::vector<std::size_t> changing_;
   /// Whether some call has changed since the last replay.
   bool is_stale_ = false;
   bool has_run_ = false;

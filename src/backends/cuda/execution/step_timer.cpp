@@ -95,7 +95,8 @@ class StepTimer {
 
     Excerpt(const StepTimer& timer, int begin, int end)
         : kernels(timer.kernels_in(begin, end)),
-          replay({timer.bound_.plan, kernels, timer.bound_.symbols}, timer.gpu_) {}
+          replay(std::make_shared<const CallForms>(timer.bound_.plan, kernels),
+                 timer.bound_.symbols, timer.gpu_) {}
   };
 
   KernelSet kernels_in(int begin, int end) const {

@@ -4,33 +4,35 @@
 
 #include "backends/cuda/codegen/cuda_writer.h"
 #include "backends/cuda/device/driver.h"
+#include "graph/dim_table.h"
 
 namespace roost::cuda {
 
-/// A TensorMapSpec at known dims.
+/// A TensorMapSpec whose dims are positions in a table.
 class TensorMapEncoder {
  public:
-  TensorMapEncoder(const TensorMapSpec& spec, std::span<const std::int64_t> symbols);
+  TensorMapEncoder(const TensorMapSpec& spec, DimTable& table);
 
-  /// The GPU's context must be current.
-  CUtensorMap encode(std::byte* base) const;
+  /// With the table's values. The GPU's context must be current.
+  CUtensorMap encode(std::byte* base, std::span<const std::int64_t> values) const;
 
  private:
   static constexpr int kMostAxes = 5;
 
   CUtensorMapDataType dtype_;
-  std::int64_t byte_offset_;
+  cuuint32_t element_bytes_;
+  int offset_;
   cuuint32_t rank_;
-  // The driver lists the contiguous axis first, and leaves out its stride.
-  cuuint64_t sizes_[kMostAxes] = {};
-  cuuint64_t byte_strides_[kMostAxes - 1] = {};
+  // The driver lists the contiguous axis first.
+  int sizes_[kMostAxes] = {};
+  int strides_[kMostAxes] = {};
   cuuint32_t box_[kMostAxes] = {};
   cuuint32_t steps_[kMostAxes] = {1, 1, 1, 1, 1};
-  bool windowed_;
+  cuuint32_t window_rank_;
+  int pads_[kMostAxes - 2] = {};
+  int outputs_[kMostAxes - 2] = {};
   CUtensorMapSwizzle swizzle_;
   CUtensorMapL2promotion promotion_;
-  int lower_corner_[kMostAxes - 2] = {};
-  int upper_corner_[kMostAxes - 2] = {};
 };
 
 }  // namespace roost::cuda
