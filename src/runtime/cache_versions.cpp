@@ -221,7 +221,7 @@ CacheWrite::CacheWrite(Tensor past, Options options, DeviceState& device, Queue&
 void CacheWrite::copy_past() {
   const Version* const version = Version::of(past_, device_);
   const auto copy = [&] {
-    if (const std::optional<Rows>& rows = options_.rows) {
+    if (const Rows* const rows = options_.rows.get()) {
       const std::int64_t length = options_.room[kTokenAxis];
       return version != nullptr && version->is_ragged()
                  ? version->copy_rows(rows->starts, length, queue_)

@@ -29,7 +29,8 @@ class CacheWrite {
   struct Options {
     /// The shape of the buffer.
     Shape room;
-    std::optional<Rows> rows;
+    /// The layers of a model share theirs.
+    std::shared_ptr<const Rows> rows;
     /// Off leaves the past's buffer for a later run to claim.
     bool may_claim = true;
   };

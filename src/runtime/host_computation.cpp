@@ -7,15 +7,16 @@
 namespace roost {
 namespace {
 
-CompiledSchedule compile(const Values& values, Guards& guards) {
-  const std::shared_ptr<Backend> backend = cpu::make_backend(0, cpu::ConstantStorage::in_place);
+CompiledSchedule compile(const Values& values, Guards& guards, int threads) {
+  const std::shared_ptr<Backend> backend =
+      cpu::make_backend(threads, cpu::ConstantStorage::in_place);
   return {run_passes(values, *backend, {.fold_constants = false}), *backend, guards};
 }
 
 }  // namespace
 
-HostComputation::HostComputation(const Values& values, Guards& guards)
-    : compiled_(compile(values, guards)) {}
+HostComputation::HostComputation(const Values& values, Guards& guards, int threads)
+    : compiled_(compile(values, guards, threads)) {}
 
 std::vector<Tensor> HostComputation::run(std::span<const Tensor> feed, const Shape& symbols) const {
   DeviceState& host = host_device().state();

@@ -10,7 +10,8 @@ namespace roost {
 /// Values that the host computes for the compiler or for a guard, whatever the Session's device.
 class HostComputation {
  public:
-  HostComputation(const Values& values, Guards& guards);
+  /// One thread suits what a run waits for, which is over before another could wake. 0 takes all.
+  HostComputation(const Values& values, Guards& guards, int threads = 1);
 
   const Schedule& schedule() const { return compiled_.schedule; }
 

@@ -7,6 +7,16 @@
 #include "tensor/tensor_state.h"
 
 namespace roost {
+namespace {
+
+std::shared_ptr<const CacheWrite::Rows> rows_of(const Tensor& starts, std::int64_t tokens) {
+  const auto rows = std::make_shared<CacheWrite::Rows>();
+  rows->ends = rows->starts = starts.to_vector<std::int64_t>();
+  for (std::int64_t& end : rows->ends) end += tokens;
+  return rows;
+}
+
+}  // namespace
 
 Overwrites::Overwrites(const Growth& growth, const Backend& backend, Guards& guards)
     : list_(growth.overwrites) {
@@ -39,16 +49,19 @@ std::vector<Tensor> Overwrites::run(Bound bound, std::span<const Tensor> feed, B
   std::vector<Tensor> fed(feed.begin(), feed.end());
   std::vector<CacheWrite> writes;
   writes.reserve(list_.size());
+  CacheWrite::Options options{.may_claim = action == Binding::Action::launch};
+  const Overwrite* previous = nullptr;
   for (const Overwrite& overwrite : list_) {
-    CacheWrite::Options options{.room = evaluate(overwrite.room, symbols),
-                                .may_claim = action == Binding::Action::launch};
-    if (overwrite.starts) {
-      CacheWrite::Rows& rows = options.rows.emplace();
-      rows.ends = rows.starts = starts[*overwrite.starts].to_vector<std::int64_t>();
-      const std::int64_t tokens = overwrite.tokens.evaluate(symbols);
-      for (std::int64_t& end : rows.ends) end += tokens;
+    if (previous == nullptr || overwrite.room != previous->room)
+      options.room = evaluate(overwrite.room, symbols);
+    if (previous == nullptr || overwrite.starts != previous->starts ||
+        overwrite.tokens != previous->tokens) {
+      options.rows = overwrite.starts
+                         ? rows_of(starts[*overwrite.starts], overwrite.tokens.evaluate(symbols))
+                         : nullptr;
     }
-    writes.emplace_back(feed[overwrite.input], std::move(options), site.device, site.queue);
+    writes.emplace_back(feed[overwrite.input], options, site.device, site.queue);
+    previous = &overwrite;
   }
   const auto feed_buffers = [&] {
     for (std::size_t i = 0; i < list_.size(); ++i) fed[list_[i].input] = writes[i].memory();

@@ -17,7 +17,9 @@ Plan::Plan(const Source& source, const Backend& backend, std::span<const Tensor>
     budget.spend(computation.schedule(), guards_.symbol_hints());
     return computation.run(feed, guards_.symbol_hints());
   };
-  const auto evaluator = [&](const Values& values) { return run({values, guards_}); };
+  const auto evaluator = [&](const Values& values) {
+    return run({values, guards_, /*threads=*/0});
+  };
   const auto deriver = [&](const Values& values) { return derived_.derive(values, guards_, run); };
 
   std::unique_ptr<Graph> graph;

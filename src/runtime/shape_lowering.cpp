@@ -28,7 +28,7 @@ Graph::Evaluator evaluator(Guards& guards, std::optional<int> row_symbol) {
       if (source.as<Input>()) fail("a shape or a branch depends on an input's elements");
       if (row_symbol && varies_with(source, *row_symbol)) fail("it depends on the number of rows");
     }
-    const HostComputation computation(values, guards);
+    const HostComputation computation(values, guards, /*threads=*/0);
     budget.spend(computation.schedule(), guards.symbol_hints());
     return computation.run({}, guards.symbol_hints());
   };

@@ -99,6 +99,27 @@ void largest_bytes(const Block* operands, MutableBlock to, Extent extent) {
   }
 }
 
+// The sums of a decoder's mask are 64-bit, and its step waits for them.
+void add_wide_integers(const Block* operands, MutableBlock to, Extent extent) {
+  using Wide = std::uint64_t;
+  constexpr hn::CappedTag<Wide, 8> kTag;
+  constexpr hn::CappedTag<Wide, 1> kOne;
+  constexpr std::int64_t kCount = hn::MaxLanes(kTag);
+  for (std::int64_t row = 0; row < extent.rows; ++row) {
+    const auto add_at = [&](auto tag, std::int64_t at) HWY_ATTR {
+      const auto load = [&](const Block& block) HWY_ATTR {
+        const auto* data = reinterpret_cast<const Wide*>(block.row(row));
+        return block.uniform ? hn::Set(tag, *data) : hn::LoadU(tag, data + at);
+      };
+      hn::StoreU(hn::Add(load(operands[0]), load(operands[1])), tag,
+                 reinterpret_cast<Wide*>(to.row(row)) + at);
+    };
+    std::int64_t at = 0;
+    for (; at + kCount <= extent.columns; at += kCount) add_at(kTag, at);
+    for (; at < extent.columns; ++at) add_at(kOne, at);
+  }
+}
+
 }  // namespace
 
 Elementwise find_byte_max_loop(DType dtype) {
@@ -109,6 +130,8 @@ Elementwise find_function_loop(Function function, DType lane) {
   // With one lane to a vector, the C library does better.
   if (kLanes == 1) return nullptr;
   if (lane == DType::float32) return float_loop(function);
+  if (function == Function::add && (lane == DType::int64 || lane == DType::uint64))
+    return add_wide_integers;
   return lane == DType::int32 ? int_loop(function) : nullptr;
 }
 
