@@ -93,14 +93,14 @@ std::int64_t Schedule::weight_bytes() const {
   return bytes;
 }
 
-Dim Schedule::trips_of(int step) const {
+const StepLoop* Schedule::loop_of(int step) const {
   const auto loop = std::ranges::upper_bound(loops, step, {}, &StepLoop::end_step);
-  return loop != loops.end() && loop->first_step <= step ? loop->trips : 1;
+  return loop != loops.end() && loop->first_step <= step ? &*loop : nullptr;
 }
 
-bool Schedule::is_in_loop(int step) const {
-  return std::ranges::any_of(
-      loops, [&](const StepLoop& loop) { return loop.first_step <= step && step < loop.end_step; });
+Dim Schedule::trips_of(int step) const {
+  const StepLoop* const loop = loop_of(step);
+  return loop != nullptr ? loop->trips : 1;
 }
 
 void Schedule::remove_steps(const std::vector<bool>& idle) {

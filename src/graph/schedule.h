@@ -195,7 +195,8 @@ struct Schedule {
   std::int64_t weight_bytes() const;
   /// How often a step runs.
   Dim trips_of(int step) const;
-  bool is_in_loop(int step) const;
+  /// Null if it is in none.
+  const StepLoop* loop_of(int step) const;
   /// Those that are marked, by position.
   void remove_steps(const std::vector<bool>& idle);
 };

@@ -8,6 +8,7 @@
 #include "graph/build.h"
 #include "graph/ragged_cache.h"
 #include "passes/rewrite.h"
+#include "tensor/index_in.h"
 
 namespace roost {
 namespace {
@@ -64,11 +65,6 @@ Values overwrites_among(const Values& outputs) {
     if (suits && uses->is_sole(base)) found.push_back(output);
   }
   return found;
-}
-
-int position_in(Values& list, Value value) {
-  if (std::ranges::find(list, value) == list.end()) list.push_back(value);
-  return static_cast<int>(std::ranges::find(list, value) - list.begin());
 }
 
 Capacity capacity_of(Value present, int axis) {
@@ -136,13 +132,13 @@ Growth append_in_place(const Values& outputs) {
     if (const std::optional<RaggedAppend> append = RaggedAppend::of(present)) {
       const bool grows = append->past.shape() != present.shape();
       buffer = grows ? buffer_for(append->past, present, 2) : append->past;
-      overwrite.starts = position_in(growth.starts, append->starts);
+      overwrite.starts = index_in(growth.starts, append->starts);
       overwrite.tokens = append->tokens.dim(2);
     } else {
       const Value cells = reshape(buffer, {element_count(buffer.shape())});
       overwrite.cells =
-          position_in(growth.saved, take(cells, 0, present.input(2), {.checked = false}));
-      overwrite.positions = position_in(growth.saved, present.input(2));
+          index_in(growth.saved, take(cells, 0, present.input(2), {.checked = false}));
+      overwrite.positions = index_in(growth.saved, present.input(2));
     }
     overwrite.input = buffer.as<Input>()->index;
     overwrite.room = buffer.shape();

@@ -184,7 +184,7 @@ void store_in_place(Schedule& schedule, const std::vector<bool>& movable, Guards
     if (std::holds_alternative<Concat>(step.op) && is_plain &&
         (movable[step.output] || step.placement)) {
       idle[index] = mover.take_parts(step);
-    } else if (std::holds_alternative<Map>(step.op) && !schedule.is_in_loop(index) &&
+    } else if (std::holds_alternative<Map>(step.op) && schedule.loop_of(index) == nullptr &&
                !step.extremes) {
       idle[index] = mover.take_source(step);
     }

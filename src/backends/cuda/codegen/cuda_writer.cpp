@@ -5,6 +5,7 @@
 
 #include "backends/cuda/device/workspace.h"
 #include "backends/gpu/codegen/names.h"
+#include "tensor/index_in.h"
 
 namespace roost::cuda {
 namespace {

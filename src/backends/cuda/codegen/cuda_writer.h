@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "backends/gpu/codegen/expression_code.h"
+#include "tensor/index_in.h"
 
 namespace roost::cuda {
 

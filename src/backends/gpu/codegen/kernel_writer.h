@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <memory>
 #include <span>
 #include <string>
@@ -136,14 +135,5 @@ class KernelWriter {
   Kernel kernel_;
   std::string body_;
 };
-
-/// The item's position in a list of a kernel's arguments, to which it is added if it is new.
-template <class T>
-int index_in(std::vector<T>& list, const T& item) {
-  const auto found = std::find(list.begin(), list.end(), item);
-  if (found != list.end()) return static_cast<int>(found - list.begin());
-  list.push_back(item);
-  return static_cast<int>(list.size()) - 1;
-}
 
 }  // namespace roost::gpu

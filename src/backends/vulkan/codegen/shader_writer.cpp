@@ -7,6 +7,7 @@
 
 #include "backends/vulkan/codegen/spelling.h"
 #include "graph/reductions.h"
+#include "tensor/index_in.h"
 #include "tensor/status.h"
 
 namespace roost::vulkan {
