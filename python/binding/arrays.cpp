@@ -187,9 +187,11 @@ nb::object to_numpy(const Tensor& tensor) {
   }
   // The array views unified memory. Elsewhere it holds the host's copy alone, and so keeps no
   // device memory alive.
-  const Tensor host =
-      tensor.device().unified() ? tensor : without_gil([&] { return tensor.to(host_device()); });
-  const auto bytes = without_gil([&] { return host.bytes(); });
+  // Both steps are one release, since a busy thread is slow to give the GIL back.
+  const auto [host, bytes] = without_gil([&] {
+    const Tensor readable = tensor.device().unified() ? tensor : tensor.to(host_device());
+    return std::pair(readable, readable.bytes());
+  });
   const nb::object memory =
       bytes.empty() ? nb::object(nb::bytes(""))
                     : nb::ndarray<nb::memview, const std::uint8_t>(
