@@ -244,13 +244,17 @@ using Window = std::vector<WindowAxis>;
 struct Conv : Contraction {
   Window window;
   std::int64_t groups = 1;
-  /// Set by a back end that has merged groups: the size of the blocks that they were. The zeros
-  /// outside those are no terms of the sums, and so spread no NaN.
-  struct Diagonal {
+  /// The zeros that a back end has put among the weights. They are no terms of the sums, and so
+  /// spread no NaN.
+  struct Filler {
+    /// Of merged groups: the size of the blocks that they were. All outside those is filler.
     std::int64_t channels = 0;
     std::int64_t filters = 0;
-    bool operator==(const Diagonal&) const = default;
-  } diagonal;
+    /// Of a last tap that overhangs the window: how many in each period of its channels are not.
+    std::int64_t used = 0;
+    std::int64_t period = 0;
+    bool operator==(const Filler&) const = default;
+  } filler;
   bool operator==(const Conv&) const = default;
 };
 

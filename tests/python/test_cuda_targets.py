@@ -165,6 +165,15 @@ def test_qdq_runs_on_the_integer_tensor_cores(architecture):
     assert ("of int8" in found) == (architecture != "sm_61")
 
 
+def test_a_first_convolution_pads_its_codes_as_it_stacks_them(architecture):
+    nodes = [node("ConvInteger", "x w zero", "y", pads=[3] * 4, strides=[2, 2])]
+    feed = {"x": np.zeros((2, 3, 64, 64), np.uint8)}
+    weights = {"w": np.ones((64, 3, 7, 7), np.int8), "zero": np.uint8(114)}
+    session = roost.Session(make_model(nodes, feed, {"y": np.int32}, weights), "cpu")
+    second = compile_for_cuda(session, feed, architecture)[1]
+    assert ("of int8" in second) == (architecture != "sm_61")
+
+
 def test_a_gemm_of_few_rows_dequantizes_as_it_reads(architecture):
     sizes = {"K": 64, "N": 48, "bits": 8, "block_size": 1}
     nodes = [node("MatMulNBits", "x codes scales zeros", "y", domain="com.microsoft", **sizes)]

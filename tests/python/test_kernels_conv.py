@@ -26,6 +26,15 @@ from support import node, normal
     {
         "first layer": (f32, (2, 3, 37, 41), (24, 3, 7, 7), {"pads": [3] * 4, **HALVED}),
         "first layer, float16": (f16, (2, 3, 37, 41), (16, 3, 3, 3), SAME | HALVED),
+        "first layer, 7x7": (bf16, (2, 3, 37, 41), (24, 3, 7, 7), {"pads": [3] * 4, **HALVED}),
+        "first layer, 6x6": (f16, (2, 3, 36, 41), (16, 3, 6, 6), {"pads": [2] * 4, **HALVED}),
+        "first layer, grey": (f16, (2, 1, 30, 19), (8, 1, 11, 5), {"pads": [4, 0, 7, 2]}),
+        "first layer, dilated rows": (
+            f16,
+            (1, 4, 33, 20),
+            (8, 4, 5, 3),
+            {"dilations": [3, 1], "strides": [2, 3], "pads": [5, 1, 0, 1]},
+        ),
         "3x3": (f32, (1, 70, 13, 15), (75, 70, 3, 3), SAME),
         "3x3, aligned": (f16, (2, 64, 14, 14), (128, 64, 3, 3), SAME),
         "3x3, uneven pads": (f32, (3, 33, 12, 21), (150, 33, 3, 3), {"pads": [0, 2, 3, 0]}),

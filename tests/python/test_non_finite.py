@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import roost
+from roost import _testing
 from single_op import Fixed, floats, ints, one_node
 from support import make_model, node, normal, reference_session
 
@@ -156,12 +157,14 @@ def test_a_first_convolution_in_float16(size, stride, device):
     filters, image = normal((16, 3, size, size), np.float16), normal((1, 3, 16, 18), np.float16)
     (half,) = one_node("Conv", image, Fixed(filters), **attributes).values
     (wide,) = one_node("Conv", np.float32(image), Fixed(np.float32(filters)), **attributes).values
-    session, reference = roost.Session(half.model, device), reference_session(wide.model)
+    first, reference = roost.Session(half.model, device), reference_session(wide.model)
+    sessions = [_testing.with_diagnostics(first, kernel_choice=i) for i in range(4)]
     for place in [(0, 0), (7, 8), (8, 9), (15, 17)]:
         spoiled = image.copy()
         spoiled[(0, 1, *place)] = np.inf
         expected = reference.run(None, {"x0": np.float32(spoiled)})[0]
-        np.testing.assert_allclose(session.run({"x0": spoiled})[0].numpy(), expected, 1e-2, 1e-2)
+        for session in sessions:
+            np.testing.assert_allclose(session.run({"x0": spoiled})[0], expected, 1e-2, 1e-2)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])

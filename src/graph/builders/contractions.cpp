@@ -102,7 +102,7 @@ Value contract(Op op, const Factor& a, const Factor& b, DType dtype, Dims shape,
     inputs.push_back(*part);
   }
   if (const auto* conv = std::get_if<Conv>(&op)) {
-    op = Conv{std::move(stated), conv->window, conv->groups, conv->diagonal};
+    op = Conv{std::move(stated), conv->window, conv->groups, conv->filler};
   } else {
     op = MatMul{std::move(stated)};
   }

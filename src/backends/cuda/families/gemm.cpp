@@ -39,9 +39,14 @@ std::optional<Absorbs> match(Value node, const Target& target) {
   return has_byte_cores(node, target) ? Absorbs{.result = true} : match_gemm(node, target);
 }
 
+Value prepare_operands(Value node, const Target& target) {
+  return prepare_gemm(node, target, true);
+}
+
 Value prepare(Value node, const Target& target) {
-  if (has_byte_cores(node, target)) return as_byte_gemm(node, target, prepare_gemm).value_or(node);
-  return prepare_gemm(with_wide_groups(node, target), target);
+  if (has_byte_cores(node, target))
+    return as_byte_gemm(node, target, prepare_operands).value_or(node);
+  return prepare_operands(with_wide_groups(node, target), target);
 }
 
 }  // namespace
@@ -78,7 +83,7 @@ bool reads_fragments(const Step& step, const CodegenContext& context) {
 
 Gemm::Gemm(const Step& step, const CodegenContext& context)
     : GemmForm(step), step(step), context(context), element(step.inputs[0].dtype()) {
-  if (const auto* conv = std::get_if<Conv>(&step.op)) diagonal = conv->diagonal;
+  if (const auto* conv = std::get_if<Conv>(&step.op)) filler = conv->filler;
   if (!context.target.uses_tensor_cores(element) || right.as_load() == nullptr ||
       depth.hint() == 0 || !has_aligned_left(element)) {
     return;
@@ -186,8 +191,10 @@ void Gemm::write(CudaWriter& writer, int run) const {
   writer.define("kEmulation", static_cast<int>(emulation));
   writer.flag("kHasCodes", codes.has_value());
   writer.flag("kMends", mends());
-  writer.define("kDiagonalChannels", diagonal.channels);
-  writer.define("kDiagonalFilters", diagonal.filters);
+  writer.define("kDiagonalChannels", filler.channels);
+  writer.define("kDiagonalFilters", filler.filters);
+  writer.define("kLastTapUsed", filler.used);
+  writer.define("kLastTapPeriod", filler.period);
   if (size_of(element) == 1) writer.define("BYTE_TYPES", fmt::format("\"{}\"", byte_types()));
   if (is_float8(element)) writer.define("FLOAT8_RIGHT", stored_type(right.dtype()));
   writer.element(element);

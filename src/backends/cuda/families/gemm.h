@@ -17,7 +17,7 @@ struct Gemm : GemmForm {
 
   /// Of A.
   DType element;
-  Conv::Diagonal diagonal;
+  Conv::Filler filler;
   /// Whether both operands are laid out as the tensor cores need.
   bool suits_tensor_cores = false;
   Emulation emulation = Emulation::none;
@@ -38,7 +38,7 @@ struct Gemm : GemmForm {
   /// The tensor cores' time for a byte of the depth, over that for a byte of 16-bit floats.
   int passes() const;
   /// Whether sums that are not finite must be computed again, as non_finite.cuh does.
-  bool mends() const { return emulation != Emulation::none || diagonal.channels > 0; }
+  bool mends() const { return emulation != Emulation::none || filler != Conv::Filler{}; }
   /// Whether 16-bit floats meet codes.
   bool is_mixed() const { return codes && size_of(element) == 2; }
   /// What a line of codes needs for 128 bytes of A: pieces of 16 bytes, and scales.

@@ -51,7 +51,7 @@ Value with_wide_groups(Value node, const Target& target) {
   const Value diagonal = select(is_own, unsqueeze(filters, filters.rank() - 1), 0);
   Conv merged = *conv;
   merged.groups /= count;
-  merged.diagonal = {channels, in_group};
+  merged.filler = {.channels = channels, .filters = in_group};
   return graph.add(std::move(merged), {node.input(0), reshape(diagonal, shape)}, node.dtype(),
                    node.shape());
 }

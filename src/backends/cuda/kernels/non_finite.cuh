@@ -1,14 +1,17 @@
-// Pieces turn an infinity into NaN, and may overflow where the whole would not. The zeros between
-// merged groups carry it to the others. So a sum that came out not finite is computed again by
+// Pieces turn an infinity into NaN, and may overflow where the whole would not. Conv::Filler
+// carries it to sums that it is no term of. So a sum that came out not finite is computed again by
 // plain multiply-adds, which costs next to nothing while all are finite. Needs, beyond
-// fragments.cuh: kDiagonalChannels and kDiagonalFilters, which may be 0; and codes.cuh, or right(a)
-// and right_line(a, batch, n).
+// fragments.cuh: kDiagonalChannels, kDiagonalFilters, kLastTapUsed and kLastTapPeriod, which may be
+// 0; and codes.cuh, or right(a) and right_line(a, batch, n).
 #pragma once
 
 #include "fragments.cuh"
 
 // `line` is the tensor cores' line of B.
 INLINE bool is_term(const Args& a, Index line, Index k) {
+  if (kLastTapPeriod > 0 && k >= depth(a) - channels(a)) {
+    return k % greater(kLastTapPeriod, 1) < kLastTapUsed;
+  }
   if (kDiagonalChannels == 0) return true;
   const Index column = kInterleaved ? interleaved_column(line) : line;
   return k % channels(a) / greater(kDiagonalChannels, 1) == column / greater(kDiagonalFilters, 1);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "backends/gpu/families/few_channels.h"
 #include "backends/gpu/families/operands.h"
 #include "backends/gpu/families/weight_codes.h"
 
@@ -42,54 +43,6 @@ bool dequantizes_as_it_reads(Value node) {
          !node.guards().equal(node.dim(-2), 1) && node.guards().less_equal(node.dim(-2), kFewRows);
 }
 
-// [N, H, W, C] -> [N, rows.output, columns, C * rows.size]: for each row of windows, the pixels of
-// each column that they cover. Zeros pad the image, and fill whole 16-byte pieces.
-Value stacked_rows(Value x, const WindowAxis& rows, const Dim& columns, const Dim& column_pad) {
-  Graph& graph = x.graph();
-  const DType dtype = x.dtype();
-  const Dim used = x.dim(3) * rows.size;
-  const int piece = full_lanes(x.dtype());
-  const Dims shape = {x.dim(0), rows.output, columns, ceil_div(used, piece) * piece};
-  const auto number = [&](const Dim& dim) { return cast(dim_value(graph, dim), DType::int32); };
-  const Value depth = iota(graph, shape[3], DType::int32);
-  const Value row = coordinate(graph, {rows.output, 1, 1}, 0, DType::int32) * number(rows.stride) +
-                    map(Function::rem, depth, number(rows.size)) * number(rows.dilation) -
-                    number(rows.pad);
-  const Value column = coordinate(graph, {columns, 1}, 0, DType::int32) - number(column_pad);
-  const Value inside = less(depth, number(used)) & less_equal(0, row) &
-                       less(row, number(x.dim(1))) & less_equal(0, column) &
-                       less(column, number(x.dim(2)));
-  // A gather reads what is stored, so a cast comes after it.
-  if (const Value source = under_view(x); is_map(source, Function::cast)) {
-    x = view(source.input(0), layout_of(x));
-  }
-  Dims spread = shape;
-  spread.insert(spread.end(), x.shape().begin() + 1, x.shape().end());
-  const Value images = broadcast_to(unsqueeze(unsqueeze(unsqueeze(x, 1), 1), 1), spread);
-  const Values indices = {row, column, depth / number(rows.size)};
-  return copy(select(inside, cast(gather(images, indices, {.checked = false}), dtype), 0));
-}
-
-// An image's few channels would waste the tensor cores. With the rows of a window stacked in the
-// channels, each window is one long line that overlaps the next. It holds no pixel from outside the
-// window, whose infinity a zero weight would not stop.
-Value fold_window_into_channels(Value node, const Window& window) {
-  const WindowAxis& across = window[1];
-  const Value x = stacked_rows(node.input(0), window[0],
-                               (across.output - 1) * across.stride + across.size, across.pad);
-  const Value weight =
-      stacked_rows(node.input(1), {.size = window[0].size, .output = 1}, across.size, 0);
-  const Dim line = x.dim(3) * across.size;
-  Layout overlapping = Layout::dense(x.shape());
-  overlapping.shape[2] = across.output;
-  overlapping.strides[2] = x.dim(3) * across.stride;
-  overlapping.shape[3] = line;
-  const Conv conv{{}, {{.output = window[0].output}, {.output = across.output}}};
-  const Value lines = view(x, std::move(overlapping));
-  return contract(conv, lines, reshape(weight, {weight.dim(0), 1, 1, line}), node.dtype(),
-                  node.shape());
-}
-
 Value prepare_matmul(Value node, bool tensor_cores) {
   const Value a = node.input(0);
   const Value b = node.input(1);
@@ -100,8 +53,7 @@ Value prepare_matmul(Value node, bool tensor_cores) {
                             move_axis(right_operand(move_axis(b, -1, -2)), -1, -2)});
 }
 
-Value prepare_conv(Value node, const Conv& conv, bool tensor_cores) {
-  constexpr std::int64_t kFewChannels = 4;
+Value prepare_conv(Value node, const Conv& conv, bool tensor_cores, bool mends) {
   const Value x = node.input(0);
   const Value weight = node.input(1);
   const bool whole_pieces = weight.dim(-1).always_multiple_of(full_lanes(x.dtype()));
@@ -116,12 +68,10 @@ Value prepare_conv(Value node, const Conv& conv, bool tensor_cores) {
     Dims shape = node.shape();
     shape.insert(shape.begin() + 1, 1);
     const Value lines = contract(image, unsqueeze(x, 1), unsqueeze(weight, 1), node.dtype(), shape);
-    return squeeze(prepare_conv(lines, image, true), 1);
+    return squeeze(prepare_conv(lines, image, true, mends), 1);
   }
-  if (conv.groups == 1 && x.dim(-1).is_constant() && x.dim(-1).hint() <= kFewChannels &&
-      window.size() == 2 && window[1].dilation == 1 && window[1].stride <= window[1].size) {
-    return fold_window_into_channels(node, window);
-  }
+  if (const std::optional<Value> folded = with_rows_in_channels(node, scalar_like(x, 0), mends))
+    return *folded;
   const Value filters = padded_lines(weight);
   return with_inputs(
       node, {aligned_lines(padded_lines(x)),
@@ -136,7 +86,7 @@ std::optional<Absorbs> match_gemm(Value node, const Target& /*target*/) {
   return Absorbs{.inputs = Absorbs::kAllInputs & ~Absorbs::input(0), .result = true};
 }
 
-Value prepare_gemm(Value node, const Target& target) {
+Value prepare_gemm(Value node, const Target& target, bool mends) {
   if (has_lines_of_codes(node) && target.uses_tensor_cores(node.dtype())) {
     Values inputs = node.node().inputs;
     inputs[0] = aligned_lines(inputs[0]);
@@ -147,7 +97,7 @@ Value prepare_gemm(Value node, const Target& target) {
   const DType operand = node.input(0).dtype();
   const bool tensor_cores = target.uses_tensor_cores(operand) || operand != node.dtype();
   const auto* conv = node.as<Conv>();
-  return conv != nullptr ? prepare_conv(node, *conv, tensor_cores)
+  return conv != nullptr ? prepare_conv(node, *conv, tensor_cores, mends)
                          : prepare_matmul(node, tensor_cores);
 }
 

@@ -10,8 +10,8 @@ namespace roost::gpu {
 /// other codes with scales.
 std::optional<Absorbs> match_gemm(Value node, const Target& target);
 /// For the tensor cores, both operands get aligned lines along the depth; a constant is only
-/// padded.
-Value prepare_gemm(Value node, const Target& target);
+/// padded. `mends` says that the platform's kernels honour Conv::Filler.
+Value prepare_gemm(Value node, const Target& target, bool mends);
 
 /// MatMul and Conv as one problem: batches of A [rows, depth] times B [columns, depth].
 struct GemmForm {

@@ -1,5 +1,6 @@
 #include "backends/gpu/families/integer_gemm.h"
 
+#include "backends/gpu/families/few_channels.h"
 #include "backends/gpu/families/operands.h"
 #include "graph/quantized/byte_gemm.h"
 #include "graph/quantized/operands.h"
@@ -20,12 +21,16 @@ Centered symmetric_if_possible(const Centered& x) {
   return x;
 }
 
-// Kernels pad with 0, so any other zero point is put round the image beforehand.
-void pad_with_zero_point(Centered& a, Window& window) {
+// The int32 sums of a Conv. Kernels pad with 0, so `a` may be shifted to make that its zero point.
+// Any other is put round the image beforehand.
+Value convolve(Conv conv, Centered& a, Value filters, const Dims& shape) {
+  const auto sums = [&](Value image) {
+    return contract(conv, image, filters, DType::int32, shape);
+  };
   Dims before(a.codes.rank());
   Dims after(a.codes.rank());
   bool is_padded = false;
-  for (int i = 1; const WindowAxis& axis : window) {
+  for (int i = 1; const WindowAxis& axis : conv.window) {
     const Dim reach = (axis.output - 1) * axis.stride + (axis.size - 1) * axis.dilation + 1;
     const Dim overhang = reach - axis.pad - a.codes.dim(i);
     before[i] = axis.pad;
@@ -35,11 +40,12 @@ void pad_with_zero_point(Centered& a, Window& window) {
     }
     ++i;
   }
-  if (!is_padded) return;
-  a = symmetric_if_possible(a);
-  if (a.is_symmetric()) return;
-  a.codes = pad(a.codes, before, after, cast(a.zero, a.codes.dtype()));
-  for (WindowAxis& axis : window) axis.pad = 0;
+  if (is_padded) a = symmetric_if_possible(a);
+  if (!is_padded || a.is_symmetric()) return sums(a.codes);
+  const Value zero = reshape(cast(a.zero, a.codes.dtype()), {});
+  if (const auto folded = with_rows_in_channels(sums(a.codes), zero, false)) return *folded;
+  for (WindowAxis& axis : conv.window) axis.pad = 0;
+  return sums(pad(a.codes, before, after, zero));
 }
 
 bool has_integer_codes(Value node) {
@@ -73,7 +79,7 @@ std::optional<Value> as_byte_gemm(Value node, const Target& target,
   if (!multiplies_bytes(node) || !contraction_of(node.node().op)->is_quantized())
     return std::nullopt;
   const ByteGemm gemm(node);
-  Op op = node.node().op;
+  const Op op = node.node().op;
   if (has_float8_codes(node)) {
     const Value sums = contract(op, gemm.a().values, gemm.b().values, DType::float32, node.shape());
     const Value left = once_along(gemm.a().scales.value(), axis_range(0, node.rank())).value();
@@ -88,10 +94,10 @@ std::optional<Value> as_byte_gemm(Value node, const Target& target,
   } else {
     a = symmetric_if_possible(a);
   }
-  const Centered unpadded = a;
-  if (auto* conv = std::get_if<Conv>(&op)) pad_with_zero_point(a, conv->window);
-  const Value sums = contract(std::move(op), a.codes, b.codes, DType::int32, node.shape());
-  return gemm.without_zero_points(prepare(sums, target), a.is_symmetric() ? a : unpadded, b);
+  const auto* conv = node.as<Conv>();
+  const Value sums = conv != nullptr ? convolve(*conv, a, b.codes, node.shape())
+                                     : contract(op, a.codes, b.codes, DType::int32, node.shape());
+  return gemm.without_zero_points(prepare(sums, target), a, b);
 }
 
 }  // namespace roost::gpu

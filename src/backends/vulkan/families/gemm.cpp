@@ -23,7 +23,7 @@ std::optional<Absorbs> match(Value node, const Target& target) {
 
 Value prepare(Value node, const Target& target) {
   if (const std::optional<Value> in_bytes = as_byte_gemm(node, target, prepare)) return *in_bytes;
-  node = prepare_gemm(node, target);
+  node = prepare_gemm(node, target, false);
   if (node.as<Conv>() == nullptr || !has_work(node)) return with_weight_in_lines(node);
   const Value filters = node.input(1);
   return layout_of(filters).is_dense() ? node : with_inputs(node, {node.input(0), copy(filters)});
