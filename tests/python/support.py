@@ -52,6 +52,8 @@ def reference_session(model):
     options = onnxruntime.SessionOptions()
     # Threads that spin while they wait starve Roost's, on a machine with few cores.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    # On an x86 CPU without VNNI, its products of uint8 and int8 would saturate at 16 bits.
+    options.add_session_config_entry("session.x64quantprecision", "1")
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
