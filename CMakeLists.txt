@@ -32,8 +32,6 @@ foreach(name runtime/binding runtime/feed runtime/growing runtime/plan runtime/p
 endforeach()
 list(REMOVE_ITEM sources ${hot_sources})
 list(FILTER sources EXCLUDE REGEX "/src/capi/(front/)?[^/]*$")
-embed_kernels(cuda kernels embedded_kernels)
-embed_kernels(vulkan shaders embedded_kernels)
 set(parts roost roost_hot)
 if(ROOST_SANITIZE)
   leave_gpus_unsanitized(sources)

@@ -1,33 +1,31 @@
-# Turns a back end's kernel templates into a C++ file that defines its kernel_headers().
-# Included, it defines embed_kernels(); run as a script, it writes that file.
+# Turns the back ends' kernel templates into a C++ file that defines kernel_headers().
+# Included, it sets `embedded_kernels` to that file; run as a script, it writes it.
+
+set(backends ${CMAKE_CURRENT_LIST_DIR}/../src/backends)
+set(patterns ${backends}/cuda/kernels/*.cuh ${backends}/vulkan/shaders/*.glsl)
 
 if(CMAKE_SCRIPT_MODE_FILE)
-  file(GLOB headers RELATIVE ${FOLDER} ${FOLDER}/*.cuh ${FOLDER}/*.glsl)
+  file(GLOB headers ${patterns})
   set(entries "")
   foreach(header ${headers})
-    file(READ ${FOLDER}/${header} text)
-    string(APPEND entries "      {\"${header}\", R\"text(${text})text\"},\n")
+    file(READ ${header} text)
+    get_filename_component(name ${header} NAME)
+    string(APPEND entries "      {\"${name}\", R\"text(${text})text\"},\n")
   endforeach()
-  file(WRITE ${OUTPUT} "#include \"backends/${BACKEND}/compiler/kernel_headers.h\"
+  file(WRITE ${OUTPUT} "#include \"backends/gpu/kernel_headers.h\"
 
-const std::vector<roost::gpu::KernelHeader>& roost::${BACKEND}::kernel_headers() {
-  static const std::vector<gpu::KernelHeader> headers = {
+std::span<const roost::gpu::KernelHeader> roost::gpu::kernel_headers() {
+  static constexpr KernelHeader kHeaders[] = {
 ${entries}  };
-  return headers;
+  return kHeaders;
 }
 ")
   return()
 endif()
 
-# Adds that file to the list `result`.
-function(embed_kernels backend subfolder result)
-  set(folder ${PROJECT_SOURCE_DIR}/src/backends/${backend}/${subfolder})
-  file(GLOB headers CONFIGURE_DEPENDS ${folder}/*.cuh ${folder}/*.glsl)
-  set(output ${CMAKE_CURRENT_BINARY_DIR}/${backend}_kernel_headers.cpp)
-  add_custom_command(
-    OUTPUT ${output}
-    COMMAND ${CMAKE_COMMAND} -DBACKEND=${backend} -DFOLDER=${folder} -DOUTPUT=${output} -P
-            ${CMAKE_CURRENT_FUNCTION_LIST_FILE}
-    DEPENDS ${headers} ${CMAKE_CURRENT_FUNCTION_LIST_FILE})
-  set(${result} ${${result}} ${output} PARENT_SCOPE)
-endfunction()
+file(GLOB headers CONFIGURE_DEPENDS ${patterns})
+set(embedded_kernels ${CMAKE_CURRENT_BINARY_DIR}/kernel_headers.cpp)
+add_custom_command(
+  OUTPUT ${embedded_kernels}
+  COMMAND ${CMAKE_COMMAND} -DOUTPUT=${embedded_kernels} -P ${CMAKE_CURRENT_LIST_FILE}
+  DEPENDS ${headers} ${CMAKE_CURRENT_LIST_FILE})

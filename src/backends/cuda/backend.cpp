@@ -1,9 +1,10 @@
 #include "backends/cuda/backend.h"
 
+#include <fmt/format.h>
+
 #include <array>
 #include <utility>
 
-#include "backends/cuda/compiler/kernel_headers.h"
 #include "backends/cuda/compiler/modules.h"
 #include "backends/cuda/compiler/nvrtc.h"
 #include "backends/cuda/execution/graph_replay.h"
@@ -14,7 +15,7 @@ namespace roost::cuda {
 namespace {
 
 constexpr std::size_t kMostIdleModules = 1024;
-constexpr std::array kFamilies = {&kWindow,         &kGemv,       &kGemm,     &kDecodeAttention,
+constexpr std::array kFamilies = {&kGemv,           &kGemm,       &kDecodeAttention,
                                   &kFlashAttention, &kRecurrence, &kGroupNorm};
 
 class CudaPlatform final : public Platform {
@@ -27,28 +28,18 @@ class CudaPlatform final : public Platform {
   std::unique_ptr<KernelWriter> writer(const CodegenContext& context) const override {
     return std::make_unique<CudaWriter>(context);
   }
-  bool tracks_extremes() const override { return true; }
 
   std::string toolchain() const override {
-    static const std::string& headers = *[] {
-      std::string text;
-      for (const KernelHeader& header : kernel_headers()) text += header.text;
-      return new std::string(digest(text));
-    }();
-    std::string text = fmt::format("{} {}", headers, nvrtc(model_.architecture).version());
-    for (const std::string& option : options()) text += option;
-    return digest(text);
+    return fmt::format("NVRTC {} {}", nvrtc(model_.architecture).version(),
+                       fmt::join(options(), " "));
   }
 
   BinaryPtr compile(const Kernel& kernel, const std::string& key) const override {
-    const std::string name = key + ".cubin";
-    std::optional<std::string> cubin = read_cached(name);
-    if (!cubin) {
-      cubin = nvrtc(model_.architecture).compile(kernel.source, options());
-      write_cached(name, *cubin);
-    }
-    check_fit(kernel, *cubin, model_.target);
-    return gpu_ != nullptr ? std::make_shared<const Module>(*gpu_, kernel, *cubin) : nullptr;
+    const std::string cubin = cached(key + ".cubin", [&] {
+      return nvrtc(model_.architecture).compile(kernel.source, options());
+    });
+    check_fit(kernel, cubin, model_.target);
+    return gpu_ != nullptr ? std::make_shared<const Module>(*gpu_, kernel, cubin) : nullptr;
   }
 
   KernelStore& store() const override { return gpu_ != nullptr ? gpu_->kernels() : offline_store_; }

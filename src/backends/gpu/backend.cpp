@@ -18,7 +18,7 @@ class GpuBackend final : public Backend {
     table_.target = table_.platform->target();
     table_.target.rounds_to_tf32 = options.tf32;
     // A step that has no op of its own is of family 0.
-    table_.families = {&kMap};
+    table_.families = {&kMap, &kWindow};
     for (const Family* own : table_.platform->families()) table_.families.push_back(own);
     table_.families.insert(table_.families.end(),
                            {&kRows, &kReduce, &kConcat, &kScan, &kSort, &kScatter});
@@ -31,7 +31,7 @@ class GpuBackend final : public Backend {
         // The code that stores a result is generated, and so follows any strides.
         absorbs->placement = absorbs->result || node.as<Concat>() != nullptr;
         absorbs->pairs = absorbs->result && node.as<MatMul>() != nullptr;
-        absorbs->extremes |= absorbs->result && table_.platform->tracks_extremes();
+        absorbs->extremes |= absorbs->result && table_.target.tracks_extremes;
         return Match{family, *absorbs};
       }
     }

@@ -7,12 +7,12 @@
 namespace roost::gpu {
 
 /// Runs optional work, one piece at a time, off the caller's thread. Work that fails is dropped.
-/// It is cancelled and awaited when this is destroyed, or when the process exits.
+/// It is cancelled and awaited when this is destroyed, and holds an ExitGuard.
 class BackgroundTask {
  public:
   using Work = std::function<void(const std::atomic<bool>& cancelled)>;
 
-  BackgroundTask();
+  BackgroundTask() = default;
   BackgroundTask(const BackgroundTask&) = delete;
   BackgroundTask& operator=(const BackgroundTask&) = delete;
   ~BackgroundTask();
@@ -20,10 +20,14 @@ class BackgroundTask {
   /// False if earlier work is still running.
   bool try_start(Work work);
 
-  struct State;
-
  private:
-  std::shared_ptr<State> state_;
+  struct State {
+    std::atomic<bool> running = false;
+    std::atomic<bool> cancelled = false;
+    /// The one that runs the work.
+    int process = 0;
+  };
+  std::shared_ptr<State> state_ = std::make_shared<State>();
 };
 
 }  // namespace roost::gpu

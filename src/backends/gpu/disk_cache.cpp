@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <cstdio>
 #include <cstdlib>
 #include <ctime>
@@ -68,16 +67,6 @@ std::optional<fs::path> path_of(const std::string& name) {
 // It covers the name too, so an entry cannot pass for another.
 std::string checksum(const std::string& name, std::string_view content) {
   return digest(name + digest(content));
-}
-
-bool write_all(int file, std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t count = write(file, bytes.data(), bytes.size());
-    if (count < 0 && errno == EINTR) continue;
-    if (count <= 0) return false;
-    bytes.remove_prefix(count);
-  }
-  return true;
 }
 
 // Removes abandoned drafts, and the least recently used entries, until `room` more bytes fit.
@@ -145,7 +134,9 @@ void write_cached(const std::string& name, std::string_view content) {
   std::string draft = shard / fmt::format("{}XXXXXX", kDraftPrefix);
   const int file = mkostemp(draft.data(), O_CLOEXEC);
   if (file < 0) return;
-  const bool written = write_all(file, checksum(name, content)) && write_all(file, content);
+  // A short write means that the disk is full.
+  const std::string entry = checksum(name, content).append(content);
+  const bool written = write(file, entry.data(), entry.size()) == bytes;
   if (close(file) != 0 || !written || rename(draft.c_str(), path->c_str()) != 0) {
     unlink(draft.c_str());
   }

@@ -20,4 +20,11 @@ std::string digest(std::string_view text);
 std::optional<std::string> read_cached(const std::string& name);
 void write_cached(const std::string& name, std::string_view content);
 
+template <class Make>
+std::string cached(const std::string& name, const Make& make) {
+  std::optional<std::string> content = read_cached(name);
+  if (!content) write_cached(name, content.emplace(make()));
+  return std::move(*content);
+}
+
 }  // namespace roost::gpu

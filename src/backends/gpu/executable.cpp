@@ -21,6 +21,8 @@ namespace {
 constexpr std::size_t kMostCandidates = 8;
 /// With so many other runs under way, a run does better to leave them most of the GPU.
 constexpr int kRunsToOverlap = 2;
+/// A shape that has run this often gets kernels with its sizes built in.
+constexpr int kRunsBeforeSpecializing = 32;
 
 std::vector<bool> gathered_slots(const Schedule& schedule) {
   std::vector<bool> gathered(schedule.slots.size());
@@ -107,26 +109,22 @@ class GpuExecutable final : public Executable {
   std::unique_ptr<Instance> bind(std::span<const std::int64_t> symbols) override;
 
   std::string describe(int step, std::span<const std::int64_t> symbols) override {
-    return kernels_at({symbols.begin(), symbols.end()})->all().at(step).kernel.description;
+    return kernels_at({symbols.begin(), symbols.end()}).alone->all().at(step).kernel.description;
   }
 
   bool runs_on_host(int step) const override { return on_host_.contains(step); }
   bool may_be_cut_short() const override { return table_.target.is_software; }
 
   DeviceState& device() const { return *platform().device(); }
-  /// Changes whenever kernels_at or overlapped_at may give a new answer.
-  int revision() const {
-    return special_.revision() + classes_.revision() + overlapped_.revision();
-  }
+  /// Changes whenever kernels_at may give a new answer.
+  int revision() const { return special_.revision(); }
 
-  PlanKernelsPtr kernels_at(const Shape& symbols) {
-    if (PlanKernelsPtr special = special_.find(symbols)) return special;
-    const PlanKernelsPtr suited = classes_.find({size_class(symbols)});
-    return suited ? suited : general_;
+  Specializations::Entry kernels_at(const Shape& symbols) const {
+    Specializations::Entry found = special_.find(steady(symbols));
+    if (!found.alone) found = special_.find(size_class(symbols));
+    if (!found.alone) found.alone = general_;
+    return found;
   }
-
-  /// Bitwise identical results from less of the GPU; null if the shape has no such kernels.
-  PlanKernelsPtr overlapped_at(const Shape& symbols) { return overlapped_.find(symbols); }
 
   std::unique_ptr<Replay> record(const PlanKernels& kernels, const Shape& symbols,
                                  const Launch& launch) const {
@@ -134,7 +132,7 @@ class GpuExecutable final : public Executable {
   }
 
   std::vector<double> time_steps(const Shape& symbols, const Launch& launch) {
-    const PlanKernelsPtr kernels = kernels_at(symbols);
+    const PlanKernelsPtr kernels = kernels_at(symbols).alone;
     std::vector<double> seconds;
     ignoring_faults(device(), launch, [&](const Launch& quiet) {
       seconds = Sequence(*kernels, symbols, {}, on_host_, quiet).time(quiet);
@@ -151,36 +149,31 @@ class GpuExecutable final : public Executable {
   // These two are false if the background is busy with other shapes.
 
   bool specialize_later(const Shape& symbols) {
-    if (!improves() || special_.find(symbols)) return true;
-    return compile_later(special_, symbols, special_.sizes(symbols));
+    return compile_later(steady(symbols), built_in(symbols));
   }
 
   /// General kernels again, with tiles that suit this much work.
   bool suit_class_later(const Shape& symbols) {
-    const Shape key = {size_class(symbols)};
-    if (!improves() || table_.target.is_software || !plan_.decode_symbols.empty() ||
-        key.front() == first_class_ || classes_.find(key) || special_.find(symbols)) {
+    if (table_.target.is_software || !plan_.decode_symbols.empty() ||
+        size_class(symbols) == first_class_ || special_.find(symbols).alone) {
       return true;
     }
     Dims hinted;
     for (int i = 0; i < std::ssize(symbols); ++i) hinted.push_back(Dim::symbol(i, symbols[i]));
-    return compile_later(classes_, key, hinted);
+    return compile_later(size_class(symbols), hinted);
   }
 
   void tune(const Shape& symbols, const Launch& launch) {
     // Two at once would spoil each other's timings, and might settle on different kernels.
     const std::lock_guard tuning(tuning_mutex_);
-    if (table_.options.deterministic || special_.is_tuned(symbols)) return;
-    Tuner tuner = tuner_for(special_.sizes(symbols), job());
+    if (table_.options.deterministic || special_.find(steady(symbols)).tuned) return;
+    Tuner tuner = tuner_for(built_in(symbols), job());
     if (!table_.target.is_software) {
       ignoring_faults(device(), launch,
                       [&](const Launch& quiet) { tuner.measure(plan_, symbols, quiet); });
     }
     const PlanKernelsPtr best = share(tuner.best_known());
-    const PlanKernelsPtr overlapped =
-        plan_.decode_symbols.empty() ? overlapped_set(best->all(), to_dims(symbols)) : nullptr;
-    special_.remember({symbols, best, true});
-    if (overlapped) overlapped_.remember({symbols, overlapped, true});
+    special_.remember(steady(symbols), {best, overlapped_set(best->all(), symbols), true});
   }
 
  private:
@@ -203,6 +196,18 @@ class GpuExecutable final : public Executable {
             .exceeds_cache = exceeds_cache_};
   }
 
+  /// Shape-specialised kernels serve every value of the decode symbols.
+  Shape steady(Shape symbols) const {
+    for (const int symbol : plan_.decode_symbols) symbols[symbol] = 0;
+    return symbols;
+  }
+  /// What they have in the place of each symbol.
+  Dims built_in(const Shape& symbols) const {
+    Dims sizes = to_dims(symbols);
+    for (const int i : plan_.decode_symbols) sizes[i] = Dim::symbol(i, symbols[i]);
+    return sizes;
+  }
+
   /// Each class has four times the work of the one before.
   std::int64_t size_class(const Shape& symbols) const {
     return static_cast<std::int64_t>(std::bit_width<std::uint64_t>(work_.evaluate(symbols)) / 2);
@@ -222,10 +227,10 @@ class GpuExecutable final : public Executable {
     }
   }
 
-  bool compile_later(Specializations& store, const Shape& key, const Dims& sizes) {
-    return background_.try_start([=, this, &store](const std::atomic<bool>& cancelled) {
-      const Tuner tuner = tuner_for(sizes, {platform(), &cancelled});
-      store.remember({key, share(tuner.best_known())});
+  bool compile_later(const Specializations::Key& key, const Dims& sizes) {
+    if (!improves() || special_.find(key).alone) return true;
+    return background_.try_start([=, this](const std::atomic<bool>& cancelled) {
+      special_.remember(key, {share(tuner_for(sizes, {platform(), &cancelled}).best_known())});
     });
   }
 
@@ -237,7 +242,10 @@ class GpuExecutable final : public Executable {
                    fmt::format("{} cannot compute {}", device().name(), host->second.missing())}};
     }
     const Step step = sizes ? plan_.steps[index].substitute(*sizes) : plan_.steps[index];
-    const Variants variants = table_.families[step.family]->variants(step, context);
+    const Family* family = *std::ranges::find_if(table_.families, [&](const Family* one) {
+      return one == table_.families[step.family] || (one->adopts && one->adopts(step, context));
+    });
+    const Variants variants = family->variants(step, context);
     if (const std::optional<int>& choice = table_.options.kernel_choice) {
       return {variants[*choice % variants.size()]()};
     }
@@ -274,7 +282,9 @@ class GpuExecutable final : public Executable {
 
   /// The tuned kernels, with Family::overlapped in the place of each that has one. Null if none
   /// has.
-  PlanKernelsPtr overlapped_set(KernelSet kernels, const Dims& sizes) const {
+  PlanKernelsPtr overlapped_set(KernelSet kernels, const Shape& symbols) const {
+    if (!plan_.decode_symbols.empty()) return nullptr;
+    const Dims sizes = to_dims(symbols);
     const CodegenContext shared = context();
     bool differs = false;
     for (LoadedKernel& one : kernels) {
@@ -302,9 +312,7 @@ class GpuExecutable final : public Executable {
   PlanKernelsPtr general_;
 
   std::mutex tuning_mutex_;
-  Specializations special_{plan_.decode_symbols};
-  Specializations overlapped_{plan_.decode_symbols};
-  Specializations classes_{std::vector<int>()};
+  Specializations special_;
   /// Last, so that its work ends before anything that it uses is destroyed.
   BackgroundTask background_;
 };
@@ -358,8 +366,9 @@ class GpuInstance final : public Instance {
 
   Replay& replay_for(const Launch& launch) {
     if (const int revision = executable_.revision(); revision != revision_) {
-      alone_.use(executable_.kernels_at(symbols_));
-      overlapped_.use(executable_.overlapped_at(symbols_));
+      const Specializations::Entry latest = executable_.kernels_at(symbols_);
+      alone_.use(latest.alone);
+      overlapped_.use(latest.overlapped);
       revision_ = revision;
     }
     const bool overlaps = overlapped_.kernels != nullptr && launch.other_runs >= kRunsToOverlap;

@@ -1,11 +1,12 @@
 #include "backends/gpu/exit_guard.h"
 
 #include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <cstdlib>
 
-#include "backends/gpu/system.h"
 #include "tensor/fail.h"
 
 namespace roost::gpu {
@@ -36,7 +37,11 @@ bool watch_main_thread() noexcept {
     held = 0;
     pending_drain = nullptr;
   });
-  if (!is_main_thread()) return false;
+#ifdef __APPLE__
+  if (pthread_main_np() != 1) return false;
+#else
+  if (syscall(SYS_gettid) != getpid()) return false;
+#endif
   thread_local const Watch watch;
   return true;
 }
@@ -54,17 +59,18 @@ ExitGuard::ExitGuard(std::nothrow_t /*tag*/) noexcept {
 ExitGuard::ExitGuard() : ExitGuard(std::nothrow) {
   if (!is_held_) fail("no kernel can be compiled while the process exits");
   // For a program that loads Roost, or exits, on another thread.
-  [[maybe_unused]] static const int kRegistered = std::atexit(wait_for_guards);
+  [[maybe_unused]] static const int kRegistered = wait_for_guards_at_exit();
 }
 
 ExitGuard::~ExitGuard() {
   if (is_held_) release();
 }
 
+int wait_for_guards_at_exit() { return std::atexit(wait_for_guards); }
+
 void drain_at_exit(void (*drain)()) {
   pending_drain = drain;
-  // Handlers run in reverse, so this one comes before those that the driver has registered.
-  std::atexit(wait_for_guards);
+  wait_for_guards_at_exit();
 }
 
 }  // namespace roost::gpu

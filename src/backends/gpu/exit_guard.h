@@ -22,6 +22,10 @@ class ExitGuard {
   bool is_held_;
 };
 
+/// Has exit wait for the guards before it runs any handler that is registered by now. Gives what
+/// atexit does.
+int wait_for_guards_at_exit();
+
 /// Has exit call `drain` once no guard is held, to wait for a driver's own threads. Call it when
 /// that driver has been loaded. There is one such function: the last that was given.
 void drain_at_exit(void (*drain)());

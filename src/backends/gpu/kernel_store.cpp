@@ -3,16 +3,26 @@
 #include <algorithm>
 
 #include "backends/gpu/disk_cache.h"
+#include "backends/gpu/kernel_headers.h"
 #include "backends/gpu/parallel.h"
 #include "backends/gpu/platform.h"
 #include "tensor/fail.h"
 
 namespace roost::gpu {
 
+std::string toolchain_digest(const Platform& platform) {
+  static const std::string& headers = *[] {
+    std::string text;
+    for (const KernelHeader& header : kernel_headers()) text += header.text;
+    return new std::string(digest(text));
+  }();
+  return digest(headers + platform.toolchain());
+}
+
 KernelSet load_kernels(KernelSet kernels, const CompileJob& job) {
   constexpr int kBackgroundThreads = 2;
   const Platform& platform = job.platform;
-  const std::string toolchain = platform.toolchain();
+  const std::string toolchain = toolchain_digest(platform);
   std::map<std::string, std::vector<LoadedKernel*>> by_key;
   for (LoadedKernel& one : kernels) {
     if (!one.kernel.source.empty()) by_key[digest(toolchain + one.kernel.source)].push_back(&one);

@@ -20,6 +20,9 @@ struct CompileJob {
   const std::atomic<bool>* cancelled = nullptr;
 };
 
+/// Stands for all that a binary depends on, apart from its generated source.
+std::string toolchain_digest(const Platform& platform);
+
 /// Gives each its binary, and drops its source. Those that are not loaded come from the disk cache,
 /// or else compile in parallel.
 KernelSet load_kernels(KernelSet kernels, const CompileJob& job);

@@ -51,13 +51,11 @@ class Platform {
   /// Null to plan and compile for a GPU that is not here.
   virtual DeviceState* device() const = 0;
   virtual const Target& target() const = 0;
-  /// Its own, which go before those that all GPUs share. The first that matches takes a node.
+  /// Its own. The first that matches takes a node.
   virtual std::span<const Family* const> families() const = 0;
   virtual std::unique_ptr<KernelWriter> writer(const CodegenContext& context) const = 0;
-  /// Whether its writer takes ExpressionForm::extremes.
-  virtual bool tracks_extremes() const { return false; }
 
-  /// Stands for all that a binary depends on, apart from its generated source.
+  /// The compiler and its options.
   virtual std::string toolchain() const = 0;
   /// `key` names the kernel in the disk cache. With no device this gives null.
   virtual BinaryPtr compile(const Kernel& kernel, const std::string& key) const = 0;

@@ -1,89 +1,58 @@
 #pragma once
 
-#include <algorithm>
 #include <atomic>
-#include <list>
-#include <memory>
+#include <deque>
+#include <map>
 #include <mutex>
-#include <vector>
+#include <variant>
 
 #include "backends/gpu/plan_kernels.h"
 
 namespace roost::gpu {
 
-/// A shape that has run this often gets kernels with its sizes built in.
-constexpr int kRunsBeforeSpecializing = 32;
-
-/// A plan's kernels for particular shapes. They have the steady symbols built in, and
-/// serve every value of the decode symbols. Thread-safe.
+/// A plan's kernels for particular shapes, and for classes of size. Thread-safe.
 class Specializations {
  public:
+  /// The symbols, or the class.
+  using Key = std::variant<Shape, std::int64_t>;
+
   struct Entry {
-    Shape symbols;
-    PlanKernelsPtr kernels;
+    PlanKernelsPtr alone;
+    /// Bitwise identical results from less of the GPU; null if there are no such kernels.
+    PlanKernelsPtr overlapped;
     bool tuned = false;
   };
-
-  explicit Specializations(std::vector<int> decode_symbols)
-      : decode_symbols_(std::move(decode_symbols)) {}
-
-  /// What to put in the place of each symbol.
-  Dims sizes(const Shape& symbols) const {
-    Dims sizes = to_dims(symbols);
-    for (const int symbol : decode_symbols_) sizes[symbol] = Dim::symbol(symbol, symbols[symbol]);
-    return sizes;
-  }
 
   /// Changes whenever `find` may give a new answer.
   int revision() const { return revision_; }
 
-  /// Null if there are none.
-  PlanKernelsPtr find(const Shape& symbols) {
+  /// An empty one if there is none.
+  Entry find(const Key& key) const {
     const std::lock_guard lock(mutex_);
-    const Entry* found = entry_for(symbols);
-    return found != nullptr ? found->kernels : nullptr;
-  }
-
-  bool is_tuned(const Shape& symbols) {
-    const std::lock_guard lock(mutex_);
-    const Entry* found = entry_for(symbols);
-    return found != nullptr && found->tuned;
+    const auto found = entries_.find(key);
+    return found != entries_.end() ? found->second : Entry{};
   }
 
   /// What tuning settled on stays, so that its feed's results stay bitwise identical.
-  void remember(Entry entry) {
+  void remember(const Key& key, Entry entry) {
     const std::lock_guard lock(mutex_);
-    if (Entry* found = entry_for(entry.symbols)) {
-      if (!found->tuned) *found = std::move(entry);
-    } else {
-      const auto untuned = [](const Entry& other) { return !other.tuned; };
-      if (std::count_if(entries_.begin(), entries_.end(), untuned) >= kMostUntuned) {
-        entries_.erase(std::find_if(entries_.begin(), entries_.end(), untuned));
-      }
-      entries_.push_back(std::move(entry));
+    if (entries_[key].tuned) return;
+    std::erase(untuned_, key);
+    if (!entry.tuned && std::holds_alternative<Shape>(key)) untuned_.push_back(key);
+    entries_[key] = std::move(entry);
+    if (untuned_.size() > kMostUntuned) {
+      entries_.erase(untuned_.front());
+      untuned_.pop_front();
     }
     ++revision_;
   }
 
  private:
-  static constexpr std::int64_t kMostUntuned = 64;
+  static constexpr std::size_t kMostUntuned = 64;
 
-  Shape steady(Shape symbols) const {
-    for (const int symbol : decode_symbols_) symbols[symbol] = 0;
-    return symbols;
-  }
-
-  Entry* entry_for(const Shape& symbols) {
-    const Shape key = steady(symbols);
-    const auto found = std::find_if(entries_.begin(), entries_.end(), [&](const Entry& other) {
-      return steady(other.symbols) == key;
-    });
-    return found == entries_.end() ? nullptr : &*found;
-  }
-
-  std::vector<int> decode_symbols_;
-  std::mutex mutex_;
-  std::list<Entry> entries_;
+  mutable std::mutex mutex_;
+  std::map<Key, Entry> entries_;
+  std::deque<Key> untuned_;
   std::atomic<int> revision_ = 0;
 };
 

@@ -76,6 +76,9 @@ struct Target {
   bool int64_atomics = true;
   /// Whether positions may have 64 bits.
   bool wide_indices = true;
+  /// Whether its kernels take ExpressionForm::extremes, and whether they honour Conv::Filler.
+  bool tracks_extremes = true;
+  bool mends_filler = true;
 
   /// How many threads can shuffle values; 1 if that count is not fixed.
   int warp = 32;

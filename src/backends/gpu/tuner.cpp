@@ -107,7 +107,7 @@ Tuner::Tuner(std::vector<std::vector<Kernel>> candidates, std::span<const std::s
     : candidates_(std::move(candidates)), job_(job) {
   const Target& target = job.platform.target();
   const std::string gpu =
-      fmt::format("{} {} {}", job.platform.toolchain(), target.name, target.cores);
+      fmt::format("{} {} {}", toolchain_digest(job.platform), target.name, target.cores);
   std::unordered_map<std::string, std::size_t> positions;
   for (int step = 0; step < std::ssize(candidates_); ++step) {
     const std::string key = key_of(candidates_[step], gpu + sizes[step]);

@@ -9,7 +9,7 @@
 namespace roost::vulkan {
 namespace {
 
-constexpr std::array kFamilies = {&kWindow, &kGemv, &kGemm, &kAttention};
+constexpr std::array kFamilies = {&kGemv, &kGemm, &kAttention};
 
 class VulkanPlatform final : public Platform {
  public:
@@ -24,7 +24,7 @@ class VulkanPlatform final : public Platform {
 
   std::string toolchain() const override {
     refuse_if_inherited();
-    return toolchain_digest();
+    return glslang_version();
   }
   BinaryPtr compile(const Kernel& kernel, const std::string& key) const override {
     return gpu_.pipelines().create(key, kernel.source);

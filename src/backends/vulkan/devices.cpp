@@ -3,9 +3,9 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <map>
 
-#include "backends/gpu/system.h"
 #include "backends/vulkan/device/gpu.h"
 #include "tensor/fail.h"
 
@@ -44,12 +44,25 @@ void drain_devices() {
   for (const auto& entry : machine().opened) entry.second->timeline().drain();
 }
 
+// Asking the loader would start its software drivers.
+bool may_have_gpu() {
+#ifdef __linux__
+  std::error_code ignored;
+  for (const char* node : {"/dev/dri", "/dev/nvidiactl", "/dev/dxg", "/dev/mali0"}) {
+    if (std::filesystem::exists(node, ignored)) return true;
+  }
+  return false;
+#else
+  return true;
+#endif
+}
+
 std::string device_name(std::size_t ordinal) { return fmt::format("vulkan:{}", ordinal); }
 
 }  // namespace
 
 int hardware_count() {
-  if (!gpu::may_have_gpu()) return 0;
+  if (!may_have_gpu()) return 0;
   const std::lock_guard lock(machine().mutex);
   const std::vector<Adapter>& adapters = machine().adapters;
   const auto end = std::find_if(adapters.begin(), adapters.end(), [](const Adapter& adapter) {
@@ -61,7 +74,7 @@ int hardware_count() {
 bool seems_available() {
   // The loader opens its drivers only when it is called.
   static const bool kHasLoader =
-      gpu::may_have_gpu() && dlopen("libvulkan.so.1", RTLD_NOW | RTLD_LOCAL) != nullptr;
+      may_have_gpu() && dlopen("libvulkan.so.1", RTLD_NOW | RTLD_LOCAL) != nullptr;
   return kHasLoader;
 }
 

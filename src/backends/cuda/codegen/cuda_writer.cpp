@@ -41,26 +41,10 @@ std::string CudaWriter::wide_text(const Dim& dim) {
   return fmt::format("a.dims[{}]", index_in(kernel_.dims, dim));
 }
 
-void CudaWriter::define_size(std::string_view name, std::string_view value) {
-  line("INLINE Index {}(const Args& a) {{ return {}; }}", name, value);
-}
-
-void CudaWriter::window(const Window& window, const Layout& input) {
-  include("window_axis");
-  define("kRank", window.size());
-  line("INLINE WindowAxis window_axis(const Args& a, int i) {{");
-  for (std::size_t i = 0; i < window.size(); ++i) {
-    const WindowAxis& axis = window[i];
-    const std::string taps = text(axis.size);
-    const std::string stride = text(axis.stride);
-    const std::string dilation = text(axis.dilation);
-    const std::string pad = text(axis.pad);
-    const std::string size = text(input.shape[i + 1]);
-    const std::string output = text(axis.output);
-    line("  if (i == {}) return {{{}, {}, {}, {}, {}, {}, {}}};", i, taps, stride, dilation, pad,
-         size, output, text(input.strides[i + 1]));
-  }
-  line("  return {{1, 1, 1, 0, 1, 1, 0}};\n}}");
+void CudaWriter::function(std::string_view result, std::string_view name,
+                          std::string_view parameters, std::string_view statements) {
+  line("INLINE {} {}(const Args& a{}{}) {{\n  {}\n}}", result, name, parameters.empty() ? "" : ", ",
+       parameters, statements);
 }
 
 void CudaWriter::pointer(std::string_view name, const Pointer& pointer, DType dtype) {

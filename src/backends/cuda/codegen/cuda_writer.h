@@ -17,9 +17,10 @@ class CudaWriter final : public KernelWriter {
   using KernelWriter::KernelWriter;
 
   void include(std::string_view name) override { line("#include \"{}.cuh\"", name); }
+  void function(std::string_view result, std::string_view name, std::string_view parameters,
+                std::string_view statements) override;
   void pointer(std::string_view name, const Pointer& pointer, DType dtype) override;
   void element(DType dtype) override;
-  void window(const Window& window, const Layout& input) override;
   void reduction(Reduction reduction, DType dtype) override;
   /// kernels/expression.cuh has the struct that results.
   void expression(const Expression& expression, const ExpressionForm& form) override;
@@ -40,7 +41,6 @@ class CudaWriter final : public KernelWriter {
   void track(const Extremes& extremes, DType dtype);
 
  private:
-  void define_size(std::string_view name, std::string_view value) override;
   std::string from_table(const DecodeTable::Entry& entry);
   std::string prefetches();
 

@@ -7,9 +7,9 @@
 #include <memory>
 #include <mutex>
 
-#include "backends/cuda/compiler/kernel_headers.h"
 #include "backends/cuda/device/driver.h"
 #include "backends/gpu/exit_guard.h"
+#include "backends/gpu/kernel_headers.h"
 #include "tensor/fail.h"
 
 namespace roost::cuda {
@@ -104,7 +104,7 @@ std::string Nvrtc::compile(const std::string& source,
   const gpu::ExitGuard guard;
   std::vector<const char*> names;
   std::vector<const char*> texts;
-  for (const KernelHeader& header : kernel_headers()) {
+  for (const gpu::KernelHeader& header : gpu::kernel_headers()) {
     names.push_back(header.name);
     texts.push_back(header.text);
   }

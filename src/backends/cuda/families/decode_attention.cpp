@@ -142,13 +142,13 @@ Value prepare(Value node, const Target& /*target*/) {
   return with_aligned(node, {Attention::Operand::key, Attention::Operand::value});
 }
 
+bool adopts(const Step& step, const CodegenContext& context) {
+  return std::holds_alternative<Attention>(step.op) &&
+         has_few_queries(AttentionShape(step), context.target);
+}
+
 }  // namespace
 
-const Family kDecodeAttention = {match, variants, prepare};
-
-std::optional<Variants> as_decode_attention(const Step& step, const CodegenContext& context) {
-  if (!has_few_queries(AttentionShape(step), context.target)) return std::nullopt;
-  return variants(step, context);
-}
+const Family kDecodeAttention = {match, variants, prepare, adopts};
 
 }  // namespace roost::cuda

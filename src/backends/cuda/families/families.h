@@ -6,8 +6,7 @@
 
 namespace roost::cuda {
 
-extern const Family kWindow, kGemv, kGemm, kDecodeAttention, kFlashAttention, kRecurrence,
-    kGroupNorm;
+extern const Family kGemv, kGemm, kDecodeAttention, kFlashAttention, kRecurrence, kGroupNorm;
 
 /// Kernels that wait for memory take the tensor cores for 16-bit floats alone.
 inline bool uses_mma(DType dtype, const Target& target) {
@@ -16,9 +15,5 @@ inline bool uses_mma(DType dtype, const Target& target) {
 
 /// How float32 is multiplied on the tensor cores; see kernels/pieces.cuh.
 enum class Emulation : std::uint8_t { none, three_tf32, tf32_bf16 };
-
-/// The variants of another family, if a step has come to suit that now that its sizes are built in.
-std::optional<Variants> as_gemv(const Step& step, const CodegenContext& context);
-std::optional<Variants> as_decode_attention(const Step& step, const CodegenContext& context);
 
 }  // namespace roost::cuda

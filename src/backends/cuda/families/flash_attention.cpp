@@ -220,8 +220,6 @@ std::optional<Absorbs> match(Value node, const Target& target) {
 }
 
 Variants variants(const Step& step, const CodegenContext& context) {
-  if (std::optional<Variants> few_queries = as_decode_attention(step, context))
-    return std::move(*few_queries);
   Variants all =
       one_for_each(warp_plans(FlashShape(step), context.target), step, context, warp_kernel);
   if (!suits_wgmma(step, context)) return all;

@@ -11,7 +11,6 @@ namespace {
 
 Variants variants(const Step& step, const CodegenContext& context) {
   constexpr int kMostOfAKind = 2;
-  if (std::optional<Variants> few_rows = as_gemv(step, context)) return std::move(*few_rows);
   const auto gemm = std::make_shared<const Gemm>(step, context);
   GemmCandidates candidates;
   if (gemm->suits_tensor_cores) {
@@ -39,19 +38,14 @@ std::optional<Absorbs> match(Value node, const Target& target) {
   return has_byte_cores(node, target) ? Absorbs{.result = true} : match_gemm(node, target);
 }
 
-Value prepare_operands(Value node, const Target& target) {
-  return prepare_gemm(node, target, true);
-}
-
 Value prepare(Value node, const Target& target) {
-  if (has_byte_cores(node, target))
-    return as_byte_gemm(node, target, prepare_operands).value_or(node);
-  return prepare_operands(with_wide_groups(node, target), target);
+  if (has_byte_cores(node, target)) return as_byte_gemm(node, target, prepare_gemm).value_or(node);
+  return prepare_gemm(with_wide_groups(node, target), target);
 }
 
 }  // namespace
 
-const Family kGemm = {match, variants, prepare, overlapped_wgmma};
+const Family kGemm = {match, variants, prepare, nullptr, overlapped_wgmma};
 
 bool has_constant_weights(const Step& step, const CodegenContext& context) {
   return std::all_of(step.inputs.begin() + 1, step.inputs.end(), [&](const Expression& input) {
@@ -200,22 +194,10 @@ void Gemm::write(CudaWriter& writer, int run) const {
   writer.element(element);
   writer.line("using Sum = {};",
               register_type(suits_tensor_cores ? accumulator_for(step.dtype) : step.dtype));
-  writer.flag("kGrouped", grouped);
   writer.define("kBandRows", streams_right() ? 2048 : 0);
-  writer.window(window, left);
+  write_form(writer);
   writer.size("batches", batches);
-  writer.varying_size("rows", rows);
-  writer.size("columns", columns);
-  writer.size("channels", channels);
-  writer.size("depth", depth);
-  writer.size("channel_step", left.strides.back());
   writer.pointer("left", {step.inputs[0].as_load()->slot}, element);
-  const std::string start = writer.text(left.offset);
-  const std::string batch = writer.walk(left_batch, "batch");
-  writer.line(
-      "INLINE Index left_offset(const Args& a, Index batch, Index image) {{\n"
-      "  return {} + {} + image * {};\n}}",
-      start, batch, writer.text(left.strides.front()));
   writer.result(step, lanes_dividing(columns, run));
 }
 

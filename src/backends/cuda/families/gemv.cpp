@@ -167,17 +167,8 @@ Variants variants(const Step& step, const CodegenContext& context) {
   return one_for_each(plans, step, context, gemv_kernel);
 }
 
-std::optional<Absorbs> match(Value node, const Target& target) {
-  return match_gemv(node, target, most_rows);
-}
-
 }  // namespace
 
-const Family kGemv = {match, variants};
-
-std::optional<Variants> as_gemv(const Step& step, const CodegenContext& context) {
-  return has_become_gemv(step, context, most_rows) ? std::optional(variants(step, context))
-                                                   : std::nullopt;
-}
+const Family kGemv = gemv_family<most_rows>(variants);
 
 }  // namespace roost::cuda

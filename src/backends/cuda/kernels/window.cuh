@@ -1,28 +1,9 @@
 // Pooling and depthwise convolution. A thread computes one vector of channels for kTile outputs
 // along the first spatial axis, so that they share their reads and neighbouring threads still
-// read neighbouring memory. Needs: Source, Result, Reduction, with kDepthwise Weight, kRank, kTile,
-// kFirstSize, kFirstStride, kFirstDilation, kOtherTaps, kUnrolled, kRolledColumns, window_axis(a,
-// i), images(a), channels(a).
+// read neighbouring memory. Needs: Source (image, CELL, channel), Result, Reduction, with
+// kDepthwise Weight, kRank, kTile, kFirstSize, kFirstStride, kFirstDilation, kOtherTaps, kUnrolled,
+// kRolledColumns, window_axis(a, i), images(a), channels(a). CELL lists the elements of `cell`.
 #pragma once
-
-// Source is indexed (image, one index for each spatial axis, channel).
-template <class E, class... At>
-INLINE auto load_cell(const Args& a, const Index* cell, Index channel, At... at) {
-  if constexpr (sizeof...(At) == kRank + 1) {
-    return E::load(a, at..., channel);
-  } else {
-    return load_cell<E>(a, cell, channel, at..., cell[sizeof...(At) - 1]);
-  }
-}
-template <class E, class... At>
-INLINE void compute_cell(const Args& a, const typename E::Loaded& loaded, typename E::Type* x,
-                         const Index* cell, Index channel, At... at) {
-  if constexpr (sizeof...(At) == kRank + 1) {
-    E::compute(a, loaded, kNoAnchor, x, at..., channel);
-  } else {
-    compute_cell<E>(a, loaded, x, cell, channel, at..., cell[sizeof...(At) - 1]);
-  }
-}
 
 template <class Reduction>
 struct Pooling : Reduction {
@@ -101,13 +82,13 @@ INLINE void slide(const Args& a) {
 #pragma unroll
       for (int i = 0; i < kRowsTogether; ++i) {
         move_to(base + i);
-        loaded[i] = load_cell<Source>(a, cell, channel, image);
+        loaded[i] = Source::load(a, image, CELL, channel);
       }
 #pragma unroll
       for (int i = 0; i < kRowsTogether; ++i) {
         const bool valid = move_to(base + i);
         Source::Type x[lanes];
-        compute_cell<Source>(a, loaded[i], x, cell, channel, image);
+        Source::compute(a, loaded[i], kNoAnchor, x, image, CELL, channel);
 #pragma unroll
         for (int t = 0; t < kTile; ++t) {
           const int reach = base + i - t * kFirstStride;

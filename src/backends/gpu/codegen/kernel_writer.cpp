@@ -19,6 +19,22 @@ void KernelWriter::result(const Step& step, int anchors) {
                            each});
 }
 
+void KernelWriter::window(const Window& window, const Layout& input) {
+  include("window_axis");
+  define("kRank", window.size());
+  std::string statements = "WindowAxis axis = {1, 1, 1, 0, 1, 1, 0};";
+  for (int i = 0; i < std::ssize(window); ++i) {
+    const WindowAxis& axis = window[i];
+    statements += fmt::format("\n  if (i == {}) {{ WindowAxis own = {{", i);
+    for (const Dim& dim : Dims{axis.size, axis.stride, axis.dilation, axis.pad, input.shape[i + 1],
+                               axis.output, input.strides[i + 1]}) {
+      statements += text(dim) + ", ";
+    }
+    statements += "}; return own; }";
+  }
+  function("WindowAxis", "window_axis", "int i", statements + "\n  return axis;");
+}
+
 std::string KernelWriter::walk(const Layout& layout, std::string_view index) {
   const Layout flat = layout.coalesced();
   std::string sum = "Index(0)";

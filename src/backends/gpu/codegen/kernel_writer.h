@@ -96,6 +96,9 @@ class KernelWriter {
     define(name, literal(dtype, Scalar::of_real(value)));
   }
 
+  /// CUDA's take the kernel's `Args a` before the parameters.
+  virtual void function(std::string_view result, std::string_view name, std::string_view parameters,
+                        std::string_view statements) = 0;
   /// These define a function of that name.
   void size(std::string_view name, const Dim& value) { define_size(name, text(value)); }
   /// Passed at launch even if known, so that one binary serves every batch size.
@@ -105,7 +108,7 @@ class KernelWriter {
   /// Defines Element, the type in memory, and Word, which holds its bits.
   virtual void element(DType dtype) = 0;
   /// Defines kRank and window_axis for a channels-last input.
-  virtual void window(const Window& window, const Layout& input) = 0;
+  void window(const Window& window, const Layout& input);
   /// Defines the reduction of values of this dtype, which the template `reductions` describes.
   virtual void reduction(Reduction reduction, DType dtype) = 0;
   virtual void expression(const Expression& expression, const ExpressionForm& form) = 0;
@@ -129,7 +132,9 @@ class KernelWriter {
   virtual Kernel finish(std::string name, std::string description, const LaunchShape& launch) = 0;
 
  protected:
-  virtual void define_size(std::string_view name, std::string_view value) = 0;
+  void define_size(std::string_view name, const std::string& value) {
+    function("Index", name, "", "return " + value + ";");
+  }
 
   const CodegenContext& context_;
   Kernel kernel_;

@@ -22,15 +22,17 @@ struct Family {
   Variants (*variants)(const Step& step, const CodegenContext& context);
   /// See Backend::prepare.
   Value (*prepare)(Value node, const Target& target) = nullptr;
+  /// Whether a step of a later family has come to suit this one, now that its sizes are built in.
+  bool (*adopts)(const Step& step, const CodegenContext& context) = nullptr;
   /// For runs that go side by side: a kernel that takes only a part of the GPU, and whose results
   /// are bitwise identical to those of `alone`. Nothing if `alone` is to serve.
   std::optional<Kernel> (*overlapped)(const Step& step, const CodegenContext& context,
                                       const Kernel& alone) = nullptr;
 };
 
-// Those that all GPUs share. GEMM, GEMV, attention and windows have tiles that suit one API, so
-// each platform has its own variants of them, behind the matches in this folder.
-extern const Family kMap, kConcat, kReduce, kRows, kScan, kSort, kScatter;
+// Those that all GPUs share. GEMM, GEMV and attention have tiles that suit one API, so each
+// platform has its own variants of them, behind the matches in this folder.
+extern const Family kMap, kWindow, kConcat, kReduce, kRows, kScan, kSort, kScatter;
 
 /// The match of a family that takes these ops, whatever their inputs, and reads each element once.
 template <bool AbsorbsResult, class... Ops>

@@ -64,7 +64,7 @@ std::int64_t stack_height(Value x, const Window& window, bool overhangs) {
 
 }  // namespace
 
-std::optional<Value> with_rows_in_channels(Value node, Value padding, bool mends) {
+std::optional<Value> with_rows_in_channels(Value node, Value padding, const Target& target) {
   constexpr std::int64_t kFewChannels = 4;
   const Value image = node.input(0);
   const Conv& conv = *node.as<Conv>();
@@ -79,7 +79,7 @@ std::optional<Value> with_rows_in_channels(Value node, Value padding, bool mends
   // since arithmetic bounds them.
   const bool is_exact = is_integer(image.dtype());
   const std::int64_t height =
-      stack_height(image, window, is_exact || (mends && size_of(image.dtype()) == 2));
+      stack_height(image, window, is_exact || (target.mends_filler && size_of(image.dtype()) == 2));
   const std::int64_t taps = tiles_in(down.size, height);
   const std::int64_t step = taps == 1 ? 1 : height * down.dilation / down.stride;
 

@@ -1,6 +1,5 @@
 #include "backends/gpu/families/gemm.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "backends/gpu/families/few_channels.h"
@@ -53,7 +52,7 @@ Value prepare_matmul(Value node, bool tensor_cores) {
                             move_axis(right_operand(move_axis(b, -1, -2)), -1, -2)});
 }
 
-Value prepare_conv(Value node, const Conv& conv, bool tensor_cores, bool mends) {
+Value prepare_conv(Value node, const Conv& conv, bool tensor_cores, const Target& target) {
   const Value x = node.input(0);
   const Value weight = node.input(1);
   const bool whole_pieces = weight.dim(-1).always_multiple_of(full_lanes(x.dtype()));
@@ -68,9 +67,9 @@ Value prepare_conv(Value node, const Conv& conv, bool tensor_cores, bool mends) 
     Dims shape = node.shape();
     shape.insert(shape.begin() + 1, 1);
     const Value lines = contract(image, unsqueeze(x, 1), unsqueeze(weight, 1), node.dtype(), shape);
-    return squeeze(prepare_conv(lines, image, true, mends), 1);
+    return squeeze(prepare_conv(lines, image, true, target), 1);
   }
-  if (const std::optional<Value> folded = with_rows_in_channels(node, scalar_like(x, 0), mends))
+  if (const std::optional<Value> folded = with_rows_in_channels(node, scalar_like(x, 0), target))
     return *folded;
   const Value filters = padded_lines(weight);
   return with_inputs(
@@ -86,7 +85,7 @@ std::optional<Absorbs> match_gemm(Value node, const Target& /*target*/) {
   return Absorbs{.inputs = Absorbs::kAllInputs & ~Absorbs::input(0), .result = true};
 }
 
-Value prepare_gemm(Value node, const Target& target, bool mends) {
+Value prepare_gemm(Value node, const Target& target) {
   if (has_lines_of_codes(node) && target.uses_tensor_cores(node.dtype())) {
     Values inputs = node.node().inputs;
     inputs[0] = aligned_lines(inputs[0]);
@@ -97,7 +96,7 @@ Value prepare_gemm(Value node, const Target& target, bool mends) {
   const DType operand = node.input(0).dtype();
   const bool tensor_cores = target.uses_tensor_cores(operand) || operand != node.dtype();
   const auto* conv = node.as<Conv>();
-  return conv != nullptr ? prepare_conv(node, *conv, tensor_cores, mends)
+  return conv != nullptr ? prepare_conv(node, *conv, tensor_cores, target)
                          : prepare_matmul(node, tensor_cores);
 }
 

@@ -10,8 +10,8 @@ namespace roost::gpu {
 /// other codes with scales.
 std::optional<Absorbs> match_gemm(Value node, const Target& target);
 /// For the tensor cores, both operands get aligned lines along the depth; a constant is only
-/// padded. `mends` says that the platform's kernels honour Conv::Filler.
-Value prepare_gemm(Value node, const Target& target, bool mends);
+/// padded.
+Value prepare_gemm(Value node, const Target& target);
 
 /// MatMul and Conv as one problem: batches of A [rows, depth] times B [columns, depth].
 struct GemmForm {
@@ -37,6 +37,8 @@ struct GemmForm {
   /// Set if B is blocks of codes. `right` is then their bytes.
   std::optional<CodeFormat> codes;
 
+  /// Writes kGrouped, the window, the sizes but for `batches`, and left_offset(batch, image).
+  void write_form(KernelWriter& writer) const;
   /// Follows a kernel's name.
   std::string code_note() const;
   /// Whether A can be read in aligned pieces of 16 bytes along the depth.

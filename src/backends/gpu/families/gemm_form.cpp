@@ -130,6 +130,19 @@ GemmForm::GemmForm(const Step& step) {
   }
 }
 
+void GemmForm::write_form(KernelWriter& writer) const {
+  writer.flag("kGrouped", grouped);
+  writer.window(window, left);
+  writer.varying_size("rows", rows);
+  writer.size("columns", columns);
+  writer.size("channels", channels);
+  writer.size("depth", depth);
+  writer.size("channel_step", left.strides.back());
+  writer.function("Index", "left_offset", "Index batch, Index image",
+                  fmt::format("return {} + {} + image * {};", writer.text(left.offset),
+                              writer.walk(left_batch, "batch"), writer.text(left.strides.front())));
+}
+
 std::string GemmForm::code_note() const {
   return codes ? fmt::format(" of {}-bit codes", codes->bits) : "";
 }

@@ -14,9 +14,17 @@ struct GemvRows {
 using GemvLimit = GemvRows (*)(DType dtype, std::int64_t depth, const Target& target);
 
 std::optional<Absorbs> match_gemv(Value node, const Target& target, GemvLimit limit);
-
-/// Whether a step of the GEMM family has so few rows, now that its sizes are built in.
 bool has_become_gemv(const Step& step, const CodegenContext& context, GemvLimit limit);
+
+template <GemvLimit Limit>
+constexpr Family gemv_family(decltype(Family::variants) variants,
+                             decltype(Family::prepare) prepare = nullptr) {
+  return {[](Value node, const Target& target) { return match_gemv(node, target, Limit); },
+          variants, prepare,
+          [](const Step& step, const CodegenContext& context) {
+            return has_become_gemv(step, context, Limit);
+          }};
+}
 
 /// Writes Left, and Source with kNormalizes, kCentered and kEpsilon, and Result.
 void write_gemv_ends(KernelWriter& writer, const Step& step);

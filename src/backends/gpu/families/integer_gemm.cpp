@@ -23,7 +23,7 @@ Centered symmetric_if_possible(const Centered& x) {
 
 // The int32 sums of a Conv. Kernels pad with 0, so `a` may be shifted to make that its zero point.
 // Any other is put round the image beforehand.
-Value convolve(Conv conv, Centered& a, Value filters, const Dims& shape) {
+Value convolve(Conv conv, Centered& a, Value filters, const Dims& shape, const Target& target) {
   const auto sums = [&](Value image) {
     return contract(conv, image, filters, DType::int32, shape);
   };
@@ -43,7 +43,7 @@ Value convolve(Conv conv, Centered& a, Value filters, const Dims& shape) {
   if (is_padded) a = symmetric_if_possible(a);
   if (!is_padded || a.is_symmetric()) return sums(a.codes);
   const Value zero = reshape(cast(a.zero, a.codes.dtype()), {});
-  if (const auto folded = with_rows_in_channels(sums(a.codes), zero, false)) return *folded;
+  if (const auto folded = with_rows_in_channels(sums(a.codes), zero, target)) return *folded;
   for (WindowAxis& axis : conv.window) axis.pad = 0;
   return sums(pad(a.codes, before, after, zero));
 }
@@ -95,7 +95,7 @@ std::optional<Value> as_byte_gemm(Value node, const Target& target,
     a = symmetric_if_possible(a);
   }
   const auto* conv = node.as<Conv>();
-  const Value sums = conv != nullptr ? convolve(*conv, a, b.codes, node.shape())
+  const Value sums = conv != nullptr ? convolve(*conv, a, b.codes, node.shape(), target)
                                      : contract(op, a.codes, b.codes, DType::int32, node.shape());
   return gemm.without_zero_points(prepare(sums, target), a, b);
 }

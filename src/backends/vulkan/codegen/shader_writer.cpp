@@ -78,8 +78,9 @@ std::string ShaderWriter::literal(DType dtype, const Scalar& value) const {
   return fmt::format(fmt::runtime(bits), std::signbit(value.real));
 }
 
-void ShaderWriter::define_size(std::string_view name, std::string_view value) {
-  line("Index {}() {{ return {}; }}", name, value);
+void ShaderWriter::function(std::string_view result, std::string_view name,
+                            std::string_view parameters, std::string_view statements) {
+  line("{} {}({}) {{\n  {}\n}}", result, name, parameters, statements);
 }
 
 void ShaderWriter::pointer(std::string_view name, const Pointer& pointer, DType /*dtype*/) {
@@ -93,19 +94,6 @@ void ShaderWriter::element(DType dtype) {
       "#define ELEMENT_VALUE {0}_value\n#define ELEMENT_BITS {0}_bits\n#define ELEMENT_STORE "
       "store{1}",
       short_name(dtype), size_of(dtype));
-}
-
-void ShaderWriter::window(const Window& window, const Layout& input) {
-  include("window_axis");
-  define("kRank", window.size());
-  line("WindowAxis window_axis(int i) {{");
-  for (std::size_t i = 0; i < window.size(); ++i) {
-    const WindowAxis& axis = window[i];
-    line("  if (i == {}) return WindowAxis({}, {}, {}, {}, {}, {}, {});", i, text(axis.size),
-         text(axis.stride), text(axis.dilation), text(axis.pad), text(input.shape[i + 1]),
-         text(axis.output), text(input.strides[i + 1]));
-  }
-  line("  return WindowAxis(1, 1, 1, 0, 1, 1, 0);\n}}");
 }
 
 void ShaderWriter::reduction(Reduction reduction, DType dtype) {

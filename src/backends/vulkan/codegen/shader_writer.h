@@ -14,10 +14,11 @@ class ShaderWriter final : public KernelWriter {
   using KernelWriter::KernelWriter;
 
   void include(std::string_view name) override { line("#include \"{}.glsl\"", name); }
+  void function(std::string_view result, std::string_view name, std::string_view parameters,
+                std::string_view statements) override;
   void pointer(std::string_view name, const Pointer& pointer, DType dtype) override;
   /// GLSL has no such types, so it defines Word, kElementBytes and the ELEMENT_ macros.
   void element(DType dtype) override;
-  void window(const Window& window, const Layout& input) override;
   void reduction(Reduction reduction, DType dtype) override;
   /// For an expression called E, defines these. `at` is one index for each group of axes, the lanes
   /// run along the last, and `anchor` is there only if the expression has one.
@@ -39,7 +40,6 @@ class ShaderWriter final : public KernelWriter {
   std::string address(int slot);
 
  private:
-  void define_size(std::string_view name, std::string_view value) override;
   std::string preamble() const;
 
   std::vector<std::string> extensions_;

@@ -7,9 +7,8 @@
 
 #include <cstring>
 
-#include "backends/gpu/disk_cache.h"
 #include "backends/gpu/exit_guard.h"
-#include "backends/vulkan/compiler/kernel_headers.h"
+#include "backends/gpu/kernel_headers.h"
 #include "tensor/fail.h"
 
 namespace roost::vulkan {
@@ -19,7 +18,7 @@ class EmbeddedFiles final : public glslang::TShader::Includer {
  public:
   IncludeResult* includeLocal(const char* name, const char* /*includer*/,
                               std::size_t /*depth*/) override {
-    for (const gpu::KernelHeader& header : kernel_headers()) {
+    for (const gpu::KernelHeader& header : gpu::kernel_headers()) {
       if (std::strcmp(header.name, name) == 0) {
         return new IncludeResult(name, header.text, std::strlen(header.text), nullptr);
       }
@@ -58,14 +57,9 @@ std::string compile_glsl(const std::string& source) {
   return {reinterpret_cast<const char*>(words.data()), words.size() * sizeof(unsigned)};
 }
 
-const std::string& toolchain_digest() {
-  static const std::string* const digest = [] {
-    std::string text = fmt::format("glslang {}.{}.{}", GLSLANG_VERSION_MAJOR, GLSLANG_VERSION_MINOR,
-                                   GLSLANG_VERSION_PATCH);
-    for (const gpu::KernelHeader& header : kernel_headers()) text += header.text;
-    return new std::string(gpu::digest(text));
-  }();
-  return *digest;
+std::string glslang_version() {
+  return fmt::format("glslang {}.{}.{}", GLSLANG_VERSION_MAJOR, GLSLANG_VERSION_MINOR,
+                     GLSLANG_VERSION_PATCH);
 }
 
 }  // namespace roost::vulkan

@@ -9,14 +9,9 @@ namespace roost::vulkan {
 namespace {
 
 std::vector<std::uint32_t> spirv_of(const std::string& key, const std::string& source) {
-  const std::string name = key + ".spv";
-  std::optional<std::string> bytes = gpu::read_cached(name);
-  if (!bytes) {
-    bytes = compile_glsl(source);
-    gpu::write_cached(name, *bytes);
-  }
-  std::vector<std::uint32_t> words(bytes->size() / sizeof(std::uint32_t));
-  std::memcpy(words.data(), bytes->data(), words.size() * sizeof(std::uint32_t));
+  const std::string bytes = gpu::cached(key + ".spv", [&] { return compile_glsl(source); });
+  std::vector<std::uint32_t> words(bytes.size() / sizeof(std::uint32_t));
+  std::memcpy(words.data(), bytes.data(), words.size() * sizeof(std::uint32_t));
   return words;
 }
 

@@ -161,6 +161,8 @@ void study(Adapter& adapter) {
       .int64_atomics = has.v12.shaderBufferInt64Atomics == VK_TRUE,
       // Both drivers that were tried miscompile them.
       .wide_indices = false,
+      .tracks_extremes = false,
+      .mends_filler = false,
       .warp = 1,
       .most_threads = static_cast<int>(std::bit_floor(std::min(
           {limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0], 1024U}))),

@@ -7,12 +7,9 @@
 
 namespace roost::vulkan {
 
-extern const Family kWindow, kGemv, kGemm, kAttention;
-
-/// The GEMV's variants, if a step has come to suit it now that its sizes are built in.
-std::optional<Variants> as_gemv(const Step& step, const CodegenContext& context);
+extern const Family kGemv, kGemm, kAttention;
 
 /// Every shader for GEMMs wants a weight's columns as lines, so one copy of it serves them all.
-Value with_weight_in_lines(Value node);
+Value with_weight_in_lines(Value node, const Target& target);
 
 }  // namespace roost::vulkan

@@ -8,7 +8,6 @@ namespace roost::vulkan {
 namespace {
 
 Variants variants(const Step& step, const CodegenContext& context) {
-  if (std::optional<Variants> few_rows = as_gemv(step, context)) return std::move(*few_rows);
   Variants on_matrices = matrix_gemms(step, context);
   return on_matrices.empty() ? register_gemms(step, context) : on_matrices;
 }
@@ -23,8 +22,8 @@ std::optional<Absorbs> match(Value node, const Target& target) {
 
 Value prepare(Value node, const Target& target) {
   if (const std::optional<Value> in_bytes = as_byte_gemm(node, target, prepare)) return *in_bytes;
-  node = prepare_gemm(node, target, false);
-  if (node.as<Conv>() == nullptr || !has_work(node)) return with_weight_in_lines(node);
+  node = prepare_gemm(node, target);
+  if (node.as<Conv>() == nullptr || !has_work(node)) return with_weight_in_lines(node, target);
   const Value filters = node.input(1);
   return layout_of(filters).is_dense() ? node : with_inputs(node, {node.input(0), copy(filters)});
 }
@@ -33,7 +32,7 @@ Value prepare(Value node, const Target& target) {
 
 const Family kGemm = {match, variants, prepare};
 
-Value with_weight_in_lines(Value node) {
+Value with_weight_in_lines(Value node, const Target& /*target*/) {
   if (node.as<MatMul>() == nullptr || node.as<MatMul>()->is_quantized() || !has_work(node) ||
       !node.input(1).node().constant)
     return node;
@@ -46,16 +45,7 @@ void write_gemm(ShaderWriter& writer, const Step& step, const GemmForm& form, co
   writer.define("kTileRows", tile.rows);
   writer.define("kTileColumns", tile.columns);
   writer.define("kTileDepth", tile.depth);
-  writer.flag("kGrouped", form.grouped);
-  writer.window(form.window, form.left);
-  writer.varying_size("rows", form.rows);
-  writer.size("columns", form.columns);
-  writer.size("channels", form.channels);
-  writer.size("depth", form.depth);
-  writer.size("channel_step", form.left.strides.back());
-  writer.line("Index left_start(Index batch, Index image) {{ return {} + {} + image * {}; }}",
-              writer.text(form.left.offset), writer.walk(form.left_batch, "batch"),
-              writer.text(form.left.strides.front()));
+  form.write_form(writer);
   writer.result(step, lanes_dividing(form.columns, run));
   writer.include("gemm");
 }

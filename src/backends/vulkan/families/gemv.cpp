@@ -90,19 +90,8 @@ Variants variants(const Step& step, const CodegenContext& context) {
   return one_for_each(plans, step, context, gemv_shader);
 }
 
-std::optional<Absorbs> match(Value node, const Target& target) {
-  return match_gemv(node, target, most_rows);
-}
-
-Value prepare(Value node, const Target& /*target*/) { return with_weight_in_lines(node); }
-
 }  // namespace
 
-const Family kGemv = {match, variants, prepare};
-
-std::optional<Variants> as_gemv(const Step& step, const CodegenContext& context) {
-  return has_become_gemv(step, context, most_rows) ? std::optional(variants(step, context))
-                                                   : std::nullopt;
-}
+const Family kGemv = gemv_family<most_rows>(variants, with_weight_in_lines);
 
 }  // namespace roost::vulkan

@@ -1,6 +1,6 @@
 // What the shaders for MatMul and Conv share: batches of A [rows, depth] times B [columns, depth].
 // A row of a Conv is one window, and its depth is the taps times the channels.
-// Needs: kRank, window_axis(i), kGrouped, kTileRows, kTileColumns, left_start(batch, image),
+// Needs: kRank, window_axis(i), kGrouped, kTileRows, kTileColumns, left_offset(batch, image),
 // Result, and the sizes rows(), columns(), depth(), channels() and channel_step().
 
 struct Tile {
@@ -30,7 +30,7 @@ Row row_of(Index batch, Index row) {
     found.corner[i] = remainder(rest, axis.outputs) * axis.stride - axis.pad;
     rest = quotient(rest, axis.outputs);
   }
-  found.start = left_start(batch, rest);
+  found.start = left_offset(batch, rest);
   return found;
 }
 
