@@ -253,6 +253,8 @@ struct Conv : Contraction {
     /// Of a last tap that overhangs the window: how many in each period of its channels are not.
     std::int64_t used = 0;
     std::int64_t period = 0;
+    /// Of taps that each overhang it: how many of their first channels do not.
+    std::int64_t line = 0;
     bool operator==(const Filler&) const = default;
   } filler;
   bool operator==(const Conv&) const = default;

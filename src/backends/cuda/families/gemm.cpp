@@ -187,6 +187,7 @@ void Gemm::write(CudaWriter& writer, int run) const {
   writer.flag("kMends", mends());
   writer.define("kDiagonalChannels", filler.channels);
   writer.define("kDiagonalFilters", filler.filters);
+  writer.define("kLineUsed", filler.line);
   writer.define("kLastTapUsed", filler.used);
   writer.define("kLastTapPeriod", filler.period);
   if (size_of(element) == 1) writer.define("BYTE_TYPES", fmt::format("\"{}\"", byte_types()));

@@ -1,14 +1,15 @@
 // Pieces turn an infinity into NaN, and may overflow where the whole would not. Conv::Filler
 // carries it to sums that it is no term of. So a sum that came out not finite is computed again by
 // plain multiply-adds, which costs next to nothing while all are finite. Needs, beyond
-// fragments.cuh: kDiagonalChannels, kDiagonalFilters, kLastTapUsed and kLastTapPeriod, which may be
-// 0; and codes.cuh, or right(a) and right_line(a, batch, n).
+// fragments.cuh: kDiagonalChannels, kDiagonalFilters, kLineUsed, kLastTapUsed and kLastTapPeriod,
+// which may be 0; and codes.cuh, or right(a) and right_line(a, batch, n).
 #pragma once
 
 #include "fragments.cuh"
 
 // `line` is the tensor cores' line of B.
 INLINE bool is_term(const Args& a, Index line, Index k) {
+  if (kLineUsed > 0 && k % channels(a) >= kLineUsed) return false;
   if (kLastTapPeriod > 0 && k >= depth(a) - channels(a)) {
     return k % greater(kLastTapPeriod, 1) < kLastTapUsed;
   }

@@ -62,6 +62,12 @@ std::int64_t stack_height(Value x, const Window& window, bool overhangs) {
   return best;
 }
 
+// TMA takes half as long again over a line that falls one piece short of its 128 bytes.
+std::int64_t columns_in_line(std::int64_t columns, std::int64_t bytes_each) {
+  const std::int64_t full = tiles_in(columns * bytes_each, 128) * 128;
+  return full % bytes_each == 0 && full - columns * bytes_each <= 16 ? full / bytes_each : columns;
+}
+
 }  // namespace
 
 std::optional<Value> with_rows_in_channels(Value node, Value padding, const Target& target) {
@@ -78,31 +84,37 @@ std::optional<Value> with_rows_in_channels(Value node, Value padding, const Targ
   // A zero weight stops any integer, but no infinity. Wider floats gain nothing by an overhang,
   // since arithmetic bounds them.
   const bool is_exact = is_integer(image.dtype());
-  const std::int64_t height =
-      stack_height(image, window, is_exact || (target.mends_filler && size_of(image.dtype()) == 2));
+  const auto element = static_cast<std::int64_t>(size_of(image.dtype()));
+  const bool overhangs = is_exact || (target.mends_filler && element == 2);
+  const std::int64_t height = stack_height(image, window, overhangs);
+  const std::int64_t width = stack_width(image, height);
+  const std::int64_t columns = overhangs && target.warpgroup_mma
+                                   ? columns_in_line(across.size, width * element)
+                                   : across.size;
   const std::int64_t taps = tiles_in(down.size, height);
   const std::int64_t step = taps == 1 ? 1 : height * down.dilation / down.stride;
 
   WindowAxis stacks = down;
   stacks.size = height;
   stacks.output = down.output + (taps - 1) * step;
-  const Value x = stacked_rows(image, stacks, (across.output - 1) * across.stride + across.size,
+  const Value x = stacked_rows(image, stacks, (across.output - 1) * across.stride + columns,
                                across.pad, padding);
   const Value weight =
-      stacked_rows(node.input(1), {.size = height, .stride = height, .output = taps}, across.size,
-                   0, scalar_like(node.input(1), 0));
-  const Dim line = x.dim(3) * across.size;
+      stacked_rows(node.input(1), {.size = height, .stride = height, .output = taps}, columns, 0,
+                   scalar_like(node.input(1), 0));
+  const Dim line = width * columns;
   Layout overlapping = Layout::dense(x.shape());
   overlapping.shape[2] = across.output;
-  overlapping.strides[2] = x.dim(3) * across.stride;
+  overlapping.strides[2] = width * across.stride;
   overlapping.shape[3] = line;
 
   Conv folded{{},
               {{.size = taps, .dilation = step, .output = down.output}, {.output = across.output}}};
   if (!is_exact && down.size % height != 0) {
-    folded.filler.period = x.dim(3).hint();
+    folded.filler.period = width;
     folded.filler.used = down.size % height * image.dim(3).hint();
   }
+  if (!is_exact && columns > across.size) folded.filler.line = width * across.size;
   return contract(std::move(folded), view(x, std::move(overlapping)),
                   reshape(weight, {weight.dim(0), taps, 1, line}), node.dtype(), node.shape());
 }
