@@ -90,6 +90,13 @@ def test_conv(device, dtype, image, filters, attributes):
     assert_close(result, ref.conv(x, w, **attributes) + ref.per_channel(b, x))
 
 
+def test_depthwise_conv_over_padding_alone(device):
+    w, b = normal((8, 1, 3, 3)), normal(8)
+    nodes = [node("Conv", "x w b", "y", group=8, pads=[2, 1, 2, 1])]
+    result = run(device, nodes, {"x": np.zeros((1, 8, 0, 5), f32)}, {"w": w, "b": b})
+    assert_close(result, np.broadcast_to(b[:, None, None], (1, 8, 2, 5)))
+
+
 @cases("dtype, group", {"dense": (f16, 1), "depthwise": (f32, 8)})
 def test_conv_with_fed_weights(device, dtype, group):
     feed = {"x": normal((2, 8, 7, 9), dtype), "w": normal((8, 8 // group, 3, 3), dtype, 1)}
