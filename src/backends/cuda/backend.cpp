@@ -57,8 +57,12 @@ class CudaPlatform final : public Platform {
 
  private:
   std::vector<std::string> options() const {
-    return {"--gpu-architecture=" + model_.target.name, "--std=c++17",
-            "--device-as-default-execution-space"};
+    std::vector<std::string> all = {"--gpu-architecture=" + model_.target.name, "--std=c++17",
+                                    "--device-as-default-execution-space"};
+    // NVRTC parses one program at a time, which on many cores is most of the wait. From 12.4 it can
+    // leave out declarations that no kernel here uses.
+    if (nvrtc(model_.architecture).version() >= 12040) all.emplace_back("--minimal");
+    return all;
   }
 
   Gpu* gpu_;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <chrono>
 #include <deque>
+#include <limits>
 #include <numeric>
 #include <unordered_map>
 
@@ -58,22 +59,36 @@ double seconds_of(const Trial& trial, const Launch& launch) {
 }
 
 // They take turns, because a GPU's clock falls as it works.
-std::size_t quickest(std::deque<Trial>& trials, const Launch& launch) {
+std::size_t quickest(const std::deque<Trial>& trials, const Launch& launch) {
   constexpr int kRuns = 5;
   // A trial this long has next to no noise, and no launches to speak of.
   constexpr double kLong = 4e-3;
-  std::vector<std::vector<double>> samples(trials.size());
-  const auto is_long = [&](const auto& times) { return times.back() > kLong; };
-  for (int run = 1; run <= kUntimedRuns + kRuns; ++run) {
-    for (std::size_t i = 0; i < trials.size(); ++i) {
-      const double seconds = seconds_of(trials[i], launch);
-      if (run > kUntimedRuns) samples[i].push_back(seconds);
+  // One whose best run is behind by more than noise explains is run no more.
+  constexpr double kNoiseFactor = 1.03;
+  constexpr double kNoiseSeconds = 50e-6;
+  struct Entrant {
+    std::size_t trial;
+    std::vector<double> samples;
+    double least = std::numeric_limits<double>::infinity();
+  };
+  std::vector<Entrant> entrants(trials.size());
+  for (std::size_t i = 0; i < trials.size(); ++i) entrants[i].trial = i;
+  for (int run = 1; run <= kUntimedRuns + kRuns && entrants.size() > 1; ++run) {
+    for (Entrant& one : entrants) {
+      const double seconds = seconds_of(trials[one.trial], launch);
+      one.least = std::min(one.least, seconds);
+      if (run > kUntimedRuns)
+        one.samples.insert(std::ranges::upper_bound(one.samples, seconds), seconds);
     }
-    if (run > kUntimedRuns && std::ranges::all_of(samples, is_long)) break;
+    if (run <= kUntimedRuns) continue;
+    const double best = std::ranges::min_element(entrants, {}, &Entrant::least)->least;
+    if (best > kLong) break;
+    std::erase_if(entrants, [&](const Entrant& one) {
+      return one.least > best * kNoiseFactor + kNoiseSeconds;
+    });
   }
-  for (auto& times : samples) std::sort(times.begin(), times.end());
-  const auto median = [](const auto& times) { return times[times.size() / 2]; };
-  return std::ranges::min_element(samples, {}, median) - samples.begin();
+  const auto median = [](const Entrant& one) { return one.samples[one.samples.size() / 2]; };
+  return std::ranges::min_element(entrants, {}, median)->trial;
 }
 
 // Compiling is nearly all of the wait, so a large plan tries only the candidates that may save the
