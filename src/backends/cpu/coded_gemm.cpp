@@ -7,8 +7,6 @@
 namespace roost::cpu {
 namespace {
 
-constexpr int kWordBits = 32;
-
 Value with_byte_zero_points(Value node) {
   if (node.rank() != 2) return node;
   const ContractionOperands in(node.node());

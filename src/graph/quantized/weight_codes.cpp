@@ -6,8 +6,6 @@
 namespace roost {
 namespace {
 
-constexpr int kWordBits = 32;
-
 /// How many neighbours along the depth share an element of this matrix, which is a view.
 std::int64_t repeats_along_depth(Value x) {
   const Layout outer = layout_of(x);

@@ -8,9 +8,11 @@
 
 namespace roost {
 
-/// B as blocks of codes in uint8, which fill whole words of 32 bits, with float32 scales and any
-/// zero points in uint8. Nothing if the node is no such MatMul. A scale that serves a whole
-/// column is repeated for each `column_block` codes; 0 makes the column one block.
+constexpr int kWordBits = 32;
+
+/// B as blocks of codes in uint8, which fill whole words, with float32 scales and any zero points
+/// in uint8. Nothing if the node is no such MatMul. A scale that serves a whole column is repeated
+/// for each `column_block` codes; 0 makes the column one block.
 std::optional<Factor> weight_codes(Value node, std::int64_t column_block = 0);
 
 /// The node, with these in the place of its B.

@@ -13,7 +13,6 @@ HWY_BEFORE_NAMESPACE();
 namespace roost::cpu::simd::HWY_NAMESPACE {
 namespace {
 
-constexpr int kWordBits = 32;
 constexpr std::int64_t kWordBytes = 4;
 constexpr std::int64_t kPitch = kMaxColumns * kWordBytes;
 constexpr int kLargestByte = 127;

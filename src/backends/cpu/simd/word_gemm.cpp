@@ -13,8 +13,6 @@ HWY_BEFORE_NAMESPACE();
 namespace roost::cpu::simd::HWY_NAMESPACE {
 namespace {
 
-constexpr int kWordBits = 32;
-
 #if HWY_ARCH_X86_64 && (HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2)
 
 PanelMultiplier quad_multiplier() {

@@ -11,6 +11,10 @@
 
 #include "backends/cpu/simd/vectors-inl.h"
 
+namespace roost::cpu::simd::HWY_NAMESPACE {
+constexpr int kWordBits = 32;
+}
+
 #if HWY_ARCH_X86_64 && (HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2)
 
 #include <cpuid.h>

@@ -16,6 +16,7 @@ using GemvLimit = GemvRows (*)(DType dtype, std::int64_t depth, const Target& ta
 std::optional<Absorbs> match_gemv(Value node, const Target& target, GemvLimit limit);
 bool has_become_gemv(const Step& step, const CodegenContext& context, GemvLimit limit);
 
+/// It adopts the steps of the GEMM family that turn out to have few rows.
 template <GemvLimit Limit>
 constexpr Family gemv_family(decltype(Family::variants) variants,
                              decltype(Family::prepare) prepare = nullptr) {

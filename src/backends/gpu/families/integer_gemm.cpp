@@ -79,7 +79,7 @@ std::optional<Value> as_byte_gemm(Value node, const Target& target,
   if (!multiplies_bytes(node) || !contraction_of(node.node().op)->is_quantized())
     return std::nullopt;
   const ByteGemm gemm(node);
-  const Op op = node.node().op;
+  const Op& op = node.node().op;
   if (has_float8_codes(node)) {
     const Value sums = contract(op, gemm.a().values, gemm.b().values, DType::float32, node.shape());
     const Value left = once_along(gemm.a().scales.value(), axis_range(0, node.rank())).value();
