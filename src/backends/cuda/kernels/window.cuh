@@ -52,6 +52,7 @@ INLINE void slide(const Args& a) {
   for (int i = 0; i < kTile * lanes; ++i) states[i / lanes][i % lanes] = Op::empty();
 
   constexpr int kSpan = (kTile - 1) * kFirstStride + (kFirstSize - 1) * kFirstDilation + 1;
+  // Unless it is unrolled, a tile is one output, and only the rows of its taps are read.
   constexpr int kRowsTogether = kUnrolled ? kSpan : 1;
 #pragma unroll(kRolledColumns ? 1 : kOtherTaps)
   for (int other = 0; other < kOtherTaps; ++other) {
@@ -77,7 +78,7 @@ INLINE void slide(const Args& a) {
       return inside && cell[0] == top + row;
     };
 #pragma unroll 1
-    for (int base = 0; base < kSpan; base += kRowsTogether) {
+    for (int base = 0; base < kSpan; base += kUnrolled ? kSpan : kFirstDilation) {
       Source::Loaded loaded[kRowsTogether];
 #pragma unroll
       for (int i = 0; i < kRowsTogether; ++i) {

@@ -43,7 +43,7 @@ void run() {
       position += cell[i] * cells;
       cells *= axis.cells;
     }
-    OVER_ROWS for (int row = 0; row < kSpan; ++row) {
+    OVER_ROWS for (int row = 0; row < kSpan; row += kTile == 1 ? kFirstDilation : 1) {
       const Index wanted = spot[0] * kFirstStride + row - first.pad;
       cell[0] = clamp(wanted, 0, first.cells - 1);
       const bool valid = inside && cell[0] == wanted;
