@@ -132,12 +132,11 @@ void write_cached(const std::string& name, std::string_view content) {
   make_room(shard, std::max(bytes, kLeastEntryBytes));
   // Containers that share a cache may share process ids too, so the system picks the name.
   std::string draft = shard / fmt::format("{}XXXXXX", kDraftPrefix);
-  const int file = mkostemp(draft.data(), O_CLOEXEC);
-  if (file < 0) return;
-  // A short write means that the disk is full.
+  std::FILE* const file = fdopen(mkostemp(draft.data(), O_CLOEXEC), "wb");
+  if (file == nullptr) return;
   const std::string entry = checksum(name, content).append(content);
-  const bool written = write(file, entry.data(), entry.size()) == bytes;
-  if (close(file) != 0 || !written || rename(draft.c_str(), path->c_str()) != 0) {
+  const bool written = std::fwrite(entry.data(), entry.size(), 1, file) == 1;
+  if (std::fclose(file) != 0 || !written || rename(draft.c_str(), path->c_str()) != 0) {
     unlink(draft.c_str());
   }
 }
